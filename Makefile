@@ -1,0 +1,102 @@
+# `make` builds and installs nothing else. `make demo`, `make test` and `make lint` first install
+# the Debian packages that they lack.
+
+VERSION := 0.1.0
+BUILD := build
+PYTHON := /usr/bin/python3
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DRDMASIM_VERSION='"$(VERSION)"' -I. -I$(BUILD)/generated
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fno-strict-aliasing -MMD -MP $(CPPFLAGS)
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis
+
+sources = $(filter-out %_test.c,$(sort $(shell find $(1) -name '*.[cS]')))
+objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
+
+PRELOAD_SOURCES := $(call sources,shim)
+COMMAND_SOURCES := $(call sources,sim traces shim/faults)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/unit/%,$(sort $(shell find shim sim traces -name '*_test.c')))
+UNIT_SOURCES := $(call sources,sim/base sim/fabric traces shim/faults)
+PROGRAMS := $(patsubst pytests/programs/%.c,$(BUILD)/programs/%,$(wildcard pytests/programs/*.c))
+C_FILES = $(sort $(shell find shim sim traces pytests -name '*.[ch]'))
+
+.PHONY: all demo test test-programs lint format clean
+.SECONDARY:
+
+all: $(BUILD)/bin/rdmasim $(BUILD)/lib/librdmasim.so
+
+$(BUILD)/bin/rdmasim: $(call objects,command,$(COMMAND_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+# Its signal handlers must not enter the loader, hence -z now.
+$(BUILD)/lib/librdmasim.so: $(call objects,preload,$(PRELOAD_SOURCES)) shim/exports.map
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(filter %.o,$^) \
+		-Wl,-z,now,-z,initfirst,-z,defs,--gc-sections,--version-script=shim/exports.map
+
+$(BUILD)/command/%.o: % | $(BUILD)/generated/syscall_names.inc
+	@mkdir -p $(@D)
+	$(COMPILE) $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/preload/%.o: %
+	@mkdir -p $(@D)
+	$(COMPILE) $(CFLAGS) $(FORCED) -fPIC -fvisibility=hidden -ffunction-sections -c -o $@ $<
+
+$(BUILD)/preload/shim/dlsym.c.o: FORCED := -O2
+
+$(BUILD)/generated/syscall_names.inc:
+	@mkdir -p $(@D)
+	echo '#include <sys/syscall.h>' | $(CC) -E -dM - | \
+		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort > $@
+
+$(BUILD)/sanitized/%.o: %
+	@mkdir -p $(@D)
+	$(COMPILE) $(SANITIZE) -c -o $@ $<
+
+$(BUILD)/unit/%: $(BUILD)/sanitized/%.c.o $(call objects,sanitized,$(UNIT_SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(BUILD)/programs/%: pytests/programs/%.c $(wildcard pytests/programs/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O1 -g -pthread -o $@ $< -Wl,--as-needed -lrdmacm -libverbs
+
+$(BUILD)/programs/probe: $(call sources,pytests/conformance) pytests/conformance/probe.h
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -Ipytests/conformance -O1 -g -pthread -o $@ $(filter %.c,$^) \
+		-lrdmacm -libverbs
+
+test-programs: all $(UNIT_TESTS) $(PROGRAMS) $(BUILD)/programs/probe
+
+demo:
+	@.ci/packages build demo
+	@$(MAKE) -s -j"$$(nproc)" all
+	@docs/demo.sh $(BUILD)
+
+test:
+	@.ci/packages build demo test
+	@$(MAKE) -s -j"$$(nproc)" test-programs
+	@set -e; for test in $(UNIT_TESTS); do $$test; done
+	RDMASIM_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -n auto
+
+lint:
+	@.ci/packages build test lint
+	@$(MAKE) -s -j"$$(nproc)" BUILD=$(BUILD)/lint WERROR=-Werror test-programs
+	clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P"$$(nproc)" -I{} clang-tidy --quiet {} -- \
+		$(LANGUAGE) -I$(BUILD)/lint/generated -Ipytests/conformance -fno-caret-diagnostics
+	$(PYTHON) -m flake8
+	$(PYTHON) -m mypy
+	shellcheck .ci/run .ci/packages docs/demo.sh
+
+format:
+	clang-format -i $(C_FILES)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/command $(BUILD)/preload $(BUILD)/sanitized -name '*.d' 2>/dev/null)

@@ -1,0 +1,24 @@
+/*
+ * The simulated device's post and poll, which replace the rxe provider's beneath the wrappers.
+ * They make no system call: work goes into the outbox, and completions come from shared rings.
+ */
+#ifndef SHIM_DATAPATH_DATAPATH_H
+#define SHIM_DATAPATH_DATAPATH_H
+
+#include "shim/queues.h"
+
+/* Maps the device's file, and puts this data path into `ops`. Returns 0 or an errno. */
+int datapath_open(struct ibv_context *context, struct ibv_context_ops *ops);
+void datapath_close(int device_fd);
+
+/* As ibv_wr_complete(3): all of the requests are posted, or none. */
+int datapath_post_batch(struct ibv_qp *qp, struct ibv_send_wr *list);
+
+/* Within the folder. */
+void *device_file(const struct ibv_context *context);
+int datapath_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad);
+int datapath_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad);
+int datapath_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **bad);
+int datapath_bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind *bind);
+
+#endif

@@ -1,0 +1,206 @@
+/* Posting work: what the post itself refuses, and the record that the supervisor gets. */
+#include "shim/datapath/datapath.h"
+#include "shim/process/process.h"
+
+#define POST_NS UINT64_C(50)
+
+static uint64_t total_length(const struct ibv_sge *sges, int count)
+{
+    uint64_t length = 0;
+
+    for (int i = 0; i < count; i++)
+        length += sges[i].length;
+    return length;
+}
+
+static bool is_atomic(const struct ibv_send_wr *wr)
+{
+    return wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+/* Devices pass over the flag where the data flows the other way. */
+static bool is_inline(const struct ibv_send_wr *wr)
+{
+    return wr->send_flags & IBV_SEND_INLINE && wr->opcode != IBV_WR_RDMA_READ && !is_atomic(wr) &&
+           wr->opcode != IBV_WR_BIND_MW && wr->opcode != IBV_WR_LOCAL_INV;
+}
+
+static bool has_room(const struct queue_slot *queue, uint32_t wanted)
+{
+    return queue->posted - queue->freed + wanted <= queue->size;
+}
+
+/* `too_much` is the errno for more data than the QP was created for. */
+static int check_send(const union object_slot *slot, const struct ibv_send_wr *wr, int too_much)
+{
+    if (wr->opcode == IBV_WR_ATOMIC_WRITE)
+        return wr->num_sge == 1 && wr->sg_list->length == sizeof(uint64_t) ? 0 : EINVAL;
+    if (wr->num_sge < 0 ||
+        ((uint32_t)wr->num_sge > slot->qp.send.max_sges && (too_much == EINVAL || !is_inline(wr))))
+        return too_much;
+
+    uint64_t length = total_length(wr->sg_list, wr->num_sge);
+
+    if (is_inline(wr) && length > slot->qp.max_inline)
+        return too_much;
+    if (is_atomic(wr) && slot->qp.checks_atomics &&
+        (length < sizeof(uint64_t) || wr->wr.atomic.remote_addr % sizeof(uint64_t)))
+        return EINVAL;
+    return 0;
+}
+
+static struct work describe(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
+{
+    struct work work = {.wr_id = wr->wr_id,
+                        .opcode = wr->opcode,
+                        .flags = wr->send_flags & ~(is_inline(wr) ? 0 : IBV_SEND_INLINE),
+                        .immediate = wr->imm_data,
+                        .length = total_length(wr->sg_list, wr->num_sge),
+                        .sge_count = is_inline(wr) ? 0 : (uint32_t)wr->num_sge};
+
+    if (qp->qp_type == IBV_QPT_UD) {
+        work.ah = wr->wr.ud.ah->handle;
+        work.remote_qpn = wr->wr.ud.remote_qpn;
+        work.qkey = wr->wr.ud.remote_qkey;
+    } else if (is_atomic(wr)) {
+        work.remote_addr = wr->wr.atomic.remote_addr;
+        work.rkey = wr->wr.atomic.rkey;
+        work.compare_add = wr->wr.atomic.compare_add;
+        work.swap = wr->wr.atomic.swap;
+    } else if (wr->opcode == IBV_WR_BIND_MW) {
+        const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+        work.window_key = wr->bind_mw.mw->rkey;
+        work.region_key = info->mr ? info->mr->lkey : 0;
+        work.rkey = wr->bind_mw.rkey;
+        work.remote_addr = info->addr;
+        work.length = info->length;
+        work.access = info->mw_access_flags;
+    } else {
+        work.remote_addr = wr->wr.rdma.remote_addr;
+        work.rkey = wr->wr.rdma.rkey;
+    }
+    return work;
+}
+
+static void hand_over(enum record_kind kind, const struct ibv_context *context, uint32_t handle,
+                      struct queue_slot *queue, const struct work *work, const struct ibv_sge *sges,
+                      int count)
+{
+    queue->posted++;
+
+    struct work *copy = outbox_reserve(kind, (uint32_t)context->cmd_fd, handle, work_bytes(work));
+    char *data = (char *)copy->sges;
+
+    *copy = *work;
+    for (int i = 0; i < count; i++) {
+        if (work->flags & IBV_SEND_INLINE)
+            data = mempcpy(data, (const void *)sges[i].addr, sges[i].length);
+        else
+            copy->sges[i] = sges[i];
+    }
+    outbox_commit();
+    turn_shorten();
+}
+
+static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ibv_send_wr *wr)
+{
+    struct work work = describe(qp, wr);
+
+    hand_over(RECORD_SEND, qp->context, qp->handle, &slot->qp.send, &work, wr->sg_list,
+              wr->num_sge);
+}
+
+/* The turn may be lost here, so this comes before any look at the queue. */
+static union object_slot *begin(const struct ibv_context *context, uint32_t handle)
+{
+    turn_spend(POST_NS);
+    return object_slot(device_file(context), handle);
+}
+
+int datapath_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
+{
+    union object_slot *slot = begin(qp->context, qp->handle);
+    int error = list && bad ? 0 : EINVAL;
+
+    if (!error && slot->qp.state < IBV_QPS_RTS) {
+        *bad = slot->qp.names_early_wr ? list : NULL;
+        return EINVAL;
+    }
+    for (struct ibv_send_wr *wr = list; wr && !error; wr = wr->next) {
+        if ((error = check_send(slot, wr, EINVAL)) || !has_room(&slot->qp.send, 1)) {
+            *bad = wr;
+            return error ? error : ENOMEM;
+        }
+        send_one(qp, slot, wr);
+    }
+    return error;
+}
+
+int datapath_post_batch(struct ibv_qp *qp, struct ibv_send_wr *list)
+{
+    union object_slot *slot = begin(qp->context, qp->handle);
+    int error = slot->qp.state < IBV_QPS_RTS ? EINVAL : 0;
+    uint32_t count = 0;
+
+    for (const struct ibv_send_wr *wr = list; wr && !error; wr = wr->next, count++)
+        error = check_send(slot, wr, ENOSPC);
+    if (!error && !has_room(&slot->qp.send, count))
+        error = ENOMEM;
+    for (const struct ibv_send_wr *wr = list; wr && !error; wr = wr->next)
+        send_one(qp, slot, wr);
+    return error;
+}
+
+int datapath_bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind *bind)
+{
+    struct ibv_send_wr wr = {.wr_id = bind->wr_id,
+                             .opcode = IBV_WR_BIND_MW,
+                             .send_flags = bind->send_flags,
+                             .bind_mw = {window, ibv_inc_rkey(window->rkey), bind->bind_info}},
+                       *bad;
+    int error = bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED
+                    ? EINVAL
+                    : datapath_post_send(qp, &wr, &bad);
+
+    if (error)
+        return errno = error;
+    window->rkey = wr.bind_mw.rkey;
+    return 0;
+}
+
+static int post_receives(enum record_kind kind, const struct ibv_context *context, uint32_t handle,
+                         struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
+{
+    union object_slot *slot = begin(context, handle);
+    struct queue_slot *queue = &slot->qp.receive;
+    bool closed = kind == RECORD_RECEIVE && (slot->qp.uses_srq || slot->qp.state == IBV_QPS_RESET);
+
+    if (!list || !bad)
+        return EINVAL;
+    for (struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
+        bool invalid = closed || (has_room(queue, 1) && (uint32_t)wr->num_sge > queue->max_sges);
+
+        if (invalid || !has_room(queue, 1)) {
+            *bad = wr;
+            return invalid ? EINVAL : ENOMEM;
+        }
+
+        struct work work = {.wr_id = wr->wr_id,
+                            .length = total_length(wr->sg_list, wr->num_sge),
+                            .sge_count = (uint32_t)wr->num_sge};
+
+        hand_over(kind, context, handle, queue, &work, wr->sg_list, wr->num_sge);
+    }
+    return 0;
+}
+
+int datapath_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
+{
+    return post_receives(RECORD_RECEIVE, qp->context, qp->handle, list, bad);
+}
+
+int datapath_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
+{
+    return post_receives(RECORD_SRQ_RECEIVE, srq->context, srq->handle, list, bad);
+}

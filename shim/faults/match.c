@@ -1,0 +1,50 @@
+/* Deciding whether a rule strikes. */
+#include <infiniband/verbs.h>
+
+#include "shim/faults/rule.h"
+
+enum rule_op rule_op_of(uint32_t wr_opcode)
+{
+    switch (wr_opcode) {
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM:
+    case IBV_WR_SEND_WITH_INV:
+        return OP_SEND;
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+    case IBV_WR_ATOMIC_WRITE:
+        return OP_WRITE;
+    case IBV_WR_RDMA_READ:
+        return OP_READ;
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+        return OP_ATOMIC;
+    default:
+        return OP_OTHER;
+    }
+}
+
+static bool selects(const struct rule *rule, const struct subject *subject)
+{
+    const struct fault_kind *kind = &fault_kinds[rule->fault];
+    uint64_t until_ns = kind->span == SPAN_WINDOW ? time_after(rule->at_ns, rule->for_ns) : NEVER;
+
+    return kind->target == subject->target && (!rule->host || rule->host == subject->host) &&
+           (!rule->qp || rule->qp == subject->qp) && (!rule->call || rule->call == subject->call) &&
+           (!kind->ops || rule->ops >> subject->op & 1) && subject->size >= rule->size_min &&
+           subject->size <= rule->size_max && subject->time_ns >= rule->at_ns &&
+           subject->time_ns < until_ns;
+}
+
+bool rule_strikes(const struct rule *rule, const struct subject *subject, uint64_t *seen,
+                  uint64_t stream)
+{
+    if (!selects(rule, subject))
+        return false;
+
+    uint64_t number = __atomic_add_fetch(seen, 1, __ATOMIC_RELAXED);
+
+    return number >= rule->first && number <= rule->last &&
+           (number - rule->first) % rule->step == 0 &&
+           scramble(scramble(stream, subject->host), number) % SECOND < rule->chance;
+}

@@ -1,0 +1,75 @@
+#include "shim/faults/plan.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { LINE_BYTES = 4096 };
+
+/* Returns the line's length, which may hold NUL bytes or be too long, or -1 at the end. */
+static int next_line(FILE *file, char line[LINE_BYTES])
+{
+    int length = 0, c = EOF;
+
+    while (length < LINE_BYTES - 1 && (c = getc(file)) != EOF && c != '\n' && c != '\r')
+        line[length++] = (char)c;
+    line[length] = '\0';
+    if (c == '\r' && (c = getc(file)) != '\n' && c != EOF)
+        ungetc(c, file);
+    return c == EOF && !length ? -1 : length;
+}
+
+static bool read_line(char *line, plan_option_fn *take, void *self, struct problem *problem)
+{
+    /* Editors and web pages turn spaces into no-break spaces. */
+    for (char *space; (space = strstr(line, "\xc2\xa0"));)
+        memset(space, ' ', 2);
+    for (char *c = line; *c; c++) {
+        if (*c == '#' && (c == line || c[-1] == ' ' || c[-1] == '\t')) {
+            *c = '\0';
+            break;
+        }
+    }
+
+    char *name = trim(line), *value = name + strcspn(name, " \t=");
+
+    if (!*name)
+        return true;
+    if (*value)
+        *value++ = '\0';
+    value = trim(value);
+
+    /* A line copied from a command keeps its quotes. */
+    size_t length = strlen(value);
+
+    if (length >= 2 && strchr("'\"", value[0]) && value[length - 1] == value[0]) {
+        value[length - 1] = '\0';
+        value++;
+    }
+    return take(self, name, *value ? value : NULL, problem);
+}
+
+bool plan_read(const char *path, plan_option_fn *take, void *self, struct problem *problem)
+{
+    FILE *file = fopen(path, "re");
+    char line[LINE_BYTES];
+    bool good = true;
+
+    if (!file)
+        return complain(problem, "cannot read the plan %s: %s", path, strerror(errno));
+    for (int number = 1, length; good && (length = next_line(file, line)) >= 0; number++) {
+        bool marked = number == 1 && strncmp(line, "\xef\xbb\xbf", 3) == 0;
+
+        if ((size_t)length != strlen(line))
+            good = complain(problem, "this is not UTF-8 text; save the plan as UTF-8");
+        else if (length == LINE_BYTES - 1)
+            good = complain(problem, "a line may have at most %d bytes", LINE_BYTES - 2);
+        else
+            good = read_line(line + (marked ? 3 : 0), take, self, problem);
+        if (!good)
+            complain_within(problem, "%s:%d", path, number);
+    }
+    if (good && ferror(file))
+        good = complain(problem, "cannot read the plan %s: %s", path, strerror(errno));
+    fclose(file);
+    return good;
+}

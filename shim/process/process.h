@@ -1,0 +1,162 @@
+/*
+ * A simulated process from the inside: traps and turns. This folder is x86-64 code.
+ *
+ * Most of it runs in signal handlers on the program's threads, with the program's signals blocked.
+ * There it must not use libc's system-call wrappers, malloc or stdio, nor change errno.
+ */
+#ifndef SHIM_PROCESS_PROCESS_H
+#define SHIM_PROCESS_PROCESS_H
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include "shim/preload.h"
+#include "shim/protocol.h"
+
+/* gate.S */
+long gate_syscall(long number, long a, long b, long c, long d, long e, long f);
+_Noreturn void gate_exit(void *memory, size_t bytes, int status);
+_Noreturn void gate_resume(ucontext_t *context);
+void gate_restorer(void) __asm__("__restore_rt");
+extern const char gate_start[], gate_end[];
+
+#define RAW_(number, a, b, c, d, e, f, ...) \
+    gate_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define RAW(...) RAW_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+static inline bool raw_failed(long result)
+{
+    return result < 0 && result > -4096;
+}
+
+/* The kernel's own struct sigaction, and signal sets of one word. */
+struct action {
+    void *handler;
+    uint64_t flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+#define OWN_SIGNALS \
+    (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGNAL_PROBE))
+
+/* Threads share one of these. The child of a vfork has its own, in memory shared with its parent.
+ */
+struct process {
+    struct action actions[_NSIG];
+    uint8_t virtual_fds[MAX_VIRTUAL_FD / 8];
+};
+
+/* A run of calls that only looked and waited. */
+struct streak {
+    uint64_t length, since_ns;
+    uint64_t clock_length; /* the length at the last clock read */
+    uint64_t turn_length;  /* and when this turn began */
+    unsigned idleness;     /* in this turn */
+    bool polled;
+    unsigned looks;      /* since the last poll */
+    bool tsc;            /* which clock was read last, */
+    unsigned same_clock; /* and how often in a row */
+};
+
+/* Lies at the top of the thread's alternate stack. */
+struct thread {
+    struct process *process;
+    void *stack;
+    ucontext_t *first_context;
+    uint64_t clone_flags;
+    uint32_t slot;
+    bool stepping;
+    uint64_t blocked; /* those of OWN_SIGNALS that the program believes to be */
+    stack_t alternate_stack;
+    uint64_t spin_hash;
+    struct streak streak;
+};
+
+enum { THREAD_STACK_BYTES = 512 << 10 };
+
+/* A trapped system call. */
+struct call {
+    long number;
+    long args[6];
+    ucontext_t *context;
+    bool restart; /* run it again after the pending signal's handler */
+    bool idle;    /* it found nothing to do */
+};
+
+typedef long call_handler(struct call *call);
+
+extern struct shared *shared;
+extern THREAD_LOCAL struct thread *self;
+
+/* trap.c */
+void process_start(char **environment);
+struct thread *thread_create(struct process *process); /* NULL: out of memory */
+void thread_enter(struct thread *thread);
+void trap_rdtsc(bool on);
+
+/* calls.c */
+long dispatch(struct call *call);
+long pass(struct call *call);
+
+/* turn.c */
+void turn_await(void);
+struct reply turn_ask(struct request request);
+void turn_spend(uint64_t cost_ns); /* on something that had an effect */
+void turn_look(void);              /* on a system call that had none */
+void turn_shorten(void);           /* the supervisor will soon have something to do */
+void turn_idle(enum idleness idleness, unsigned weight);
+uint64_t turn_read_clock(bool tsc, unsigned weight);
+void *outbox_reserve(enum record_kind kind, uint32_t subject, uint32_t detail, size_t bytes);
+void outbox_commit(void);
+
+/* How many polls a call is worth that is trapped, or that goes all the way to the supervisor. */
+enum { WEIGHT_DIRECT = 1, WEIGHT_TRAPPED = 16, WEIGHT_FORWARDED = 64 };
+
+/* forward.c */
+long forward(struct call *call);
+long notify(const struct call *call);
+bool fd_is_virtual(long fd);
+void fd_mark(long fd, bool is_virtual);
+
+/* These give 0 if the thing may have happened, -ETIMEDOUT, or -EINTR for a signal with a handler.
+ */
+long wait_until(struct call *call, enum wait_reason reason, uint64_t deadline_ns);
+long wait_for_fds(struct call *call, const struct pollfd *fds, size_t count, uint64_t deadline_ns);
+
+/* signals.c */
+void signals_start(void);
+uint64_t *context_mask(ucontext_t *context);
+long interruption(struct call *call, bool restartable); /* -EINTR, or 0 if no handler will run */
+long suspend_if_pending(uint64_t mask);                 /* the same, after running the handlers */
+void signal_pass_on(int signal, siginfo_t *info, ucontext_t *context);
+call_handler on_sigaction, on_sigprocmask, on_sigaltstack, on_sigsuspend, on_sigtimedwait;
+
+/* clocks.c */
+void vdso_patch(void);
+bool patch_code(void *address, const void *bytes, size_t length);
+bool rdtsc_emulate(ucontext_t *context);
+long deadline_after(const struct timespec *span, uint64_t *deadline_ns); /* NULL gives NEVER */
+struct timespec time_left(uint64_t deadline_ns);
+call_handler on_clock_gettime, on_clock_getres, on_gettimeofday, on_time, on_nanosleep,
+    on_clock_nanosleep, on_yield, on_getcpu, on_getaffinity, on_usage;
+
+/* spin.c */
+void on_probe_signal(int signal, siginfo_t *info, void *context);
+void on_trap_signal(int signal, siginfo_t *info, void *context);
+void probe_abandon(ucontext_t *context);
+
+/* clone.c and exec.c */
+void exec_remember(char **environment);
+call_handler on_clone, on_exit_call, on_wait, on_execve;
+
+/* descriptors.c, io.c, poll.c and mappings.c */
+call_handler on_close, on_close_range, on_dup, on_fcntl, on_flock, on_ioctl, on_path, on_path_at,
+    on_fd, on_socket;
+call_handler on_read, on_write, on_accept, on_connect, on_splice;
+call_handler on_poll, on_select, on_epoll_wait;
+call_handler on_mmap, on_munmap, on_mremap, on_madvise, on_brk;
+
+#endif

@@ -1,0 +1,177 @@
+/* Having the turn: spending virtual time, giving the turn up, and the outbox. */
+#include <linux/futex.h>
+
+#include "shim/process/process.h"
+
+enum {
+    /* Fewer idle calls than this are a program looking around, not waiting. */
+    SHORTEST_STREAK = 8,
+    /* After this many, a poller naps although it could go on, and wakes for a few polls only. */
+    LONG_STREAK = 1 << 20,
+    POLLS_BETWEEN_NAPS = 4096,
+    LOOKS_PER_POLL = 16,
+    /* A trapped call takes this many times its weight in real time. */
+    TRAP_SLOWNESS = 16,
+};
+
+#define CLOCK_READ_NS UINT64_C(20)
+#define SHORTEST_NAP_NS (20 * MICROSECOND)
+#define LONGEST_NAP_NS (100 * MILLISECOND)
+
+void turn_await(void)
+{
+    uint32_t *word = &shared->turns[self->slot];
+
+    while (!__atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE))
+        RAW(SYS_futex, word, FUTEX_WAIT, 0);
+}
+
+struct reply turn_ask(struct request request)
+{
+    const uint64_t one = 1;
+    uint32_t kind = request.kind;
+
+    request.kind = REQUEST_NONE;
+    request.call = current_call;
+    request.site = current_site;
+    shared->request = request;
+    __atomic_store_n(&shared->request.kind, kind, __ATOMIC_RELEASE);
+    RAW(SYS_write, FD_DOORBELL, &one, sizeof(one));
+    turn_await();
+    return shared->reply;
+}
+
+/* For callers that may be outside a handler. No signal may run the program while it is parked. */
+static void park(struct request request)
+{
+    uint64_t all = ~OWN_SIGNALS | SIGNAL_BIT(SIGNAL_PROBE), before;
+
+    RAW(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before, sizeof(all));
+    turn_ask(request);
+    RAW(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof(before));
+}
+
+static void tick(uint64_t cost_ns)
+{
+    shared->progress++;
+    shared->now_ns += cost_ns;
+    if (shared->now_ns >= shared->horizon_ns)
+        park((struct request){.kind = REQUEST_YIELD});
+}
+
+void turn_shorten(void)
+{
+    shared->horizon_ns = MIN(shared->horizon_ns, shared->now_ns + SHORTEST_TURN_NS);
+}
+
+void turn_spend(uint64_t cost_ns)
+{
+    if (shared->quiet)
+        turn_shorten();
+    shared->quiet = false;
+    self->streak = (struct streak){0};
+    tick(cost_ns);
+    shared->worked = true;
+}
+
+static void lengthen(struct streak *streak, enum idleness idleness, unsigned weight)
+{
+    if (!streak->length)
+        streak->since_ns = shared->now_ns;
+    streak->length += weight;
+    streak->idleness |= idleness;
+    if (idleness & ~IDLE_READ_CLOCK) {
+        streak->polled = true;
+        streak->looks = 0;
+    }
+    shared->progress++;
+}
+
+/* The supervisor ends a nap early when something happens on the thread's host. */
+static void nap(struct streak *streak, uint64_t at_least_ns)
+{
+    uint64_t idle_ns = shared->now_ns - streak->since_ns;
+    uint64_t nap_ns = MAX(MIN(idle_ns / 32, LONGEST_NAP_NS), MAX(idle_ns / 1024, SHORTEST_NAP_NS));
+    struct request request = {.kind = REQUEST_IDLE,
+                              .args = {MAX(nap_ns, at_least_ns), streak->idleness}};
+
+    streak->idleness = 0;
+    streak->turn_length = streak->length;
+    park(request);
+}
+
+void turn_idle(enum idleness idleness, unsigned weight)
+{
+    struct streak *streak = &self->streak;
+    uint64_t cost_ns = POLL_NS * weight;
+
+    lengthen(streak, idleness, weight);
+    shared->now_ns += shared->quiet && weight > WEIGHT_DIRECT ? cost_ns * TRAP_SLOWNESS : cost_ns;
+
+    bool weary = !shared->quiet && (idleness == IDLE_SPUN ||
+                                    (streak->length > LONG_STREAK &&
+                                     streak->length - streak->turn_length > POLLS_BETWEEN_NAPS &&
+                                     !(streak->idleness & IDLE_READ_CLOCK)));
+
+    if (weary || (shared->now_ns >= shared->horizon_ns && streak->length >= SHORTEST_STREAK))
+        nap(streak, 0);
+}
+
+/* Such a call is part of the waiting in a loop that polls, and no sign of waiting by itself. */
+void turn_look(void)
+{
+    if (self->streak.polled && self->streak.looks++ < LOOKS_PER_POLL)
+        turn_idle(0, WEIGHT_TRAPPED);
+    else
+        tick(POLL_NS);
+}
+
+/*
+ * Each read in a streak moves the clock a little further than the last, so waiting for a time T
+ * takes about 4 sqrt(T / ns) calls. The first read of one clock after a run on the other is cheap
+ * and never gives up the turn: programs calibrate the TSC from such pairs.
+ */
+uint64_t turn_read_clock(bool tsc, unsigned weight)
+{
+    struct streak *streak = &self->streak;
+    bool paired = tsc != streak->tsc && streak->same_clock > 1;
+
+    streak->same_clock = tsc == streak->tsc ? streak->same_clock + 1 : 1;
+    streak->tsc = tsc;
+    lengthen(streak, IDLE_READ_CLOCK, weight);
+    shared->now_ns += CLOCK_READ_NS;
+    if (paired)
+        return shared->now_ns;
+
+    uint64_t calls = streak->length - streak->clock_length;
+    uint64_t step_ns = MIN(calls * (streak->length / 8), (shared->now_ns - streak->since_ns) / 16);
+
+    streak->clock_length = streak->length;
+    if (shared->now_ns + step_ns < shared->horizon_ns)
+        shared->now_ns += step_ns;
+    else if (streak->length >= (uint64_t)SHORTEST_STREAK * weight)
+        nap(streak, step_ns);
+    return shared->now_ns;
+}
+
+static struct record *next_record(void)
+{
+    return (struct record *)(shared->outbox + shared->outbox_used);
+}
+
+void *outbox_reserve(enum record_kind kind, uint32_t subject, uint32_t detail, size_t bytes)
+{
+    bytes = round_up(sizeof(struct record) + bytes, 8);
+    while (shared->outbox_used + bytes > OUTBOX_BYTES)
+        park((struct request){.kind = REQUEST_YIELD});
+
+    struct record *record = next_record();
+
+    *record = (struct record){kind, (uint32_t)bytes, shared->now_ns, current_site, subject, detail};
+    return record + 1;
+}
+
+void outbox_commit(void)
+{
+    shared->outbox_used += next_record()->bytes;
+}

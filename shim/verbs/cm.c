@@ -1,0 +1,206 @@
+/* librdmacm. An id is known in a trace by its address. */
+#include <arpa/inet.h>
+#include <rdma/rdma_cma.h>
+#include <stdio.h>
+
+#include "shim/verbs/verbs.h"
+
+static const char *address_text(const struct sockaddr *address, char text[ADDRESS_TEXT_BYTES])
+{
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+    char host[INET6_ADDRSTRLEN];
+
+    if (address && address->sa_family == AF_INET)
+        snprintf(text, ADDRESS_TEXT_BYTES, "%s:%u",
+                 inet_ntop(AF_INET, &v4->sin_addr, host, sizeof(host)), ntohs(v4->sin_port));
+    else if (address && address->sa_family == AF_INET6)
+        snprintf(text, ADDRESS_TEXT_BYTES, "[%s]:%u",
+                 inet_ntop(AF_INET6, &v6->sin6_addr, host, sizeof(host)), ntohs(v6->sin6_port));
+    else
+        return NULL;
+    return text;
+}
+
+/* For the calls whose event holds just the id, and perhaps an address. */
+static int on_id(int result, const struct rdma_cm_id *id, const struct sockaddr *address)
+{
+    char text[ADDRESS_TEXT_BYTES];
+    struct event *event =
+        EVENT(rdma_bind_addr, address_text(address, text), error_of(result), (uintptr_t)id);
+
+    event->kind = current_call;
+    record(event);
+    return result;
+}
+
+static int on_connection(int result, const struct rdma_cm_id *id,
+                         const struct rdma_conn_param *given)
+{
+    struct rdma_conn_param param = given ? *given : (struct rdma_conn_param){0};
+    struct event *event = EVENT(rdma_connect, NULL, error_of(result), (uintptr_t)id,
+                                param.private_data_len, param.responder_resources,
+                                param.initiator_depth, param.retry_count, param.rnr_retry_count);
+
+    event->kind = current_call;
+    record(event);
+    return result;
+}
+
+EXPORTED struct rdma_event_channel *rdma_create_event_channel(void)
+{
+    ENTER(rdma_create_event_channel);
+    struct rdma_event_channel *channel = REAL(rdma_create_event_channel)();
+
+    RECORD(rdma_create_event_channel, NULL, error_unless(channel),
+           channel ? (uint64_t)channel->fd : 0);
+    return channel;
+}
+
+EXPORTED void rdma_destroy_event_channel(struct rdma_event_channel *channel)
+{
+    ENTER(rdma_destroy_event_channel);
+    RECORD(rdma_destroy_event_channel, NULL, (uint64_t)channel->fd);
+    REAL(rdma_destroy_event_channel)(channel);
+}
+
+EXPORTED int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id,
+                            void *context, enum rdma_port_space ps)
+{
+    ENTER(rdma_create_id);
+    int result = REAL(rdma_create_id)(channel, id, context, ps);
+
+    RECORD(rdma_create_id, NULL, error_of(result), result ? 0 : (uintptr_t)*id, ps);
+    return result;
+}
+
+EXPORTED int rdma_destroy_id(struct rdma_cm_id *id)
+{
+    ENTER(rdma_destroy_id);
+    return on_id(REAL(rdma_destroy_id)(id), id, NULL);
+}
+
+EXPORTED int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+    ENTER(rdma_bind_addr);
+    return on_id(REAL(rdma_bind_addr)(id, addr), id, addr);
+}
+
+EXPORTED int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr,
+                               struct sockaddr *dst_addr, int timeout_ms)
+{
+    ENTER(rdma_resolve_addr);
+    int result = REAL(rdma_resolve_addr)(id, src_addr, dst_addr, timeout_ms);
+    char text[ADDRESS_TEXT_BYTES];
+
+    RECORD(rdma_resolve_addr, address_text(dst_addr, text), error_of(result), (uintptr_t)id,
+           (uint32_t)timeout_ms);
+    return result;
+}
+
+EXPORTED int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
+{
+    ENTER(rdma_resolve_route);
+    int result = REAL(rdma_resolve_route)(id, timeout_ms);
+
+    RECORD(rdma_resolve_route, NULL, error_of(result), (uintptr_t)id, (uint32_t)timeout_ms);
+    return result;
+}
+
+EXPORTED int rdma_listen(struct rdma_cm_id *id, int backlog)
+{
+    ENTER(rdma_listen);
+    int result = REAL(rdma_listen)(id, backlog);
+
+    RECORD(rdma_listen, NULL, error_of(result), (uintptr_t)id, (uint64_t)backlog);
+    return result;
+}
+
+EXPORTED int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
+                            struct ibv_qp_init_attr *qp_init_attr)
+{
+    ENTER(rdma_create_qp);
+    int result = REAL(rdma_create_qp)(id, pd, qp_init_attr);
+
+    RECORD(rdma_create_qp, NULL, error_of(result), (uintptr_t)id, result ? 0 : id->qp->qp_num);
+    return result;
+}
+
+EXPORTED int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+    ENTER(rdma_connect);
+    return on_connection(REAL(rdma_connect)(id, conn_param), id, conn_param);
+}
+
+EXPORTED int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+    ENTER(rdma_accept);
+    return on_connection(REAL(rdma_accept)(id, conn_param), id, conn_param);
+}
+
+EXPORTED int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
+{
+    ENTER(rdma_reject);
+    int result = REAL(rdma_reject)(id, private_data, private_data_len);
+
+    RECORD(rdma_reject, NULL, error_of(result), (uintptr_t)id, private_data_len);
+    return result;
+}
+
+EXPORTED int rdma_disconnect(struct rdma_cm_id *id)
+{
+    ENTER(rdma_disconnect);
+    return on_id(REAL(rdma_disconnect)(id), id, NULL);
+}
+
+EXPORTED int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
+{
+    ENTER(rdma_migrate_id);
+    int result = REAL(rdma_migrate_id)(id, channel);
+
+    RECORD(rdma_migrate_id, NULL, error_of(result), (uintptr_t)id,
+           (uint64_t)(channel ? channel->fd : -1));
+    return result;
+}
+
+EXPORTED int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *context)
+{
+    ENTER(rdma_join_multicast);
+    return on_id(REAL(rdma_join_multicast)(id, addr, context), id, addr);
+}
+
+EXPORTED int rdma_join_multicast_ex(struct rdma_cm_id *id,
+                                    struct rdma_cm_join_mc_attr_ex *mc_join_attr, void *context)
+{
+    ENTER(rdma_join_multicast);
+    int result = REAL(rdma_join_multicast_ex)(id, mc_join_attr, context);
+
+    return on_id(result, id, result ? NULL : mc_join_attr->addr);
+}
+
+EXPORTED int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+    ENTER(rdma_leave_multicast);
+    return on_id(REAL(rdma_leave_multicast)(id, addr), id, addr);
+}
+
+EXPORTED int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+    ENTER(rdma_get_cm_event);
+    int result = REAL(rdma_get_cm_event)(channel, event);
+
+    if (!result)
+        RECORD(rdma_get_cm_event, NULL, 0, (uintptr_t)(*event)->id, (*event)->event,
+               (uint64_t)(*event)->status);
+    else if (errno != EAGAIN)
+        RECORD(rdma_get_cm_event, NULL, error_of(result));
+    return result;
+}
+
+EXPORTED int rdma_ack_cm_event(struct rdma_cm_event *event)
+{
+    ENTER(rdma_ack_cm_event);
+    if (event)
+        RECORD(rdma_ack_cm_event, NULL, (uintptr_t)event->id, event->event);
+    return REAL(rdma_ack_cm_event)(event);
+}

@@ -1,0 +1,136 @@
+/* Opening and querying devices, and their asynchronous events. */
+#include <string.h>
+
+#include "shim/datapath/datapath.h"
+#include "shim/verbs/verbs.h"
+
+#undef ibv_query_port
+
+enum { MAX_OPEN_DEVICES = 1024 };
+
+static struct device devices[MAX_OPEN_DEVICES];
+
+const struct device *device_of(const struct ibv_context *context)
+{
+    for (size_t i = 0; i < MAX_OPEN_DEVICES; i++)
+        if (__atomic_load_n(&devices[i].context, __ATOMIC_RELAXED) == context)
+            return &devices[i];
+    return NULL;
+}
+
+static struct device *claim(struct ibv_context *context)
+{
+    for (size_t i = 0; i < MAX_OPEN_DEVICES; i++) {
+        struct ibv_context *none = NULL;
+
+        if (__atomic_compare_exchange_n(&devices[i].context, &none, context, false,
+                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            return &devices[i];
+    }
+    give_up("a process may have at most %d RDMA devices open", MAX_OPEN_DEVICES);
+}
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
+                      size_t bytes)
+{
+    ENTER(ibv_query_port);
+    int result = device_of(context)->query_port(context, port, attr, bytes);
+
+    RECORD(ibv_query_port, NULL, error_of(result), port);
+    return result;
+}
+
+static void wrap(struct ibv_context *context)
+{
+    struct verbs_context *extended = verbs_get_ctx(context);
+    struct device *device = claim(context);
+    int error = datapath_open(context, &context->ops);
+
+    if (error)
+        give_up("cannot map the simulated device: %s", strerror(error));
+    device->ops = context->ops;
+    device->query_port = extended->query_port;
+    device->create_cq_ex = extended->create_cq_ex;
+    device->create_qp_ex = extended->create_qp_ex;
+    device->create_srq_ex = extended->create_srq_ex;
+    extended->query_port = query_port;
+    wrap_memory(context);
+    wrap_cqs(extended);
+    wrap_qps(extended);
+    wrap_data_path(context);
+}
+
+EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    ENTER(ibv_open_device);
+    struct ibv_context *context = REAL(ibv_open_device)(device);
+
+    if (context && simulated)
+        wrap(context);
+    RECORD(ibv_open_device, device->name, error_unless(context));
+    return context;
+}
+
+EXPORTED int ibv_close_device(struct ibv_context *context)
+{
+    ENTER(ibv_close_device);
+    struct device *device = (struct device *)device_of(context);
+
+    if (device) {
+        datapath_close(context->cmd_fd);
+        __atomic_store_n(&device->context, NULL, __ATOMIC_RELEASE);
+    }
+
+    int result = REAL(ibv_close_device)(context);
+
+    RECORD(ibv_close_device, NULL, error_of(result));
+    return result;
+}
+
+EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+    ENTER(ibv_query_device);
+    int result = REAL(ibv_query_device)(context, device_attr);
+
+    RECORD(ibv_query_device, NULL, error_of(result));
+    return result;
+}
+
+EXPORTED int ibv_query_port(struct ibv_context *context, uint8_t port_num,
+                            struct _compat_ibv_port_attr *port_attr)
+{
+    ENTER(ibv_query_port);
+    int result = REAL(ibv_query_port)(context, port_num, port_attr);
+
+    RECORD(ibv_query_port, NULL, error_of(result), port_num);
+    return result;
+}
+
+EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index,
+                           union ibv_gid *gid)
+{
+    ENTER(ibv_query_gid);
+    int result = REAL(ibv_query_gid)(context, port_num, index, gid);
+    char text[ADDRESS_TEXT_BYTES];
+
+    RECORD(ibv_query_gid, result ? NULL : gid_text(gid, text), error_of(result), port_num,
+           (uint32_t)index);
+    return result;
+}
+
+EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+    ENTER(ibv_get_async_event);
+    int result = REAL(ibv_get_async_event)(context, event);
+
+    if (!result || errno != EAGAIN)
+        RECORD(ibv_get_async_event, NULL, error_of(result), result ? 0 : event->event_type);
+    return result;
+}
+
+EXPORTED void ibv_ack_async_event(struct ibv_async_event *event)
+{
+    ENTER(ibv_ack_async_event);
+    REAL(ibv_ack_async_event)(event);
+    RECORD(ibv_ack_async_event, NULL, event->event_type);
+}

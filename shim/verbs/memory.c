@@ -1,0 +1,123 @@
+/* Protection domains, regions, windows and address handles. */
+#include "shim/verbs/verbs.h"
+
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+EXPORTED struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+    ENTER(ibv_alloc_pd);
+    struct ibv_pd *pd = REAL(ibv_alloc_pd)(context);
+
+    RECORD(ibv_alloc_pd, NULL, error_unless(pd), pd ? pd->handle : 0);
+    return pd;
+}
+
+EXPORTED int ibv_dealloc_pd(struct ibv_pd *pd)
+{
+    ENTER(ibv_dealloc_pd);
+    uint32_t handle = pd->handle;
+    int result = REAL(ibv_dealloc_pd)(pd);
+
+    RECORD(ibv_dealloc_pd, NULL, error_of(result), handle);
+    return result;
+}
+
+/* The two older forms only call the third, which would record them twice. */
+static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                      unsigned access)
+{
+    struct ibv_mr *mr = REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
+
+    RECORD(ibv_reg_mr, NULL, error_unless(mr), pd->handle, (uintptr_t)addr, length, access,
+           mr ? mr->lkey : 0, mr ? mr->rkey : 0, iova);
+    return mr;
+}
+
+EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+    ENTER(ibv_reg_mr);
+    return register_memory(pd, addr, length, (uintptr_t)addr, (unsigned)access);
+}
+
+EXPORTED struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                        int access)
+{
+    ENTER(ibv_reg_mr);
+    return register_memory(pd, addr, length, iova, (unsigned)access);
+}
+
+EXPORTED struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
+                                         uint64_t iova, unsigned int access)
+{
+    ENTER(ibv_reg_mr);
+    return register_memory(pd, addr, length, iova, access);
+}
+
+EXPORTED int ibv_dereg_mr(struct ibv_mr *mr)
+{
+    ENTER(ibv_dereg_mr);
+    uint32_t lkey = mr->lkey;
+    int result = REAL(ibv_dereg_mr)(mr);
+
+    RECORD(ibv_dereg_mr, NULL, error_of(result), lkey);
+    return result;
+}
+
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+    ENTER(ibv_alloc_mw);
+    struct ibv_mw *window = device_of(pd->context)->ops.alloc_mw(pd, type);
+
+    RECORD(ibv_alloc_mw, NULL, error_unless(window), pd->handle, type, window ? window->rkey : 0);
+    return window;
+}
+
+static int bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind *bind)
+{
+    ENTER(ibv_bind_mw);
+    int result = device_of(qp->context)->ops.bind_mw(qp, window, bind);
+
+    RECORD(ibv_bind_mw, NULL, error_of(result), qp->qp_num, bind->wr_id, window->rkey,
+           bind->bind_info.addr, bind->bind_info.length, bind->bind_info.mw_access_flags);
+    return result;
+}
+
+static int dealloc_mw(struct ibv_mw *window)
+{
+    ENTER(ibv_dealloc_mw);
+    uint32_t rkey = window->rkey;
+    int result = device_of(window->context)->ops.dealloc_mw(window);
+
+    RECORD(ibv_dealloc_mw, NULL, error_of(result), rkey);
+    return result;
+}
+
+void wrap_memory(struct ibv_context *context)
+{
+    context->ops.alloc_mw = alloc_mw;
+    context->ops.bind_mw = bind_mw;
+    context->ops.dealloc_mw = dealloc_mw;
+}
+
+EXPORTED struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+    ENTER(ibv_create_ah);
+    struct ibv_ah *ah = REAL(ibv_create_ah)(pd, attr);
+    char text[ADDRESS_TEXT_BYTES];
+
+    RECORD(ibv_create_ah, attr->is_global ? gid_text(&attr->grh.dgid, text) : NULL,
+           error_unless(ah), ah ? ah->handle : 0, attr->port_num, attr->dlid,
+           attr->is_global ? attr->grh.sgid_index : 0);
+    return ah;
+}
+
+EXPORTED int ibv_destroy_ah(struct ibv_ah *ah)
+{
+    ENTER(ibv_destroy_ah);
+    uint32_t handle = ah->handle;
+    int result = REAL(ibv_destroy_ah)(ah);
+
+    RECORD(ibv_destroy_ah, NULL, error_of(result), handle);
+    return result;
+}

@@ -1,0 +1,146 @@
+/* Queue pairs and shared receive queues. */
+#include "shim/verbs/verbs.h"
+
+static void record_srq(const struct ibv_srq *srq, const struct ibv_srq_attr *attr)
+{
+    RECORD(ibv_create_srq, NULL, error_unless(srq), srq ? srq->handle : 0, attr->max_wr,
+           attr->max_sge);
+}
+
+EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
+{
+    ENTER(ibv_create_srq);
+    struct ibv_srq *srq = REAL(ibv_create_srq)(pd, srq_init_attr);
+
+    record_srq(srq, &srq_init_attr->attr);
+    return srq;
+}
+
+static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
+{
+    ENTER(ibv_create_srq);
+    struct ibv_srq *srq = device_of(context)->create_srq_ex(context, attr);
+
+    record_srq(srq, &attr->attr);
+    return srq;
+}
+
+/* A field outside the mask may be uninitialised, and must not reach the digest. */
+#define MASKED(bit, field) (mask & (bit) ? (uint64_t)attr->field : 0)
+
+EXPORTED int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
+{
+    ENTER(ibv_modify_srq);
+    const struct ibv_srq_attr *attr = srq_attr;
+    int mask = srq_attr_mask, result = REAL(ibv_modify_srq)(srq, srq_attr, mask);
+
+    RECORD(ibv_modify_srq, NULL, error_of(result), srq->handle, (uint32_t)mask,
+           MASKED(IBV_SRQ_MAX_WR, max_wr), MASKED(IBV_SRQ_LIMIT, srq_limit));
+    return result;
+}
+
+EXPORTED int ibv_destroy_srq(struct ibv_srq *srq)
+{
+    ENTER(ibv_destroy_srq);
+    uint32_t handle = srq->handle;
+    int result = REAL(ibv_destroy_srq)(srq);
+
+    RECORD(ibv_destroy_srq, NULL, error_of(result), handle);
+    return result;
+}
+
+/* The extended attributes begin as the plain ones do. */
+static void record_qp(const struct ibv_qp *qp, const struct ibv_qp_init_attr *attr)
+{
+    const struct ibv_qp_cap *cap = &attr->cap;
+
+    RECORD(ibv_create_qp, NULL, error_unless(qp), qp ? qp->qp_num : 0, attr->qp_type,
+           qp && qp->send_cq ? qp->send_cq->handle : 0, qp && qp->recv_cq ? qp->recv_cq->handle : 0,
+           cap->max_send_wr, cap->max_recv_wr, cap->max_send_sge, cap->max_recv_sge,
+           cap->max_inline_data, attr->sq_sig_all != 0);
+}
+
+EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+    ENTER(ibv_create_qp);
+    struct ibv_qp *qp = REAL(ibv_create_qp)(pd, qp_init_attr);
+
+    record_qp(qp, qp_init_attr);
+    return qp;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+    ENTER(ibv_create_qp);
+    struct ibv_qp *qp = device_of(context)->create_qp_ex(context, attr);
+
+    if (qp && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS && !batch_attach(qp))
+        give_up("out of memory");
+    record_qp(qp, (const struct ibv_qp_init_attr *)attr);
+    return qp;
+}
+
+EXPORTED int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+                          struct ibv_qp_init_attr *init_attr)
+{
+    ENTER(ibv_query_qp);
+    int result = REAL(ibv_query_qp)(qp, attr, attr_mask, init_attr);
+
+    RECORD(ibv_query_qp, NULL, error_of(result), qp->qp_num, qp->state);
+    return result;
+}
+
+EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
+{
+    ENTER(ibv_modify_qp);
+    int mask = attr_mask, result = REAL(ibv_modify_qp)(qp, attr, mask);
+    bool global = mask & IBV_QP_AV && attr->ah_attr.is_global;
+    char text[ADDRESS_TEXT_BYTES];
+
+    RECORD(ibv_modify_qp, global ? gid_text(&attr->ah_attr.grh.dgid, text) : NULL, error_of(result),
+           qp->qp_num, (uint32_t)mask, mask & IBV_QP_STATE ? attr->qp_state : qp->state,
+           mask & IBV_QP_PATH_MTU ? 128U << (attr->path_mtu & 7) : 0,
+           MASKED(IBV_QP_DEST_QPN, dest_qp_num), MASKED(IBV_QP_RQ_PSN, rq_psn),
+           MASKED(IBV_QP_SQ_PSN, sq_psn), MASKED(IBV_QP_TIMEOUT, timeout),
+           MASKED(IBV_QP_RETRY_CNT, retry_cnt), MASKED(IBV_QP_RNR_RETRY, rnr_retry),
+           MASKED(IBV_QP_MIN_RNR_TIMER, min_rnr_timer), global ? attr->ah_attr.grh.sgid_index : 0);
+    return result;
+}
+
+EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
+{
+    ENTER(ibv_destroy_qp);
+    uint32_t qpn = qp->qp_num;
+    int result = REAL(ibv_destroy_qp)(qp);
+
+    if (!result)
+        batch_free(companion_take(qp));
+    RECORD(ibv_destroy_qp, NULL, error_of(result), qpn);
+    return result;
+}
+
+EXPORTED int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+    ENTER(ibv_attach_mcast);
+    int result = REAL(ibv_attach_mcast)(qp, gid, lid);
+    char text[ADDRESS_TEXT_BYTES];
+
+    RECORD(ibv_attach_mcast, gid_text(gid, text), error_of(result), qp->qp_num, lid);
+    return result;
+}
+
+EXPORTED int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+    ENTER(ibv_detach_mcast);
+    int result = REAL(ibv_detach_mcast)(qp, gid, lid);
+    char text[ADDRESS_TEXT_BYTES];
+
+    RECORD(ibv_detach_mcast, gid_text(gid, text), error_of(result), qp->qp_num, lid);
+    return result;
+}
+
+void wrap_qps(struct verbs_context *context)
+{
+    context->create_qp_ex = create_qp_ex;
+    context->create_srq_ex = create_srq_ex;
+}

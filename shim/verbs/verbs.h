@@ -1,0 +1,100 @@
+/*
+ * The wrapper layer. It stands between a program and the real libibverbs and librdmacm, by
+ * exported symbol and by operation table, and records each call when it returns.
+ */
+#ifndef SHIM_VERBS_VERBS_H
+#define SHIM_VERBS_VERBS_H
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <netinet/in.h>
+
+#include "shim/preload.h"
+#include "traces/event.h"
+
+/* record.c */
+void *verbs_symbol(const char *name); /* in the real library, or NULL */
+void *real_function(const char *name);
+void record(const struct event *event); /* keeps errno */
+
+#define REAL(name) ((__typeof__(&(name)))real_function(#name))
+#define RECORD(...) record(EVENT(__VA_ARGS__))
+
+struct scope {
+    uint32_t call;
+    uint64_t site;
+};
+
+/* A call that librdmacm makes on the program's behalf keeps the program's site. */
+static inline struct scope scope_enter(enum event_kind call, const void *site)
+{
+    struct scope outer = {current_call, current_site};
+
+    if (!current_call)
+        current_site = (uintptr_t)site;
+    current_call = call;
+    return outer;
+}
+
+static inline void scope_leave(const struct scope *outer)
+{
+    current_call = outer->call;
+    current_site = outer->site;
+}
+
+#define ENTER(name)                                                    \
+    __attribute__((cleanup(scope_leave), unused)) struct scope outer = \
+        scope_enter(EVENT_##name, __builtin_return_address(0))
+
+/* The errno of a call, from a result that is the errno itself, or -1, or an object or NULL. */
+static inline uint64_t error_of(int result)
+{
+    return (uint64_t)(result < 0 ? errno : result);
+}
+
+static inline uint64_t error_unless(const void *object)
+{
+    return object ? 0 : (uint64_t)errno;
+}
+
+enum { ADDRESS_TEXT_BYTES = INET6_ADDRSTRLEN + 8 };
+
+const char *gid_text(const union ibv_gid *gid, char text[ADDRESS_TEXT_BYTES]);
+
+/* context.c: what lay in an open device's tables before the wrappers did. */
+struct device {
+    struct ibv_context *context;
+    struct ibv_context_ops ops;
+    __typeof__(((struct verbs_context *)0)->query_port) query_port;
+    __typeof__(((struct verbs_context *)0)->create_cq_ex) create_cq_ex;
+    __typeof__(((struct verbs_context *)0)->create_qp_ex) create_qp_ex;
+    __typeof__(((struct verbs_context *)0)->create_srq_ex) create_srq_ex;
+};
+
+const struct device *device_of(const struct ibv_context *context);
+
+/* companions.c: the wrappers' own state for a verbs object. It starts zeroed. */
+void *companion_create(const void *object, size_t bytes); /* NULL: out of memory */
+void *companion_of(const void *object);                   /* or NULL */
+void *companion_take(const void *object);                 /* for the caller to free; or NULL */
+
+/* These let other threads run while they wait. */
+void lock_take(bool *lock);
+void lock_give(bool *lock);
+
+/* The wrappers that go into operation tables, and their files. */
+void wrap_memory(struct ibv_context *context);    /* memory.c */
+void wrap_cqs(struct verbs_context *context);     /* cq.c */
+void wrap_qps(struct verbs_context *context);     /* qp.c */
+void wrap_data_path(struct ibv_context *context); /* data.c */
+
+int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs);
+void record_sends(const struct ibv_qp *qp, const struct ibv_send_wr *list,
+                  const struct ibv_send_wr *bad, int error);
+
+/* batch.c and extended_cq.c; these return false when out of memory. */
+bool batch_attach(struct ibv_qp *qp);
+void batch_free(void *companion);
+bool extended_cq_attach(struct ibv_cq_ex *cq);
+
+#endif

@@ -1,0 +1,50 @@
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "sim/cli/cli.h"
+
+static int help_main(char **words)
+{
+    print_help(0);
+}
+
+static int version_main(char **words)
+{
+    puts("rdmasim " RDMASIM_VERSION);
+    return EXIT_PASS;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        int (*main)(char **words); /* NULL: a name that is kept for later */
+    } subcommands[] = {
+        {"run", run_main},
+        {"replay", replay_main},
+        {"show", show_main},
+        {"help", help_main},
+        {"--help", help_main},
+        {"-h", help_main},
+        {"--version", version_main},
+        {"explore", NULL},
+        {"check", NULL},
+        {"export", NULL},
+        {"diff", NULL},
+        {"doctor", NULL},
+    };
+    struct problem problem;
+    size_t index;
+
+    /* A standard stream that the caller closed must not become one of the run's files. */
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return EXIT_CANNOT;
+    if (argc < 2)
+        die("give a subcommand, such as run; see rdmasim --help");
+    if (!read_word(argv[1], WORDS(subcommands), "subcommand", &index, &problem))
+        die("%s", problem.text);
+    if (!subcommands[index].main)
+        die("'%s' is not supported in this version; see rdmasim --help", argv[1]);
+    return subcommands[index].main(argv + 2);
+}

@@ -1,0 +1,179 @@
+/* `rdmasim run`: from options and commands to a run that is known to be sound. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "sim/cli/cli.h"
+#include "sim/sched/program.h"
+
+void add_commands(struct options *options, char **words)
+{
+    struct run *wanted = &options->run;
+
+    for (bool last = false; !last; words++) {
+        struct command command = {.argv = words};
+
+        while (*words && strcmp(*words, ":::") != 0)
+            words++;
+        if (words == command.argv)
+            die("host%u has no command; write: rdmasim run [OPTIONS] -- COMMAND [::: COMMAND]...",
+                wanted->host_count + 1);
+        last = !*words;
+        *words = NULL;
+        APPEND(wanted->commands, wanted->host_count, command);
+    }
+}
+
+static void check_host(const struct run *wanted, uint64_t host, const char *kind, const char *what)
+{
+    if (host > wanted->host_count)
+        die("%s '%s' is for host%" PRIu64 ", but the last host is host%u", kind, what, host,
+            wanted->host_count);
+}
+
+static void apply_setting(struct run *wanted, const char *setting)
+{
+    char *key = text_of("%s", setting), *value = trim(split_at(key, "=")),
+         *dotted = split_at(key, ".");
+    struct problem problem;
+    uint64_t host = 0;
+
+    if (dotted &&
+        (strncasecmp(key, "host", 4) != 0 || !read_number(key + 4, 1, MAX_HOSTS, &host, &problem)))
+        die("--set: '%s' is not a host; write hostN.KEY=VALUE", key);
+    check_host(wanted, host, "the setting", setting);
+    for (uint32_t i = 0; i < wanted->host_count; i++) {
+        char *copy = text_of("%s", value);
+
+        if ((!host || host == i + 1) &&
+            !setup_set(&wanted->setups[i], trim(dotted ?: key), copy, &problem))
+            die("--set: %s", problem.text);
+        free(copy);
+    }
+    free(key);
+}
+
+static void build_setups(struct options *options)
+{
+    struct run *wanted = &options->run;
+    struct problem problem;
+
+    wanted->setups = allocate(wanted->host_count * sizeof(*wanted->setups));
+    for (uint32_t i = 0; i < wanted->host_count; i++)
+        setup_from_profile(&wanted->setups[i], options->profile, &problem);
+    for (size_t i = 0; i < options->setting_count; i++)
+        apply_setting(wanted, options->settings[i]);
+    for (uint32_t i = 0; i < wanted->host_count; i++)
+        if (!setup_check(&wanted->setups[i], &problem))
+            die("--set: host%u: %s", i + 1, problem.text);
+}
+
+static void find_programs(struct options *options)
+{
+    struct run *wanted = &options->run;
+    struct problem problem;
+    bool some_end = false;
+
+    for (size_t i = 0; i < options->daemon_count; i++) {
+        check_host(wanted, options->daemons[i], "the option", "--daemon");
+        wanted->commands[options->daemons[i] - 1].daemon = true;
+    }
+    for (struct command *command = wanted->commands;
+         command < wanted->commands + wanted->host_count; command++) {
+        if (!(command->path = program_find(command->argv[0], &problem)) ||
+            !program_check(command->path, command->path, &problem))
+            die("%s", problem.text);
+        some_end |= !command->daemon;
+    }
+    if (!some_end)
+        die("--daemon: every host is a daemon, so nothing would end the run");
+}
+
+static char *find_library(void)
+{
+    char *own = realpath("/proc/self/exe", NULL);
+
+    if (!own)
+        die("cannot find librdmasim.so: /proc/self/exe: %s", strerror(errno));
+
+    char *path = text_of("%s/lib/librdmasim.so", dirname(dirname(own)));
+
+    free(own);
+    if (access(path, R_OK))
+        die("cannot read the preload %s: %s", path, strerror(errno));
+    if (strpbrk(path, " :"))
+        die("LD_PRELOAD cannot hold a path with a space or a colon, and the preload is at %s",
+            path);
+    return path;
+}
+
+/* Nothing is emptied until both files are known to open. */
+static int open_output(const char *path, const char *option)
+{
+    int fd = -1;
+
+    if (path && strcmp(path, "-") == 0)
+        fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    else if (path)
+        fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC,
+                  strcmp(option, "--trace") == 0 ? 0600 : 0666);
+    if (path && fd < 0)
+        die("%s: cannot write %s: %s", option, path, strerror(errno));
+    return fd;
+}
+
+static bool same_file(int a, int b)
+{
+    struct stat x, y;
+
+    return !fstat(a, &x) && !fstat(b, &y) && S_ISREG(x.st_mode) && x.st_dev == y.st_dev &&
+           x.st_ino == y.st_ino;
+}
+
+static void empty(int fd)
+{
+    if (fd >= 0 && !same_file(fd, STDOUT_FILENO) && !same_file(fd, STDERR_FILENO))
+        (void)!ftruncate(fd, 0);
+}
+
+static void open_outputs(struct run *wanted)
+{
+    int recorded_fd = wanted->recorded ? trace_fd(wanted->recorded) : -1;
+
+    if (wanted->trace_path && strcmp(wanted->trace_path, "-") == 0)
+        die("--trace: a trace cannot share standard output with the programs; give a file");
+    wanted->trace_fd = open_output(wanted->trace_path, "--trace");
+    wanted->json_fd = open_output(wanted->json_path, "--json");
+    if (same_file(wanted->trace_fd, wanted->json_fd))
+        die("--trace and --json name the same file");
+    if (same_file(wanted->trace_fd, recorded_fd) || same_file(wanted->json_fd, recorded_fd))
+        die("that would overwrite the trace that is being replayed");
+    empty(wanted->trace_fd);
+    empty(wanted->json_fd);
+}
+
+int start_run(struct options *options)
+{
+    struct run *wanted = &options->run;
+
+    if (wanted->host_count > MAX_HOSTS)
+        die("a run may have at most %d hosts", MAX_HOSTS);
+    for (size_t i = 0; i < wanted->rule_count; i++)
+        check_host(wanted, wanted->rules[i].host, "the rule", wanted->rules[i].text);
+    build_setups(options);
+    find_programs(options);
+    wanted->library = find_library();
+    check_machine();
+    open_outputs(wanted);
+    return simulate(wanted);
+}
+
+int run_main(char **words)
+{
+    struct options options = default_options(FOR_RUN);
+
+    add_commands(&options, read_options(&options, words, NULL, NULL) ?: (char *[]){NULL});
+    return start_run(&options);
+}

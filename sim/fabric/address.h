@@ -1,0 +1,47 @@
+/*
+ * Addresses: who has which, and where a packet sent to one ends up.
+ * Host N's first interface is 198.18.0.N/16; its interface K is 198.19.(16 K).N/20.
+ */
+#ifndef SIM_FABRIC_ADDRESS_H
+#define SIM_FABRIC_ADDRESS_H
+
+#include "sim/fabric/fabric.h"
+
+/* An address vector that has been checked and resolved. */
+struct path {
+    struct port *from;
+    struct in6_addr sgid, dgid;
+    uint16_t dlid;
+    uint8_t sgid_index, hop_limit, traffic_class, sl;
+    bool global, v2;
+};
+
+/* How long neighbour discovery takes to give up; -ETIMEDOUT comes only after this. */
+#define NEIGHBOUR_TIMEOUT_NS SECOND
+
+void port_assign_addresses(struct port *port);
+unsigned port_prefix_length(const struct port *port);
+
+struct in6_addr mapped_address(uint32_t ipv4_in_network_order);
+bool address_is_any(const struct in6_addr *address);
+bool address_is_loopback(const struct in6_addr *address);
+bool address_is_multicast(const struct in6_addr *address);
+bool address_is_on_link(const struct in6_addr *address); /* whether or not a host has it */
+
+/* The interface that has this IP address, or NULL. */
+struct port *port_with_address(const struct fabric *fabric, const struct in6_addr *address);
+
+/* The address that `port` would use to talk to `peer`. */
+struct in6_addr port_source_for(const struct port *port, const struct in6_addr *peer);
+
+/* The GID that stands for an IP address of the port (RoCE v2 if there is one), or -1. */
+int port_gid_index(const struct port *port, const struct in6_addr *address);
+
+int path_resolve(struct nic *nic, const struct ibv_ah_attr *attr, struct path *path);
+bool path_is_multicast(const struct path *path);
+struct port *path_end(const struct path *path); /* NULL: nobody there, or no way to them */
+struct path path_back(const struct path *path, struct port *end);
+
+bool pkeys_match(uint16_t a, uint16_t b);
+
+#endif

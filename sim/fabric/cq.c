@@ -1,0 +1,178 @@
+/* Completion queues, and what goes into a completion. */
+#include "sim/fabric/transport.h"
+
+/* For fields that ibv_poll_cq(3) calls undefined, so that a program that reads them shows it. */
+#define JUNK 0x5a5a5a5aU
+
+uint32_t queue_size(const struct nic *nic, uint32_t wanted)
+{
+    uint32_t size = 0;
+
+    if (!nic->setup->quirks.rounds_queues)
+        return wanted;
+    while (size < wanted)
+        size = 2 * size + 1;
+    return size;
+}
+
+static bool size_allowed(const struct nic *nic, uint32_t wanted)
+{
+    return wanted >= 1 && wanted <= nic->setup->limits.cqes;
+}
+
+int cq_create(struct nic *nic, uint32_t wanted, struct cq **cq)
+{
+    int error = size_allowed(nic, wanted) ? NIC_TAKE(nic, cqs) : -EINVAL;
+
+    if (error)
+        return error;
+    *cq = NEW(struct cq);
+    **cq = (struct cq){.nic = nic, .size = queue_size(nic, wanted)};
+    return 0;
+}
+
+int cq_resize(struct cq *cq, uint32_t wanted, uint64_t held)
+{
+    if (!size_allowed(cq->nic, wanted) || wanted < held)
+        return -EINVAL;
+    cq->size = queue_size(cq->nic, wanted);
+    return 0;
+}
+
+int cq_destroy(struct cq *cq)
+{
+    if (cq->users)
+        return -EBUSY;
+    cq->nic->used.cqs--;
+    free(cq);
+    return 0;
+}
+
+void cq_arm(struct cq *cq, bool solicited_only)
+{
+    cq->armed = MAX(cq->armed, solicited_only ? ARMED_SOLICITED : ARMED_ALL);
+}
+
+static void overrun(struct cq *cq, struct qp *qp)
+{
+    bool terse = quirks_of(qp)->few_async_events;
+
+    if (!cq->overrun) {
+        cq->overrun = true;
+        nic_record(cq->nic, EVENT(cq_overrun, NULL, cq->size));
+        fabric_of(cq->nic)->hooks->async(cq->nic, cq->owner, IBV_EVENT_CQ_ERR, 0);
+    }
+    if (qp->attr.qp_state == IBV_QPS_ERR)
+        return;
+    if (!terse)
+        qp_async(qp, IBV_EVENT_QP_FATAL);
+    qp_fail(qp, "its CQ overran");
+}
+
+/* Returns false if the CQ could not take the entry. */
+static bool push(struct qp *qp, const struct wqe *wqe, struct ibv_wc *wc, bool receive,
+                 bool solicited)
+{
+    const struct fabric_hooks *hooks = fabric_of(qp->nic)->hooks;
+    const uint8_t *syndromes = qp->nic->setup->syndromes;
+    const struct rule *drop = struck_by(wqe, FAULT_DROP_COMPLETION);
+    struct cq *cq = receive ? qp->recv_cq : qp->send_cq;
+
+    wc->wr_id = wqe->work.wr_id;
+    wc->qp_num = qp->qpn;
+    wc->vendor_err = syndromes ? syndromes[wc->status] : 0;
+    if (wc->status != IBV_WC_SUCCESS && !quirks_of(qp)->tidy_completions) {
+        wc->opcode = (enum ibv_wc_opcode)(JUNK & 0x7f);
+        wc->byte_len = wc->imm_data = wc->src_qp = JUNK;
+    }
+    if (drop) {
+        fault_fired(qp, wqe, drop);
+        return true;
+    }
+    if ((cq->overrun && !quirks_of(qp)->few_async_events) ||
+        !hooks->complete(cq, qp, wc, receive, receive ? qp->receives_done : qp->sends_done))
+        return cq->ignores_overrun;
+    if (cq->armed == ARMED_ALL || (cq->armed && (solicited || wc->status != IBV_WC_SUCCESS))) {
+        cq->armed = ARMED_NOT;
+        hooks->notify(cq);
+    }
+    return true;
+}
+
+static struct ibv_wc send_wc(const struct qp *qp, const struct work *work)
+{
+    static const enum ibv_wc_opcode opcodes[] = {
+        [IBV_WR_RDMA_WRITE] = IBV_WC_RDMA_WRITE,
+        [IBV_WR_RDMA_WRITE_WITH_IMM] = IBV_WC_RDMA_WRITE,
+        [IBV_WR_RDMA_READ] = IBV_WC_RDMA_READ,
+        [IBV_WR_ATOMIC_CMP_AND_SWP] = IBV_WC_COMP_SWAP,
+        [IBV_WR_ATOMIC_FETCH_AND_ADD] = IBV_WC_FETCH_ADD,
+        [IBV_WR_LOCAL_INV] = IBV_WC_LOCAL_INV,
+        [IBV_WR_BIND_MW] = IBV_WC_BIND_MW,
+        [IBV_WR_ATOMIC_WRITE] = IBV_WC_ATOMIC_WRITE,
+    };
+    struct ibv_wc wc = {
+        .opcode = work->opcode < COUNT(opcodes) ? opcodes[work->opcode] : IBV_WC_SEND,
+        .byte_len = work->opcode == IBV_WR_BIND_MW ? 0 : (uint32_t)work->length,
+    };
+
+    if (quirks_of(qp)->tidy_completions) {
+        wc.wc_flags = has_immediate(work->opcode) ? IBV_WC_WITH_IMM : 0;
+    } else {
+        wc.imm_data = wc.src_qp = JUNK;
+        wc.byte_len = is_fetch(work->opcode) ? wc.byte_len : JUNK;
+    }
+    return wc;
+}
+
+static bool finish(struct qp *qp, struct wqe *wqe, struct cq *cq, bool pushed)
+{
+    wqe_free(wqe);
+    fabric_of(qp->nic)->hooks->qp_changed(qp);
+    if (!pushed)
+        overrun(cq, qp);
+    return pushed;
+}
+
+void complete_send(struct qp *qp, struct wqe *wqe, enum ibv_wc_status status)
+{
+    struct ibv_wc wc = send_wc(qp, &wqe->work);
+    bool signaled =
+        status != IBV_WC_SUCCESS || qp->signal_all || wqe->work.flags & IBV_SEND_SIGNALED;
+
+    wc.status = status;
+    qp->sends_done++;
+    finish(qp, wqe, qp->send_cq, !signaled || push(qp, wqe, &wc, false, false));
+}
+
+struct ibv_wc receive_wc(const struct qp *qp, const struct packet *packet, uint64_t length)
+{
+    bool tidy = quirks_of(qp)->tidy_completions;
+    struct ibv_wc wc = {
+        .opcode =
+            packet->opcode == IBV_WR_RDMA_WRITE_WITH_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+        .byte_len = (uint32_t)length,
+        .imm_data = tidy ? 0 : JUNK,
+        .src_qp = qp->type == IBV_QPT_UD ? packet->source_qpn : (tidy ? 0 : JUNK),
+        .wc_flags = tidy || (qp->type == IBV_QPT_UD && packet->path.global) ? IBV_WC_GRH : 0,
+        .pkey_index = qp->attr.pkey_index,
+        .slid = packet->path.from->lid,
+        .sl = packet->path.sl,
+    };
+
+    if (has_immediate(packet->opcode) || packet->opcode == IBV_WR_SEND_WITH_INV)
+        wc.imm_data = packet->immediate;
+    if (has_immediate(packet->opcode))
+        wc.wc_flags |= IBV_WC_WITH_IMM;
+    if (packet->opcode == IBV_WR_SEND_WITH_INV && !quirks_of(qp)->hides_invalidation)
+        wc.wc_flags |= IBV_WC_WITH_INV;
+    return wc;
+}
+
+bool complete_receive(struct qp *qp, struct wqe *wqe, struct ibv_wc wc, bool solicited)
+{
+    if (wc.status != IBV_WC_SUCCESS)
+        wc.opcode = IBV_WC_RECV;
+    qp->receives_done++;
+    return finish(qp, wqe, qp->recv_cq, push(qp, wqe, &wc, true, solicited));
+}

@@ -1,0 +1,82 @@
+/* Moving bytes through a request's scatter-gather list. */
+#include "sim/fabric/transport.h"
+
+struct cursor {
+    const struct pd *pd;
+    const struct ibv_sge *sge, *end;
+    uint64_t skip;
+    size_t left;
+    const char *why;
+};
+
+/* Gives the next piece of the range. Entries that it does not touch are not looked at. */
+static bool next_piece(struct cursor *cursor, unsigned access, struct span *span, size_t *length)
+{
+    for (; cursor->sge < cursor->end && cursor->skip >= cursor->sge->length; cursor->sge++)
+        cursor->skip -= cursor->sge->length;
+    if (!cursor->left)
+        return false;
+    if (cursor->sge == cursor->end) {
+        cursor->why = "the list is shorter than the message";
+        return false;
+    }
+    *length = MIN(cursor->left, cursor->sge->length - cursor->skip);
+
+    struct ibv_sge piece = {cursor->sge->addr + cursor->skip, (uint32_t)*length, cursor->sge->lkey};
+
+    cursor->skip += *length;
+    cursor->left -= *length;
+    cursor->why = local_span(cursor->pd, &piece, access, span);
+    return !cursor->why;
+}
+
+static struct cursor cursor_at(const struct pd *pd, const struct work *work, uint64_t offset,
+                               size_t length)
+{
+    return (struct cursor){pd, work->sges, work->sges + work->sge_count, offset, length, NULL};
+}
+
+const char *dma_check(const struct pd *pd, const struct work *work, unsigned access)
+{
+    struct cursor cursor = cursor_at(pd, work, 0, work->flags & IBV_SEND_INLINE ? 0 : work->length);
+    struct span span;
+    size_t piece;
+
+    while (cursor.left && next_piece(&cursor, access, &span, &piece))
+        continue;
+    return cursor.why;
+}
+
+const char *dma_gather(const struct pd *pd, const struct work *work, uint64_t offset,
+                       uint8_t *bytes, size_t length)
+{
+    struct cursor cursor = cursor_at(pd, work, offset, length);
+    struct span span;
+
+    if (work->flags & IBV_SEND_INLINE) {
+        memcpy(bytes, (const uint8_t *)work->sges + offset, length);
+        return NULL;
+    }
+    for (size_t piece; next_piece(&cursor, 0, &span, &piece); bytes += piece)
+        span_read(span, bytes, piece);
+    return cursor.why;
+}
+
+void dma_place(struct span span, const uint8_t *bytes, size_t length, const struct rule *spoiler)
+{
+    if (spoiler)
+        place_spoiled(span, bytes, length, spoiler);
+    else
+        span_write(span, bytes, length);
+}
+
+const char *dma_scatter(const struct pd *pd, const struct work *work, uint64_t offset,
+                        const uint8_t *bytes, size_t length, const struct rule *spoiler)
+{
+    struct cursor cursor = cursor_at(pd, work, offset, length);
+    struct span span;
+
+    for (size_t piece; next_piece(&cursor, IBV_ACCESS_LOCAL_WRITE, &span, &piece); bytes += piece)
+        dma_place(span, bytes, piece, spoiler);
+    return cursor.why;
+}

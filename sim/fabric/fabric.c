@@ -1,0 +1,133 @@
+#include "sim/fabric/fabric.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "sim/fabric/address.h"
+#include "sim/fabric/cm.h"
+#include "sim/fabric/transport.h"
+
+/* "mlx5_0" is followed by "mlx5_1", and "card" by "card1". */
+static void name_nic(struct nic *nic)
+{
+    const char *first = nic->setup->device;
+    size_t stem = strlen(first);
+
+    while (stem && strlen(first) - stem < 9 && isdigit((unsigned char)first[stem - 1]))
+        stem--;
+    if (nic->index)
+        snprintf(nic->name, sizeof(nic->name), "%.*s%lu", (int)stem, first,
+                 strtoul(first + stem, NULL, 10) + nic->index);
+    else
+        snprintf(nic->name, sizeof(nic->name), "%s", first);
+}
+
+static void create_nic(struct node *node, unsigned index)
+{
+    const struct setup *setup = &node->setup;
+    struct nic *nic = &node->nics[index];
+    /* Unlike numbers at the two ends show up a program that uses its own for its peer's. */
+    uint32_t spread = setup->quirks.one_key ? 0 : 1 + (node->number + 7 * index) % 61;
+
+    *nic = (struct nic){.node = node,
+                        .setup = setup,
+                        .index = index,
+                        .ports = &node->ports[index * setup->ports],
+                        .next_qpn = 0x11 + spread * 0x100,
+                        .next_key = 2 + spread * 0x200};
+    TAILQ_INIT(&nic->all_qps);
+    name_nic(nic);
+    for (unsigned i = 0; i < setup->ports; i++) {
+        struct port *port = &nic->ports[i];
+
+        *port = (struct port){.nic = nic,
+                              .number = i + 1,
+                              .index = (unsigned)(port - node->ports),
+                              .up = true,
+                              .transmit.fire = port_transmit};
+        TAILQ_INIT(&port->senders);
+        port_assign_addresses(port);
+    }
+    memcpy(&nic->guid, &nic->ports[0].link_local.s6_addr[8], sizeof(nic->guid));
+}
+
+struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *timeline,
+                             const struct setup *setups, uint32_t count)
+{
+    struct fabric *fabric = NEW(struct fabric);
+
+    *fabric = (struct fabric){.hooks = hooks,
+                              .timeline = timeline,
+                              .nodes = allocate(count * sizeof(struct node)),
+                              .node_count = count,
+                              .shortest_timeout_ns = NEVER};
+    TAILQ_INIT(&fabric->stalled);
+    TAILQ_INIT(&fabric->attachments);
+    for (uint32_t i = 0; i < count; i++) {
+        struct node *node = &fabric->nodes[i];
+        unsigned nics = (unsigned)MAX(setups[i].devices, 1);
+
+        *node = (struct node){.fabric = fabric, .number = i + 1, .setup = setups[i]};
+        TAILQ_INIT(&node->cm_ids);
+        node->port_count = nics * (unsigned)setups[i].ports;
+        node->nics = allocate(nics * sizeof(struct nic));
+        node->ports = allocate(node->port_count * sizeof(struct port));
+        for (unsigned j = 0; j < nics; j++)
+            create_nic(node, j);
+        node->nics[0].removed = !setups[i].devices;
+    }
+    return fabric;
+}
+
+void fabric_destroy(struct fabric *fabric)
+{
+    for (uint32_t i = 0; i < fabric->node_count; i++) {
+        free(fabric->nodes[i].nics);
+        free(fabric->nodes[i].ports);
+    }
+    free(fabric->nodes);
+    free(fabric);
+}
+
+void nic_record(const struct nic *nic, struct event *event)
+{
+    event->host = nic->node->number;
+    fabric_of(nic)->hooks->record(event);
+}
+
+struct port *nic_port(const struct nic *nic, unsigned number)
+{
+    return number >= 1 && number <= nic->setup->ports ? &nic->ports[number - 1] : NULL;
+}
+
+bool node_has_ipv6(const struct node *node)
+{
+    return memchr(node->setup.gids, GID_IPV6_V1, MAX_GIDS) ||
+           memchr(node->setup.gids, GID_IPV6_V2, MAX_GIDS);
+}
+
+void port_set_up(struct port *port, bool up)
+{
+    struct fabric *fabric = fabric_of(port->nic);
+
+    if (port->up == up)
+        return;
+    port->up = up;
+    fabric_changed(fabric);
+    fabric->hooks->async(port->nic, NULL, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR,
+                         port->number);
+}
+
+void nic_remove(struct nic *nic)
+{
+    struct qp *qp;
+
+    if (nic->removed)
+        return;
+    nic->removed = true;
+    cm_remove_device(nic);
+    TAILQ_FOREACH (qp, &nic->all_qps, on_nic)
+        if (qp->attr.qp_state != IBV_QPS_RESET)
+            qp_fail(qp, NULL);
+    fabric_of(nic)->hooks->async(nic, NULL, IBV_EVENT_DEVICE_FATAL, 0);
+}

@@ -1,0 +1,183 @@
+/* The QP state machine: which changes are allowed, and what they do. */
+#include "sim/fabric/transport.h"
+
+enum { RC, UC, UD, SERVICES };
+
+struct transition {
+    bool valid;
+    unsigned required[SERVICES], optional[SERVICES];
+};
+
+#define ALL(mask)        \
+    {                    \
+        mask, mask, mask \
+    }
+#define WHERE (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
+#define PEER (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
+#define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
+#define RESPONDER (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define PATHS (IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE)
+#define INIT_MASKS                                                                    \
+    {                                                                                 \
+        WHERE | IBV_QP_ACCESS_FLAGS, WHERE | IBV_QP_ACCESS_FLAGS, WHERE | IBV_QP_QKEY \
+    }
+#define RTS_OPTIONS                                                                \
+    {                                                                              \
+        IBV_QP_CUR_STATE | PATHS | IBV_QP_MIN_RNR_TIMER, IBV_QP_CUR_STATE | PATHS, \
+            IBV_QP_CUR_STATE | IBV_QP_QKEY                                         \
+    }
+
+/* clang-format off */
+/* By present and next state. Any state may go to RESET, and any but RESET to ERR. */
+static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
+    [IBV_QPS_RESET][IBV_QPS_INIT] = {true, .required = INIT_MASKS},
+    [IBV_QPS_INIT][IBV_QPS_INIT] = {true, .optional = INIT_MASKS},
+    [IBV_QPS_INIT][IBV_QPS_RTR] = {true,
+        .required = {PEER | RESPONDER, PEER, 0},
+        .optional = {IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
+                     IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
+                     IBV_QP_PKEY_INDEX | IBV_QP_QKEY}},
+    [IBV_QPS_RTR][IBV_QPS_RTS] = {true,
+        .required = {IBV_QP_SQ_PSN | RETRIES, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN},
+        .optional = RTS_OPTIONS},
+    [IBV_QPS_RTS][IBV_QPS_RTS] = {true, .optional = RTS_OPTIONS},
+    [IBV_QPS_RTS][IBV_QPS_SQD] = {true, .optional = ALL(IBV_QP_EN_SQD_ASYNC_NOTIFY)},
+    [IBV_QPS_SQD][IBV_QPS_RTS] = {true, .optional = RTS_OPTIONS},
+    [IBV_QPS_SQD][IBV_QPS_SQD] = {true,
+        .optional = {WHERE | IBV_QP_AV | RETRIES | RESPONDER | PATHS,
+                     IBV_QP_AV | IBV_QP_PKEY_INDEX | PATHS, IBV_QP_PKEY_INDEX | IBV_QP_QKEY}},
+    [IBV_QPS_SQE][IBV_QPS_RTS] = {true,
+        .optional = {0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS, IBV_QP_CUR_STATE | IBV_QP_QKEY}},
+};
+
+#define FIELD(bit, member) \
+    {bit, offsetof(struct ibv_qp_attr, member), sizeof(((struct ibv_qp_attr *)0)->member)}
+
+static const struct {
+    unsigned bit;
+    size_t offset, size;
+} fields[] = {
+    FIELD(IBV_QP_EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify),
+    FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags), FIELD(IBV_QP_PKEY_INDEX, pkey_index),
+    FIELD(IBV_QP_PORT, port_num), FIELD(IBV_QP_QKEY, qkey), FIELD(IBV_QP_AV, ah_attr),
+    FIELD(IBV_QP_PATH_MTU, path_mtu), FIELD(IBV_QP_TIMEOUT, timeout),
+    FIELD(IBV_QP_RETRY_CNT, retry_cnt), FIELD(IBV_QP_RNR_RETRY, rnr_retry),
+    FIELD(IBV_QP_RQ_PSN, rq_psn), FIELD(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic),
+    FIELD(IBV_QP_ALT_PATH, alt_ah_attr), FIELD(IBV_QP_ALT_PATH, alt_pkey_index),
+    FIELD(IBV_QP_ALT_PATH, alt_port_num), FIELD(IBV_QP_ALT_PATH, alt_timeout),
+    FIELD(IBV_QP_MIN_RNR_TIMER, min_rnr_timer), FIELD(IBV_QP_SQ_PSN, sq_psn),
+    FIELD(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
+    FIELD(IBV_QP_PATH_MIG_STATE, path_mig_state), FIELD(IBV_QP_DEST_QPN, dest_qp_num),
+};
+/* clang-format on */
+
+static bool mask_allowed(const struct qp *qp, enum ibv_qp_state next, unsigned mask)
+{
+    enum ibv_qp_state now = qp->attr.qp_state;
+    const struct transition *transition = &transitions[now][next];
+    int service = qp->type == IBV_QPT_RC ? RC : qp->type == IBV_QPT_UC ? UC : UD;
+    unsigned required = transition->required[service];
+
+    if (!transition->valid && next != IBV_QPS_RESET &&
+        (next != IBV_QPS_ERR || now == IBV_QPS_RESET))
+        return false;
+    return (mask & required) == required &&
+           !(mask & ~(IBV_QP_STATE | required | transition->optional[service]));
+}
+
+static bool values_allowed(const struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
+{
+    const struct setup *setup = qp->nic->setup;
+
+    if ((mask & IBV_QP_PORT && !nic_port(qp->nic, attr->port_num)) ||
+        (mask & IBV_QP_PATH_MTU && attr->path_mtu > IBV_MTU_4096) ||
+        (mask & IBV_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > setup->limits.rd_atomics) ||
+        (mask & IBV_QP_AV && attr->ah_attr.port_num != qp_port(qp)->number &&
+         !(mask & IBV_QP_PORT)))
+        return false;
+    if (setup->quirks.lax_attributes)
+        return !(mask & IBV_QP_TIMEOUT && attr->timeout > 31);
+    return !(mask & IBV_QP_PKEY_INDEX && attr->pkey_index >= MAX_PKEYS) &&
+           !(mask & IBV_QP_PATH_MTU && !attr->path_mtu) &&
+           !(mask & IBV_QP_MAX_DEST_RD_ATOMIC &&
+             attr->max_dest_rd_atomic > setup->limits.rd_atomics);
+}
+
+static void copy_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
+{
+    struct ibv_qp_attr *own = &qp->attr;
+
+    for (size_t i = 0; i < COUNT(fields); i++)
+        if (mask & fields[i].bit)
+            memcpy((char *)own + fields[i].offset, (const char *)attr + fields[i].offset,
+                   fields[i].size);
+    own->rq_psn &= PSN_MASK;
+    own->sq_psn &= PSN_MASK;
+    own->dest_qp_num &= MULTICAST_QPN;
+    own->timeout &= 31;
+    own->min_rnr_timer &= 31;
+    if (!quirks_of(qp)->lax_attributes) {
+        own->retry_cnt &= 7;
+        own->rnr_retry &= 7;
+    }
+}
+
+static void enter(struct qp *qp, enum ibv_qp_state next)
+{
+    enum ibv_qp_state before = qp->attr.qp_state;
+
+    if (next == IBV_QPS_ERR)
+        qp_fail(qp, NULL);
+    else if (next == IBV_QPS_RESET)
+        qp_reset(qp);
+    qp->attr.qp_state = next;
+    qp->attr.sq_draining = next == IBV_QPS_SQD && before == IBV_QPS_RTS;
+    if (next == IBV_QPS_RTR)
+        qp->responder.expected_psn = qp->attr.rq_psn;
+    if (next == IBV_QPS_RTS && before == IBV_QPS_RTR)
+        requester_start(qp);
+    if (next == IBV_QPS_RTS && qp->requester.next)
+        port_wake(qp, 0);
+    requester_check_drained(qp);
+    fabric_changed(fabric_of(qp->nic));
+    fabric_of(qp->nic)->hooks->qp_changed(qp);
+}
+
+/* An iWARP QP gets its peer, and reaches RTS, only through the connection manager. */
+static int modify_iwarp(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask,
+                        enum ibv_qp_state next)
+{
+    enum ibv_qp_state now = qp->attr.qp_state;
+    bool closing = next == IBV_QPS_SQD || next == IBV_QPS_SQE;
+
+    if (next == IBV_QPS_RTS && now != IBV_QPS_RTS)
+        return -EINVAL;
+    copy_attributes(qp, attr, mask & IBV_QP_ACCESS_FLAGS);
+    if (closing || next == IBV_QPS_ERR || next == IBV_QPS_RESET || now < IBV_QPS_RTS)
+        enter(qp, closing ? IBV_QPS_ERR : next);
+    return 0;
+}
+
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
+{
+    enum ibv_qp_state next = mask & IBV_QP_STATE ? attr->qp_state : qp->attr.qp_state;
+    struct path path = qp->path;
+
+    if (next > IBV_QPS_ERR)
+        return -EINVAL;
+    if (qp->nic->setup->link == LINK_IWARP)
+        return modify_iwarp(qp, attr, mask, next);
+    if (!mask_allowed(qp, next, mask) || !values_allowed(qp, attr, mask) ||
+        (mask & IBV_QP_CUR_STATE && attr->cur_qp_state != qp->attr.qp_state) ||
+        (qp->attr.sq_draining && next != IBV_QPS_ERR && next != IBV_QPS_RESET))
+        return -EINVAL;
+
+    int error = mask & IBV_QP_AV ? path_resolve(qp->nic, &attr->ah_attr, &path) : 0;
+
+    if (error)
+        return error;
+    qp->path = path;
+    copy_attributes(qp, attr, mask);
+    enter(qp, next);
+    return 0;
+}

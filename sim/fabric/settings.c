@@ -1,0 +1,192 @@
+/* The keys of --set. */
+#include <inttypes.h>
+
+#include "shim/queues.h"
+#include "sim/base/base.h"
+#include "sim/fabric/profile.h"
+
+struct setting {
+    const char *name;
+    bool (*read)(const struct setting *, char *text, struct setup *, struct problem *);
+    size_t offset; /* of a uint64_t in the set-up */
+    uint64_t min, max;
+    const char *help;
+};
+
+static uint64_t *field(const struct setting *setting, struct setup *setup)
+{
+    return (uint64_t *)((char *)setup + setting->offset);
+}
+
+static bool set_count(const struct setting *setting, char *text, struct setup *setup,
+                      struct problem *problem)
+{
+    return read_number(text, setting->min, setting->max, field(setting, setup), problem);
+}
+
+static bool set_bytes(const struct setting *setting, char *text, struct setup *setup,
+                      struct problem *problem)
+{
+    *field(setting, setup) = UINT64_MAX;
+    return strcasecmp(text, "unlimited") == 0 || read_size(text, field(setting, setup), problem);
+}
+
+static bool set_device(const struct setting *setting, char *text, struct setup *setup,
+                       struct problem *problem)
+{
+    size_t length =
+        strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
+
+    if (!length || text[length] || length >= sizeof(setup->device))
+        return complain(problem, "'%.80s' is not a name of up to %zu letters, digits, _ and -",
+                        text, sizeof(setup->device) - 1);
+    memcpy(setup->device, text, length + 1);
+    return true;
+}
+
+/* An Ethernet MTU leaves room for the largest RDMA MTU that fits beside the RoCE headers. */
+static bool set_mtu(const struct setting *setting, char *text, struct setup *setup,
+                    struct problem *problem)
+{
+    enum { HEADER_BYTES = 96 };
+    uint64_t bytes;
+
+    if (!read_number(text, 256, 65535, &bytes, problem))
+        return false;
+    for (setup->mtu = 4096; setup->mtu >= 256; setup->mtu /= 2)
+        if (bytes == setup->mtu || bytes >= setup->mtu + HEADER_BYTES)
+            return true;
+    return complain(problem, "%s is too small for an Ethernet MTU; the nearest is 256", text);
+}
+
+static bool set_gids(const struct setting *setting, char *text, struct setup *setup,
+                     struct problem *problem)
+{
+    static const char *const kinds[] = {
+        [GID_EMPTY] = "empty",     [GID_LINK_V1] = "link-v1", [GID_LINK_V2] = "link-v2",
+        [GID_IPV4_V1] = "ipv4-v1", [GID_IPV4_V2] = "ipv4-v2", [GID_IPV6_V1] = "ipv6-v1",
+        [GID_IPV6_V2] = "ipv6-v2",
+    };
+    size_t count = 0, kind;
+
+    if (setup->link != LINK_ROCE)
+        return complain(problem, "the %s profile has one fixed GID", setup->profile);
+    memset(setup->gids, GID_EMPTY, sizeof(setup->gids));
+    for (char *word; (word = strsep(&text, ","));) {
+        if (count == MAX_GIDS)
+            return complain(problem, "there is room for %d GIDs", MAX_GIDS);
+        if (!read_word(trim(word), WORDS(kinds), "kind of GID", &kind, problem))
+            return false;
+        setup->gids[count++] = (uint8_t)kind;
+    }
+    return true;
+}
+
+static bool set_reachable(const struct setting *setting, char *text, struct setup *setup,
+                          struct problem *problem)
+{
+    uint64_t index;
+
+    setup->unreachable_gids = strcasecmp(text, "all") == 0 ? 0 : UINT32_MAX;
+    if (strcasecmp(text, "all") == 0 || strcasecmp(text, "none") == 0)
+        return true;
+    for (char *word; (word = strsep(&text, ","));) {
+        if (!read_number(trim(word), 0, MAX_GIDS - 1, &index, problem))
+            return false;
+        setup->unreachable_gids &= ~(1U << index);
+    }
+    return true;
+}
+
+static bool set_pkeys(const struct setting *setting, char *text, struct setup *setup,
+                      struct problem *problem)
+{
+    size_t count = 0;
+    uint64_t pkey;
+
+    memset(setup->pkeys, 0, sizeof(setup->pkeys));
+    for (char *word; (word = strsep(&text, ","));) {
+        if (count == MAX_PKEYS)
+            return complain(problem, "there is room for %d partition keys", MAX_PKEYS);
+        if (!read_number(trim(word), 0, 0xffff, &pkey, problem))
+            return false;
+        setup->pkeys[count++] = (uint16_t)pkey;
+    }
+    return true;
+}
+
+static bool set_speed(const struct setting *setting, char *text, struct setup *setup,
+                      struct problem *problem)
+{
+    return read_speed(text, &setup->megabits, problem) &&
+           ((setup->megabits >= 1 && setup->megabits <= 1600000) ||
+            complain(problem, "%s is not between 1Mb/s and 1600Gb/s", text));
+}
+
+static bool set_delay(const struct setting *setting, char *text, struct setup *setup,
+                      struct problem *problem)
+{
+    return read_time(text, &setup->delay_ns, problem) &&
+           (setup->delay_ns <= 60 * SECOND || complain(problem, "%s is more than 60s", text));
+}
+
+#define AT(member) offsetof(struct setup, member)
+#define LIMIT(name, member, min, max, help)                \
+    {                                                      \
+        name, set_count, AT(limits.member), min, max, help \
+    }
+
+static const struct setting settings[] = {
+    {"device", set_device, .help = "the first device's name; further ones count on from it"},
+    {"devices", set_count, AT(devices), 0, MAX_PORTS_PER_HOST, "how many devices"},
+    {"ports", set_count, AT(ports), 1, MAX_PORTS_PER_HOST, "how many ports each device has"},
+    {"mtu", set_mtu, .help = "256, 512, 1024, 2048 or 4096; or an Ethernet MTU such as 9000"},
+    {"gids", set_gids,
+     .help =
+         "the GID table: a list of link-v1, link-v2, ipv4-v1, ipv4-v2, ipv6-v1, ipv6-v2, empty"},
+    {"reachable_gids", set_reachable,
+     .help = "the GID indexes that reach other hosts: a list, all or none"},
+    {"pkeys", set_pkeys, .help = "the partition table, such as 0xffff,0x8001"},
+    {"memlock", set_bytes, AT(memlock_bytes),
+     .help = "how much a process may register: a size, or unlimited"},
+    {"speed", set_speed, .help = "the link's speed, such as 100Gb/s"},
+    {"delay", set_delay, .help = "how long a packet from this host is on its way"},
+    LIMIT("max_inline", inline_bytes, 0, MAX_INLINE_BYTES, "inline bytes in a request"),
+    LIMIT("max_qp", qps, 0, 1 << 20, "QPs on a device"),
+    LIMIT("max_qp_wr", qp_wrs, 1, 1 << 20, "requests in a QP's queue"),
+    LIMIT("max_sge", sges, 1, MAX_SGES, "scatter-gather entries in a request"),
+    LIMIT("max_cq", cqs, 0, 1 << 20, "CQs on a device"),
+    LIMIT("max_cqe", cqes, 1, 1 << 22, "entries in a CQ"),
+    LIMIT("max_mr", mrs, 0, 1 << 20, "memory regions on a device"),
+    {"max_mr_size", set_bytes, AT(limits.mr_bytes), .help = "the size of a memory region"},
+    LIMIT("max_mw", mws, 0, 1 << 20, "memory windows on a device"),
+    LIMIT("max_pd", pds, 0, 1 << 20, "protection domains on a device"),
+    LIMIT("max_srq", srqs, 0, 1 << 20, "SRQs on a device"),
+    LIMIT("max_srq_wr", srq_wrs, 1, 1 << 20, "requests in an SRQ"),
+    LIMIT("max_ah", ahs, 0, 1 << 20, "address handles on a device"),
+    LIMIT("max_qp_rd_atom", rd_atomics, 0, 128, "reads and atomics under way on a QP"),
+    LIMIT("max_msg_sz", message_bytes, 1, 1U << 31, "bytes in a message"),
+};
+
+bool setup_set(struct setup *setup, const char *key, char *value, struct problem *problem)
+{
+    size_t index;
+
+    if (!read_word(key, WORDS(settings), "setting", &index, problem))
+        return false;
+    return settings[index].read(&settings[index], value, setup, problem) ||
+           complain_within(problem, "%s", key);
+}
+
+bool setup_check(const struct setup *setup, struct problem *problem)
+{
+    return setup->devices * setup->ports <= MAX_PORTS_PER_HOST ||
+           complain(problem, "%" PRIu64 " devices of %" PRIu64 " ports exceed a host's %d ports",
+                    setup->devices, setup->ports, MAX_PORTS_PER_HOST);
+}
+
+void settings_list(void (*show)(const char *name, const char *help))
+{
+    for (size_t i = 0; i < COUNT(settings); i++)
+        show(settings[i].name, settings[i].help);
+}

@@ -1,0 +1,78 @@
+/* Shared receive queues. */
+#include "sim/fabric/transport.h"
+
+int srq_create(struct pd *pd, const struct ibv_srq_attr *attr, struct srq **srq)
+{
+    const struct limits *limits = &pd->nic->setup->limits;
+
+    if (!attr->max_wr || attr->max_wr > limits->srq_wrs || attr->max_sge > limits->sges)
+        return -EINVAL;
+
+    int error = NIC_TAKE(pd->nic, srqs);
+
+    if (error)
+        return error;
+    *srq = NEW(struct srq);
+    (*srq)->pd = pd;
+    (*srq)->attr = (struct ibv_srq_attr){.max_wr = queue_size(pd->nic, attr->max_wr),
+                                         .max_sge = MAX(attr->max_sge, 1)};
+    TAILQ_INIT(&(*srq)->queue);
+    pd->users++;
+    return 0;
+}
+
+int srq_modify(struct srq *srq, const struct ibv_srq_attr *attr, unsigned mask)
+{
+    struct nic *nic = srq->pd->nic;
+    uint32_t size = mask & IBV_SRQ_MAX_WR ? attr->max_wr : srq->attr.max_wr;
+    uint32_t limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : srq->attr.srq_limit;
+
+    if (!size || size < srq->queued || limit > size ||
+        (mask & IBV_SRQ_MAX_WR && size > nic->setup->limits.srq_wrs))
+        return -EINVAL;
+    srq->attr.max_wr = queue_size(nic, size);
+    srq->attr.srq_limit = limit;
+    fabric_of(nic)->hooks->srq_changed(srq);
+    return 0;
+}
+
+int srq_destroy(struct srq *srq)
+{
+    if (srq->users)
+        return -EBUSY;
+    TAILQ_DRAIN (wqe, &srq->queue, link)
+        wqe_free(wqe);
+    srq->pd->nic->used.srqs--;
+    srq->pd->users--;
+    free(srq);
+    return 0;
+}
+
+void srq_post(struct srq *srq, const struct work *work, const struct effects *effects)
+{
+    struct wqe *wqe = wqe_create(work, effects);
+
+    TAILQ_INSERT_TAIL(&srq->queue, wqe, link);
+    srq->queued++;
+    fabric_changed(fabric_of(srq->pd->nic));
+}
+
+struct wqe *qp_take_receive(struct qp *qp)
+{
+    const struct fabric_hooks *hooks = fabric_of(qp->nic)->hooks;
+    struct srq *srq = qp->srq;
+    struct wqe_list *queue = srq ? &srq->queue : &qp->receives;
+    struct wqe *wqe = TAILQ_FIRST(queue);
+
+    if (wqe)
+        TAILQ_REMOVE(queue, wqe, link);
+    if (!wqe || !srq)
+        return wqe;
+    srq->taken++;
+    hooks->srq_changed(srq);
+    if (--srq->queued < srq->attr.srq_limit) {
+        srq->attr.srq_limit = 0;
+        hooks->async(qp->nic, srq->owner, IBV_EVENT_SRQ_LIMIT_REACHED, 0);
+    }
+    return wqe;
+}

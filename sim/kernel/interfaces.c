@@ -1,0 +1,138 @@
+#include "sim/kernel/interfaces.h"
+
+#include <arpa/inet.h>
+#include <net/if_arp.h>
+#include <sys/ioctl.h>
+
+enum { LOWER_UP = 1 << 16 };
+
+/* The usual Ethernet MTU that leaves this much for RDMA. */
+static unsigned ethernet_mtu(uint64_t rdma_mtu)
+{
+    return rdma_mtu == 1024 ? 1500 : (rdma_mtu == 4096 ? 9000 : (unsigned)rdma_mtu + 104);
+}
+
+bool interface_at(const struct host *host, int index, struct interface *interface)
+{
+    const struct node *node = host->node;
+
+    if (index == LOOPBACK_INTERFACE) {
+        *interface = (struct interface){
+            index,
+            "lo",
+            IFF_UP | IFF_LOOPBACK | IFF_RUNNING | LOWER_UP,
+            65536,
+            ARPHRD_LOOPBACK,
+            .addresses = {{mapped_address(htonl(INADDR_LOOPBACK)), 8}, {in6addr_loopback, 128}},
+            .address_count = 2};
+        return true;
+    }
+    if (index < FIRST_INTERFACE || (unsigned)index - FIRST_INTERFACE >= node->port_count)
+        return false;
+
+    const struct port *port = &node->ports[index - FIRST_INTERFACE];
+
+    *interface = (struct interface){.index = index,
+                                    .flags = IFF_UP | IFF_BROADCAST | IFF_MULTICAST |
+                                             (port->up ? IFF_RUNNING | LOWER_UP : 0),
+                                    .mtu = ethernet_mtu(node->setup.mtu),
+                                    .type = ARPHRD_ETHER,
+                                    .port = port,
+                                    .addresses = {{port->ipv4, port_prefix_length(port)},
+                                                  {port->link_local, 64},
+                                                  {port->ipv6, 64}},
+                                    .address_count = node_has_ipv6(node) ? 3 : 2};
+    snprintf(interface->name, sizeof(interface->name), "%s%u",
+             node->setup.link == LINK_IB ? "ib" : "eth", port->index);
+    memcpy(interface->mac, port->mac, sizeof(port->mac));
+    return true;
+}
+
+bool interface_named(const struct host *host, const char *name, struct interface *found)
+{
+    FOR_INTERFACES (interface, host) {
+        if (strncmp(interface.name, name, IFNAMSIZ) == 0) {
+            *found = interface;
+            return true;
+        }
+    }
+    return false;
+}
+
+uint32_t interface_netmask(const struct interface *interface)
+{
+    return htonl(~0U << (32 - interface->addresses[0].prefix));
+}
+
+static void set_address(struct ifreq *request, uint32_t address)
+{
+    memcpy(&request->ifr_addr, &(struct sockaddr_in){AF_INET, 0, {address}},
+           sizeof(struct sockaddr_in));
+}
+
+static long list_interfaces(struct thread *thread, uint64_t argument)
+{
+    struct ifconf list;
+    size_t used = 0;
+
+    if (PEEK(thread, argument, list))
+        return -EFAULT;
+    FOR_INTERFACES (interface, host_of(thread)) {
+        struct ifreq entry = {0};
+
+        if (list.ifc_buf && used + sizeof(entry) > (size_t)list.ifc_len)
+            break;
+        memcpy(entry.ifr_name, interface.name, IFNAMSIZ);
+        set_address(&entry, interface.addresses[0].address.s6_addr32[3]);
+        if (list.ifc_buf && POKE(thread, (uintptr_t)list.ifc_buf + used, entry))
+            return -EFAULT;
+        used += sizeof(entry);
+    }
+    list.ifc_len = (int)used;
+    return POKE(thread, argument, list);
+}
+
+static bool answer(const struct interface *interface, unsigned request, struct ifreq *entry)
+{
+    uint32_t address = interface->addresses[0].address.s6_addr32[3];
+
+    if (request == SIOCGIFNAME)
+        memcpy(entry->ifr_name, interface->name, IFNAMSIZ);
+    else if (request == SIOCGIFINDEX)
+        entry->ifr_ifindex = interface->index;
+    else if (request == SIOCGIFFLAGS)
+        entry->ifr_flags = (short)interface->flags;
+    else if (request == SIOCGIFMTU)
+        entry->ifr_mtu = (int)interface->mtu;
+    else if (request == SIOCGIFTXQLEN)
+        entry->ifr_qlen = 1000;
+    else if (request == SIOCGIFADDR)
+        set_address(entry, address);
+    else if (request == SIOCGIFNETMASK)
+        set_address(entry, interface_netmask(interface));
+    else if (request == SIOCGIFBRDADDR)
+        set_address(entry, address | ~interface_netmask(interface));
+    else if (request == SIOCGIFHWADDR)
+        entry->ifr_hwaddr = (struct sockaddr){.sa_family = (sa_family_t)interface->type};
+    else
+        return false;
+    if (request == SIOCGIFHWADDR)
+        memcpy(entry->ifr_hwaddr.sa_data, interface->mac, sizeof(interface->mac));
+    return true;
+}
+
+long interface_ioctl(struct thread *thread, unsigned request, uint64_t argument)
+{
+    struct interface interface;
+    struct ifreq entry;
+
+    if (request == SIOCGIFCONF)
+        return list_interfaces(thread, argument);
+    if (PEEK(thread, argument, entry))
+        return -EFAULT;
+    if (request == SIOCGIFNAME ? !interface_at(host_of(thread), entry.ifr_ifindex, &interface)
+                               : !interface_named(host_of(thread), entry.ifr_name, &interface))
+        return -ENODEV;
+    /* Real drivers refuse much of this too. */
+    return answer(&interface, request, &entry) ? POKE(thread, argument, entry) : -EOPNOTSUPP;
+}

@@ -1,0 +1,172 @@
+/* The table of system calls that the supervisor carries out, and their common frame. */
+#include <stdarg.h>
+#include <sys/syscall.h>
+
+#include "sim/kernel/device.h"
+#include "sim/kernel/faults.h"
+#include "sim/kernel/socket.h"
+#include "sim/kernel/vfs.h"
+#include "sim/sched/journal.h"
+#include "sim/sched/result.h"
+
+/* clang-format off */
+#define CALL(name) [SYS_##name] = sys_##name
+#define AS(name, handler) [SYS_##name] = sys_##handler
+
+static syscall_handler *const handlers[] = {
+    CALL(futex), CALL(uname), CALL(sysinfo), CALL(getrandom),
+    AS(getrlimit, rlimit), AS(setrlimit, rlimit), AS(prlimit64, rlimit),
+    CALL(kill), AS(rt_sigqueueinfo, kill), CALL(tkill), AS(tgkill, tkill),
+    AS(rt_tgsigqueueinfo, tkill),
+    CALL(alarm), CALL(setitimer), CALL(getitimer), CALL(timer_create), AS(timer_settime, timer),
+    AS(timer_gettime, timer), AS(timer_getoverrun, timer), AS(timer_delete, timer),
+    CALL(timerfd_create), AS(timerfd_settime, timerfd), AS(timerfd_gettime, timerfd),
+
+    CALL(close), CALL(dup2), CALL(ioctl), CALL(fstat), CALL(lseek), CALL(getdents64),
+    AS(read, transfer), AS(readv, transfer), AS(write, transfer), AS(writev, transfer),
+    AS(recvfrom, transfer), AS(recvmsg, transfer), AS(sendto, transfer), AS(sendmsg, transfer),
+    AS(recvmmsg, transfer_many), AS(sendmmsg, transfer_many),
+
+    CALL(socket), CALL(bind), CALL(listen), CALL(connect), CALL(accept), AS(accept4, accept),
+    CALL(shutdown), AS(getsockname, name), AS(getpeername, name), CALL(getsockopt), CALL(setsockopt),
+
+    AS(open, path), AS(openat, path), AS(stat, path), AS(lstat, path), AS(newfstatat, path),
+    AS(statx, path), AS(access, path), AS(faccessat, path), AS(faccessat2, path),
+    AS(readlink, path), AS(readlinkat, path), AS(getxattr, path), AS(lgetxattr, path),
+    AS(listxattr, path), AS(llistxattr, path), AS(chdir, path),
+};
+/* clang-format on */
+
+const char *syscall_name(uint64_t number)
+{
+    static const char *const names[] = {
+#include "syscall_names.inc"
+    };
+    static char unnamed[32];
+
+    if (number < COUNT(names) && names[number])
+        return names[number];
+    snprintf(unnamed, sizeof(unnamed), "number %lu", number);
+    return unnamed;
+}
+
+long unsupported(const struct thread *thread, int error, const char *format, ...)
+{
+    static char **told;
+    static size_t told_count;
+    char what[200];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(what, sizeof(what), format, arguments);
+    va_end(arguments);
+    for (size_t i = 0; i < told_count; i++)
+        if (strcmp(told[i], what) == 0)
+            return -error;
+    APPEND(told, told_count, text_of("%s", what));
+
+    char *message = text_of("The simulator does not support %s; the program got %s.", what,
+                            strerrorname_np(error));
+
+    result_add_finding(&(struct finding){"unsupported", SEVERITY_WARNING, host_of(thread)->number,
+                                         message,
+                                         journal_site(thread->process, thread->request.site)});
+    free(message);
+    return -error;
+}
+
+long call_wait(struct thread *thread, struct thread_list *queue, enum restart restart)
+{
+    if (thread->interrupted)
+        thread->reply = (struct reply){
+            .kind = REPLY_INTERRUPTED, .value = restart, .bytes_done = thread->wait.bytes_done};
+    else
+        thread_park(thread, THREAD_BLOCKED, queue, thread->wait.deadline_ns);
+    thread->interrupted = false;
+    return CALL_WAITS;
+}
+
+void kernel_thread_ended(struct thread *thread)
+{
+    if (thread->wait.file)
+        file_put(thread->wait.file);
+    thread->wait.file = NULL;
+}
+
+void kernel_call(struct thread *thread, bool again)
+{
+    uint64_t number = thread->request.number;
+    syscall_handler *handler = number < COUNT(handlers) ? handlers[number] : NULL;
+
+    if (!again) {
+        kernel_thread_ended(thread);
+        thread->wait = (struct wait){.deadline_ns = NEVER};
+    }
+    thread->wait.again = again;
+
+    long result =
+        handler
+            ? handler(thread, thread->request.args)
+            : unsupported(thread, ENOSYS, "the system call %s%s", syscall_name(number),
+                          number == SYS_clone || number == SYS_prctl ? " with these flags" : "");
+
+    if (result == CALL_PASS)
+        thread->reply.kind = REPLY_PASS;
+    else if (result != CALL_WAITS)
+        thread->reply.value = result;
+    /* A blocked call keeps its file open, as in Linux. */
+    if (thread->state == THREAD_RUNNING)
+        kernel_thread_ended(thread);
+}
+
+void kernel_start(void)
+{
+    devices_start();
+    faults_start();
+}
+
+void kernel_process_started(struct process *process, const struct process *parent)
+{
+    uint64_t memlock = process->host->node->setup.memlock_bytes;
+
+    TAILQ_INIT(&process->timers);
+    TAILQ_INIT(&process->pins);
+    process->memlock_bytes = parent ? parent->memlock_bytes : memlock;
+    process->memlock_ceiling = parent ? parent->memlock_ceiling : memlock;
+    if (parent)
+        files_inherit(process, parent);
+}
+
+void kernel_process_execed(struct process *process, uint64_t fd_map_address)
+{
+    timers_drop(process, true);
+    pins_orphan(process);
+    files_publish(process, fd_map_address);
+}
+
+void kernel_process_ended(struct process *process)
+{
+    timers_drop(process, false);
+    files_close_all(process);
+    pins_orphan(process);
+}
+
+void kernel_describe_wait(FILE *out, const struct thread *thread)
+{
+    static const char *const reasons[] = {[WAIT_SLEEP] = "sleeps",
+                                          [WAIT_FDS] = "waits for a descriptor",
+                                          [WAIT_CHILD] = "waits for a child process",
+                                          [WAIT_SIGNAL] = "waits for a signal"};
+    const struct request *request = &thread->request;
+
+    if (request->kind == REQUEST_BORN)
+        fputs("waits for its vfork child", out);
+    else if (request->kind == REQUEST_WAIT)
+        fprintf(out, "%s (%s)", reasons[request->args[1] % COUNT(reasons)],
+                syscall_name(request->number));
+    else if (thread->wait.file)
+        fprintf(out, "waits on %s (%s)", thread->wait.file->ops->name,
+                syscall_name(request->number));
+    else
+        fprintf(out, "waits for another thread (futex at 0x%lx)", request->args[0]);
+}

@@ -1,0 +1,31 @@
+/* The simulated kernel, as the scheduler sees it. */
+#ifndef SIM_KERNEL_KERNEL_H
+#define SIM_KERNEL_KERNEL_H
+
+#include <stdio.h>
+
+#include "sim/sched/task.h"
+
+void kernel_start(void);
+void kernel_process_started(struct process *process, const struct process *parent /* or NULL */);
+void kernel_process_execed(struct process *process, uint64_t fd_map_address);
+void kernel_process_ended(struct process *process);
+void kernel_thread_ended(struct thread *thread);
+
+/* Carries out the thread's system call. It either fills in the reply or blocks the thread. */
+void kernel_call(struct thread *thread, bool again);
+const char *syscall_name(uint64_t number);
+
+/* These take records from the outbox, and return false for one that makes no sense. */
+bool file_arrived(struct thread *thread, int fd, uint32_t file);
+bool uverbs_post(struct thread *thread, const struct record *record);
+
+void files_show_readiness(void);
+void futex_recheck(void); /* the real kernel may have changed futex words, as a thread ended */
+void pins_detach(struct process *process, uint64_t start, uint64_t length);
+void pins_move(struct process *process, uint64_t start, uint64_t length, uint64_t to);
+
+void kernel_describe_wait(FILE *out, const struct thread *thread);
+void kernel_describe_queues(FILE *out);
+
+#endif

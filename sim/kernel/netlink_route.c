@@ -1,0 +1,138 @@
+/* Route netlink: a host's links, addresses and routes, to be read and not changed. */
+#include "sim/kernel/interfaces.h"
+#include "sim/kernel/netlink.h"
+
+#include <linux/rtnetlink.h>
+
+enum { OPERATIONAL_DOWN = 2, OPERATIONAL_UP = 6 };
+
+static void send_link(struct exchange *exchange, const struct interface *interface)
+{
+    struct nlmsghdr *reply = reply_begin(exchange, RTM_NEWLINK);
+    struct ifinfomsg *link = mnl_nlmsg_put_extra_header(reply, sizeof(*link));
+    uint8_t broadcast[sizeof(interface->mac)];
+
+    memset(broadcast, interface->port ? 0xff : 0, sizeof(broadcast));
+    *link = (struct ifinfomsg){.ifi_type = (uint16_t)interface->type,
+                               .ifi_index = interface->index,
+                               .ifi_flags = interface->flags};
+    mnl_attr_put_strz(reply, IFLA_IFNAME, interface->name);
+    mnl_attr_put_u32(reply, IFLA_MTU, interface->mtu);
+    mnl_attr_put_u32(reply, IFLA_TXQLEN, 1000);
+    mnl_attr_put_u8(reply, IFLA_OPERSTATE,
+                    interface->flags & IFF_RUNNING ? OPERATIONAL_UP : OPERATIONAL_DOWN);
+    mnl_attr_put(reply, IFLA_ADDRESS, sizeof(interface->mac), interface->mac);
+    mnl_attr_put(reply, IFLA_BROADCAST, sizeof(broadcast), broadcast);
+    reply_send(exchange);
+}
+
+static void put_address(struct nlmsghdr *reply, uint16_t type, const struct in6_addr *address)
+{
+    if (IN6_IS_ADDR_V4MAPPED(address))
+        mnl_attr_put_u32(reply, type, address->s6_addr32[3]);
+    else
+        mnl_attr_put(reply, type, sizeof(*address), address);
+}
+
+static void send_addresses(struct exchange *exchange, const struct interface *interface, int wanted)
+{
+    for (size_t i = 0; i < interface->address_count; i++) {
+        const struct in6_addr *address = &interface->addresses[i].address;
+        uint8_t family = i ? AF_INET6 : AF_INET;
+        uint8_t scope = IN6_IS_ADDR_LINKLOCAL(address) ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
+
+        if (wanted != AF_UNSPEC && wanted != family)
+            continue;
+
+        struct nlmsghdr *reply = reply_begin(exchange, RTM_NEWADDR);
+        struct ifaddrmsg *header = mnl_nlmsg_put_extra_header(reply, sizeof(*header));
+
+        *header =
+            (struct ifaddrmsg){family, (uint8_t)interface->addresses[i].prefix, IFA_F_PERMANENT,
+                               interface->port ? scope : RT_SCOPE_HOST, (unsigned)interface->index};
+        put_address(reply, IFA_ADDRESS, address);
+        if (family == AF_INET) {
+            put_address(reply, IFA_LOCAL, address);
+            mnl_attr_put_strz(reply, IFA_LABEL, interface->name);
+        }
+        if (family == AF_INET && interface->port)
+            mnl_attr_put_u32(reply, IFA_BROADCAST,
+                             address->s6_addr32[3] | ~interface_netmask(interface));
+        reply_send(exchange);
+    }
+}
+
+static void send_route(struct exchange *exchange, const struct interface *interface,
+                       uint32_t network, unsigned prefix)
+{
+    struct nlmsghdr *reply = reply_begin(exchange, RTM_NEWROUTE);
+    struct rtmsg *route = mnl_nlmsg_put_extra_header(reply, sizeof(*route));
+
+    *route = (struct rtmsg){.rtm_family = AF_INET,
+                            .rtm_dst_len = (uint8_t)prefix,
+                            .rtm_table = RT_TABLE_MAIN,
+                            .rtm_protocol = RTPROT_KERNEL,
+                            .rtm_scope = RT_SCOPE_LINK,
+                            .rtm_type = RTN_UNICAST};
+    mnl_attr_put_u32(reply, RTA_DST, network);
+    mnl_attr_put_u32(reply, RTA_OIF, (uint32_t)interface->index);
+    put_address(reply, RTA_PREFSRC, &interface->addresses[0].address);
+    reply_send(exchange);
+}
+
+static int get_link(struct exchange *exchange)
+{
+    const struct ifinfomsg *wanted = mnl_nlmsg_get_payload(exchange->request);
+    const struct nlattr *name =
+        request_attribute(exchange, sizeof(*wanted), IFLA_IFNAME, MNL_TYPE_NUL_STRING);
+    const struct host *host = exchange->socket->host;
+    struct interface interface;
+
+    if (name ? !interface_named(host, mnl_attr_get_str(name), &interface)
+             : !interface_at(host, wanted->ifi_index, &interface))
+        return -ENODEV;
+    send_link(exchange, &interface);
+    return 0;
+}
+
+static uint32_t network_of(const struct interface *interface)
+{
+    return interface->addresses[0].address.s6_addr32[3] & interface_netmask(interface);
+}
+
+static int get_route(struct exchange *exchange)
+{
+    const struct nlattr *to =
+        request_attribute(exchange, sizeof(struct rtmsg), RTA_DST, MNL_TYPE_U32);
+
+    FOR_INTERFACES (interface, exchange->socket->host) {
+        if (to &&
+            (mnl_attr_get_u32(to) & interface_netmask(&interface)) == network_of(&interface)) {
+            send_route(exchange, &interface, mnl_attr_get_u32(to), 32);
+            return 0;
+        }
+    }
+    return -ENETUNREACH;
+}
+
+int route_netlink(struct exchange *exchange)
+{
+    unsigned type = exchange->request->nlmsg_type;
+    int family = *(const uint8_t *)mnl_nlmsg_get_payload(exchange->request);
+
+    /* Messages come in fours: new, delete, get, set. iproute2 probes with a new link of no name. */
+    if (type % 4 != RTM_GETLINK % 4)
+        return -EPERM;
+    if (!exchange->dump)
+        return type == RTM_GETLINK ? get_link(exchange)
+                                   : (type == RTM_GETROUTE ? get_route(exchange) : -EOPNOTSUPP);
+    FOR_INTERFACES (interface, exchange->socket->host) {
+        if (type == RTM_GETLINK)
+            send_link(exchange, &interface);
+        else if (type == RTM_GETADDR)
+            send_addresses(exchange, &interface, family);
+        else if (type == RTM_GETROUTE && interface.port && family != AF_INET6)
+            send_route(exchange, &interface, network_of(&interface), interface.addresses[0].prefix);
+    }
+    return 0;
+}

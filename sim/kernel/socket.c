@@ -1,0 +1,225 @@
+/* What sockets of every kind share. */
+#include "sim/kernel/socket.h"
+
+#include <linux/netlink.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+static struct map by_id;
+
+struct socket *socket_create(struct host *host, int family, int type, int protocol)
+{
+    struct socket *socket = NEW(struct socket);
+
+    *socket = (struct socket){.host = host,
+                              .family = family,
+                              .type = type,
+                              .protocol = protocol,
+                              .timeouts_ns = {NEVER, NEVER}};
+    if (family == AF_INET)
+        socket->local.address = mapped_address(INADDR_ANY);
+    TAILQ_INIT(&socket->input);
+    TAILQ_INIT(&socket->accepted);
+    file_init(&socket->file,
+              family == AF_NETLINK ? &netlink_ops : (type == SOCK_STREAM ? &tcp_ops : &udp_ops),
+              -1);
+    map_put(&by_id, socket->file.id, socket);
+    return socket;
+}
+
+void socket_free(struct file *file)
+{
+    struct socket *socket = (struct socket *)file;
+
+    TAILQ_DRAIN (segment, &socket->input, link)
+        free(segment);
+    ip_forget(socket);
+    map_remove(&by_id, file->id);
+    free(socket->options);
+    free(socket);
+}
+
+struct socket *socket_with_id(uint32_t id)
+{
+    return map_get(&by_id, id);
+}
+
+struct socket *call_socket(struct thread *thread)
+{
+    struct file *file = call_file(thread);
+
+    return file && file->ops->is_socket ? (struct socket *)file : NULL;
+}
+
+long socket_wait(struct socket *socket, struct thread *thread, int flags, bool sending)
+{
+    if (!thread->wait.again)
+        thread->wait.deadline_ns = time_after(now(), socket->timeouts_ns[sending]);
+
+    long result = file_wait(&socket->file, thread, flags);
+
+    return result == -EAGAIN && thread->wait.bytes_done ? (long)thread->wait.bytes_done : result;
+}
+
+long socket_take_error(struct socket *socket)
+{
+    int error = socket->error;
+
+    socket->error = 0;
+    if (error)
+        file_changed(&socket->file, false);
+    return -error;
+}
+
+struct segment *segment_create(size_t length)
+{
+    struct segment *segment = allocate(sizeof(*segment) + length);
+
+    segment->length = length;
+    return segment;
+}
+
+void socket_queue(struct socket *socket, struct segment *segment)
+{
+    TAILQ_INSERT_TAIL(&socket->input, segment, link);
+    socket->input_bytes += segment->length;
+    file_changed(&socket->file, true);
+    host_stir(socket->host);
+}
+
+void socket_drop_first(struct socket *socket)
+{
+    struct segment *segment = TAILQ_FIRST(&socket->input);
+
+    TAILQ_REMOVE(&socket->input, segment, link);
+    socket->input_bytes -= segment->length - segment->taken;
+    free(segment);
+    file_changed(&socket->file, false);
+}
+
+long socket_ioctl(struct file *file, struct thread *thread, unsigned request, uint64_t argument)
+{
+    const struct socket *socket = (struct socket *)file;
+    const struct segment *first = TAILQ_FIRST(&socket->input);
+    int bytes = (int)(socket->type == SOCK_STREAM || !first ? socket->input_bytes : first->length);
+
+    if (request == TIOCOUTQ)
+        bytes = 0;
+    return request == FIONREAD || request == TIOCOUTQ ? POKE(thread, argument, bytes) : -ENOTTY;
+}
+
+long give_address(struct thread *thread, uint64_t address, uint64_t length_address,
+                  const void *bytes, socklen_t length)
+{
+    socklen_t room;
+
+    if (!address)
+        return 0;
+    if (PEEK(thread, length_address, room) ||
+        poke(thread->process, address, bytes, MIN(room, length)))
+        return -EFAULT;
+    return POKE(thread, length_address, length);
+}
+
+long sys_socket(struct thread *thread, const uint64_t *args)
+{
+    int family = (int)args[0], protocol = (int)args[2];
+    int type = (int)args[1] & ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int usual = type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
+
+    if (family == AF_NETLINK) {
+        if (protocol != NETLINK_ROUTE && protocol != NETLINK_RDMA)
+            return -EPROTONOSUPPORT;
+    } else if (family != AF_INET && family != AF_INET6) {
+        return unsupported(thread, EAFNOSUPPORT, "sockets of address family %d", family);
+    } else if ((type != SOCK_STREAM && type != SOCK_DGRAM) || (protocol && protocol != usual)) {
+        return unsupported(thread, EPROTONOSUPPORT, "IP sockets of type %d, protocol %d", type,
+                           protocol);
+    }
+
+    struct socket *socket =
+        socket_create(host_of(thread), family, type, family == AF_NETLINK ? protocol : usual);
+
+    return file_give(thread, &socket->file, (int)args[1], 0);
+}
+
+static int read_argument(struct thread *thread, const struct socket *socket, const uint64_t *args,
+                         struct endpoint *endpoint)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t length = (socklen_t)args[2];
+
+    if (length > sizeof(address))
+        return -EINVAL;
+    if (peek(thread->process, args[1], &address, length))
+        return -EFAULT;
+    /* Linux lets old programs leave the family out of a wildcard. */
+    if (address.ss_family == AF_UNSPEC && thread->request.number == SYS_bind)
+        address.ss_family = AF_INET;
+    if (address.ss_family != socket->family &&
+        (socket->family != AF_INET6 || socket->type != SOCK_DGRAM))
+        return -EAFNOSUPPORT;
+    return endpoint_read(&address, length, endpoint);
+}
+
+long sys_bind(struct thread *thread, const uint64_t *args)
+{
+    struct socket *socket = call_socket(thread);
+    struct endpoint local;
+
+    if (!socket)
+        return -ENOTSOCK;
+    if (socket->family == AF_NETLINK)
+        return 0;
+    return read_argument(thread, socket, args, &local) ?: ip_bind(socket, local);
+}
+
+long sys_connect(struct thread *thread, const uint64_t *args)
+{
+    struct socket *socket = call_socket(thread);
+    struct endpoint peer;
+    struct host *host;
+
+    if (!socket)
+        return -ENOTSOCK;
+    if (socket->family == AF_NETLINK)
+        return 0;
+
+    int error = read_argument(thread, socket, args, &peer);
+
+    if (socket->type == SOCK_STREAM)
+        return error ? error : tcp_connect(socket, thread, peer);
+    /* An address of no family dissolves the association. */
+    socket->state = SOCKET_NEW;
+    if (socket->routed)
+        socket->local.address =
+            socket->family == AF_INET ? mapped_address(INADDR_ANY) : in6addr_any;
+    if (error)
+        return error == -EAFNOSUPPORT ? 0 : error;
+    socket->routed = address_is_any(&socket->local.address);
+    if ((error = ip_route(socket, &peer, &socket->local, &host)))
+        return error;
+    socket->peer = peer;
+    socket->state = SOCKET_CONNECTED;
+    return 0;
+}
+
+long sys_name(struct thread *thread, const uint64_t *args)
+{
+    const struct socket *socket = call_socket(thread);
+    bool own = thread->request.number == SYS_getsockname;
+    struct sockaddr_storage address;
+
+    if (!socket)
+        return -ENOTSOCK;
+    if (socket->family == AF_NETLINK) {
+        struct sockaddr_nl name = {.nl_family = AF_NETLINK, .nl_pid = own ? socket->file.id : 0};
+
+        return give_address(thread, args[1], args[2], &name, sizeof(name));
+    }
+    if (!own && socket->state != SOCKET_CONNECTED)
+        return -ENOTCONN;
+    return give_address(
+        thread, args[1], args[2], &address,
+        endpoint_write(own ? socket->local : socket->peer, socket->family, &address));
+}

@@ -1,0 +1,112 @@
+/* What a host says about itself, and its randomness. */
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
+
+#include "sim/kernel/file.h"
+
+long sys_uname(struct thread *thread, const uint64_t *args)
+{
+    struct utsname name;
+
+    uname(&name);
+    memset(name.nodename, 0, sizeof(name.nodename));
+    snprintf(name.nodename, sizeof(name.nodename), "host%u", host_of(thread)->number);
+    return POKE(thread, args[0], name);
+}
+
+long sys_sysinfo(struct thread *thread, const uint64_t *args)
+{
+    struct sysinfo info = {.uptime = (long)((UPTIME_BASE_NS + now()) / SECOND),
+                           .totalram = HOST_MEMORY_BYTES,
+                           .freeram = HOST_MEMORY_BYTES / 4 * 3,
+                           .procs = 1,
+                           .mem_unit = 1};
+
+    return POKE(thread, args[0], info);
+}
+
+/* Only the limit on locked memory is the simulator's. It binds root too: the caller must not
+ * matter. */
+long sys_rlimit(struct thread *thread, const uint64_t *args)
+{
+    struct process *process = thread->process;
+    uint64_t number = thread->request.number;
+    bool general = number == SYS_prlimit64;
+    uint64_t new_at = general ? args[2] : (number == SYS_setrlimit ? args[1] : 0);
+    uint64_t old_at = general ? args[3] : (number == SYS_getrlimit ? args[1] : 0);
+    struct rlimit old = {process->memlock_bytes, process->memlock_ceiling}, new = old;
+
+    if ((int)args[general] != RLIMIT_MEMLOCK ||
+        (general && (pid_t)args[0] && (pid_t)args[0] != process->pid))
+        return CALL_PASS;
+    if ((new_at && PEEK(thread, new_at, new)) || (old_at && POKE(thread, old_at, old)))
+        return -EFAULT;
+    if (new.rlim_cur > new.rlim_max)
+        return -EINVAL;
+    if (new.rlim_max > old.rlim_max)
+        return -EPERM;
+    process->memlock_bytes = new.rlim_cur;
+    process->memlock_ceiling = new.rlim_max;
+    return 0;
+}
+
+void random_bytes(struct host *host, void *bytes, size_t length)
+{
+    uint64_t stream = scramble(~run->seed, host->number);
+
+    for (size_t done = 0; done < length; done += sizeof(uint64_t)) {
+        uint64_t word = scramble(stream, host->random_counter++);
+
+        memcpy((char *)bytes + done, &word, MIN(sizeof(word), length - done));
+    }
+}
+
+static long read_random(struct file *file, struct io *io)
+{
+    enum { MOST_AT_ONCE = 32 << 20 };
+    size_t length = MIN(io->bytes, MOST_AT_ONCE);
+    void *bytes = allocate(length);
+
+    random_bytes(host_of(io->thread), bytes, length);
+
+    int error = io_give(io, 0, bytes, length);
+
+    free(bytes);
+    return error ? error : (long)length;
+}
+
+long sys_getrandom(struct thread *thread, const uint64_t *args)
+{
+    struct iovec buffer = {(void *)args[0], args[1]};
+
+    return read_random(
+        NULL, &(struct io){.thread = thread, .vector = &buffer, .count = 1, .bytes = args[1]});
+}
+
+static long write_random(struct file *file, struct io *io)
+{
+    return (long)io->bytes;
+}
+
+static unsigned always_ready(const struct file *file)
+{
+    return POLLIN | POLLOUT;
+}
+
+long random_open(struct thread *thread, int flags)
+{
+    static const struct file_ops ops = {.name = "the random device",
+                                        .read = read_random,
+                                        .write = write_random,
+                                        .readiness = always_ready,
+                                        .release = (void (*)(struct file *))free};
+    struct file *file = NEW(struct file);
+
+    file_init(file, &ops, -1);
+    file->mode |= S_IFCHR;
+    file->device = makedev(1, 9);
+    return file_give(thread, file, flags, 0);
+}

@@ -1,0 +1,293 @@
+/* Timers on the virtual clock: alarms, interval timers, POSIX timers and timer descriptors. */
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "shim/clocks.h"
+#include "sim/kernel/file.h"
+
+struct countdown {
+    struct timer timer;
+    uint64_t period_ns;
+    clockid_t clock;
+};
+
+/* The three interval timers have the ids -1, -2 and -3. */
+struct signal_timer {
+    struct countdown countdown;
+    TAILQ_ENTRY(signal_timer) link;
+    struct process *process;
+    int id;
+    struct sigevent event;
+};
+
+struct timer_file {
+    struct file file;
+    struct countdown countdown;
+    uint64_t expirations, due_ns;
+};
+
+static struct itimerspec countdown_get(const struct countdown *countdown)
+{
+    const struct timer *timer = &countdown->timer;
+
+    return (struct itimerspec){timespec_of(countdown->period_ns),
+                               timespec_of(timer_armed(timer) ? MAX(timer->due_ns - now(), 1) : 0)};
+}
+
+static long countdown_set(struct countdown *countdown, const struct itimerspec *new, bool absolute)
+{
+    uint64_t span_ns = timespec_ns(&new->it_value);
+
+    if (!timespec_valid(&new->it_value) || !timespec_valid(&new->it_interval))
+        return -EINVAL;
+    countdown->period_ns = timespec_ns(&new->it_interval);
+    if (!span_ns)
+        timer_cancel(&timeline, &countdown->timer);
+    else
+        timer_arm(&timeline, &countdown->timer,
+                  absolute ? run_time_of(countdown->clock, &new->it_value)
+                           : time_after(now(), span_ns));
+    return 0;
+}
+
+/* The arguments of timer_settime and timerfd_settime are alike. */
+static long countdown_swap(struct countdown *countdown, struct thread *thread, const uint64_t *args)
+{
+    struct itimerspec old = countdown_get(countdown), new;
+
+    if (PEEK(thread, args[2], new) || (args[3] && POKE(thread, args[3], old)))
+        return -EFAULT;
+    return countdown_set(countdown, &new, args[1] & TIMER_ABSTIME);
+}
+
+static long countdown_tell(const struct countdown *countdown, struct thread *thread,
+                           uint64_t address)
+{
+    struct itimerspec setting = countdown_get(countdown);
+
+    return POKE(thread, address, setting);
+}
+
+static void send_signal(struct timer *fired)
+{
+    struct signal_timer *timer = CONTAINER_OF(fired, struct signal_timer, countdown.timer);
+    const struct sigevent *event = &timer->event;
+    siginfo_t info = {.si_signo = event->sigev_signo, .si_code = SI_TIMER};
+    pid_t pid = timer->process->pid;
+
+    info.si_timerid = MAX(timer->id, 0);
+    info.si_value = event->sigev_value;
+    if (timer->countdown.period_ns)
+        timer_arm(&timeline, fired, time_after(now(), timer->countdown.period_ns));
+    if (event->sigev_notify == SIGEV_NONE)
+        return;
+    if (event->sigev_notify == SIGEV_THREAD_ID)
+        syscall(SYS_rt_tgsigqueueinfo, pid, event->_sigev_un._tid, info.si_signo, &info);
+    else
+        syscall(SYS_rt_sigqueueinfo, pid, info.si_signo, &info);
+    process_interrupt(timer->process);
+}
+
+static struct signal_timer *find_timer(const struct process *process, int id)
+{
+    struct signal_timer *timer;
+
+    TAILQ_FOREACH (timer, &process->timers, link)
+        if (timer->id == id)
+            break;
+    return timer;
+}
+
+static struct signal_timer *add_timer(struct process *process, int id, clockid_t clock,
+                                      struct sigevent event)
+{
+    struct signal_timer *timer = NEW(struct signal_timer);
+
+    *timer = (struct signal_timer){.countdown = {.timer.fire = send_signal, .clock = clock},
+                                   .process = process,
+                                   .id = id,
+                                   .event = event};
+    TAILQ_INSERT_TAIL(&process->timers, timer, link);
+    return timer;
+}
+
+static void delete_timer(struct signal_timer *timer)
+{
+    timer_cancel(&timeline, &timer->countdown.timer);
+    TAILQ_REMOVE(&timer->process->timers, timer, link);
+    free(timer);
+}
+
+void timers_drop(struct process *process, bool at_exec)
+{
+    TAILQ_FOREACH_SAFE (timer, &process->timers, link)
+        if (!at_exec || timer->id >= 0)
+            delete_timer(timer);
+}
+
+static struct countdown *interval_timer(struct process *process, unsigned which)
+{
+    static const int signals[] = {SIGALRM, SIGVTALRM, SIGPROF};
+
+    if (which >= COUNT(signals))
+        return NULL;
+
+    int id = -1 - (int)which;
+    struct signal_timer *timer = find_timer(process, id);
+
+    if (!timer)
+        timer = add_timer(process, id, CLOCK_MONOTONIC,
+                          (struct sigevent){.sigev_signo = signals[which]});
+    return &timer->countdown;
+}
+
+long sys_alarm(struct thread *thread, const uint64_t *args)
+{
+    struct countdown *countdown = interval_timer(thread->process, ITIMER_REAL);
+    struct timespec left = countdown_get(countdown).it_value;
+
+    countdown_set(countdown, &(struct itimerspec){.it_value.tv_sec = (unsigned)args[0]}, false);
+    return left.tv_sec + ((uint64_t)left.tv_nsec >= (left.tv_sec ? SECOND / 2 : 1));
+}
+
+static long tell_interval(struct thread *thread, const struct countdown *countdown,
+                          uint64_t address)
+{
+    struct itimerspec setting = countdown_get(countdown);
+    struct itimerval old = {timeval_of(timespec_ns(&setting.it_interval)),
+                            timeval_of(round_up(timespec_ns(&setting.it_value), MICROSECOND))};
+
+    return POKE(thread, address, old);
+}
+
+long sys_getitimer(struct thread *thread, const uint64_t *args)
+{
+    const struct countdown *countdown = interval_timer(thread->process, (unsigned)args[0]);
+
+    return countdown ? tell_interval(thread, countdown, args[1]) : -EINVAL;
+}
+
+long sys_setitimer(struct thread *thread, const uint64_t *args)
+{
+    struct countdown *countdown = interval_timer(thread->process, (unsigned)args[0]);
+    struct itimerval new = {0};
+    struct itimerspec setting;
+
+    if (!countdown)
+        return -EINVAL;
+    if ((args[1] && PEEK(thread, args[1], new)) ||
+        (args[2] && tell_interval(thread, countdown, args[2])))
+        return -EFAULT;
+    TIMEVAL_TO_TIMESPEC(&new.it_value, &setting.it_value);
+    TIMEVAL_TO_TIMESPEC(&new.it_interval, &setting.it_interval);
+    return countdown_set(countdown, &setting, false);
+}
+
+long sys_timer_create(struct thread *thread, const uint64_t *args)
+{
+    int id = thread->process->next_timer_id++;
+    struct sigevent event = {.sigev_signo = SIGALRM, .sigev_value.sival_int = id};
+
+    if ((args[1] && PEEK(thread, args[1], event)) || POKE(thread, args[2], id))
+        return -EFAULT;
+    if (!clock_exists((clockid_t)args[0]) ||
+        (event.sigev_notify != SIGEV_NONE && (event.sigev_signo < 1 || event.sigev_signo >= _NSIG)))
+        return -EINVAL;
+    add_timer(thread->process, id, (clockid_t)args[0], event);
+    return 0;
+}
+
+/* All the calls on a POSIX timer that exists. One that overruns just sends its signal again. */
+long sys_timer(struct thread *thread, const uint64_t *args)
+{
+    struct signal_timer *timer =
+        (int)args[0] < 0 ? NULL : find_timer(thread->process, (int)args[0]);
+
+    if (!timer)
+        return -EINVAL;
+    if (thread->request.number == SYS_timer_settime)
+        return countdown_swap(&timer->countdown, thread, args);
+    if (thread->request.number == SYS_timer_gettime)
+        return countdown_tell(&timer->countdown, thread, args[1]);
+    if (thread->request.number == SYS_timer_delete)
+        delete_timer(timer);
+    return 0;
+}
+
+/* It rests until it is read, so that a timer which nobody reads does not hide a hang. */
+static void expire(struct timer *fired)
+{
+    struct timer_file *timer = CONTAINER_OF(fired, struct timer_file, countdown.timer);
+
+    timer->expirations = 1;
+    timer->due_ns = now();
+    file_changed(&timer->file, true);
+}
+
+static void catch_up(struct timer_file *timer)
+{
+    uint64_t period_ns = timer->countdown.period_ns;
+
+    if (!timer->expirations || !period_ns)
+        return;
+    timer->expirations = 1 + (now() - timer->due_ns) / period_ns;
+    timer_arm(&timeline, &timer->countdown.timer, timer->due_ns + timer->expirations * period_ns);
+}
+
+static long timer_read(struct file *file, struct io *io)
+{
+    struct timer_file *timer = (struct timer_file *)file;
+
+    if (io->bytes < sizeof(timer->expirations))
+        return -EINVAL;
+    if (!timer->expirations)
+        return file_wait(file, io->thread, 0);
+    catch_up(timer);
+
+    int error = io_give(io, 0, &timer->expirations, sizeof(timer->expirations));
+
+    timer->expirations = 0;
+    file_changed(file, false);
+    return error ? error : (long)sizeof(timer->expirations);
+}
+
+static unsigned timer_readiness(const struct file *file)
+{
+    return ((const struct timer_file *)file)->expirations ? POLLIN : 0;
+}
+
+static void timer_release(struct file *file)
+{
+    timer_cancel(&timeline, &((struct timer_file *)file)->countdown.timer);
+    free(file);
+}
+
+static const struct file_ops timer_ops = {
+    .name = "a timer", .read = timer_read, .readiness = timer_readiness, .release = timer_release};
+
+long sys_timerfd_create(struct thread *thread, const uint64_t *args)
+{
+    if (!clock_exists((clockid_t)args[0]))
+        return -EINVAL;
+
+    struct timer_file *timer = NEW(struct timer_file);
+
+    file_init(&timer->file, &timer_ops, -1);
+    timer->countdown = (struct countdown){.timer.fire = expire, .clock = (clockid_t)args[0]};
+    return file_give(thread, &timer->file, (int)args[1], 0);
+}
+
+long sys_timerfd(struct thread *thread, const uint64_t *args)
+{
+    struct timer_file *timer = (struct timer_file *)call_file(thread);
+
+    if (!timer || timer->file.ops != &timer_ops)
+        return -EINVAL;
+    if (thread->request.number == SYS_timerfd_gettime)
+        return countdown_tell(&timer->countdown, thread, args[1]);
+    timer->expirations = 0;
+    file_changed(&timer->file, false);
+    return countdown_swap(&timer->countdown, thread, args);
+}

@@ -1,0 +1,90 @@
+/* UDP between simulated hosts, and reading datagrams of any kind. */
+#include <linux/netlink.h>
+
+#include "sim/kernel/socket.h"
+
+enum { LARGEST_DATAGRAM = 65507, QUEUE_BYTES = 4 << 20 };
+
+void udp_arrive(struct segment *segment)
+{
+    struct socket *socket = ip_receiver(segment, SOCK_DGRAM);
+    struct socket *sender = socket_with_id(segment->from_socket);
+
+    if (socket && socket->input_bytes < QUEUE_BYTES) {
+        socket_queue(socket, segment);
+        return;
+    }
+    /* As from an ICMP port-unreachable, which only a connected socket hears of. */
+    if (!socket && sender && sender->state == SOCKET_CONNECTED) {
+        sender->error = ECONNREFUSED;
+        file_changed(&sender->file, true);
+    }
+    free(segment);
+}
+
+long datagram_read(struct file *file, struct io *io)
+{
+    struct socket *socket = (struct socket *)file;
+    const struct segment *segment = TAILQ_FIRST(&socket->input);
+
+    if (socket->error)
+        return socket_take_error(socket);
+    if (!segment)
+        return socket->input_ended ? 0 : socket_wait(socket, io->thread, io->flags, false);
+
+    size_t length = MIN(segment->length, io->bytes);
+    long result = io_give(io, 0, segment->data, length)
+                      ?: (long)(io->flags & MSG_TRUNC ? segment->length : length);
+
+    io->result_flags = length < segment->length ? MSG_TRUNC : 0;
+    io->address.ss_family = AF_NETLINK;
+    io->address_bytes = socket->family == AF_NETLINK
+                            ? sizeof(struct sockaddr_nl)
+                            : endpoint_write(segment->source, socket->family, &io->address);
+    if (!(io->flags & MSG_PEEK))
+        socket_drop_first(socket);
+    return result;
+}
+
+static long udp_write(struct file *file, struct io *io)
+{
+    struct socket *socket = (struct socket *)file;
+    struct endpoint to = socket->peer, from;
+    struct host *host;
+    long error = socket_take_error(socket);
+
+    if (!io->address_bytes && socket->state != SOCKET_CONNECTED)
+        return -EDESTADDRREQ;
+    if (io->bytes > LARGEST_DATAGRAM)
+        return -EMSGSIZE;
+    if (error ||
+        (io->address_bytes && (error = endpoint_read(&io->address, io->address_bytes, &to))) ||
+        (error = ip_route(socket, &to, &from, &host)))
+        return error;
+
+    struct segment *segment = segment_create(io->bytes);
+
+    if (io_take(io, 0, segment->data, io->bytes)) {
+        free(segment);
+        return -EFAULT;
+    }
+    segment->kind = SEGMENT_DATAGRAM;
+    segment->from_host = socket->host;
+    segment->to_host = host;
+    segment->source = from;
+    segment->destination = to;
+    ip_send(socket, segment);
+    return (long)io->bytes;
+}
+
+/* An error shows as readable, since a lamp could not take POLLERR back. */
+unsigned datagram_readiness(const struct file *file)
+{
+    const struct socket *socket = (const struct socket *)file;
+
+    return POLLOUT |
+           (!TAILQ_EMPTY(&socket->input) || socket->error || socket->input_ended ? POLLIN : 0);
+}
+
+const struct file_ops udp_ops = {"a UDP socket",     datagram_read, udp_write, socket_ioctl,
+                                 datagram_readiness, socket_free,   true};

@@ -1,0 +1,290 @@
+#include "sim/kernel/vfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+/* Below these, what the tree lacks does not exist. Elsewhere it is the machine's. */
+static const char *const roots[] = {"/dev/infiniband", "/sys/class/infiniband",
+                                    "/sys/class/infiniband_verbs", "/sys/class/net",
+                                    "/sys/class/misc/rdma_cm"};
+
+struct directory {
+    struct file file;
+    char *path;
+    uint64_t position;
+};
+
+static struct tree *trees;
+
+struct entry *tree_add(struct tree *tree, char *path, char *text)
+{
+    APPEND(tree->entries, tree->count, (struct entry){.path = path, .text = text});
+    return &tree->entries[tree->count - 1];
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const struct entry *)a)->path, ((const struct entry *)b)->path);
+}
+
+static const struct tree *tree_of(const struct host *host)
+{
+    if (!trees)
+        trees = allocate(run->host_count * sizeof(*trees));
+
+    struct tree *tree = &trees[host->number - 1];
+
+    if (!tree->count) {
+        sysfs_build(tree, host);
+        procfs_build(tree, host);
+        qsort(tree->entries, tree->count, sizeof(*tree->entries), by_path);
+    }
+    return tree;
+}
+
+void vfs_changed(const struct host *host)
+{
+    struct tree *tree = trees ? &trees[host->number - 1] : NULL;
+
+    while (tree && tree->count) {
+        free(tree->entries[--tree->count].path);
+        free(tree->entries[tree->count].text);
+    }
+}
+
+static bool is_within(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+
+    return strncmp(path, directory, length) == 0 && path[length] == '/';
+}
+
+/* Sets `*entry` to NULL for a directory. */
+static long look_up(const struct host *host, const char *path, const struct entry **entry)
+{
+    const struct tree *tree = tree_of(host);
+
+    if ((*entry = bsearch(&(struct entry){.path = (char *)path}, tree->entries, tree->count,
+                          sizeof(**entry), by_path)))
+        return 0;
+    for (size_t i = 0; i < COUNT(roots); i++) {
+        if (strcmp(path, roots[i]) == 0)
+            return 0;
+        if (!is_within(path, roots[i]))
+            continue;
+        for (size_t j = 0; j < tree->count; j++)
+            if (is_within(tree->entries[j].path, path))
+                return 0;
+        return -ENOENT;
+    }
+    return CALL_PASS;
+}
+
+/* There are no links in the tree, so ".." only takes a name off. */
+static void tidy(char *path)
+{
+    char *out = path;
+
+    for (char *name = path, *end; *(name += strspn(name, "/")); name = end) {
+        end = strchrnul(name, '/');
+        if (end - name == 2 && strncmp(name, "..", 2) == 0) {
+            while (out > path && *--out != '/')
+                continue;
+        } else if (end - name != 1 || *name != '.') {
+            *out++ = '/';
+            out = (char *)memmove(out, name, (size_t)(end - name)) + (end - name);
+        }
+    }
+    *out = '\0';
+}
+
+static void directory_release(struct file *file)
+{
+    free(((struct directory *)file)->path);
+    free(file);
+}
+
+static const struct file_ops directory_ops = {.name = "a directory", .release = directory_release};
+
+static struct directory *call_directory(struct thread *thread)
+{
+    struct file *file = call_file(thread);
+
+    return file && file->ops == &directory_ops ? (struct directory *)file : NULL;
+}
+
+static int memory_file(void)
+{
+    int fd = memfd_create("rdmasim", MFD_CLOEXEC);
+
+    if (fd < 0)
+        die("memfd_create: %s", strerror(errno));
+    return fd;
+}
+
+static long open_entry(struct thread *thread, const char *path, const struct entry *entry,
+                       int flags)
+{
+    if (entry && flags & O_DIRECTORY)
+        return -ENOTDIR;
+    if (entry && entry->open)
+        return entry->open(thread, entry, flags);
+    if ((flags & O_ACCMODE) != O_RDONLY)
+        return entry ? -EACCES : -EISDIR;
+    if (entry && !entry->text && !entry->write_text)
+        return -EINVAL;
+
+    int fd = memory_file();
+
+    if (!entry) {
+        struct directory *directory = NEW(struct directory);
+
+        file_init(&directory->file, &directory_ops, fd);
+        directory->file.mode = S_IFDIR | 0555;
+        directory->path = text_of("%s", path);
+        return file_give(thread, &directory->file, flags, 0);
+    }
+
+    FILE *out = fdopen(dup(fd), "w");
+
+    if (!out)
+        die("cannot make a descriptor for a program: %s", strerror(errno));
+    if (entry->text)
+        fputs(entry->text, out);
+    else
+        entry->write_text(out, host_of(thread));
+    fclose(out);
+    lseek(fd, 0, SEEK_SET);
+    return fd_give(thread, fd, flags);
+}
+
+static long tell_status(struct thread *thread, const uint64_t *args, const struct stat *status)
+{
+    struct statx_timestamp time = {.tv_sec = status->st_mtime};
+    struct statx extended = {.stx_mask = STATX_BASIC_STATS,
+                             .stx_blksize = (uint32_t)status->st_blksize,
+                             .stx_nlink = 1,
+                             .stx_mode = (uint16_t)status->st_mode,
+                             .stx_ino = status->st_ino,
+                             .stx_size = (uint64_t)status->st_size,
+                             .stx_atime = time,
+                             .stx_ctime = time,
+                             .stx_mtime = time,
+                             .stx_rdev_major = major(status->st_rdev),
+                             .stx_rdev_minor = minor(status->st_rdev)};
+
+    if (thread->request.number == SYS_statx)
+        return POKE(thread, args[4], extended);
+    return POKE(thread, args[thread->request.number == SYS_newfstatat ? 2 : 1], *status);
+}
+
+static long act_on(struct thread *thread, const uint64_t *args, const char *path,
+                   const struct entry *entry)
+{
+    mode_t mode = !entry ? S_IFDIR | 0555 : (entry->open ? S_IFCHR | 0666 : S_IFREG | 0444);
+    struct stat status = stat_for(mode, entry ? entry->device : 0, XXH32(path, strlen(path), 0));
+
+    switch (thread->request.number) {
+    case SYS_open:
+        return open_entry(thread, path, entry, (int)args[1]);
+    case SYS_openat:
+        return open_entry(thread, path, entry, (int)args[2]);
+    case SYS_stat:
+    case SYS_lstat:
+    case SYS_newfstatat:
+    case SYS_statx:
+        return tell_status(thread, args, &status);
+    case SYS_readlink:
+    case SYS_readlinkat:
+        return -EINVAL;
+    case SYS_getxattr:
+    case SYS_lgetxattr:
+        return -ENODATA;
+    case SYS_chdir:
+        return unsupported(thread, EACCES, "changing into one of its own directories");
+    default:
+        return 0;
+    }
+}
+
+long sys_path(struct thread *thread, const uint64_t *args)
+{
+    uint64_t number = thread->request.number;
+    bool is_stat = number == SYS_newfstatat || number == SYS_statx;
+    bool relative_to = is_stat || number == SYS_openat || number == SYS_faccessat ||
+                       number == SYS_faccessat2 || number == SYS_readlinkat;
+    char name[PATH_MAX] = "", path[2 * PATH_MAX];
+    const struct entry *entry;
+    long result =
+        args[relative_to] ? peek_string(thread->process, args[relative_to], name, sizeof(name)) : 0;
+    const struct file *base = relative_to && name[0] != '/' ? call_file(thread) : NULL;
+
+    if (result)
+        return result;
+    if (base && !name[0] && is_stat) {
+        struct stat status = stat_for(base->mode, base->device, base->id);
+
+        return tell_status(thread, args, &status);
+    }
+    if (base && base->ops != &directory_ops)
+        return -ENOTDIR;
+    snprintf(path, sizeof(path), "%s/%s", base ? ((const struct directory *)base)->path : "", name);
+    tidy(path);
+    result = look_up(host_of(thread), path, &entry);
+    if (result)
+        return base ? -ENOENT : result;
+    return act_on(thread, args, path, entry);
+}
+
+long sys_lseek(struct thread *thread, const uint64_t *args)
+{
+    struct directory *directory = call_directory(thread);
+
+    if (!directory)
+        return -ESPIPE;
+    if ((int)args[2] == SEEK_SET)
+        directory->position = args[1];
+    return (long)directory->position;
+}
+
+/* The position is an index into the tree. */
+long sys_getdents64(struct thread *thread, const uint64_t *args)
+{
+    struct directory *directory = call_directory(thread);
+    const struct tree *tree = tree_of(host_of(thread));
+    size_t used = 0;
+
+    if (!directory)
+        return -ENOTDIR;
+    for (uint64_t *at = &directory->position; *at < tree->count; ++*at) {
+        const struct entry *entry = &tree->entries[*at];
+
+        if (!is_within(entry->path, directory->path))
+            continue;
+
+        const char *name = entry->path + strlen(directory->path) + 1, *end = strchrnul(name, '/');
+        size_t length = (size_t)(end - name);
+        struct dirent64 record = {
+            .d_ino = *at + 1,
+            .d_off = (off_t)*at + 1,
+            .d_reclen = (uint16_t)round_up(offsetof(struct dirent64, d_name) + length + 1, 8),
+            .d_type = *end ? DT_DIR : (entry->open ? DT_CHR : DT_REG)};
+
+        if (*end && *at &&
+            strncmp(entry[-1].path, entry->path, (size_t)(end - entry->path) + 1) == 0)
+            continue;
+        if (used + record.d_reclen > (unsigned)args[2])
+            return used ? (long)used : -EINVAL;
+        memcpy(record.d_name, name, length);
+        if (poke(thread->process, args[1] + used, &record, record.d_reclen))
+            return -EFAULT;
+        used += record.d_reclen;
+    }
+    return (long)used;
+}

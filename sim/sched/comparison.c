@@ -1,0 +1,90 @@
+#include "sim/sched/comparison.h"
+
+#include <inttypes.h>
+
+#include "sim/sched/task.h"
+
+static char *parting; /* the first pair of events that differ */
+
+static bool same(const struct event *a, const struct event *recorded)
+{
+    return strcmp(event_rows[a->kind].name, trace_row(run->recorded, recorded)->name) == 0 &&
+           a->time_ns == recorded->time_ns && a->host == recorded->host &&
+           a->thread == recorded->thread && a->site == recorded->site &&
+           memcmp(a->fields, recorded->fields, recorded->count * sizeof(a->fields[0])) == 0 &&
+           strncmp(a->text ? a->text : "", recorded->text ? recorded->text : "", EVENT_MAX_TEXT) ==
+               0;
+}
+
+/* An event of NULL stands for the end of the replay. */
+void comparison_step(const struct event *event, uint64_t number, const struct modules *modules)
+{
+    const struct event *recorded = NULL;
+    size_t length;
+
+    if (parting)
+        return;
+
+    enum trace_status status = trace_read(run->recorded, &recorded);
+
+    if (status == TRACE_TRUNCATED || (recorded ? event && same(event, recorded) : !event))
+        return;
+
+    FILE *out = open_memstream(&parting, &length);
+
+    if (!out)
+        die("out of memory");
+    fprintf(out, "at event %" PRIu64 "\n  recorded: ", number);
+    if (recorded)
+        event_print(out, modules, number, trace_row(run->recorded, recorded), recorded);
+    fputs(recorded ? "  replayed: " : "the end of the run\n  replayed: ", out);
+    if (event)
+        event_print(out, modules, number, &event_rows[event->kind], event);
+    fputs(event ? "" : "the end of the run\n", out);
+    fclose(out);
+    parting[length - 1] = '\0';
+}
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}
+
+static void list_suspects(void)
+{
+    const json_t *header = trace_header(run->recorded);
+
+    if (strtoull(text_in(header, "environment"), NULL, 16) != environment_hash())
+        say("the environment variables are not those of the recording");
+    if (strcmp(text_in(header, "rdmasim"), RDMASIM_VERSION) != 0)
+        say("another version of rdmasim made the recording");
+    if (json_is_false(json_object_get(trace_result(run->recorded), "replayable")))
+        say("the recording was marked as not replayable");
+}
+
+bool comparison_finish(const json_t *result, uint64_t event_count, const struct modules *modules)
+{
+    const char *digest = text_in(result, "digest");
+    const struct event *skipped;
+
+    comparison_step(NULL, event_count + 1, modules);
+    while (trace_read(run->recorded, &skipped) == TRACE_EVENT)
+        continue;
+
+    const json_t *recorded = trace_result(run->recorded);
+
+    if (!parting && !recorded) {
+        say("the replay matched the recording for as far as that goes; it has no digest to check");
+        return true;
+    }
+    if (strcmp(digest, text_in(recorded, "digest")) == 0) {
+        say("the replay matches the recording: digest %s", digest);
+        return true;
+    }
+    say("the replay parted from the recording %s",
+        parting ? parting : "in its system calls or thread order, though every event is the same");
+    list_suspects();
+    return false;
+}

@@ -1,0 +1,242 @@
+/* What a thread leaves in the outbox and the mailbox. Nothing in either is trusted. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+
+#include "sim/kernel/kernel.h"
+#include "sim/sched/journal.h"
+#include "sim/sched/memory.h"
+#include "sim/sched/program.h"
+#include "sim/sched/result.h"
+#include "sim/sched/spin.h"
+#include "sim/sched/watch.h"
+
+#define WAIT_NS UINT64_C(100)
+
+static void scribbled(struct thread *thread)
+{
+    result_add_finding(&(struct finding){"stray-write", SEVERITY_ERROR, host_of(thread)->number,
+                                         "The program overwrote memory that belongs to rdmasim."});
+    result_stop(VERDICT_CRASH);
+}
+
+static bool take_event(struct thread *thread, const struct record *record)
+{
+    const char *bytes = (const char *)(record + 1);
+    size_t length = record->bytes - sizeof(*record),
+           field_bytes = record->detail * sizeof(uint64_t);
+
+    if (!record->subject || record->subject >= EVENT_module || record->detail > EVENT_MAX_FIELDS ||
+        field_bytes >= length || !memchr(bytes + field_bytes, '\0', length - field_bytes))
+        return false;
+
+    struct event event = {.site = journal_site(thread->process, record->site),
+                          .kind = record->subject,
+                          .thread = thread->number,
+                          .count = record->detail,
+                          .text = bytes[field_bytes] ? bytes + field_bytes : NULL};
+
+    memcpy(event.fields, bytes, field_bytes);
+    journal_at(host_of(thread), &event);
+    return true;
+}
+
+static bool take_record(struct thread *thread, const struct record *record)
+{
+    if (record->kind == RECORD_EVENT)
+        return take_event(thread, record);
+    if (record->kind == RECORD_NEW_FD)
+        return file_arrived(thread, (int)record->subject, record->detail);
+    return record->kind < RECORD_NEW_FD && uverbs_post(thread, record);
+}
+
+/* The devices catch up with the thread: each record takes effect at the time when it was made. */
+void drain_outbox(struct thread *thread)
+{
+    uint64_t end_ns = MIN(shared->now_ns, time_after(run->time_limit_ns, SECOND));
+    size_t used = MIN(shared->outbox_used, OUTBOX_BYTES);
+
+    for (size_t at = 0; at < used;) {
+        const struct record *record = (const struct record *)(shared->outbox + at);
+
+        if (used - at < sizeof(*record) || record->bytes < sizeof(*record) || record->bytes % 8 ||
+            record->bytes > used - at) {
+            scribbled(thread);
+            break;
+        }
+        timeline_run(&timeline, MIN(record->time_ns, end_ns));
+        if (!take_record(thread, record)) {
+            scribbled(thread);
+            break;
+        }
+        at += record->bytes;
+    }
+    shared->outbox_used = 0;
+    timeline_run(&timeline, end_ns);
+}
+
+static void on_hello(struct thread *thread)
+{
+    struct process *process = thread->process;
+
+    TAILQ_FOREACH_SAFE (other, &process->threads, in_process)
+        if (other != thread)
+            thread_destroy(other);
+    thread->tid = process->pid;
+    process->loading = false;
+    process->code_count = 0;
+    kernel_process_execed(process, thread->request.args[0]);
+    process_release_parent(process);
+    watch_stir();
+    thread->reply.value = (int64_t)host_of(thread)->output_inode;
+    thread_continue(thread);
+}
+
+/* The request is the child's, though the turn was its parent's. */
+static void on_born(struct thread *parent)
+{
+    const uint64_t *args = parent->request.args;
+    struct process *process = parent->process;
+
+    if (!(args[2] & CLONE_THREAD))
+        process = process_create(host_of(parent), (pid_t)args[0], process);
+
+    struct thread *child = thread_create(process, (pid_t)args[1]);
+
+    if (args[2] & CLONE_VFORK) {
+        process->vfork_parent = parent;
+        thread_park(parent, THREAD_BLOCKED, NULL, NEVER);
+    } else {
+        thread_ready(parent);
+    }
+    thread_ready(child);
+}
+
+static void on_exec(struct thread *thread)
+{
+    struct process *process = thread->process;
+    int directory = (int)thread->request.args[1];
+    char name[PATH_MAX];
+    struct problem problem;
+
+    thread_continue(thread);
+    if ((thread->reply.value = peek_string(process, thread->request.args[0], name, sizeof(name))))
+        return;
+
+    char *path = name[0] == '/'          ? text_of("%s", name)
+                 : directory == AT_FDCWD ? text_of("/proc/%d/cwd/%s", thread->tid, name)
+                                         : text_of("/proc/%d/fd/%d%s%s", thread->tid, directory,
+                                                   name[0] ? "/" : "", name);
+
+    if (!program_check(path, name, &problem))
+        die("host%u: %s", host_of(thread)->number, problem.text);
+    free(path);
+    process->loading = true;
+    journal_at(host_of(thread), EVENT(process_exec, basename(name), journal_pid(process->pid)));
+}
+
+static void on_exec_failed(struct thread *thread)
+{
+    thread->process->loading = false;
+    thread_continue(thread);
+}
+
+static void on_exit_request(struct thread *thread)
+{
+    struct process *process = thread->process;
+    bool alone = TAILQ_FIRST(&process->threads) == thread && !TAILQ_NEXT(thread, in_process);
+
+    turn_give(thread);
+    if (thread->request.args[0] || alone)
+        process_exited(process);
+    else
+        thread_exited(thread);
+}
+
+static void on_idle(struct thread *thread)
+{
+    thread_park(thread, THREAD_NAPPING, &host_of(thread)->idlers,
+                time_after(now(), MAX(MIN(thread->request.args[0], run->time_limit_ns), 1)));
+    /* What happened while it ran ahead of the devices may be what it is looking for. */
+    if (thread->behind || thread->interrupted)
+        thread_ready(thread);
+    thread->interrupted = false;
+}
+
+/* The preload tries its real call again after any answer but an interruption. */
+static void on_wait(struct thread *thread)
+{
+    const uint64_t *args = thread->request.args;
+
+    timeline_run(&timeline, now() + WAIT_NS);
+    thread_park(thread, THREAD_BLOCKED,
+                args[1] == WAIT_CHILD ? &thread->process->child_waiters : NULL, args[0]);
+    if (args[1] == WAIT_FDS)
+        watch_parcels(thread, args[2], args[3]);
+    if (thread->interrupted)
+        thread_wake(thread);
+}
+
+static void end_wait(struct thread *thread)
+{
+    if (thread->interrupted)
+        thread->reply.kind = REPLY_INTERRUPTED;
+    else if (now() >= thread->request.args[0])
+        thread->reply.value = -ETIMEDOUT;
+    thread->interrupted = false;
+}
+
+static void on_syscall(struct thread *thread)
+{
+    kernel_call(thread, thread->request.resumed);
+    if (thread->state != THREAD_RUNNING)
+        return;
+    /* A call that changed nothing is no occasion for a choice, and a real one must follow at once.
+     */
+    if (thread->reply.kind == REPLY_PASS || thread->reply.value == -EAGAIN)
+        thread_continue(thread);
+    else
+        thread_ready(thread);
+}
+
+static void on_unmap(struct thread *thread)
+{
+    pins_detach(thread->process, thread->request.args[0], thread->request.args[1]);
+    thread_continue(thread);
+}
+
+static void on_moved(struct thread *thread)
+{
+    const uint64_t *args = thread->request.args;
+
+    pins_move(thread->process, args[0], args[1], args[2]);
+    thread_continue(thread);
+}
+
+void serve(struct thread *thread)
+{
+    static void (*const handlers[REQUEST_KINDS])(struct thread *) = {
+        [REQUEST_HELLO] = on_hello,       [REQUEST_BORN] = on_born,
+        [REQUEST_EXEC] = on_exec,         [REQUEST_EXEC_FAILED] = on_exec_failed,
+        [REQUEST_EXIT] = on_exit_request, [REQUEST_SYSCALL] = on_syscall,
+        [REQUEST_YIELD] = thread_ready,   [REQUEST_IDLE] = on_idle,
+        [REQUEST_WAIT] = on_wait,         [REQUEST_UNMAP] = on_unmap,
+        [REQUEST_MOVED] = on_moved,       [REQUEST_PROBE] = spin_stop,
+    };
+    uint32_t kind = thread->request.kind;
+
+    thread->reply = (struct reply){0};
+    if (kind < REQUEST_KINDS && handlers[kind])
+        handlers[kind](thread);
+    else
+        scribbled(thread);
+}
+
+void serve_again(struct thread *thread)
+{
+    thread->retry = false;
+    if (thread->request.kind == REQUEST_WAIT)
+        end_wait(thread);
+    else
+        kernel_call(thread, true);
+}

@@ -1,0 +1,27 @@
+/* How a run came out: its verdict, its findings, and the report. */
+#ifndef SIM_SCHED_RESULT_H
+#define SIM_SCHED_RESULT_H
+
+#include "sim/sched/task.h"
+#include "traces/checks/checks.h"
+
+enum verdict { VERDICT_PASS, VERDICT_FAIL, VERDICT_CRASH, VERDICT_HANG, VERDICT_TIMEOUT };
+
+void result_host_ended(struct host *host, int status, int signal);
+void result_add_finding(const struct finding *finding);
+
+/* The first reason is the one that is given. */
+void result_not_replayable(const char *why);
+
+/* Ends the run here. The earliest verdict stands. */
+void result_stop(enum verdict verdict);
+void result_stop_on_signal(int signal);
+bool result_stopped(void);
+
+/* Prints the report, writes the JSON and closes the trace. Returns the command's exit status. */
+int result_report(void);
+
+/* hang.c: says who waits on what, and stops the run. */
+void report_stall(enum verdict verdict, const char *headline);
+
+#endif

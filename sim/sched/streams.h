@@ -1,0 +1,24 @@
+/* The programs' standard streams. They are always pipes, whatever the caller's are. */
+#ifndef SIM_SCHED_STREAMS_H
+#define SIM_SCHED_STREAMS_H
+
+#include "sim/sched/task.h"
+
+struct output {
+    struct host *host;
+    int stream, fd;
+    char *line; /* held back until it is whole, when lines get a prefix */
+    size_t line_bytes;
+    TAILQ_ENTRY(output) link;
+};
+
+struct output *output_open(struct host *host, int stream, int *write_end);
+bool output_drain(struct output *output); /* false at its end */
+void outputs_flush(void);
+
+/* All hosts read one pipe. It is filled from the caller's input only when a thread waits on it. */
+int input_pipe(void);
+bool is_input_pipe(int fd);
+bool input_feed(void); /* false if it had already ended */
+
+#endif

@@ -1,0 +1,35 @@
+/* The trace file's layout (see docs/traces.md), and the encoding of one event. */
+#ifndef TRACES_FORMAT_H
+#define TRACES_FORMAT_H
+
+#include <stdbool.h>
+
+#include "traces/event.h"
+
+#define TRACE_MAGIC "RDMATRC\n"
+
+enum {
+    TRACE_MAGIC_BYTES = 8,
+    TRACE_VERSION = 1,
+    TRACE_MAX_JSON_BYTES = 16 << 20,
+    TRACE_MAX_KINDS = 4096,
+    VARINT_MAX_BYTES = 10,
+    EVENT_MAX_BYTES = (7 + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES + EVENT_MAX_TEXT,
+};
+
+/* Both return the number of bytes written. An event's time is kept relative to the one before. */
+size_t varint_encode(uint8_t *out, uint64_t value);
+size_t event_encode(uint8_t out[EVENT_MAX_BYTES], const struct event *event, uint64_t previous_ns);
+
+/* Takes bytes from `next`, which gives -1 at the end. False: they ran out or made no sense. */
+struct byte_source {
+    int (*next)(void *self);
+    void *self;
+};
+
+bool varint_decode(struct byte_source source, uint64_t *value);
+
+/* Reads what follows the kind. On entry event->time_ns is that of the event before. */
+bool event_decode(struct byte_source source, struct event *event, char text[EVENT_MAX_TEXT + 1]);
+
+#endif

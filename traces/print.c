@@ -1,0 +1,192 @@
+#include "traces/print.h"
+
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "traces/names.h"
+
+/* Walks a row's fields together with an event's values. */
+struct field {
+    const char *rest;
+    uint32_t index;
+    char name[64];
+    const char *type;
+    uint64_t value;
+};
+
+static bool next_field(struct field *field, const struct event *event)
+{
+    size_t length = strcspn(field->rest, " ");
+
+    if (!length || length >= sizeof(field->name))
+        return false;
+    memcpy(field->name, field->rest, length);
+    field->name[length] = '\0';
+    field->rest += length + (field->rest[length] == ' ');
+
+    char *colon = strchr(field->name, ':');
+
+    field->type = colon ? colon + 1 : "";
+    if (colon)
+        *colon = '\0';
+    if (strcmp(field->type, "text") != 0)
+        field->value = field->index < event->count ? event->fields[field->index++] : 0;
+    return true;
+}
+
+static bool has_type(const struct field *field, const char *type)
+{
+    return strcmp(field->type, type) == 0;
+}
+
+void modules_learn(struct modules *modules, const struct event_row *row, const struct event *event)
+{
+    uint64_t number = event->fields[0];
+
+    if (strcmp(row->name, "module") == 0 && number < MAX_MODULES && event->text &&
+        !modules->names[number])
+        modules->names[number] = strdup(event->text);
+}
+
+void modules_free(struct modules *modules)
+{
+    for (size_t i = 0; i < MAX_MODULES; i++)
+        free(modules->names[i]);
+}
+
+const char *site_text(const struct modules *modules, uint64_t site, char text[SITE_TEXT_BYTES])
+{
+    uint64_t number = site >> SITE_OFFSET_BITS;
+    const char *name = number < MAX_MODULES ? modules->names[number] : NULL;
+
+    snprintf(text, SITE_TEXT_BYTES, "%s+0x%" PRIx64, name ? name : "?",
+             site - (number << SITE_OFFSET_BITS));
+    return text;
+}
+
+void print_escaped(FILE *out, const char *text)
+{
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c < ' ' || *c > '~')
+            fprintf(out, "\\x%02x", *c);
+        else
+            fputc(*c, out);
+    }
+}
+
+json_t *json_escaped(const char *text)
+{
+    json_t *string = json_string(text);
+    char *escaped = NULL;
+    size_t length;
+    FILE *out;
+
+    if (string || !(out = open_memstream(&escaped, &length)))
+        return string;
+    print_escaped(out, text);
+    fclose(out);
+    string = json_string(escaped);
+    free(escaped);
+    return string;
+}
+
+json_t *json_exact(const char *text)
+{
+    json_t *json = json_string(text);
+
+    if (!json && (json = json_array()))
+        for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+            json_array_append_new(json, json_integer(*c));
+    return json;
+}
+
+char *json_bytes(const json_t *json)
+{
+    if (json_is_string(json))
+        return strdup(json_string_value(json));
+
+    char *text = json_is_array(json) ? calloc(json_array_size(json) + 1, 1) : NULL;
+
+    for (size_t i = 0; text && i < json_array_size(json); i++)
+        text[i] = (char)json_integer_value(json_array_get(json, i));
+    return text;
+}
+
+static void print_field(FILE *out, const struct field *field, const struct event *event)
+{
+    const char *name = value_name(field->type, field->value);
+
+    if (has_type(field, "text")) {
+        if (!event->text)
+            return;
+
+        const char *quote = strchr(event->text, ' ') ? "\"" : "";
+
+        fprintf(out, " %s=%s", field->name, quote);
+        print_escaped(out, event->text);
+        fputs(quote, out);
+    } else if (name) {
+        fprintf(out, " %s=%s", field->name, name);
+    } else if (has_type(field, "hex")) {
+        fprintf(out, " %s=0x%" PRIx64, field->name, field->value);
+    } else if (has_type(field, "signed")) {
+        fprintf(out, " %s=%" PRId64, field->name, (int64_t)field->value);
+    } else if (field->value || !has_type(field, "errno")) {
+        fprintf(out, " %s=%" PRIu64, field->name, field->value);
+    }
+}
+
+void event_print(FILE *out, const struct modules *modules, uint64_t number,
+                 const struct event_row *row, const struct event *event)
+{
+    char who[32] = "-", site[SITE_TEXT_BYTES];
+
+    if (event->thread)
+        snprintf(who, sizeof(who), "host%u/t%u", event->host, event->thread);
+    else if (event->host)
+        snprintf(who, sizeof(who), "host%u", event->host);
+    fprintf(out, "%6" PRIu64 " %3" PRIu64 ".%09" PRIu64 " %-9s %s", number,
+            event->time_ns / 1000000000, event->time_ns % 1000000000, who, row->name);
+    for (struct field field = {.rest = row->fields}; next_field(&field, event);)
+        print_field(out, &field, event);
+    if (event->site) {
+        fputs(" at ", out);
+        print_escaped(out, site_text(modules, event->site, site));
+    }
+    fputs(strcmp(row->name, "fault") == 0 ? " INJECTED\n" : "\n", out);
+}
+
+static json_t *field_json(const struct field *field, const struct event *event)
+{
+    const char *name = value_name(field->type, field->value);
+
+    if (has_type(field, "text"))
+        return event->text ? json_escaped(event->text) : json_null();
+    if (name)
+        return json_string(name);
+    /* Keys and addresses use all 64 bits, which many JSON readers would round. */
+    if (has_type(field, "hex"))
+        return json_sprintf("0x%" PRIx64, field->value);
+    if (has_type(field, "errno") && !field->value)
+        return json_null();
+    return json_integer((json_int_t)field->value);
+}
+
+json_t *event_json(const struct modules *modules, uint64_t number, const struct event_row *row,
+                   const struct event *event)
+{
+    char site[SITE_TEXT_BYTES];
+    json_t *fields = json_object();
+
+    for (struct field field = {.rest = row->fields}; next_field(&field, event);)
+        json_object_set_new(fields, field.name, field_json(&field, event));
+    return json_pack(
+        "{sI sI so so ss so so}", "number", (json_int_t)number, "time_ns",
+        (json_int_t)event->time_ns, "host",
+        event->host ? json_sprintf("host%u", event->host) : json_null(), "thread",
+        event->thread ? json_integer(event->thread) : json_null(), "kind", row->name, "site",
+        event->site ? json_escaped(site_text(modules, event->site, site)) : json_null(), "fields",
+        fields);
+}
