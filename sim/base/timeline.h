@@ -10,6 +10,7 @@ struct timer {
     uint64_t due_ns, order;
     size_t place;    /* in the heap, from 1; 0: not armed */
     bool background; /* its firing alone changes nothing; set only while not armed */
+    bool external;   /* it comes from outside the programs, and not from anything that they did */
 };
 
 struct timeline {

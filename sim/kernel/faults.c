@@ -49,7 +49,7 @@ void faults_start(void)
         const struct rule *rule = &run->rules[i];
 
         tallies[i] = (struct tally){rule, allocate(run->host_count * sizeof(uint64_t)),
-                                    .timer.fire = strike_hosts};
+                                    .timer = {.fire = strike_hosts, .external = true}};
         if (fault_kinds[rule->fault].target == TARGET_HOST)
             timer_arm(&timeline, &tallies[i].timer, rule->at_ns);
     }

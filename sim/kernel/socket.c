@@ -103,9 +103,11 @@ long socket_ioctl(struct file *file, struct thread *thread, unsigned request, ui
     const struct segment *first = TAILQ_FIRST(&socket->input);
     int bytes = (int)(socket->type == SOCK_STREAM || !first ? socket->input_bytes : first->length);
 
-    if (request == TIOCOUTQ)
-        bytes = 0;
-    return request == FIONREAD || request == TIOCOUTQ ? POKE(thread, argument, bytes) : -ENOTTY;
+    if (request != FIONREAD)
+        bytes = request == SIOCATMARK && first && first->urgent;
+    return request == FIONREAD || request == TIOCOUTQ || request == SIOCATMARK
+               ? POKE(thread, argument, bytes)
+               : -ENOTTY;
 }
 
 long give_address(struct thread *thread, uint64_t address, uint64_t length_address,

@@ -23,6 +23,7 @@ struct segment {
     uint32_t from_socket,
         to_socket; /* by file id; the second is 0 where a port must be looked up */
     struct endpoint source, destination;
+    bool urgent; /* an empty segment that marks where the peer sent urgent data */
     size_t length, taken;
     uint8_t data[];
 };

@@ -1,4 +1,5 @@
 /* TCP between simulated hosts: ordered, lossless, and with Linux's ways of ending. */
+#include <fcntl.h>
 #include <sys/syscall.h>
 
 #include "sim/kernel/socket.h"
@@ -120,6 +121,16 @@ static void take_reset(struct socket *socket)
     socket->input_ended = socket->output_ended = true;
 }
 
+static void signal_owner(const struct socket *socket)
+{
+    struct process *owner = process_with_pid(fcntl(socket->file.fd, F_GETOWN));
+
+    if (owner) {
+        kill(owner->pid, SIGURG);
+        process_interrupt(owner);
+    }
+}
+
 void tcp_arrive(struct segment *segment)
 {
     struct socket *socket = socket_with_id(segment->to_socket);
@@ -130,6 +141,8 @@ void tcp_arrive(struct segment *segment)
         if (segment->kind == SEGMENT_DATA || segment->kind == SEGMENT_SYN_ACK)
             ip_answer(segment, NULL, SEGMENT_RESET);
     } else if (segment->kind == SEGMENT_DATA) {
+        if (segment->urgent)
+            signal_owner(socket);
         socket_queue(socket, segment);
         return;
     } else if (segment->kind == SEGMENT_SYN_ACK) {
@@ -176,6 +189,11 @@ static long tcp_read(struct file *file, struct io *io)
 
     if (socket->state <= SOCKET_LISTENING)
         return -ENOTCONN;
+    if (io->flags & MSG_OOB)
+        return unsupported(io->thread, EOPNOTSUPP, "reading TCP urgent data");
+    /* A read stops at a mark, and the next one passes it. */
+    while ((segment = TAILQ_FIRST(&socket->input)) && segment->urgent)
+        socket_drop_first(socket);
     TAILQ_FOREACH (segment, &socket->input, link) {
         size_t part = MIN(io->bytes - done, segment->length - segment->taken);
 
@@ -209,15 +227,29 @@ static long refuse_write(struct socket *socket, const struct io *io)
     return -EPIPE;
 }
 
+/* The peer gets its signal and its mark. The byte itself cannot be read. */
+static long write_urgent(struct socket *socket, const struct io *io)
+{
+    if (io->bytes != 1 || socket->state != SOCKET_CONNECTED)
+        return unsupported(io->thread, EOPNOTSUPP, "TCP urgent data of more than one byte");
+
+    struct segment *mark = segment_create(0);
+
+    mark->urgent = true;
+    transmit(socket, mark, SEGMENT_DATA);
+    return 1;
+}
+
 static long tcp_write(struct file *file, struct io *io)
 {
     struct socket *socket = (struct socket *)file;
     uint64_t *done = &io->thread->wait.bytes_done;
 
-    if (io->flags & MSG_OOB)
-        return unsupported(io->thread, EOPNOTSUPP, "TCP urgent data");
     if (socket->output_ended || socket->state <= SOCKET_LISTENING)
         return refuse_write(socket, io);
+
+    if (io->flags & MSG_OOB)
+        return write_urgent(socket, io);
 
     size_t part = MIN(io->bytes - *done, WINDOW_BYTES - socket->unread_bytes);
 

@@ -180,8 +180,13 @@ static bool all_waiting(void)
         return true;
     if (ready_count || paused_count)
         return false;
-    return !timeline.foreground || timeline_next(&timeline) > now() + SETTLE_NS ||
-           taken_ns > SETTLE_PATIENCE_NS;
+    for (size_t i = 1; i <= timeline.count && taken_ns <= SETTLE_PATIENCE_NS; i++) {
+        const struct timer *timer = timeline.heap[i];
+
+        if (!timer->background && !timer->external && timer->due_ns <= now() + SETTLE_NS)
+            return false;
+    }
+    return true;
 }
 
 static void start_next_host(struct timer *timer)

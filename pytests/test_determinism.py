@@ -1,0 +1,85 @@
+"""One seed gives one run, whatever else goes on and however the command is called."""
+
+import os
+import pty
+import re
+import resource
+import shlex
+import signal
+import subprocess
+
+import pytest
+
+from harness import PINGPONG, RDMASIM, RPING, SYSTEM, busy_cores, call, events, passes
+
+# The figures in docs/fidelity.md come from RDMASIM_TEST_RUNS=200.
+RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "12"))
+PROGRAMS = ["ibv_devinfo -v", PINGPONG, PINGPONG.replace("-c", "-c -e"), RPING]
+
+
+@pytest.mark.parametrize("commands", PROGRAMS)
+def test_one_seed_gives_one_run_under_load(commands, caller):
+    with busy_cores():
+        outcomes = [passes(commands, "--seed 5", **caller) for _ in range(RUNS)]
+    assert len({(outcome.digest, outcome.out, outcome.err) for outcome in outcomes}) == 1
+
+
+@pytest.mark.parametrize("commands", [f"{SYSTEM} race", f"{SYSTEM} spin_pair", f"{SYSTEM} family",
+                                      "ib_write_lat -n 100 ::: ib_write_lat -n 100 host1"])
+def test_threads_processes_and_spins_repeat_under_load(commands):
+    with busy_cores():
+        assert len({passes(commands, "--seed 3").digest for _ in range(RUNS)}) == 1
+
+
+@pytest.mark.parametrize("commands", PROGRAMS)
+def test_twenty_seeds_give_twenty_digests(commands, caller):
+    assert len({passes(commands, f"--seed {seed}", **caller).digest for seed in range(20)}) == 20
+
+
+def test_seeds_vary_thread_order():
+    orders = {passes(f"{SYSTEM} race", f"--seed {seed}").out.split()[0] for seed in range(10)}
+    assert len(orders) == 10
+
+
+@pytest.mark.parametrize("commands", PROGRAMS)
+def test_terminal_or_file_makes_no_difference(commands, caller, tmp_path):
+    words = [*caller.get("command", RDMASIM), "run", "--seed", "2", "--", *shlex.split(commands)]
+    with open(tmp_path / "log", "wb") as log:
+        subprocess.run(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
+    screen, terminal = pty.openpty()
+    seen = b""
+    with subprocess.Popen(words, stdin=terminal, stdout=terminal, stderr=terminal):
+        os.close(terminal)
+        with pytest.raises(OSError):
+            while True:
+                seen += os.read(screen, 4096)
+    os.close(screen)
+    assert seen.replace(b"\r\n", b"\n") == (tmp_path / "log").read_bytes()
+    assert b"digest" in seen
+
+
+def odd_caller():
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGALRM, signal.SIGSYS})
+    resource.setrlimit(resource.RLIMIT_STACK, (4 << 20, resource.getrlimit(3)[1]))
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+@pytest.mark.parametrize("case", ["race", "signals", "family"])
+def test_the_callers_set_up_does_not_matter(case):
+    digests = {passes(f"{SYSTEM} {case}").digest}
+    for count in (1, 2):
+        environment = {**os.environ, **{f"EXTRA{i}": "x" * 37 for i in range(count)}}
+        digests.add(passes(f"{SYSTEM} {case}", env=environment, preexec_fn=odd_caller).digest)
+    assert len(digests) == 1
+
+
+def test_pauses_keep_to_max_delay_and_can_be_pinned(tmp_path):
+    trace = tmp_path / "trace"
+    passes(RPING, f"--seed 11 --max-delay 3us --trace {trace}")
+    choices = [event["fields"] for event in events(trace) if event["kind"] == "choice"]
+    pauses = [choice["value"] for choice in choices if re.search("pause|wire", choice["name"])]
+    assert pauses and max(pauses) <= 3000
+    pinned = passes(RPING, "--choice host2.pause.3=50ms")
+    assert pinned.result["virtual_ns"] > 50 * 10**6 > passes(RPING).result["virtual_ns"]
+    assert "never came up" in call("run", "--choice", "host1.wire.9=1", "--", "true").err
