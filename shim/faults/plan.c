@@ -51,7 +51,7 @@ static bool read_line(char *line, plan_option_fn *take, void *self, struct probl
 bool plan_read(const char *path, plan_option_fn *take, void *self, struct problem *problem)
 {
     FILE *file = fopen(path, "re");
-    char line[LINE_BYTES];
+    char line[LINE_BYTES] = "";
     bool good = true;
 
     if (!file)

@@ -107,7 +107,7 @@ static void take_edge(const struct back_edge *edge, greg_t *r)
         r[REG_RIP] = (greg_t)edge->target;
         hash = hash_words(0, r, (REG_RIP + 1) * sizeof(greg_t));
     } else {
-        r[REG_RIP] = (greg_t)(edge->address + edge->length);
+        r[REG_RIP] = (greg_t)edge->address + edge->length;
     }
 
     bool idle = hash && hash == self->spin_hash;

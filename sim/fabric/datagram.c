@@ -127,7 +127,7 @@ static struct attachment *find_attachment(const struct qp *qp, const struct in6_
     struct attachment *attachment;
 
     TAILQ_FOREACH (attachment, &fabric_of(qp->nic)->attachments, link)
-        if (attachment->qp == qp && (!group || IN6_ARE_ADDR_EQUAL(&attachment->group, group)))
+        if (attachment->qp == qp && IN6_ARE_ADDR_EQUAL(&attachment->group, group))
             break;
     return attachment;
 }
@@ -149,20 +149,26 @@ int qp_attach(struct qp *qp, const struct in6_addr *group, uint16_t lid)
     return 0;
 }
 
+static void detach(struct attachment *attachment)
+{
+    TAILQ_REMOVE(&fabric_of(attachment->qp->nic)->attachments, attachment, link);
+    attachment->qp->attachments--;
+    free(attachment);
+}
+
 int qp_detach(struct qp *qp, const struct in6_addr *group)
 {
     struct attachment *attachment = find_attachment(qp, group);
 
     if (!attachment)
         return -EINVAL;
-    TAILQ_REMOVE(&fabric_of(qp->nic)->attachments, attachment, link);
-    free(attachment);
-    qp->attachments--;
+    detach(attachment);
     return 0;
 }
 
 void qp_detach_all(struct qp *qp)
 {
-    while (qp->attachments)
-        qp_detach(qp, NULL);
+    TAILQ_FOREACH_SAFE (attachment, &fabric_of(qp->nic)->attachments, link)
+        if (attachment->qp == qp)
+            detach(attachment);
 }

@@ -42,6 +42,7 @@ static long read_address(const struct ucma_in *command, const void *given, uint1
 {
     struct sockaddr_storage address;
 
+    *endpoint = (struct endpoint){0};
     memcpy(&address, given, sizeof(address));
     if (address.ss_family == AF_IB)
         return unsupported(command->thread, EAFNOSUPPORT, "AF_IB addresses in rdma_cm");

@@ -127,7 +127,7 @@ unsigned channel_readiness(const struct file *file)
 void channel_release(struct file *file)
 {
     for (struct handle *handle; (handle = TAILQ_FIRST(&((struct channel *)file)->handles));)
-        handle_destroy(handle);
+        handle_destroy(handle); // NOLINT(clang-analyzer-unix.Malloc): that takes it off the list
     free(file);
 }
 

@@ -36,6 +36,7 @@ struct object *object_find(const struct context *context, enum object_kind kind,
 {
     struct object *object = handle < context->handle_count ? context->objects[handle] : NULL;
 
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a destroyed object's handle holds NULL
     return object && object->kind == kind ? object : NULL;
 }
 

@@ -156,5 +156,5 @@ char thread_kernel_state(const struct thread *thread)
 
     const char *name_end = strrchr(text, ')');
 
-    return name_end ? name_end[2] : (char)'X';
+    return *(name_end ? name_end + 2 : "X");
 }
