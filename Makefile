@@ -10,12 +10,12 @@ WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-init
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DRDMASIM_VERSION='"$(VERSION)"' -I. -I$(BUILD)/generated
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fno-strict-aliasing -MMD -MP $(CPPFLAGS)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis
+LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lpcap -lrdmacm
 
 sources = $(filter-out %_test.c,$(sort $(shell find $(1) -name '*.[cS]')))
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
 
-PRELOAD_SOURCES := $(call sources,shim)
+PRELOAD_SOURCES := $(call sources,shim) traces/event.c traces/format.c traces/names.c
 COMMAND_SOURCES := $(call sources,sim traces shim/faults)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/unit/%,$(sort $(shell find shim sim traces -name '*_test.c')))
 UNIT_SOURCES := $(call sources,sim/base sim/fabric traces shim/faults)
@@ -45,6 +45,7 @@ $(BUILD)/preload/%.o: %
 	@mkdir -p $(@D)
 	$(COMPILE) $(CFLAGS) $(FORCED) -fPIC -fvisibility=hidden -ffunction-sections -c -o $@ $<
 
+$(BUILD)/command/sim/lab/scripts.S.o: $(wildcard sim/lab/*.sh)
 $(BUILD)/preload/shim/dlsym.c.o: FORCED := -O2
 
 $(BUILD)/generated/syscall_names.inc:
@@ -77,10 +78,11 @@ demo:
 	@docs/demo.sh $(BUILD)
 
 test:
-	@.ci/packages build demo test
+	@.ci/packages build demo lab test
 	@$(MAKE) -s -j"$$(nproc)" test-programs
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
-	RDMASIM_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -n auto
+	$(BUILD)/bin/rdmasim lab -- true </dev/null
+	RDMASIM_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -n auto --dist loadgroup
 
 lint:
 	@.ci/packages build test lint
@@ -91,7 +93,7 @@ lint:
 		$(LANGUAGE) -I$(BUILD)/lint/generated -Ipytests/conformance -fno-caret-diagnostics
 	$(PYTHON) -m flake8
 	$(PYTHON) -m mypy
-	shellcheck .ci/run .ci/packages docs/demo.sh
+	shellcheck .ci/run .ci/packages docs/demo.sh sim/lab/*.sh
 
 format:
 	clang-format -i $(C_FILES)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from guest import Guest
 from harness import BUILD, RDMASIM
+from places import Place
 
 
 @pytest.fixture
@@ -28,3 +30,24 @@ def caller(request, open_folder):
         shutil.copytree(BUILD / part, open_folder / part)
     return {"command": ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
                         str(open_folder / "bin/rdmasim")], "cwd": open_folder}
+
+
+@pytest.fixture(scope="session")
+def guest():
+    started = Guest(RDMASIM[0])
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def place(request):
+    name = getattr(request, "param", "rxe")
+    return Place(name, None if name == "sim" else request.getfixturevalue("guest"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """A skipped test is a failed one, so that CI cannot pass without its Soft-RoCE tests."""
+    report = (yield).get_result()
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"

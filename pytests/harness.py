@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -17,6 +18,8 @@ BUILD = Path(os.environ.get("RDMASIM_BUILD", ROOT / "build"))
 RDMASIM = (str(BUILD / "bin/rdmasim"),)
 PROBE = BUILD / "programs/probe"
 SYSTEM = BUILD / "programs/system"
+EXCHANGE = BUILD / "programs/exchange"
+LIBRARY = BUILD / "lib/librdmasim.so"
 
 PINGPONG = "ibv_rc_pingpong -g 1 -c ::: ibv_rc_pingpong -g 1 -c host1"
 RPING = "rping -s -C 10 -V ::: rping -c -a host1 -C 10 -V"
@@ -43,7 +46,7 @@ class Outcome:
     @property
     def facts(self) -> dict[str, str]:
         """The key=value lines that the test programs print."""
-        return dict(line.split("=", 1) for line in self.out.splitlines() if "=" in line)
+        return dict(re.findall(r"^(?:\[host\d+\] )?([^=\n]*)=(.*)$", self.out, re.MULTILINE))
 
     def message(self, kind: str) -> str:
         return "\n".join(f["message"] for f in self.result["findings"] if f["kind"] == kind)

@@ -18,34 +18,35 @@ static void *from_libc(void **kept, const char *name)
 
 static bool may_be_wrapped(const void *handle, const char *name)
 {
-    return handle != RTLD_NEXT && (starts_with(name, "ibv_") || starts_with(name, "rdma_"));
+    return handle != RTLD_NEXT &&
+           (starts_with(name + (name[0] == '_'), "ibv_") || starts_with(name, "rdma_"));
 }
 
 static void *wrapper_for(const char *name, void *found)
 {
-    void *wrapper = library_symbol("librdmasim", name), *real = verbs_symbol(name);
+    void *wrapper = library_symbol("librdmasim", name), *original = verbs_symbol(name);
 
-    if (found == wrapper && !real)
+    if (found == wrapper && !original)
         return NULL; /* the program asks whether the library is there, and it is not */
-    return wrapper && found && found == real ? wrapper : found;
+    return wrapper && found && found == original ? wrapper : found;
 }
 
 EXPORTED void *dlsym(void *handle, const char *name)
 {
     static void *kept;
-    void *(*real)(void *, const char *) = from_libc(&kept, "dlsym");
+    void *(*original)(void *, const char *) = from_libc(&kept, "dlsym");
 
     if (may_be_wrapped(handle, name))
-        return wrapper_for(name, real(handle, name));
-    return real(handle, name);
+        return wrapper_for(name, original(handle, name));
+    return original(handle, name);
 }
 
 EXPORTED void *dlvsym(void *handle, const char *name, const char *version)
 {
     static void *kept;
-    void *(*real)(void *, const char *, const char *) = from_libc(&kept, "dlvsym");
+    void *(*original)(void *, const char *, const char *) = from_libc(&kept, "dlvsym");
 
     if (may_be_wrapped(handle, name))
-        return wrapper_for(name, real(handle, name, version));
-    return real(handle, name, version);
+        return wrapper_for(name, original(handle, name, version));
+    return original(handle, name, version);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "shim/process/process.h"
+#include "shim/real/real.h"
 
 bool simulated;
 THREAD_LOCAL uint32_t current_call;
@@ -52,9 +53,15 @@ void give_up(const char *format, ...)
     _exit(2);
 }
 
+void *must_have(void *memory)
+{
+    if (!memory)
+        give_up("out of memory");
+    return memory;
+}
+
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment)
 {
-    static const char *const unsupported[] = {"RDMASIM_TRACE", "RDMASIM_FAULT", "RDMASIM_PLAN"};
     const char *version = environment_value(environment, SIM_VARIABLE);
 
     if (version) {
@@ -62,9 +69,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
             give_up("librdmasim.so and the rdmasim command are from different builds");
         simulated = true;
         process_start(environment);
-        return;
+    } else {
+        real_start(environment);
     }
-    for (size_t i = 0; i < COUNT(unsupported); i++)
-        if (environment_value(environment, unsupported[i]))
-            give_up("%s with a bare LD_PRELOAD is not supported; use rdmasim run", unsupported[i]);
 }

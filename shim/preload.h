@@ -21,4 +21,6 @@ const char *environment_value(char *const *environment, const char *name);
 void warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void give_up(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+__attribute__((returns_nonnull)) void *must_have(void *memory); /* gives up on NULL */
+
 #endif

@@ -14,6 +14,7 @@
 #include <sys/ucontext.h>
 
 #include "shim/basics.h"
+#include "traces/event.h"
 
 /* Set, to the protocol's version, in every simulated process. */
 #define SIM_VARIABLE "RDMASIM_SIMULATED"
@@ -57,6 +58,8 @@ enum request_kind {
     REQUEST_UNMAP, /* registered memory may be about to go: start, length */
     REQUEST_MOVED, /* and has moved: start, length, new start */
     REQUEST_PROBE, /* `registers` were interrupted; the reply is an enum probe_order */
+    REQUEST_FAULT, /* should `call` fail? A request's op, size and QP number. The reply is an errno
+                    */
     REQUEST_KINDS
 };
 
@@ -121,6 +124,7 @@ struct shared {
     uint32_t did_io;  /* ... and may have made a real descriptor ready */
     uint32_t in_call; /* the real system call under way, plus 1 */
     uint64_t exec_mask;
+    uint8_t may_fail[EVENT_KINDS]; /* the calls that some rule might yet strike */
     struct request request;
     struct reply reply;
     gregset_t registers;

@@ -27,6 +27,15 @@ struct work {
     struct ibv_sge sges[]; /* or, with IBV_SEND_INLINE, the data */
 };
 
+static inline uint64_t list_length(const struct ibv_sge *sges, int count)
+{
+    uint64_t length = 0;
+
+    for (int i = 0; i < count; i++)
+        length += sges[i].length;
+    return length;
+}
+
 static inline size_t work_bytes(const struct work *work)
 {
     return sizeof(*work) + (work->flags & IBV_SEND_INLINE

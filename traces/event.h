@@ -73,7 +73,24 @@
     X(rdma_join_multicast, "errno:errno id:hex address:text") \
     X(rdma_leave_multicast, "errno:errno id:hex address:text") \
     X(rdma_get_cm_event, "errno:errno id:hex event:cm status:signed") \
-    X(rdma_ack_cm_event, "id:hex event:cm")
+    X(rdma_ack_cm_event, "id:hex event:cm") \
+    X(ibv_get_device_list, "errno:errno count") \
+    X(ibv_fork_init, "errno:errno") \
+    X(ibv_query_gid_ex, "errno:errno") \
+    X(ibv_query_pkey, "errno:errno") \
+    X(ibv_query_srq, "errno:errno") \
+    X(ibv_rereg_mr, "errno:errno") \
+    X(ibv_create_ah_from_wc, "errno:errno") \
+    X(rdma_get_devices, "errno:errno") \
+    X(rdma_getaddrinfo, "errno:errno") \
+    X(rdma_create_ep, "errno:errno") \
+    X(rdma_get_request, "errno:errno") \
+    X(rdma_create_qp_ex, "errno:errno") \
+    X(rdma_create_srq, "errno:errno") \
+    X(rdma_set_option, "errno:errno") \
+    X(rdma_init_qp_attr, "errno:errno") \
+    X(rdma_establish, "errno:errno") \
+    X(rdma_notify, "errno:errno")
 
 /* What happened around the program. */
 #define RUN_EVENTS(X) \

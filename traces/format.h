@@ -10,7 +10,10 @@
 
 enum {
     TRACE_MAGIC_BYTES = 8,
+    TRACE_FORMAT_BYTES = 4, /* two for the version, and two for the encoding */
     TRACE_VERSION = 1,
+    TRACE_ZSTD = 0,
+    TRACE_PLAIN = 1,
     TRACE_MAX_JSON_BYTES = 16 << 20,
     TRACE_MAX_KINDS = 4096,
     VARINT_MAX_BYTES = 10,

@@ -15,7 +15,7 @@ struct trace_reader {
     ZSTD_DCtx *zstd;
     ZSTD_inBuffer in;
     size_t taken, held;
-    bool ran_out;
+    bool unpacked, ran_out;
     json_t *header, *result;
     struct event_row rows[TRACE_MAX_KINDS];
     size_t row_count;
@@ -30,6 +30,12 @@ static bool refill(struct trace_reader *reader)
     ZSTD_outBuffer out = {reader->plain, sizeof(reader->plain), 0};
     size_t wanted;
 
+    if (reader->unpacked) {
+        reader->taken = 0;
+        reader->held = fread(reader->plain, 1, sizeof(reader->plain), reader->file);
+        reader->ran_out = !reader->held;
+        return reader->held;
+    }
     do {
         if (reader->in.pos == reader->in.size) {
             size_t length = fread(reader->packed, 1, sizeof(reader->packed), reader->file);
@@ -106,8 +112,7 @@ static bool read_header(struct trace_reader *reader)
 
 static bool read_opening(struct trace_reader *reader, char problem[TRACE_PROBLEM_BYTES])
 {
-    uint8_t start[TRACE_MAGIC_BYTES + sizeof(uint32_t)];
-    uint32_t version = 0;
+    uint8_t start[TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES];
 
     if (fread(start, sizeof(start), 1, reader->file) != 1 ||
         memcmp(start, TRACE_MAGIC, TRACE_MAGIC_BYTES) != 0) {
@@ -115,15 +120,18 @@ static bool read_opening(struct trace_reader *reader, char problem[TRACE_PROBLEM
                  ferror(reader->file) ? strerror(errno) : "not an rdmasim trace");
         return false;
     }
-    for (size_t i = sizeof(start); i-- > TRACE_MAGIC_BYTES;)
-        version = version << 8 | start[i];
+
+    const uint8_t *format = start + TRACE_MAGIC_BYTES;
+    unsigned version = format[0] | format[1] << 8, encoding = format[2] | format[3] << 8;
+
+    reader->unpacked = encoding == TRACE_PLAIN;
     if (version != TRACE_VERSION) {
         snprintf(problem, TRACE_PROBLEM_BYTES,
                  "trace format %u, but this rdmasim reads only up to %d: use a newer one", version,
                  TRACE_VERSION);
         return false;
     }
-    if (read_header(reader))
+    if (encoding <= TRACE_PLAIN && read_header(reader))
         return true;
     snprintf(problem, TRACE_PROBLEM_BYTES, "the trace's header is %s",
              reader->ran_out ? "cut short" : "damaged");
@@ -163,6 +171,11 @@ enum trace_status trace_read(struct trace_reader *reader, const struct event **e
     uint64_t kind;
 
     if (reader->result)
+        return TRACE_END;
+
+    /* A preload's trace has no result. It ends with the file, or where the unused room begins. */
+    if (reader->unpacked &&
+        ((reader->taken == reader->held && !refill(reader)) || !reader->plain[reader->taken]))
         return TRACE_END;
     if (varint_decode(source, &kind) && kind < reader->row_count) {
         if (kind == EVENT_NONE && (reader->result = read_json(reader)))

@@ -21,6 +21,6 @@ const struct event_row *trace_row(const struct trace_reader *reader, const struc
 
 int trace_fd(const struct trace_reader *reader);
 const json_t *trace_header(const struct trace_reader *reader);
-const json_t *trace_result(const struct trace_reader *reader); /* after TRACE_END */
+const json_t *trace_result(const struct trace_reader *reader); /* after TRACE_END; may be NULL */
 
 #endif

@@ -77,7 +77,7 @@ static void append_json(struct trace_writer *writer, const json_t *json)
 struct trace_writer *trace_writer_open(int fd, json_t *header)
 {
     struct trace_writer *writer = calloc(1, sizeof(*writer));
-    static const uint8_t version[4] = {TRACE_VERSION};
+    static const uint8_t version[TRACE_FORMAT_BYTES] = {TRACE_VERSION, 0, TRACE_ZSTD, 0};
 
     if (!writer || !(writer->zstd = ZSTD_createCCtx())) {
         free(writer);

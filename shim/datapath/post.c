@@ -4,15 +4,6 @@
 
 #define POST_NS UINT64_C(50)
 
-static uint64_t total_length(const struct ibv_sge *sges, int count)
-{
-    uint64_t length = 0;
-
-    for (int i = 0; i < count; i++)
-        length += sges[i].length;
-    return length;
-}
-
 static bool is_atomic(const struct ibv_send_wr *wr)
 {
     return wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
@@ -39,7 +30,7 @@ static int check_send(const union object_slot *slot, const struct ibv_send_wr *w
         ((uint32_t)wr->num_sge > slot->qp.send.max_sges && (too_much == EINVAL || !is_inline(wr))))
         return too_much;
 
-    uint64_t length = total_length(wr->sg_list, wr->num_sge);
+    uint64_t length = list_length(wr->sg_list, wr->num_sge);
 
     if (is_inline(wr) && length > slot->qp.max_inline)
         return too_much;
@@ -55,7 +46,7 @@ static struct work describe(const struct ibv_qp *qp, const struct ibv_send_wr *w
                         .opcode = wr->opcode,
                         .flags = wr->send_flags & ~(is_inline(wr) ? 0 : IBV_SEND_INLINE),
                         .immediate = wr->imm_data,
-                        .length = total_length(wr->sg_list, wr->num_sge),
+                        .length = list_length(wr->sg_list, wr->num_sge),
                         .sge_count = is_inline(wr) ? 0 : (uint32_t)wr->num_sge};
 
     if (qp->qp_type == IBV_QPT_UD) {
@@ -187,7 +178,7 @@ static int post_receives(enum record_kind kind, const struct ibv_context *contex
         }
 
         struct work work = {.wr_id = wr->wr_id,
-                            .length = total_length(wr->sg_list, wr->num_sge),
+                            .length = list_length(wr->sg_list, wr->num_sge),
                             .sge_count = (uint32_t)wr->num_sge};
 
         hand_over(kind, context, handle, queue, &work, wr->sg_list, wr->num_sge);

@@ -1,5 +1,4 @@
 /* Deciding whether a rule strikes. */
-#include <infiniband/verbs.h>
 
 #include "shim/faults/rule.h"
 
@@ -24,14 +23,50 @@ enum rule_op rule_op_of(uint32_t wr_opcode)
     }
 }
 
+void effects_add(struct effects *effects, const struct rule *rule, bool *any)
+{
+    if (!*any)
+        *effects = (struct effects){0};
+    if (!effects->rules[rule->fault])
+        effects->rules[rule->fault] = rule;
+    *any = true;
+}
+
+const struct rule *spoiler_among(const struct effects *effects)
+{
+    const struct rule *const *rules = effects->rules;
+
+    return rules[FAULT_STALE_BUFFER] ?: rules[FAULT_TORN_BUFFER] ?: rules[FAULT_CORRUPT_BUFFER];
+}
+
+const struct rule *failure_among(const struct effects *effects, enum ibv_wc_status *status)
+{
+    const struct rule *const *rules = effects->rules;
+    const struct rule *rule = rules[FAULT_TIMEOUT] ?: rules[FAULT_RNR_TIMEOUT] ?: rules[FAULT_ERROR_COMPLETION];
+
+    if (rule && rule->fault == FAULT_ERROR_COMPLETION)
+        *status = (enum ibv_wc_status)rule->outcome;
+    else if (rule)
+        *status = rule->fault == FAULT_TIMEOUT ? IBV_WC_RETRY_EXC_ERR : IBV_WC_RNR_RETRY_EXC_ERR;
+    return rule;
+}
+
+uint64_t bytes_in_time(const struct rule *spoiler, uint64_t length)
+{
+    if (spoiler->fault == FAULT_STALE_BUFFER)
+        return 0;
+    return spoiler->fault == FAULT_TORN_BUFFER ? length / 2 : length;
+}
+
 static bool selects(const struct rule *rule, const struct subject *subject)
 {
     const struct fault_kind *kind = &fault_kinds[rule->fault];
     uint64_t until_ns = kind->span == SPAN_WINDOW ? time_after(rule->at_ns, rule->for_ns) : NEVER;
 
-    return kind->target == subject->target && (!rule->host || rule->host == subject->host) &&
-           (!rule->qp || rule->qp == subject->qp) && (!rule->call || rule->call == subject->call) &&
-           (!kind->ops || rule->ops >> subject->op & 1) && subject->size >= rule->size_min &&
+    return (!kind->needs_rc || subject->reliable) && (!rule->to || rule->to == subject->to) &&
+           (!rule->host || rule->host == subject->host) && (!rule->qp || rule->qp == subject->qp) &&
+           (!rule->call || rule->call == subject->call) &&
+           (!rule->ops || rule->ops >> subject->op & 1) && subject->size >= rule->size_min &&
            subject->size <= rule->size_max && subject->time_ns >= rule->at_ns &&
            subject->time_ns < until_ns;
 }

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "traces/event.h"
-
-#define BIT(key) (1U << (key))
+#include "traces/names.h"
 
 const struct fault_kind fault_kinds[FAULTS] = {
 #define X(id, ...) {__VA_ARGS__},
@@ -16,13 +15,70 @@ const struct fault_kind fault_kinds[FAULTS] = {
 static const unsigned keys_of_target[] = {
     [TARGET_WORK] =
         BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_CALL) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
+    [TARGET_CALL] = BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
+    [TARGET_STEP] = BIT(KEY_WHEN) | BIT(KEY_P),
+    [TARGET_PACKET] = BIT(KEY_TO) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
     [TARGET_HOST] = 0,
 };
 
+const char *const backend_names[BACKENDS] = {"sim", "rxe", "device", "preload"};
+
+static bool is_post(uint64_t call)
+{
+    return call == EVENT_ibv_post_send || call == EVENT_ibv_post_recv ||
+           call == EVENT_ibv_post_srq_recv;
+}
+
+bool read_host_number(const char *text, uint64_t *host, struct problem *problem)
+{
+    return read_number(text + (strncasecmp(text, "host", 4) == 0 ? 4 : 0), 1, MAX_HOSTS, host,
+                       problem);
+}
+
 static bool read_host(char *text, struct rule *rule, struct problem *problem)
 {
-    text += strncasecmp(text, "host", 4) == 0 ? 4 : 0;
-    return read_number(text, 1, MAX_HOSTS, &rule->host, problem);
+    return read_host_number(text, &rule->host, problem);
+}
+
+static bool read_to(char *text, struct rule *rule, struct problem *problem)
+{
+    return read_host_number(text, &rule->to, problem);
+}
+
+/* By name, with or without its prefix, or by number. */
+static bool read_named(const char *text, const char *type, const char *prefix, uint64_t *value,
+                       struct problem *problem)
+{
+    enum { MOST_VALUES = 134 };
+    const char *names[MOST_VALUES] = {NULL};
+    size_t index = 0;
+
+    for (size_t i = 1; i < MOST_VALUES; i++)
+        names[i] = value_name(type, i);
+    if (text[0] >= '0' && text[0] <= '9')
+        return read_number(text, 1, MOST_VALUES - 1, value, problem) &&
+               (names[*value] || complain(problem, "there is no %s %s", type, text));
+    text += strncasecmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
+
+    bool known = read_word(text, WORDS(names), type, &index, problem);
+
+    *value = index;
+    return known;
+}
+
+static bool read_errno(char *text, struct rule *rule, struct problem *problem)
+{
+    return read_named(text, "errno", "", &rule->outcome, problem);
+}
+
+static bool read_status(char *text, struct rule *rule, struct problem *problem)
+{
+    return read_named(text, "status", "IBV_WC_", &rule->outcome, problem);
+}
+
+static bool read_by(char *text, struct rule *rule, struct problem *problem)
+{
+    return read_time(text, &rule->by_ns, problem);
 }
 
 static bool read_qp(char *text, struct rule *rule, struct problem *problem)
@@ -33,7 +89,7 @@ static bool read_qp(char *text, struct rule *rule, struct problem *problem)
 static bool read_op(char *text, struct rule *rule, struct problem *problem)
 {
     static const char *const names[] = {"send", "recv", "write", "read", "atomic"};
-    unsigned allowed = rule->ops;
+    unsigned allowed = rule->ops ?: OPS_DATA;
 
     rule->ops = 0;
     for (char *word; (word = strsep(&text, "|,"));) {
@@ -50,14 +106,17 @@ static bool read_op(char *text, struct rule *rule, struct problem *problem)
 
 static bool read_call(char *text, struct rule *rule, struct problem *problem)
 {
-    static const char *const posts[EVENT_KINDS] = {
-        [EVENT_ibv_post_send] = "ibv_post_send",
-        [EVENT_ibv_post_recv] = "ibv_post_recv",
-        [EVENT_ibv_post_srq_recv] = "ibv_post_srq_recv",
-    };
+    const char *names[EVENT_KINDS] = {NULL};
     size_t call;
 
-    if (!read_word(text, WORDS(posts), "posting call", &call, problem))
+    /* The calls that return nothing have no errno, and cannot fail. */
+    for (call = 1; call < EVENT_module; call++)
+        if (rule->fault == FAULT_FAIL_CALL
+                ? call == EVENT_ibv_poll_cq || strncmp(event_rows[call].fields, "errno", 5) == 0
+                : is_post(call))
+            names[call] = event_rows[call].name;
+    if (!read_word(text, WORDS(names), rule->fault == FAULT_FAIL_CALL ? "call" : "posting call",
+                   &call, problem))
         return false;
     rule->call = call;
     return true;
@@ -108,17 +167,26 @@ static const struct {
     const char *name;
     bool (*read)(char *text, struct rule *, struct problem *); /* NULL: it takes no value */
 } keys[RULE_KEYS] = {
-    [KEY_HOST] = {"host", read_host},  [KEY_QP] = {"qp", read_qp},
-    [KEY_OP] = {"op", read_op},        [KEY_CALL] = {"call", read_call},
-    [KEY_SIZE] = {"size", read_sizes}, [KEY_WHEN] = {"when", read_when},
-    [KEY_P] = {"p", read_p},           [KEY_AT] = {"at", read_at},
-    [KEY_FOR] = {"for", read_for},     [KEY_OPTIONAL] = {"optional", NULL},
+    [KEY_HOST] = {"host", read_host},
+    [KEY_QP] = {"qp", read_qp},
+    [KEY_OP] = {"op", read_op},
+    [KEY_CALL] = {"call", read_call},
+    [KEY_SIZE] = {"size", read_sizes},
+    [KEY_WHEN] = {"when", read_when},
+    [KEY_P] = {"p", read_p},
+    [KEY_AT] = {"at", read_at},
+    [KEY_FOR] = {"for", read_for},
+    [KEY_TO] = {"to", read_to},
+    [KEY_BY] = {"by", read_by},
+    [KEY_ERRNO] = {"errno", read_errno},
+    [KEY_STATUS] = {"status", read_status},
+    [KEY_OPTIONAL] = {"optional", NULL},
 };
 
 static unsigned keys_of(const struct fault_kind *kind)
 {
-    return keys_of_target[kind->target] | BIT(KEY_HOST) | BIT(KEY_AT) | BIT(KEY_OPTIONAL) |
-           (kind->span == SPAN_NONE ? 0 : BIT(KEY_FOR));
+    return keys_of_target[kind->target] | kind->needs | kind->takes | BIT(KEY_HOST) | BIT(KEY_AT) |
+           BIT(KEY_OPTIONAL) | (kind->span == SPAN_NONE ? 0 : BIT(KEY_FOR));
 }
 
 static bool read_key(char *word, struct rule *rule, struct problem *problem)
@@ -155,6 +223,16 @@ static bool read_rule(char *text, struct rule *rule, struct problem *problem)
     while ((word = strtok_r(NULL, " \t\r\n", &rest)))
         if (!read_key(word, rule, problem))
             return false;
+
+    unsigned missing = fault_kinds[fault].needs & ~rule->given;
+
+    if (missing)
+        return complain(problem, "%s needs %s=", fault_kinds[fault].name,
+                        keys[__builtin_ctz(missing)].name);
+    if (fault == FAULT_FAIL_CALL && !is_post(rule->call) &&
+        rule->given & (BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_SIZE)))
+        return complain(problem,
+                        "qp=, op= and size= select work requests, and that call posts none");
     return true;
 }
 
@@ -174,4 +252,43 @@ bool rule_parse(const char *text, struct rule *rule, struct problem *problem)
     memcpy(rule->text, text, length + 1);
     memcpy(copy, text, length + 1);
     return read_rule(copy, rule, problem) || complain_within(problem, "in the rule '%s'", text);
+}
+
+bool rules_parse(char *text, struct rule rules[MAX_RULES], size_t *count, struct problem *problem)
+{
+    for (char *one; (one = strsep(&text, ";"));) {
+        if (!*(one = trim(one)))
+            continue;
+        if (*count == MAX_RULES)
+            return complain(problem, "a run may have at most %d rules", MAX_RULES);
+        if (!rule_parse(one, &rules[(*count)++], problem))
+            return false;
+    }
+    return true;
+}
+
+/* A sender can shorten its own write, but has no hold on the peer's receive buffer or its clock. */
+static bool check_sender_side(const struct rule *rule, struct problem *problem)
+{
+    if (!spoils_data(rule->fault) || rule->fault == FAULT_CORRUPT_BUFFER)
+        return true;
+    if (rule->ops & BIT(OP_SEND))
+        return complain(problem, "on a real device it needs op=recv, read, atomic or write; for a "
+                                 "send, strike the peer's receive");
+    return !(rule->ops & BIT(OP_WRITE) && rule_says(rule, KEY_FOR)) ||
+           complain(problem,
+                    "on a real device, a write's bytes cannot arrive late; leave out for=");
+}
+
+bool rule_works_on(const struct rule *rule, enum backend backend, struct problem *problem)
+{
+    const struct fault_kind *kind = &fault_kinds[rule->fault];
+
+    if (!(kind->backends & BIT(backend)))
+        complain(problem, "%s does not work with %s%s; it does with rdmasim run --backend sim",
+                 kind->name, backend == BACKEND_BARE ? "a bare " : "--backend ",
+                 backend_names[backend]);
+    else if (backend == BACKEND_SIM || check_sender_side(rule, problem))
+        return true;
+    return complain_within(problem, "in the rule '%s'", rule->text);
 }

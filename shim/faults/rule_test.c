@@ -41,7 +41,7 @@ static void selectors_pick_their_matches(void **state)
         {"timeout p=0", "............"},
     };
     const struct subject write = {
-        .target = TARGET_WORK, .host = 2, .qp = 1, .op = OP_WRITE, .size = 4096};
+        .reliable = true, .host = 2, .qp = 1, .op = OP_WRITE, .size = 4096};
 
     for (size_t i = 0; i < COUNT(cases); i++)
         assert_string_equal(strikes(cases[i][0], write), cases[i][1]);
@@ -49,7 +49,7 @@ static void selectors_pick_their_matches(void **state)
 
 static void a_chance_is_kept_to(void **state)
 {
-    const struct subject subject = {.target = TARGET_WORK, .host = 1};
+    const struct subject subject = {.reliable = true, .host = 1};
     struct problem problem;
     struct rule rule;
     uint64_t seen = 0, struck = 0;

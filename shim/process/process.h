@@ -104,9 +104,10 @@ long pass(struct call *call);
 /* turn.c */
 void turn_await(void);
 struct reply turn_ask(struct request request);
-void turn_spend(uint64_t cost_ns); /* on something that had an effect */
-void turn_look(void);              /* on a system call that had none */
-void turn_shorten(void);           /* the supervisor will soon have something to do */
+struct reply turn_park(struct request request); /* the same, from outside a handler */
+void turn_spend(uint64_t cost_ns);              /* on something that had an effect */
+void turn_look(void);                           /* on a system call that had none */
+void turn_shorten(void);                        /* the supervisor will soon have something to do */
 void turn_idle(enum idleness idleness, unsigned weight);
 uint64_t turn_read_clock(bool tsc, unsigned weight);
 void *outbox_reserve(enum record_kind kind, uint32_t subject, uint32_t detail, size_t bytes);

@@ -42,13 +42,16 @@ struct reply turn_ask(struct request request)
 }
 
 /* For callers that may be outside a handler. No signal may run the program while it is parked. */
-static void park(struct request request)
+struct reply turn_park(struct request request)
 {
     uint64_t all = ~OWN_SIGNALS | SIGNAL_BIT(SIGNAL_PROBE), before;
 
     RAW(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before, sizeof(all));
-    turn_ask(request);
+
+    struct reply reply = turn_ask(request);
+
     RAW(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof(before));
+    return reply;
 }
 
 static void tick(uint64_t cost_ns)
@@ -56,7 +59,7 @@ static void tick(uint64_t cost_ns)
     shared->progress++;
     shared->now_ns += cost_ns;
     if (shared->now_ns >= shared->horizon_ns)
-        park((struct request){.kind = REQUEST_YIELD});
+        turn_park((struct request){.kind = REQUEST_YIELD});
 }
 
 void turn_shorten(void)
@@ -97,7 +100,7 @@ static void nap(struct streak *streak, uint64_t at_least_ns)
 
     streak->idleness = 0;
     streak->turn_length = streak->length;
-    park(request);
+    turn_park(request);
 }
 
 void turn_idle(enum idleness idleness, unsigned weight)
@@ -163,7 +166,7 @@ void *outbox_reserve(enum record_kind kind, uint32_t subject, uint32_t detail, s
 {
     bytes = round_up(sizeof(struct record) + bytes, 8);
     while (shared->outbox_used + bytes > OUTBOX_BYTES)
-        park((struct request){.kind = REQUEST_YIELD});
+        turn_park((struct request){.kind = REQUEST_YIELD});
 
     struct record *record = next_record();
 

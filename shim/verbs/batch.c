@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "shim/datapath/datapath.h"
+#include "shim/real/work.h"
 #include "shim/verbs/verbs.h"
 
 /* A request, with the storage that it keeps from one batch to the next. */
@@ -10,9 +11,11 @@ struct entry {
     struct ibv_send_wr wr;
     void *storage;
     size_t storage_bytes;
+    struct struck *struck;
 };
 
 struct batch {
+    struct ibv_qp_ex own; /* the provider's calls */
     bool lock;
     int error;
     struct entry *entries, spare; /* the spare takes what comes after an error */
@@ -215,6 +218,30 @@ static void wr_abort(struct ibv_qp_ex *qp)
     lock_give(&((struct batch *)companion_of(qp))->lock);
 }
 
+static int post_on_device(struct ibv_qp_ex *qp, struct batch *batch)
+{
+    uint64_t wr_id = qp->wr_id;
+    unsigned flags = qp->wr_flags;
+
+    batch->own.wr_start(qp);
+    for (struct entry *entry = batch->entries; entry < batch->entries + batch->count; entry++) {
+        struct ibv_send_wr copy = entry->wr;
+
+        entry->struck = real.strikes_work ? strike_send(&qp->qp_base, notes_of(&qp->qp_base), &copy,
+                                                        batch->own.wr_rdma_write)
+                                          : NULL;
+        batch_give(&batch->own, qp, &copy);
+    }
+
+    int error = batch->own.wr_complete(qp);
+
+    for (size_t i = 0; error && i < batch->count; i++)
+        struck_cancel(batch->entries[i].struck);
+    qp->wr_id = wr_id;
+    qp->wr_flags = flags;
+    return error;
+}
+
 static int wr_complete(struct ibv_qp_ex *qp)
 {
     ENTER(ibv_post_send);
@@ -226,7 +253,12 @@ static int wr_complete(struct ibv_qp_ex *qp)
         list = &batch->entries[i].wr;
     }
 
-    int error = batch->error ? batch->error : datapath_post_batch(&qp->qp_base, list);
+    int error = batch->error;
+
+    for (const struct ibv_send_wr *wr = list; wr && !error; wr = wr->next)
+        error = send_error(&qp->qp_base, wr);
+    if (!error)
+        error = simulated ? datapath_post_batch(&qp->qp_base, list) : post_on_device(qp, batch);
 
     if (!batch->error)
         record_sends(&qp->qp_base, list, NULL, error);
@@ -242,16 +274,30 @@ static int wr_complete(struct ibv_qp_ex *qp)
     X(wr_set_sge_list) X(wr_start) X(wr_complete) X(wr_abort)
 /* clang-format on */
 
-bool batch_attach(struct ibv_qp *qp)
+void batch_attach(struct ibv_qp *qp, uint64_t operations)
 {
+    const uint64_t known = (IBV_QP_EX_WITH_TSO - 1) | IBV_QP_EX_WITH_ATOMIC_WRITE;
     struct ibv_qp_ex *extended = REAL(ibv_qp_to_qp_ex)(qp);
+
+    if (!extended)
+        return;
+    if (operations & ~known || qp->qp_type > IBV_QPT_UD) {
+        if (simulated)
+            give_up("the simulator does not support ibv_wr_* operations 0x%lx",
+                    operations & ~known);
+        warn(
+            "QP 0x%x uses ibv_wr_* calls that the preload does not know, so it neither records nor "
+            "strikes that QP's sends",
+            qp->qp_num);
+        return;
+    }
+    ((struct batch *)must_have(companion_create(qp, sizeof(struct batch))))->own = *extended;
 
 #define X(operation)         \
     if (extended->operation) \
         extended->operation = operation;
     OPERATIONS(X)
 #undef X
-    return companion_create(qp, sizeof(struct batch));
 }
 
 void batch_free(void *companion)

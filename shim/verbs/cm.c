@@ -3,6 +3,7 @@
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
 
+#include "shim/real/lab_host.h"
 #include "shim/verbs/verbs.h"
 
 static const char *address_text(const struct sockaddr *address, char text[ADDRESS_TEXT_BYTES])
@@ -49,7 +50,7 @@ static int on_connection(int result, const struct rdma_cm_id *id,
 
 EXPORTED struct rdma_event_channel *rdma_create_event_channel(void)
 {
-    ENTER(rdma_create_event_channel);
+    ENTER_OR(rdma_create_event_channel, NO_OBJECT);
     struct rdma_event_channel *channel = REAL(rdma_create_event_channel)();
 
     RECORD(rdma_create_event_channel, NULL, error_unless(channel),
@@ -67,7 +68,7 @@ EXPORTED void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 EXPORTED int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id,
                             void *context, enum rdma_port_space ps)
 {
-    ENTER(rdma_create_id);
+    ENTER_OR(rdma_create_id, MINUS_ONE);
     int result = REAL(rdma_create_id)(channel, id, context, ps);
 
     RECORD(rdma_create_id, NULL, error_of(result), result ? 0 : (uintptr_t)*id, ps);
@@ -76,21 +77,25 @@ EXPORTED int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_i
 
 EXPORTED int rdma_destroy_id(struct rdma_cm_id *id)
 {
-    ENTER(rdma_destroy_id);
+    ENTER_OR(rdma_destroy_id, MINUS_ONE);
     return on_id(REAL(rdma_destroy_id)(id), id, NULL);
 }
 
 EXPORTED int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 {
-    ENTER(rdma_bind_addr);
-    return on_id(REAL(rdma_bind_addr)(id, addr), id, addr);
+    ENTER_OR(rdma_bind_addr, MINUS_ONE);
+    struct sockaddr_in own;
+
+    return on_id(REAL(rdma_bind_addr)(id, lab_source(addr, NULL, &own)), id, addr);
 }
 
 EXPORTED int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr,
                                struct sockaddr *dst_addr, int timeout_ms)
 {
-    ENTER(rdma_resolve_addr);
-    int result = REAL(rdma_resolve_addr)(id, src_addr, dst_addr, timeout_ms);
+    ENTER_OR(rdma_resolve_addr, MINUS_ONE);
+    struct sockaddr_in own;
+    int result =
+        REAL(rdma_resolve_addr)(id, lab_source(src_addr, dst_addr, &own), dst_addr, timeout_ms);
     char text[ADDRESS_TEXT_BYTES];
 
     RECORD(rdma_resolve_addr, address_text(dst_addr, text), error_of(result), (uintptr_t)id,
@@ -100,7 +105,7 @@ EXPORTED int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr,
 
 EXPORTED int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 {
-    ENTER(rdma_resolve_route);
+    ENTER_OR(rdma_resolve_route, MINUS_ONE);
     int result = REAL(rdma_resolve_route)(id, timeout_ms);
 
     RECORD(rdma_resolve_route, NULL, error_of(result), (uintptr_t)id, (uint32_t)timeout_ms);
@@ -109,7 +114,7 @@ EXPORTED int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 
 EXPORTED int rdma_listen(struct rdma_cm_id *id, int backlog)
 {
-    ENTER(rdma_listen);
+    ENTER_OR(rdma_listen, MINUS_ONE);
     int result = REAL(rdma_listen)(id, backlog);
 
     RECORD(rdma_listen, NULL, error_of(result), (uintptr_t)id, (uint64_t)backlog);
@@ -119,7 +124,7 @@ EXPORTED int rdma_listen(struct rdma_cm_id *id, int backlog)
 EXPORTED int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
                             struct ibv_qp_init_attr *qp_init_attr)
 {
-    ENTER(rdma_create_qp);
+    ENTER_OR(rdma_create_qp, MINUS_ONE);
     int result = REAL(rdma_create_qp)(id, pd, qp_init_attr);
 
     RECORD(rdma_create_qp, NULL, error_of(result), (uintptr_t)id, result ? 0 : id->qp->qp_num);
@@ -128,19 +133,19 @@ EXPORTED int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
 
 EXPORTED int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-    ENTER(rdma_connect);
+    ENTER_OR(rdma_connect, MINUS_ONE);
     return on_connection(REAL(rdma_connect)(id, conn_param), id, conn_param);
 }
 
 EXPORTED int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-    ENTER(rdma_accept);
+    ENTER_OR(rdma_accept, MINUS_ONE);
     return on_connection(REAL(rdma_accept)(id, conn_param), id, conn_param);
 }
 
 EXPORTED int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 {
-    ENTER(rdma_reject);
+    ENTER_OR(rdma_reject, MINUS_ONE);
     int result = REAL(rdma_reject)(id, private_data, private_data_len);
 
     RECORD(rdma_reject, NULL, error_of(result), (uintptr_t)id, private_data_len);
@@ -149,13 +154,13 @@ EXPORTED int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_
 
 EXPORTED int rdma_disconnect(struct rdma_cm_id *id)
 {
-    ENTER(rdma_disconnect);
+    ENTER_OR(rdma_disconnect, MINUS_ONE);
     return on_id(REAL(rdma_disconnect)(id), id, NULL);
 }
 
 EXPORTED int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 {
-    ENTER(rdma_migrate_id);
+    ENTER_OR(rdma_migrate_id, MINUS_ONE);
     int result = REAL(rdma_migrate_id)(id, channel);
 
     RECORD(rdma_migrate_id, NULL, error_of(result), (uintptr_t)id,
@@ -165,14 +170,14 @@ EXPORTED int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *c
 
 EXPORTED int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *context)
 {
-    ENTER(rdma_join_multicast);
+    ENTER_OR(rdma_join_multicast, MINUS_ONE);
     return on_id(REAL(rdma_join_multicast)(id, addr, context), id, addr);
 }
 
 EXPORTED int rdma_join_multicast_ex(struct rdma_cm_id *id,
                                     struct rdma_cm_join_mc_attr_ex *mc_join_attr, void *context)
 {
-    ENTER(rdma_join_multicast);
+    ENTER_OR(rdma_join_multicast, MINUS_ONE);
     int result = REAL(rdma_join_multicast_ex)(id, mc_join_attr, context);
 
     return on_id(result, id, result ? NULL : mc_join_attr->addr);
@@ -180,13 +185,13 @@ EXPORTED int rdma_join_multicast_ex(struct rdma_cm_id *id,
 
 EXPORTED int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
 {
-    ENTER(rdma_leave_multicast);
+    ENTER_OR(rdma_leave_multicast, MINUS_ONE);
     return on_id(REAL(rdma_leave_multicast)(id, addr), id, addr);
 }
 
 EXPORTED int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
-    ENTER(rdma_get_cm_event);
+    ENTER_OR(rdma_get_cm_event, MINUS_ONE);
     int result = REAL(rdma_get_cm_event)(channel, event);
 
     if (!result)
@@ -203,4 +208,22 @@ EXPORTED int rdma_ack_cm_event(struct rdma_cm_event *event)
     if (event)
         RECORD(rdma_ack_cm_event, NULL, (uintptr_t)event->id, event->event);
     return REAL(rdma_ack_cm_event)(event);
+}
+
+/* It binds and resolves by inner calls, which pass no wrapper. */
+EXPORTED int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *res, struct ibv_pd *pd,
+                            struct ibv_qp_init_attr *qp_init_attr)
+{
+    ENTER_OR(rdma_create_ep, MINUS_ONE);
+    struct rdma_addrinfo own = *res;
+    struct sockaddr_in spare;
+
+    own.ai_src_addr = lab_source(res->ai_src_addr, res->ai_dst_addr, &spare);
+    own.ai_src_len = sizeof(spare);
+
+    int result = REAL(rdma_create_ep)(id, own.ai_src_addr == res->ai_src_addr ? res : &own, pd,
+                                      qp_init_attr);
+
+    RECORD(rdma_create_ep, NULL, error_of(result));
+    return result;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "shim/datapath/datapath.h"
+#include "shim/real/lab_host.h"
 #include "shim/verbs/verbs.h"
 
 #undef ibv_query_port
@@ -33,7 +34,7 @@ static struct device *claim(struct ibv_context *context)
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
                       size_t bytes)
 {
-    ENTER(ibv_query_port);
+    ENTER_OR(ibv_query_port, ERRNO);
     int result = device_of(context)->query_port(context, port, attr, bytes);
 
     RECORD(ibv_query_port, NULL, error_of(result), port);
@@ -44,28 +45,55 @@ static void wrap(struct ibv_context *context)
 {
     struct verbs_context *extended = verbs_get_ctx(context);
     struct device *device = claim(context);
-    int error = datapath_open(context, &context->ops);
+    int error = simulated ? datapath_open(context, &context->ops) : 0;
 
     if (error)
         give_up("cannot map the simulated device: %s", strerror(error));
     device->ops = context->ops;
+    wrap_memory(context);
+    wrap_data_path(context);
+    context->ops.req_notify_cq = wrapped_req_notify_cq;
+    if (!extended)
+        return;
     device->query_port = extended->query_port;
     device->create_cq_ex = extended->create_cq_ex;
     device->create_qp_ex = extended->create_qp_ex;
     device->create_srq_ex = extended->create_srq_ex;
-    extended->query_port = query_port;
-    wrap_memory(context);
-    wrap_cqs(extended);
-    wrap_qps(extended);
-    wrap_data_path(context);
+    /* Programs take a missing entry to mean that the device lacks the call. */
+    extended->query_port = extended->query_port ? query_port : NULL;
+    extended->create_cq_ex = extended->create_cq_ex ? wrapped_create_cq_ex : NULL;
+    extended->create_qp_ex = extended->create_qp_ex ? wrapped_create_qp_ex : NULL;
+    extended->create_srq_ex = extended->create_srq_ex ? wrapped_create_srq_ex : NULL;
+}
+
+EXPORTED struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+    ENTER_OR(ibv_get_device_list, NO_OBJECT);
+    int count = 0;
+    struct ibv_device **list = REAL(ibv_get_device_list)(&count);
+    int error = errno;
+
+    if (list)
+        count = lab_keep_own_device(list, count);
+    if (num_devices)
+        *num_devices = count;
+    errno = error;
+    /* A process that only looks at the list gets no trace. */
+    RECORD(ibv_get_device_list, NULL, error_unless(list), (uint64_t)count);
+    if (real.active)
+        real_saw_devices(count);
+    errno = error;
+    return list;
 }
 
 EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-    ENTER(ibv_open_device);
+    ENTER_OR(ibv_open_device, NO_OBJECT);
     struct ibv_context *context = REAL(ibv_open_device)(device);
 
-    if (context && simulated)
+    if (context && real.active)
+        real_opened_device();
+    if (context && (simulated || real.active))
         wrap(context);
     RECORD(ibv_open_device, device->name, error_unless(context));
     return context;
@@ -73,13 +101,13 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 
 EXPORTED int ibv_close_device(struct ibv_context *context)
 {
-    ENTER(ibv_close_device);
+    ENTER_OR(ibv_close_device, MINUS_ONE);
     struct device *device = (struct device *)device_of(context);
 
-    if (device) {
+    if (device && simulated)
         datapath_close(context->cmd_fd);
+    if (device)
         __atomic_store_n(&device->context, NULL, __ATOMIC_RELEASE);
-    }
 
     int result = REAL(ibv_close_device)(context);
 
@@ -89,7 +117,7 @@ EXPORTED int ibv_close_device(struct ibv_context *context)
 
 EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
-    ENTER(ibv_query_device);
+    ENTER_OR(ibv_query_device, ERRNO);
     int result = REAL(ibv_query_device)(context, device_attr);
 
     RECORD(ibv_query_device, NULL, error_of(result));
@@ -99,7 +127,7 @@ EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_att
 EXPORTED int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                             struct _compat_ibv_port_attr *port_attr)
 {
-    ENTER(ibv_query_port);
+    ENTER_OR(ibv_query_port, ERRNO);
     int result = REAL(ibv_query_port)(context, port_num, port_attr);
 
     RECORD(ibv_query_port, NULL, error_of(result), port_num);
@@ -109,7 +137,7 @@ EXPORTED int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index,
                            union ibv_gid *gid)
 {
-    ENTER(ibv_query_gid);
+    ENTER_OR(ibv_query_gid, MINUS_ONE);
     int result = REAL(ibv_query_gid)(context, port_num, index, gid);
     char text[ADDRESS_TEXT_BYTES];
 
@@ -120,7 +148,7 @@ EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int in
 
 EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-    ENTER(ibv_get_async_event);
+    ENTER_OR(ibv_get_async_event, MINUS_ONE);
     int result = REAL(ibv_get_async_event)(context, event);
 
     if (!result || errno != EAGAIN)

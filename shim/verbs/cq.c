@@ -1,11 +1,12 @@
 /* Completion queues and their channels. */
 #include <stdlib.h>
 
+#include "shim/real/work.h"
 #include "shim/verbs/verbs.h"
 
 EXPORTED struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
-    ENTER(ibv_create_comp_channel);
+    ENTER_OR(ibv_create_comp_channel, NO_OBJECT);
     struct ibv_comp_channel *channel = REAL(ibv_create_comp_channel)(context);
 
     RECORD(ibv_create_comp_channel, NULL, error_unless(channel),
@@ -15,7 +16,7 @@ EXPORTED struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *co
 
 EXPORTED int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
-    ENTER(ibv_destroy_comp_channel);
+    ENTER_OR(ibv_destroy_comp_channel, ERRNO);
     int fd = channel->fd, result = REAL(ibv_destroy_comp_channel)(channel);
 
     RECORD(ibv_destroy_comp_channel, NULL, error_of(result), (uint64_t)fd);
@@ -32,27 +33,28 @@ static void record_creation(const struct ibv_cq *cq, int asked,
 EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
                                       struct ibv_comp_channel *channel, int comp_vector)
 {
-    ENTER(ibv_create_cq);
+    ENTER_OR(ibv_create_cq, NO_OBJECT);
     struct ibv_cq *cq = REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
 
     record_creation(cq, cqe, channel);
     return cq;
 }
 
-static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+struct ibv_cq_ex *wrapped_create_cq_ex(struct ibv_context *context,
+                                       struct ibv_cq_init_attr_ex *attr)
 {
-    ENTER(ibv_create_cq);
+    ENTER_OR(ibv_create_cq, NO_OBJECT);
     struct ibv_cq_ex *cq = device_of(context)->create_cq_ex(context, attr);
 
-    if (cq && !extended_cq_attach(cq))
-        give_up("out of memory");
+    if (cq)
+        extended_cq_attach(cq, attr->wc_flags);
     record_creation(ibv_cq_ex_to_cq(cq), (int)attr->cqe, attr->channel);
     return cq;
 }
 
 EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
-    ENTER(ibv_resize_cq);
+    ENTER_OR(ibv_resize_cq, ERRNO);
     int result = REAL(ibv_resize_cq)(cq, cqe);
 
     RECORD(ibv_resize_cq, NULL, error_of(result), cq->handle, (uint64_t)cqe, (uint64_t)cq->cqe);
@@ -61,20 +63,23 @@ EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 
 EXPORTED int ibv_destroy_cq(struct ibv_cq *cq)
 {
-    ENTER(ibv_destroy_cq);
+    ENTER_OR(ibv_destroy_cq, ERRNO);
     uint32_t handle = cq->handle;
     int result = REAL(ibv_destroy_cq)(cq);
 
-    if (!result)
+    if (!result) {
         free(companion_take(cq));
+        completions_forget(cq);
+    }
     RECORD(ibv_destroy_cq, NULL, error_of(result), handle);
     return result;
 }
 
-static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+int wrapped_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-    ENTER(ibv_req_notify_cq);
-    int result = device_of(cq->context)->ops.req_notify_cq(cq, solicited_only);
+    ENTER_OR(ibv_req_notify_cq, ERRNO);
+    bool lost = real.rule_count && real_rules_on(FAULT_LOST_NOTIFICATION, (struct subject){0});
+    int result = lost ? 0 : device_of(cq->context)->ops.req_notify_cq(cq, solicited_only);
 
     RECORD(ibv_req_notify_cq, NULL, error_of(result), cq->handle, solicited_only != 0);
     return result;
@@ -83,7 +88,7 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 EXPORTED int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq,
                               void **cq_context)
 {
-    ENTER(ibv_get_cq_event);
+    ENTER_OR(ibv_get_cq_event, MINUS_ONE);
     int fd = channel->fd, result = REAL(ibv_get_cq_event)(channel, cq, cq_context);
 
     if (!result || errno != EAGAIN)
@@ -96,10 +101,4 @@ EXPORTED void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)
     ENTER(ibv_ack_cq_events);
     RECORD(ibv_ack_cq_events, NULL, cq->handle, nevents);
     REAL(ibv_ack_cq_events)(cq, nevents);
-}
-
-void wrap_cqs(struct verbs_context *context)
-{
-    context->create_cq_ex = create_cq_ex;
-    context->context.ops.req_notify_cq = req_notify_cq;
 }

@@ -1,5 +1,6 @@
 /* Posting and polling. These have no symbols: programs jump through the context's table. */
-#include "shim/faults/rule.h"
+#include "shim/process/process.h"
+#include "shim/real/work.h"
 #include "shim/verbs/verbs.h"
 
 enum { MOST_SGES = 256 };
@@ -15,8 +16,7 @@ static struct extent extent_of(const struct ibv_sge *sges, int count, int error)
 
     /* A refused request may claim more entries than it has. */
     count = MIN(count, error ? 1 : MOST_SGES);
-    for (int i = 0; i < count; i++)
-        extent.length += sges[i].length;
+    extent.length = list_length(sges, count);
     if (count > 0) {
         extent.addr = sges[0].addr;
         extent.lkey = sges[0].lkey;
@@ -50,18 +50,86 @@ void record_sends(const struct ibv_qp *qp, const struct ibv_send_wr *list,
     }
 }
 
+/* With rules about, requests go to the device one at a time, and as copies. */
+static bool goes_singly(const void *list, const void *bad)
+{
+    return list && bad && (simulated ? shared->may_fail[current_call] : real.rule_count != 0);
+}
+
+int send_error(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
+{
+    return injected_error((struct subject){.qp = notes_of(qp)->ordinal,
+                                           .op = rule_op_of(wr->opcode),
+                                           .size = extent_of(wr->sg_list, wr->num_sge, 0).length},
+                          qp->qp_num);
+}
+
+static int post_singly(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
+{
+    for (struct ibv_send_wr *wr = list; wr; wr = wr->next) {
+        struct ibv_send_wr copy = *wr, *refused = &copy;
+        int error = send_error(qp, wr);
+        struct struck *struck =
+            !error && real.strikes_work ? strike_send(qp, notes_of(qp), &copy, true) : NULL;
+
+        copy.next = NULL;
+        if (error || (error = device_of(qp->context)->ops.post_send(qp, &copy, &refused))) {
+            struck_cancel(struck);
+            *bad = refused ? wr : NULL;
+            return error;
+        }
+    }
+    return 0;
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
 {
     ENTER(ibv_post_send);
-    int error = device_of(qp->context)->ops.post_send(qp, list, bad);
+    int error = (goes_singly(list, bad) ? post_singly
+                                        : device_of(qp->context)->ops.post_send)(qp, list, bad);
 
     record_sends(qp, list, error && list && bad ? *bad : NULL, error);
     return error;
 }
 
-static void record_receives(uint32_t queue, const struct ibv_recv_wr *list,
-                            struct ibv_recv_wr *const *bad, int error)
+/* One of the two is NULL. */
+static int give_receives(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *list,
+                         struct ibv_recv_wr **bad)
 {
+    return qp ? device_of(qp->context)->ops.post_recv(qp, list, bad)
+              : device_of(srq->context)->ops.post_srq_recv(srq, list, bad);
+}
+
+static int give_receives_singly(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *list,
+                                struct ibv_recv_wr **bad)
+{
+    for (struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
+        struct subject subject = {.qp = qp ? notes_of(qp)->ordinal : 0,
+                                  .call = current_call,
+                                  .op = OP_RECV,
+                                  .size = extent_of(wr->sg_list, wr->num_sge, 0).length};
+        struct ibv_recv_wr copy = *wr, *refused = &copy;
+        int error = injected_error(subject, qp ? qp->qp_num : 0);
+        struct struck *struck = NULL;
+
+        if (!error && real.strikes_work)
+            struck = qp ? strike_receive(qp, qp->pd, subject, qp->qp_type == IBV_QPT_UD, &copy)
+                        : strike_receive(srq, srq->pd, subject, false, &copy);
+        copy.next = NULL;
+        if (error || (error = give_receives(qp, srq, &copy, &refused))) {
+            struck_cancel(struck);
+            *bad = refused ? wr : NULL;
+            return error;
+        }
+    }
+    return 0;
+}
+
+static int post_receives(struct ibv_qp *qp, struct ibv_srq *srq, uint32_t queue,
+                         struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
+{
+    int error = (goes_singly(list, bad) ? give_receives_singly : give_receives)(qp, srq, list, bad);
+
     for (const struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
         int own = error && (!bad || !*bad || wr == *bad) ? error : 0;
         struct extent extent = extent_of(wr->sg_list, wr->num_sge, own);
@@ -73,39 +141,47 @@ static void record_receives(uint32_t queue, const struct ibv_recv_wr *list,
         if (own)
             break;
     }
+    return error;
 }
 
 static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
 {
     ENTER(ibv_post_recv);
-    int error = device_of(qp->context)->ops.post_recv(qp, list, bad);
-
-    record_receives(qp->qp_num, list, bad, error);
-    return error;
+    return post_receives(qp, NULL, qp->qp_num, list, bad);
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
 {
     ENTER(ibv_post_srq_recv);
-    int error = device_of(srq->context)->ops.post_srq_recv(srq, list, bad);
+    return post_receives(NULL, srq, srq->handle, list, bad);
+}
 
-    record_receives(srq->handle, list, bad, error);
-    return error;
+void record_completion(const struct ibv_cq *cq, const struct ibv_wc *wc)
+{
+    bool good = wc->status == IBV_WC_SUCCESS;
+    bool sized = good && (wc->opcode & IBV_WC_RECV || wc->opcode == IBV_WC_RDMA_READ ||
+                          wc->opcode == IBV_WC_COMP_SWAP || wc->opcode == IBV_WC_FETCH_ADD);
+
+    RECORD(ibv_poll_cq, NULL, cq->handle, wc->qp_num, wc->wr_id, wc->status,
+           good ? 0 : wc->vendor_err, good ? wc->opcode : UNKNOWN_OPCODE, sized ? wc->byte_len : 0);
 }
 
 int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
-    int count = device_of(cq->context)->ops.poll_cq(cq, wanted, wcs);
+    int (*poll)(struct ibv_cq *, int, struct ibv_wc *) = device_of(cq->context)->ops.poll_cq;
+    int error = (simulated ? shared->may_fail[EVENT_ibv_poll_cq] : real.rule_count != 0)
+                    ? injected_call_error()
+                    : 0;
 
-    for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
-        bool good = wc->status == IBV_WC_SUCCESS;
-        bool sized = wc->opcode & IBV_WC_RECV || wc->opcode == IBV_WC_RDMA_READ ||
-                     wc->opcode == IBV_WC_COMP_SWAP || wc->opcode == IBV_WC_FETCH_ADD;
+    if (error)
+        return -error;
 
-        RECORD(ibv_poll_cq, NULL, cq->handle, wc->qp_num, wc->wr_id, wc->status,
-               good ? 0 : wc->vendor_err, good ? wc->opcode : UNKNOWN_OPCODE,
-               good && sized ? wc->byte_len : 0);
-    }
+    int count = real.strikes_work ? poll_with_faults(cq, wanted, wcs, poll) : poll(cq, wanted, wcs);
+
+    if (!count && real.under_backend && !real.state->polled)
+        real.state->polled = true;
+    for (int i = 0; i < count; i++)
+        record_completion(cq, &wcs[i]);
     return count;
 }
 

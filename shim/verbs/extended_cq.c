@@ -1,9 +1,15 @@
-/* The extended polling calls, as a view of one completion at a time from the classic one. */
+/*
+ * The extended polling calls. Where completions are simulated, or may be changed by a fault, these
+ * become a view of one at a time from the classic call. Otherwise they are only watched.
+ */
 #include "shim/verbs/verbs.h"
 
 struct view {
     bool lock;
     struct ibv_wc wc;
+    int (*start_poll)(struct ibv_cq_ex *, struct ibv_poll_cq_attr *); /* the provider's */
+    int (*next_poll)(struct ibv_cq_ex *);
+    uint64_t fields;
 };
 
 static int take_next(struct ibv_cq_ex *cq, struct view *view)
@@ -11,7 +17,7 @@ static int take_next(struct ibv_cq_ex *cq, struct view *view)
     int count = poll_wrapped(ibv_cq_ex_to_cq(cq), 1, &view->wc);
 
     if (count <= 0)
-        return errno = count ? EIO : ENOENT;
+        return errno = count ? MAX(-count, 1) : ENOENT;
     cq->wr_id = view->wc.wr_id;
     cq->status = view->wc.status;
     return 0;
@@ -55,8 +61,53 @@ static void end_poll(struct ibv_cq_ex *cq)
 READERS(X)
 #undef X
 
-bool extended_cq_attach(struct ibv_cq_ex *cq)
+static int watch(struct ibv_cq_ex *cq, const struct view *view, int error)
 {
+    if (error == ENOENT && real.under_backend)
+        real.state->polled = true;
+    if (!error)
+        record_completion(
+            ibv_cq_ex_to_cq(cq),
+            &(struct ibv_wc){
+                .wr_id = cq->wr_id,
+                .status = cq->status,
+                .opcode = cq->status ? 0 : cq->read_opcode(cq),
+                .vendor_err = cq->status ? cq->read_vendor_err(cq) : 0,
+                .byte_len = view->fields & IBV_WC_EX_WITH_BYTE_LEN ? cq->read_byte_len(cq) : 0,
+                .qp_num = view->fields & IBV_WC_EX_WITH_QP_NUM ? cq->read_qp_num(cq) : 0});
+    return error;
+}
+
+static int watch_start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
+{
+    ENTER(ibv_poll_cq);
+    const struct view *view = companion_of(cq);
+
+    return watch(cq, view, view->start_poll(cq, attr));
+}
+
+static int watch_next_poll(struct ibv_cq_ex *cq)
+{
+    ENTER(ibv_poll_cq);
+    const struct view *view = companion_of(cq);
+
+    return watch(cq, view, view->next_poll(cq));
+}
+
+void extended_cq_attach(struct ibv_cq_ex *cq, uint64_t fields)
+{
+    struct view *view = must_have(companion_create(cq, sizeof(*view)));
+
+    *view =
+        (struct view){.start_poll = cq->start_poll, .next_poll = cq->next_poll, .fields = fields};
+    if (!simulated && !real.rule_count) {
+        cq->start_poll = watch_start_poll;
+        cq->next_poll = watch_next_poll;
+        return;
+    }
+    if (fields & ~(uint64_t)IBV_WC_STANDARD_FLAGS)
+        give_up("faults are not supported with a CQ that has timestamps, VLANs, flow tags or tag "
+                "matching");
     cq->start_poll = start_poll;
     cq->next_poll = next_poll;
     cq->end_poll = end_poll;
@@ -65,5 +116,4 @@ bool extended_cq_attach(struct ibv_cq_ex *cq)
         cq->read_##field = read_##field;
     READERS(X)
 #undef X
-    return companion_create(cq, sizeof(struct view));
 }

@@ -6,7 +6,7 @@
 
 EXPORTED struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-    ENTER(ibv_alloc_pd);
+    ENTER_OR(ibv_alloc_pd, NO_OBJECT);
     struct ibv_pd *pd = REAL(ibv_alloc_pd)(context);
 
     RECORD(ibv_alloc_pd, NULL, error_unless(pd), pd ? pd->handle : 0);
@@ -15,7 +15,7 @@ EXPORTED struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 
 EXPORTED int ibv_dealloc_pd(struct ibv_pd *pd)
 {
-    ENTER(ibv_dealloc_pd);
+    ENTER_OR(ibv_dealloc_pd, ERRNO);
     uint32_t handle = pd->handle;
     int result = REAL(ibv_dealloc_pd)(pd);
 
@@ -36,27 +36,27 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t leng
 
 EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-    ENTER(ibv_reg_mr);
+    ENTER_OR(ibv_reg_mr, NO_OBJECT);
     return register_memory(pd, addr, length, (uintptr_t)addr, (unsigned)access);
 }
 
 EXPORTED struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                         int access)
 {
-    ENTER(ibv_reg_mr);
+    ENTER_OR(ibv_reg_mr, NO_OBJECT);
     return register_memory(pd, addr, length, iova, (unsigned)access);
 }
 
 EXPORTED struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
                                          uint64_t iova, unsigned int access)
 {
-    ENTER(ibv_reg_mr);
+    ENTER_OR(ibv_reg_mr, NO_OBJECT);
     return register_memory(pd, addr, length, iova, access);
 }
 
 EXPORTED int ibv_dereg_mr(struct ibv_mr *mr)
 {
-    ENTER(ibv_dereg_mr);
+    ENTER_OR(ibv_dereg_mr, ERRNO);
     uint32_t lkey = mr->lkey;
     int result = REAL(ibv_dereg_mr)(mr);
 
@@ -66,7 +66,7 @@ EXPORTED int ibv_dereg_mr(struct ibv_mr *mr)
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
-    ENTER(ibv_alloc_mw);
+    ENTER_OR(ibv_alloc_mw, NO_OBJECT);
     struct ibv_mw *window = device_of(pd->context)->ops.alloc_mw(pd, type);
 
     RECORD(ibv_alloc_mw, NULL, error_unless(window), pd->handle, type, window ? window->rkey : 0);
@@ -75,7 +75,7 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 
 static int bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind *bind)
 {
-    ENTER(ibv_bind_mw);
+    ENTER_OR(ibv_bind_mw, ERRNO);
     int result = device_of(qp->context)->ops.bind_mw(qp, window, bind);
 
     RECORD(ibv_bind_mw, NULL, error_of(result), qp->qp_num, bind->wr_id, window->rkey,
@@ -85,7 +85,7 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind 
 
 static int dealloc_mw(struct ibv_mw *window)
 {
-    ENTER(ibv_dealloc_mw);
+    ENTER_OR(ibv_dealloc_mw, ERRNO);
     uint32_t rkey = window->rkey;
     int result = device_of(window->context)->ops.dealloc_mw(window);
 
@@ -95,6 +95,8 @@ static int dealloc_mw(struct ibv_mw *window)
 
 void wrap_memory(struct ibv_context *context)
 {
+    if (!context->ops.alloc_mw)
+        return;
     context->ops.alloc_mw = alloc_mw;
     context->ops.bind_mw = bind_mw;
     context->ops.dealloc_mw = dealloc_mw;
@@ -102,7 +104,7 @@ void wrap_memory(struct ibv_context *context)
 
 EXPORTED struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-    ENTER(ibv_create_ah);
+    ENTER_OR(ibv_create_ah, NO_OBJECT);
     struct ibv_ah *ah = REAL(ibv_create_ah)(pd, attr);
     char text[ADDRESS_TEXT_BYTES];
 
@@ -114,7 +116,7 @@ EXPORTED struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *att
 
 EXPORTED int ibv_destroy_ah(struct ibv_ah *ah)
 {
-    ENTER(ibv_destroy_ah);
+    ENTER_OR(ibv_destroy_ah, ERRNO);
     uint32_t handle = ah->handle;
     int result = REAL(ibv_destroy_ah)(ah);
 

@@ -1,4 +1,7 @@
 /* Queue pairs and shared receive queues. */
+#include <stdlib.h>
+
+#include "shim/real/work.h"
 #include "shim/verbs/verbs.h"
 
 static void record_srq(const struct ibv_srq *srq, const struct ibv_srq_attr *attr)
@@ -9,16 +12,17 @@ static void record_srq(const struct ibv_srq *srq, const struct ibv_srq_attr *att
 
 EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-    ENTER(ibv_create_srq);
+    ENTER_OR(ibv_create_srq, NO_OBJECT);
     struct ibv_srq *srq = REAL(ibv_create_srq)(pd, srq_init_attr);
 
     record_srq(srq, &srq_init_attr->attr);
     return srq;
 }
 
-static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
+struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
+                                      struct ibv_srq_init_attr_ex *attr)
 {
-    ENTER(ibv_create_srq);
+    ENTER_OR(ibv_create_srq, NO_OBJECT);
     struct ibv_srq *srq = device_of(context)->create_srq_ex(context, attr);
 
     record_srq(srq, &attr->attr);
@@ -30,7 +34,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 
 EXPORTED int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
 {
-    ENTER(ibv_modify_srq);
+    ENTER_OR(ibv_modify_srq, ERRNO);
     const struct ibv_srq_attr *attr = srq_attr;
     int mask = srq_attr_mask, result = REAL(ibv_modify_srq)(srq, srq_attr, mask);
 
@@ -41,18 +45,33 @@ EXPORTED int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, 
 
 EXPORTED int ibv_destroy_srq(struct ibv_srq *srq)
 {
-    ENTER(ibv_destroy_srq);
+    ENTER_OR(ibv_destroy_srq, ERRNO);
     uint32_t handle = srq->handle;
     int result = REAL(ibv_destroy_srq)(srq);
 
+    if (!result)
+        struck_forget_queue(srq);
     RECORD(ibv_destroy_srq, NULL, error_of(result), handle);
     return result;
+}
+
+/* A QP that a vendor's own call made has none. */
+const struct qp_notes *notes_of(const struct ibv_qp *qp)
+{
+    static const struct qp_notes none;
+
+    return (real.rule_count ? companion_of(&qp->handle) : NULL) ?: &none;
 }
 
 /* The extended attributes begin as the plain ones do. */
 static void record_qp(const struct ibv_qp *qp, const struct ibv_qp_init_attr *attr)
 {
     const struct ibv_qp_cap *cap = &attr->cap;
+
+    if (qp && real.rule_count)
+        *(struct qp_notes *)must_have(companion_create(&qp->handle, sizeof(struct qp_notes))) =
+            (struct qp_notes){__atomic_add_fetch(&real.state->qps_created, 1, __ATOMIC_RELAXED),
+                              attr->sq_sig_all};
 
     RECORD(ibv_create_qp, NULL, error_unless(qp), qp ? qp->qp_num : 0, attr->qp_type,
            qp && qp->send_cq ? qp->send_cq->handle : 0, qp && qp->recv_cq ? qp->recv_cq->handle : 0,
@@ -62,20 +81,20 @@ static void record_qp(const struct ibv_qp *qp, const struct ibv_qp_init_attr *at
 
 EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-    ENTER(ibv_create_qp);
+    ENTER_OR(ibv_create_qp, NO_OBJECT);
     struct ibv_qp *qp = REAL(ibv_create_qp)(pd, qp_init_attr);
 
     record_qp(qp, qp_init_attr);
     return qp;
 }
 
-static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+struct ibv_qp *wrapped_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
-    ENTER(ibv_create_qp);
+    ENTER_OR(ibv_create_qp, NO_OBJECT);
     struct ibv_qp *qp = device_of(context)->create_qp_ex(context, attr);
 
-    if (qp && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS && !batch_attach(qp))
-        give_up("out of memory");
+    if (qp && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+        batch_attach(qp, attr->send_ops_flags);
     record_qp(qp, (const struct ibv_qp_init_attr *)attr);
     return qp;
 }
@@ -83,7 +102,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 EXPORTED int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
                           struct ibv_qp_init_attr *init_attr)
 {
-    ENTER(ibv_query_qp);
+    ENTER_OR(ibv_query_qp, ERRNO);
     int result = REAL(ibv_query_qp)(qp, attr, attr_mask, init_attr);
 
     RECORD(ibv_query_qp, NULL, error_of(result), qp->qp_num, qp->state);
@@ -92,7 +111,7 @@ EXPORTED int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_
 
 EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-    ENTER(ibv_modify_qp);
+    ENTER_OR(ibv_modify_qp, ERRNO);
     int mask = attr_mask, result = REAL(ibv_modify_qp)(qp, attr, mask);
     bool global = mask & IBV_QP_AV && attr->ah_attr.is_global;
     char text[ADDRESS_TEXT_BYTES];
@@ -109,19 +128,23 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr
 
 EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 {
-    ENTER(ibv_destroy_qp);
+    ENTER_OR(ibv_destroy_qp, ERRNO);
     uint32_t qpn = qp->qp_num;
+    const void *notes_key = &qp->handle;
     int result = REAL(ibv_destroy_qp)(qp);
 
-    if (!result)
+    if (!result) {
         batch_free(companion_take(qp));
+        free(companion_take(notes_key));
+        struck_forget_queue(qp);
+    }
     RECORD(ibv_destroy_qp, NULL, error_of(result), qpn);
     return result;
 }
 
 EXPORTED int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-    ENTER(ibv_attach_mcast);
+    ENTER_OR(ibv_attach_mcast, ERRNO);
     int result = REAL(ibv_attach_mcast)(qp, gid, lid);
     char text[ADDRESS_TEXT_BYTES];
 
@@ -131,16 +154,10 @@ EXPORTED int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint1
 
 EXPORTED int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-    ENTER(ibv_detach_mcast);
+    ENTER_OR(ibv_detach_mcast, ERRNO);
     int result = REAL(ibv_detach_mcast)(qp, gid, lid);
     char text[ADDRESS_TEXT_BYTES];
 
     RECORD(ibv_detach_mcast, gid_text(gid, text), error_of(result), qp->qp_num, lid);
     return result;
-}
-
-void wrap_qps(struct verbs_context *context)
-{
-    context->create_qp_ex = create_qp_ex;
-    context->create_srq_ex = create_srq_ex;
 }

@@ -22,8 +22,10 @@ void *real_function(const char *name)
 
 void record(const struct event *event)
 {
-    if (!simulated)
+    if (!simulated) {
+        trace_append(event);
         return;
+    }
 
     size_t field_bytes = event->count * sizeof(uint64_t);
     size_t text_bytes = event->text ? strnlen(event->text, EVENT_MAX_TEXT) : 0;
@@ -35,6 +37,32 @@ void record(const struct event *event)
         memcpy(bytes, event->text, text_bytes);
     bytes[text_bytes] = '\0';
     outbox_commit();
+}
+
+int injected_error(struct subject subject, uint32_t qpn)
+{
+    if (simulated)
+        return shared->may_fail[current_call]
+                   ? (int)turn_park((struct request){.kind = REQUEST_FAULT,
+                                                     .args = {subject.op, subject.size, qpn}})
+                         .value
+                   : 0;
+    subject.call = current_call;
+
+    const struct rule *rule = real.rule_count ? real_rules_on(FAULT_FAIL_CALL, subject) : NULL;
+
+    return rule ? (int)rule->outcome : 0;
+}
+
+int injected_call_error(void)
+{
+    int error = injected_error((struct subject){0}, 0);
+
+    if (error && current_call != EVENT_ibv_poll_cq)
+        record(&(struct event){.kind = current_call, .count = 1, .fields = {(uint64_t)error}});
+    if (error)
+        errno = error;
+    return error;
 }
 
 const char *gid_text(const union ibv_gid *gid, char text[ADDRESS_TEXT_BYTES])

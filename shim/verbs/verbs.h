@@ -9,7 +9,8 @@
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
 
-#include "shim/preload.h"
+#include "shim/queues.h"
+#include "shim/real/real.h"
 #include "traces/event.h"
 
 /* record.c */
@@ -46,6 +47,23 @@ static inline void scope_leave(const struct scope *outer)
     __attribute__((cleanup(scope_leave), unused)) struct scope outer = \
         scope_enter(EVENT_##name, __builtin_return_address(0))
 
+/* The errno that a rule has for the call that this thread is in, or 0. */
+int injected_error(struct subject subject, uint32_t qpn);
+
+/* The same for a call that posts nothing. It also sets errno, and records the call. */
+int injected_call_error(void);
+
+/* The three ways in which calls fail. */
+#define FAIL_ERRNO(error) (error)
+#define FAIL_MINUS_ONE(error) (-1)
+#define FAIL_NO_OBJECT(error) NULL
+
+#define ENTER_OR(name, convention)        \
+    ENTER(name);                          \
+    int injected = injected_call_error(); \
+    if (injected)                         \
+    return FAIL_##convention(injected)
+
 /* The errno of a call, from a result that is the errno itself, or -1, or an object or NULL. */
 static inline uint64_t error_of(int result)
 {
@@ -62,6 +80,8 @@ enum { ADDRESS_TEXT_BYTES = INET6_ADDRSTRLEN + 8 };
 const char *gid_text(const union ibv_gid *gid, char text[ADDRESS_TEXT_BYTES]);
 
 /* context.c: what lay in an open device's tables before the wrappers did. */
+struct qp_notes;
+
 struct device {
     struct ibv_context *context;
     struct ibv_context_ops ops;
@@ -82,19 +102,28 @@ void *companion_take(const void *object);                 /* for the caller to f
 void lock_take(bool *lock);
 void lock_give(bool *lock);
 
-/* The wrappers that go into operation tables, and their files. */
-void wrap_memory(struct ibv_context *context);    /* memory.c */
-void wrap_cqs(struct verbs_context *context);     /* cq.c */
-void wrap_qps(struct verbs_context *context);     /* qp.c */
-void wrap_data_path(struct ibv_context *context); /* data.c */
+/* The wrappers that go into operation tables. */
+void wrap_memory(struct ibv_context *context);
+void wrap_data_path(struct ibv_context *context);
+int wrapped_req_notify_cq(struct ibv_cq *cq, int solicited_only);
+struct ibv_cq_ex *wrapped_create_cq_ex(struct ibv_context *context,
+                                       struct ibv_cq_init_attr_ex *attr);
+struct ibv_qp *wrapped_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
+                                      struct ibv_srq_init_attr_ex *attr);
 
+/* qp.c and data.c */
+const struct qp_notes *notes_of(const struct ibv_qp *qp);
+int send_error(const struct ibv_qp *qp, const struct ibv_send_wr *wr); /* injected, or 0 */
+void record_completion(const struct ibv_cq *cq, const struct ibv_wc *wc);
 int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs);
 void record_sends(const struct ibv_qp *qp, const struct ibv_send_wr *list,
                   const struct ibv_send_wr *bad, int error);
 
-/* batch.c and extended_cq.c; these return false when out of memory. */
-bool batch_attach(struct ibv_qp *qp);
+/* batch.c, batch_post.c and extended_cq.c. `own` holds the provider's calls. */
+void batch_attach(struct ibv_qp *qp, uint64_t operations);
+void batch_give(const struct ibv_qp_ex *own, struct ibv_qp_ex *qp, const struct ibv_send_wr *wr);
 void batch_free(void *companion);
-bool extended_cq_attach(struct ibv_cq_ex *cq);
+void extended_cq_attach(struct ibv_cq_ex *cq, uint64_t fields);
 
 #endif

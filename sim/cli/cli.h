@@ -4,13 +4,21 @@
 
 #include "sim/sched/run.h"
 
-enum subcommand { FOR_RUN = 1, FOR_REPLAY = 2, FOR_SHOW = 4, FOR_PLAN = 8 };
+enum subcommand {
+    FOR_RUN = 1,
+    FOR_REPLAY = 2,
+    FOR_SHOW = 4,
+    FOR_PLAN = 8,
+    FOR_LAB = 16,
+    FOR_DOCTOR = 32
+};
 
 /* What the options have said so far. */
 struct options {
     enum subcommand subcommand;
     struct run run;
-    char *profile;
+    char **words;    /* as they were given to `run` */
+    char *profile;   /* NULL: not given */
     char **settings; /* applied once the profile and the hosts are known */
     size_t setting_count;
     uint64_t *daemons;
@@ -38,9 +46,15 @@ _Noreturn void list_settings(void);
 void add_commands(struct options *options, char **words);
 int start_run(struct options *options);
 
+/* backends.c */
+void check_backend(const struct options *options);
+int rerun_in_guest(const struct options *options);
+
 int run_main(char **words);
 int replay_main(char **words);
 int show_main(char **words);
+int lab_main(char **words);
+int doctor_main(char **words);
 
 /* show.c: dies unless it is a trace. */
 struct trace_reader *open_trace(const char *path);

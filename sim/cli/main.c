@@ -20,18 +20,12 @@ int main(int argc, char **argv)
         const char *name;
         int (*main)(char **words); /* NULL: a name that is kept for later */
     } subcommands[] = {
-        {"run", run_main},
-        {"replay", replay_main},
-        {"show", show_main},
-        {"help", help_main},
-        {"--help", help_main},
-        {"-h", help_main},
-        {"--version", version_main},
-        {"explore", NULL},
-        {"check", NULL},
-        {"export", NULL},
+        {"run", run_main},     {"replay", replay_main}, {"show", show_main},
+        {"lab", lab_main},     {"doctor", doctor_main}, {"help", help_main},
+        {"--help", help_main}, {"-h", help_main},       {"--version", version_main},
+        {"explore", NULL},     {"check", NULL},         {"export", NULL},
         {"diff", NULL},
-        {"doctor", NULL},
+
     };
     struct problem problem;
     size_t index;

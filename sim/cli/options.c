@@ -16,12 +16,13 @@ static bool set_seed(struct options *options, char *value, struct problem *probl
 
 static bool set_backend(struct options *options, char *value, struct problem *problem)
 {
-    static const char *const names[] = {"sim", "rxe", "device"};
-    size_t index;
+    const char *const names[] = {backend_names[BACKEND_SIM], backend_names[BACKEND_RXE],
+                                 backend_names[BACKEND_DEVICE]};
+    size_t index = 0;
+    bool good = read_word(value, WORDS(names), "backend", &index, problem);
 
-    return read_word(value, WORDS(names), "backend", &index, problem) &&
-           (!index ||
-            complain(problem, "'%s' is not supported in this version; only 'sim' is", value));
+    options->run.backend = (enum backend)index;
+    return good;
 }
 
 static bool set_profile(struct options *options, char *value, struct problem *problem)
@@ -76,8 +77,7 @@ static bool add_daemon(struct options *options, char *value, struct problem *pro
 {
     uint64_t host;
 
-    if (!read_number(value + (strncasecmp(value, "host", 4) == 0 ? 4 : 0), 1, MAX_HOSTS, &host,
-                     problem))
+    if (!read_host_number(value, &host, problem))
         return false;
     APPEND(options->daemons, options->daemon_count, host);
     return true;
@@ -126,9 +126,10 @@ static bool set_json(struct options *options, char *value, struct problem *probl
     return true;
 }
 
-static bool refuse(struct options *options, char *value, struct problem *problem)
+static bool set_pcap(struct options *options, char *value, struct problem *problem)
 {
-    return complain(problem, "it is not supported in this version");
+    options->run.pcap_path = text_of("%s", value);
+    return true;
 }
 
 static bool set_yes(struct options *options, char *value, struct problem *problem)
@@ -164,7 +165,7 @@ static const struct option_row {
     const char *name, *value; /* NULL: it takes none */
     unsigned places;
     option_reader *read;
-    const char *help; /* NULL: not listed */
+    const char *help;
 } rows[] = {
     {"seed", "N", SHAPES, set_seed,
      "0 (default) is the calm run; others vary timing and thread order"},
@@ -177,22 +178,24 @@ static const struct option_row {
     {"max-delay", "TIME", SHAPES, set_max_delay, "the longest pause that a seed may make (100ms)"},
     {"time-limit", "TIME", SHAPES, set_time_limit, "stop after this much virtual time (24h)"},
     {"checks", "on|off", SHAPES, set_checks, "whether events are checked for findings (on)"},
-    {"backend", "NAME", SHAPES, set_backend, "sim (default)"},
-    {"wall-limit", "TIME", ANY_RUN, set_wall_limit, "stop after this much real time (10min)"},
+    {"backend", "NAME", SHAPES, set_backend,
+     "sim (default); rxe, for Soft-RoCE; or device, this machine's own"},
+    {"wall-limit", "TIME", ANY_RUN, set_wall_limit,
+     "stop after this much real time (10min; 60s on rxe and device)"},
     {"trace", "FILE", ANY_RUN, set_trace, "write the run's events, for show and replay"},
     {"json", "FILE", ANY_RUN, set_json, "write the result as JSON; - is standard output"},
-    {"pcap", "FILE", ANY_RUN, refuse, NULL},
+    {"pcap", "FILE", ANY_RUN, set_pcap, "write the RoCE packets that arrive (--backend rxe)"},
     {"yes", NULL, FOR_REPLAY, set_yes, "run the trace's commands without asking"},
     {"json", NULL, FOR_SHOW, set_json_lines, "write JSON Lines"},
     {"list-faults", NULL, FOR_RUN, show_faults, "list the kinds of fault"},
     {"list-settings", NULL, FOR_RUN, show_settings, "list the keys of --set"},
-    {"help", NULL, FOR_RUN | FOR_REPLAY | FOR_SHOW, show_help, "show this"},
+    {"help", NULL, FOR_RUN | FOR_REPLAY | FOR_SHOW | FOR_LAB | FOR_DOCTOR, show_help, "show this"},
 };
 
 void print_options(enum subcommand subcommand)
 {
     for (const struct option_row *row = rows; row < rows + COUNT(rows); row++)
-        if (row->places & subcommand && row->help)
+        if (row->places & subcommand)
             printf("  --%s %-*s %s\n", row->name, 22 - (int)strlen(row->name), row->value ?: "",
                    row->help);
 }
@@ -252,10 +255,10 @@ bool take_recorded_line(struct options *options, char *name, char *value, struct
 struct options default_options(enum subcommand subcommand)
 {
     return (struct options){.subcommand = subcommand,
-                            .profile = "roce",
+
                             .run = {.max_delay_ns = 100 * MILLISECOND,
                                     .time_limit_ns = SECOND * 24 * 3600,
-                                    .wall_limit_ns = SECOND * 600,
+
                                     .checks = true}};
 }
 

@@ -101,6 +101,8 @@ int replay_main(char **words)
 
     if (fstat(trace_fd(reader), &status) || !S_ISREG(status.st_mode))
         die("%s: a replay reads its trace twice, so that must be a regular file", paths[0]);
+    if (strcmp(json_string_value(json_object_get(header, "backend")) ?: "", "sim") != 0)
+        die("%s was not recorded on the simulator, so it can be shown but not replayed", paths[0]);
     take_plan(&options, paths[0], json_object_get(header, "plan"));
     take_choices(&options, paths[0]);
     add_commands(&options, commands ?: recorded_words(paths[0], recorded));

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "sim/cli/cli.h"
+#include "sim/lab/guest.h"
+#include "sim/lab/lab.h"
 #include "sim/sched/program.h"
 
 void add_commands(struct options *options, char **words)
@@ -62,7 +64,7 @@ static void build_setups(struct options *options)
 
     wanted->setups = allocate(wanted->host_count * sizeof(*wanted->setups));
     for (uint32_t i = 0; i < wanted->host_count; i++)
-        setup_from_profile(&wanted->setups[i], options->profile, &problem);
+        setup_from_profile(&wanted->setups[i], options->profile ?: "roce", &problem);
     for (size_t i = 0; i < options->setting_count; i++)
         apply_setting(wanted, options->settings[i]);
     for (uint32_t i = 0; i < wanted->host_count; i++)
@@ -109,7 +111,7 @@ static char *find_library(void)
     return path;
 }
 
-/* Nothing is emptied until both files are known to open. */
+/* Nothing is emptied until all the files are known to open. */
 static int open_output(const char *path, const char *option)
 {
     int fd = -1;
@@ -146,12 +148,16 @@ static void open_outputs(struct run *wanted)
         die("--trace: a trace cannot share standard output with the programs; give a file");
     wanted->trace_fd = open_output(wanted->trace_path, "--trace");
     wanted->json_fd = open_output(wanted->json_path, "--json");
+    wanted->pcap_fd = open_output(wanted->pcap_path, "--pcap");
     if (same_file(wanted->trace_fd, wanted->json_fd))
         die("--trace and --json name the same file");
+    if (same_file(wanted->pcap_fd, wanted->trace_fd) || same_file(wanted->pcap_fd, wanted->json_fd))
+        die("--pcap names the same file as --trace or --json");
     if (same_file(wanted->trace_fd, recorded_fd) || same_file(wanted->json_fd, recorded_fd))
         die("that would overwrite the trace that is being replayed");
     empty(wanted->trace_fd);
     empty(wanted->json_fd);
+    empty(wanted->pcap_fd);
 }
 
 int start_run(struct options *options)
@@ -160,20 +166,27 @@ int start_run(struct options *options)
 
     if (wanted->host_count > MAX_HOSTS)
         die("a run may have at most %d hosts", MAX_HOSTS);
-    for (size_t i = 0; i < wanted->rule_count; i++)
-        check_host(wanted, wanted->rules[i].host, "the rule", wanted->rules[i].text);
+    for (const struct rule *rule = wanted->rules; rule < wanted->rules + wanted->rule_count; rule++)
+        check_host(wanted, MAX(rule->host, rule->to), "the rule", rule->text);
+    if (!wanted->wall_limit_ns)
+        wanted->wall_limit_ns = SECOND * (wanted->backend == BACKEND_SIM ? 600 : 60);
+    check_backend(options);
     build_setups(options);
     find_programs(options);
     wanted->library = find_library();
-    check_machine();
+    if (wanted->backend == BACKEND_RXE && !lab_is_here())
+        return rerun_in_guest(options);
     open_outputs(wanted);
-    return simulate(wanted);
+    return wanted->backend == BACKEND_SIM ? simulate(wanted) : run_live(wanted);
 }
 
 int run_main(char **words)
 {
     struct options options = default_options(FOR_RUN);
+    size_t count = 0;
 
+    for (char **word = words; word == words || word[-1]; word++)
+        APPEND(options.words, count, *word);
     add_commands(&options, read_options(&options, words, NULL, NULL) ?: (char *[]){NULL});
     return start_run(&options);
 }

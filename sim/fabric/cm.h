@@ -39,7 +39,7 @@ struct cm_message {
     struct endpoint source, destination;
     uint32_t psn, mtu;
     uint8_t ack_timeout;
-    int status;
+    int status; /* in a request: the reason to reject it with */
     struct cm_param param;
 };
 
@@ -89,6 +89,7 @@ struct cm_id {
     struct cm_message last; /* for sending again */
     unsigned tries;
     bool passive, told_disconnected;
+    bool muted, unwelcome; /* by injected faults: its messages are lost; its request is rejected */
     uint32_t qpn, peer_qpn, psn, peer_psn;
     uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;
     struct qp *qp; /* iWARP only */
@@ -103,6 +104,7 @@ int cm_listen(struct cm_id *id);
 int cm_resolve_address(struct cm_id *id, const struct endpoint *source /* or NULL */,
                        struct endpoint destination, uint32_t timeout_ms);
 int cm_resolve_route(struct cm_id *id);
+void cm_let_time_out(struct cm_id *id, uint32_t timeout_ms); /* the resolution just begun */
 int cm_join(struct cm_id *id, const struct in6_addr *group, struct membership **membership);
 void cm_leave(struct membership *membership);
 struct ibv_ah_attr cm_ah_attr(const struct path *path);
@@ -112,7 +114,8 @@ int cm_connect(struct cm_id *id, const struct cm_param *param);
 int cm_accept(struct cm_id *id, const struct cm_param *param); /* NULL confirms a reply */
 int cm_reject(struct cm_id *id, const struct cm_param *param, int reason);
 int cm_disconnect(struct cm_id *id);
-int cm_established(struct cm_id *id); /* data came before the peer's last message did */
+bool cm_break_connections(struct node *node); /* false if it had none */
+int cm_established(struct cm_id *id);         /* data came before the peer's last message did */
 int cm_qp_attr(const struct cm_id *id, struct ibv_qp_attr *attr, unsigned *mask);
 
 /* Within the fabric. */

@@ -287,9 +287,16 @@ int cm_resolve_route(struct cm_id *id)
     if (end && id->node->setup.link != LINK_ROCE)
         id->mtu = (uint32_t)MIN(id->mtu, end->nic->setup->mtu);
     id->path.traffic_class = id->tos;
+    id->pending_status = 0;
     id->state = CM_ROUTE_QUERY;
     cm_wait(id, RESOLUTION_NS, resolution_done);
     return 0;
+}
+
+void cm_let_time_out(struct cm_id *id, uint32_t timeout_ms)
+{
+    id->pending_status = -ETIMEDOUT;
+    cm_wait(id, timeout_ms * MILLISECOND, resolution_done);
 }
 
 static void joined(struct timer *timer)

@@ -24,6 +24,12 @@ void cm_send_along(const struct path *path, const struct cm_message *message)
     wire_send(packet);
 }
 
+static void send_last(const struct cm_id *id)
+{
+    if (!id->muted)
+        cm_send_along(&id->path, &id->last);
+}
+
 static void time_wait_over(struct timer *timer)
 {
     struct cm_id *id = CONTAINER_OF(timer, struct cm_id, timer);
@@ -51,7 +57,7 @@ static void no_answer(struct timer *timer)
     struct cm_id *id = CONTAINER_OF(timer, struct cm_id, timer);
 
     if (id->tries++ < MAX_TRIES) {
-        cm_send_along(&id->path, &id->last);
+        send_last(id);
         cm_wait(id, RESPONSE_TIMEOUT_NS, no_answer);
     } else if (id->state == CM_DREQ_SENT) {
         cm_disconnected(id, -ETIMEDOUT);
@@ -69,7 +75,7 @@ void cm_send(struct cm_id *id, struct cm_message message, enum cm_state next)
     id->last = message;
     id->tries = 1;
     id->state = next;
-    cm_send_along(&id->path, &message);
+    send_last(id);
     timer_cancel(id->node->fabric->timeline, &id->timer);
     if (next == CM_REQ_SENT || next == CM_REP_SENT || next == CM_DREQ_SENT)
         cm_wait(id, RESPONSE_TIMEOUT_NS, no_answer);
@@ -111,6 +117,7 @@ int cm_connect(struct cm_id *id, const struct cm_param *param)
                                 .psn = id->psn,
                                 .mtu = id->mtu,
                                 .ack_timeout = id->ack_timeout,
+                                .status = id->unwelcome ? CM_REJECT_CONSUMER : 0,
                                 .param = *param},
             CM_REQ_SENT);
     return 0;
@@ -165,6 +172,21 @@ int cm_disconnect(struct cm_id *id)
     if (id->qp)
         qp_fail(id->qp, NULL);
     return 0;
+}
+
+bool cm_break_connections(struct node *node)
+{
+    struct cm_id *id;
+    bool broke = false;
+
+    TAILQ_FOREACH (id, &node->cm_ids, link) {
+        if (id->state == CM_ESTABLISHED) {
+            cm_disconnect(id);
+            cm_disconnected(id, 0);
+            broke = true;
+        }
+    }
+    return broke;
 }
 
 void cm_hang_up(struct cm_id *id)

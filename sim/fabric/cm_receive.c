@@ -76,9 +76,11 @@ static void take_request(const struct arrival *a)
 
     struct cm_id *listener = cm_listener(node, message);
 
-    if (!listener) {
-        reply(a, message->kind == CM_REQ ? CM_REJ : CM_SIDR_REP,
-              message->kind == CM_REQ ? CM_REJECT_NO_SERVICE : SIDR_UNSUPPORTED);
+    if (!listener || message->status) {
+        if (message->kind == CM_REQ)
+            reply(a, CM_REJ, message->status ?: CM_REJECT_NO_SERVICE);
+        else
+            reply(a, CM_SIDR_REP, message->status ? SIDR_REJECT : SIDR_UNSUPPORTED);
         return;
     }
 

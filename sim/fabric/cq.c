@@ -4,6 +4,15 @@
 /* For fields that ibv_poll_cq(3) calls undefined, so that a program that reads them shows it. */
 #define JUNK 0x5a5a5a5aU
 
+struct cqe {
+    TAILQ_ENTRY(cqe) link;
+    struct qp *qp;
+    struct ibv_wc wc;
+    bool receive, solicited;
+    uint32_t freed;
+    uint64_t due_ns; /* 0: at once */
+};
+
 uint32_t queue_size(const struct nic *nic, uint32_t wanted)
 {
     uint32_t size = 0;
@@ -28,6 +37,7 @@ int cq_create(struct nic *nic, uint32_t wanted, struct cq **cq)
         return error;
     *cq = NEW(struct cq);
     **cq = (struct cq){.nic = nic, .size = queue_size(nic, wanted)};
+    TAILQ_INIT(&(*cq)->held);
     return 0;
 }
 
@@ -69,34 +79,104 @@ static void overrun(struct cq *cq, struct qp *qp)
     qp_fail(qp, "its CQ overran");
 }
 
+void cq_notify(struct cq *cq)
+{
+    cq->armed = ARMED_NOT;
+    fabric_of(cq->nic)->hooks->notify(cq);
+}
+
 /* Returns false if the CQ could not take the entry. */
-static bool push(struct qp *qp, const struct wqe *wqe, struct ibv_wc *wc, bool receive,
+static bool show(struct cq *cq, const struct cqe *cqe)
+{
+    if ((cq->overrun && !quirks_of(cqe->qp)->few_async_events) ||
+        !fabric_of(cq->nic)->hooks->complete(cq, cqe->qp, &cqe->wc, cqe->receive, cqe->freed))
+        return cq->ignores_overrun;
+    if (cq->armed == ARMED_ALL ||
+        (cq->armed && (cqe->solicited || cqe->wc.status != IBV_WC_SUCCESS)))
+        cq_notify(cq);
+    return true;
+}
+
+static void release_held(struct timer *timer)
+{
+    struct cq *cq = CONTAINER_OF(timer, struct cq, release);
+    struct timeline *timeline = fabric_of(cq->nic)->timeline;
+    struct cqe *first = TAILQ_FIRST(&cq->held), *second = TAILQ_NEXT(first, link);
+
+    TAILQ_REMOVE(&cq->held, first, link);
+    timer_arm(timeline, timer, second ? second->due_ns : NEVER);
+    if (!show(cq, first))
+        overrun(cq, first->qp);
+    free(first);
+}
+
+void cq_forget_held(struct cq *cq, const struct qp *qp)
+{
+    TAILQ_FOREACH_SAFE (cqe, &cq->held, link) {
+        if (cqe->qp == qp) {
+            TAILQ_REMOVE(&cq->held, cqe, link);
+            free(cqe);
+        }
+    }
+    timer_arm(fabric_of(cq->nic)->timeline, &cq->release,
+              TAILQ_EMPTY(&cq->held) ? NEVER : TAILQ_FIRST(&cq->held)->due_ns);
+}
+
+static bool show_in_turn(struct cq *cq, const struct cqe *cqe)
+{
+    if (!cqe->due_ns && TAILQ_EMPTY(&cq->held))
+        return show(cq, cqe);
+
+    struct cqe *copy = memcpy(NEW(struct cqe), cqe, sizeof(*cqe));
+
+    if (TAILQ_EMPTY(&cq->held)) {
+        cq->release.fire = release_held;
+        timer_arm(fabric_of(cq->nic)->timeline, &cq->release, cqe->due_ns);
+    }
+    TAILQ_INSERT_TAIL(&cq->held, copy, link);
+    return true;
+}
+
+static const struct rule *firing(const struct qp *qp, const struct wqe *wqe, enum fault fault)
+{
+    const struct rule *rule = struck_by(wqe, fault);
+
+    if (rule)
+        fault_fired(qp, wqe, rule);
+    return rule;
+}
+
+/* Returns false if the CQ could not take the entry. */
+static bool push(struct qp *qp, const struct wqe *wqe, const struct ibv_wc *wc, bool receive,
                  bool solicited)
 {
-    const struct fabric_hooks *hooks = fabric_of(qp->nic)->hooks;
     const uint8_t *syndromes = qp->nic->setup->syndromes;
-    const struct rule *drop = struck_by(wqe, FAULT_DROP_COMPLETION);
     struct cq *cq = receive ? qp->recv_cq : qp->send_cq;
+    struct cqe cqe = {.qp = qp,
+                      .wc = *wc,
+                      .receive = receive,
+                      .solicited = solicited,
+                      .freed = receive ? qp->receives_done : qp->sends_done};
+    enum ibv_wc_status planned;
+    const struct rule *rule = failure_of(wqe, &planned);
 
-    wc->wr_id = wqe->work.wr_id;
-    wc->qp_num = qp->qpn;
-    wc->vendor_err = syndromes ? syndromes[wc->status] : 0;
+    cqe.wc.wr_id = wqe->work.wr_id;
+    cqe.wc.qp_num = qp->qpn;
+    cqe.wc.vendor_err = syndromes ? syndromes[wc->status] : 0;
     if (wc->status != IBV_WC_SUCCESS && !quirks_of(qp)->tidy_completions) {
-        wc->opcode = (enum ibv_wc_opcode)(JUNK & 0x7f);
-        wc->byte_len = wc->imm_data = wc->src_qp = JUNK;
+        cqe.wc.opcode = (enum ibv_wc_opcode)(JUNK & 0x7f);
+        cqe.wc.byte_len = cqe.wc.imm_data = cqe.wc.src_qp = JUNK;
     }
-    if (drop) {
-        fault_fired(qp, wqe, drop);
+    if (rule && planned == wc->status)
+        fault_fired(qp, wqe, rule);
+    if (firing(qp, wqe, FAULT_DROP_COMPLETION))
         return true;
-    }
-    if ((cq->overrun && !quirks_of(qp)->few_async_events) ||
-        !hooks->complete(cq, qp, wc, receive, receive ? qp->receives_done : qp->sends_done))
-        return cq->ignores_overrun;
-    if (cq->armed == ARMED_ALL || (cq->armed && (solicited || wc->status != IBV_WC_SUCCESS))) {
-        cq->armed = ARMED_NOT;
-        hooks->notify(cq);
-    }
-    return true;
+    if (firing(qp, wqe, FAULT_CQ_OVERRUN))
+        return false;
+    if ((rule = firing(qp, wqe, FAULT_DELAY_COMPLETION)))
+        cqe.due_ns = fabric_of(qp->nic)->timeline->now_ns + rule->for_ns;
+    return show_in_turn(cq, &cqe) &&
+           (!firing(qp, wqe, FAULT_DUPLICATE_COMPLETION) || show_in_turn(cq, &cqe));
 }
 
 static struct ibv_wc send_wc(const struct qp *qp, const struct work *work)

@@ -64,10 +64,10 @@ static const char *place(struct qp *qp, const struct wqe *receive, const struct 
 
     if (packet->path.global) {
         write_grh(packet, grh);
-        why = dma_scatter(pd, &receive->work, 0, grh, sizeof(grh), NULL);
+        why = dma_scatter(pd, &receive->work, 0, grh, sizeof(grh), (struct spoil){0});
     }
     if (why || (why = dma_scatter(pd, &receive->work, GRH_BYTES, packet->data, packet->length,
-                                  packet->spoiler ? packet->spoiler : own)))
+                                  (struct spoil){packet->spoiler ?: own, 0, packet->length})))
         return why;
     if (packet->spoiler)
         spoiler_fired(packet);
@@ -92,10 +92,15 @@ void datagram_receive(struct qp *qp, const struct packet *packet)
     }
 
     struct wqe *receive = qp_take_receive(qp);
-    const char *why = fits ? place(qp, receive, packet) : too_short;
+    enum ibv_wc_status injected;
+    const char *why = failure_of(receive, &injected)
+                          ? "an injected error"
+                          : (fits ? place(qp, receive, packet) : too_short);
     struct ibv_wc wc = receive_wc(qp, packet, GRH_BYTES + packet->length);
 
-    if (why && quirks_of(qp)->vague_receive_errors)
+    if (injected)
+        wc.status = injected;
+    else if (why && quirks_of(qp)->vague_receive_errors)
         wc.status = IBV_WC_LOC_QP_OP_ERR;
     else if (why)
         wc.status = fits ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR;

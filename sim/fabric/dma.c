@@ -62,21 +62,23 @@ const char *dma_gather(const struct pd *pd, const struct work *work, uint64_t of
     return cursor.why;
 }
 
-void dma_place(struct span span, const uint8_t *bytes, size_t length, const struct rule *spoiler)
+void dma_place(struct span span, const uint8_t *bytes, size_t length, struct spoil spoil)
 {
-    if (spoiler)
-        place_spoiled(span, bytes, length, spoiler);
+    if (spoil.rule)
+        place_spoiled(span, bytes, length, spoil);
     else
         span_write(span, bytes, length);
 }
 
 const char *dma_scatter(const struct pd *pd, const struct work *work, uint64_t offset,
-                        const uint8_t *bytes, size_t length, const struct rule *spoiler)
+                        const uint8_t *bytes, size_t length, struct spoil spoil)
 {
     struct cursor cursor = cursor_at(pd, work, offset, length);
     struct span span;
 
-    for (size_t piece; next_piece(&cursor, IBV_ACCESS_LOCAL_WRITE, &span, &piece); bytes += piece)
-        dma_place(span, bytes, piece, spoiler);
+    for (size_t piece; next_piece(&cursor, IBV_ACCESS_LOCAL_WRITE, &span, &piece); bytes += piece) {
+        dma_place(span, bytes, piece, spoil);
+        spoil.offset += piece;
+    }
     return cursor.why;
 }

@@ -118,16 +118,28 @@ void port_set_up(struct port *port, bool up)
                          port->number);
 }
 
-void nic_remove(struct nic *nic)
+void port_shift_gids(struct port *port)
+{
+    memmove(port->gids + 1, port->gids, (MAX_GIDS - 1) * sizeof(port->gids[0]));
+    port->gids[0] = (struct gid_entry){.reachable = port->gids[1].reachable};
+    fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_GID_CHANGE, port->number);
+}
+
+void nic_crash(struct nic *nic)
 {
     struct qp *qp;
 
-    if (nic->removed)
-        return;
-    nic->removed = true;
-    cm_remove_device(nic);
     TAILQ_FOREACH (qp, &nic->all_qps, on_nic)
         if (qp->attr.qp_state != IBV_QPS_RESET)
             qp_fail(qp, NULL);
     fabric_of(nic)->hooks->async(nic, NULL, IBV_EVENT_DEVICE_FATAL, 0);
+}
+
+void nic_remove(struct nic *nic)
+{
+    if (nic->removed)
+        return;
+    nic->removed = true;
+    cm_remove_device(nic);
+    nic_crash(nic);
 }

@@ -23,13 +23,6 @@ struct packet;
 struct qp;
 struct srq;
 
-/* What the wire does to one packet. */
-struct fate {
-    uint64_t delay_ns; /* holds up those behind it too */
-    uint64_t stray_ns; /* lets those behind it pass */
-    bool lost, doubled;
-};
-
 struct fabric_hooks {
     /* `memory` is what a region was registered with; the offset counts from the region's start. */
     void (*read)(void *memory, uint64_t offset, void *bytes, size_t length);
@@ -123,7 +116,10 @@ static inline struct fabric *fabric_of(const struct nic *nic)
 void nic_record(const struct nic *nic, struct event *event);
 struct port *nic_port(const struct nic *nic, unsigned number); /* NULL if it has no such port */
 bool node_has_ipv6(const struct node *node);
+void fabric_changed(struct fabric *fabric); /* a retry that keeps failing might now succeed */
 void port_set_up(struct port *port, bool up);
+void port_shift_gids(struct port *port);
+void nic_crash(struct nic *nic);
 void nic_remove(struct nic *nic);
 
 /* Counts one more of a limited kind of object; -ENOMEM at the device's limit. */

@@ -18,7 +18,20 @@ const struct rule *struck_by(const struct wqe *wqe, enum fault fault)
 
 const struct rule *spoiler_of(const struct wqe *wqe)
 {
-    return struck_by(wqe, FAULT_STALE_BUFFER);
+    return wqe->effects ? spoiler_among(wqe->effects) : NULL;
+}
+
+const struct rule *failure_of(const struct wqe *wqe, enum ibv_wc_status *status)
+{
+    *status = IBV_WC_SUCCESS;
+    return wqe && wqe->effects ? failure_among(wqe->effects, status) : NULL;
+}
+
+bool is_to_end_in(const struct wqe *wqe, enum ibv_wc_status status)
+{
+    enum ibv_wc_status planned;
+
+    return failure_of(wqe, &planned) && planned == status;
 }
 
 void fault_fired(const struct qp *qp, const struct wqe *wqe, const struct rule *rule)
@@ -53,18 +66,28 @@ static void write_late(struct timer *timer)
     free(late);
 }
 
-void place_spoiled(struct span span, const uint8_t *bytes, size_t length, const struct rule *rule)
+static void place_late(struct span span, const uint8_t *bytes, size_t length, uint64_t delay_ns)
 {
     struct nic *nic = span.region->pd->nic;
     struct timeline *timeline = fabric_of(nic)->timeline;
-
-    if (rule->for_ns == NEVER)
-        return;
-
     struct late_write *late = allocate(sizeof(*late) + 2 * length);
 
     *late = (struct late_write){{.fire = write_late}, nic, span.region->lkey, span.offset, length};
     memcpy(late->bytes, bytes, length);
     span_read(span, late->bytes + length, length);
-    timer_arm(timeline, &late->timer, timeline->now_ns + rule->for_ns);
+    timer_arm(timeline, &late->timer, timeline->now_ns + delay_ns);
+}
+
+void place_spoiled(struct span span, const uint8_t *bytes, size_t length, struct spoil spoil)
+{
+    uint64_t through = bytes_in_time(spoil.rule, spoil.total);
+    size_t prompt = MIN(length, through - MIN(through, spoil.offset));
+
+    if (prompt)
+        span_write(span, bytes, prompt);
+    if (prompt && !spoil.offset && spoil.rule->fault == FAULT_CORRUPT_BUFFER)
+        span_write(span, &(uint8_t){(uint8_t)~bytes[0]}, 1);
+    span.offset += prompt;
+    if (prompt < length && spoil.rule->for_ns != NEVER)
+        place_late(span, bytes + prompt, length - prompt, spoil.rule->for_ns);
 }

@@ -84,7 +84,8 @@ static void clear_transport(struct qp *qp)
 {
     qp->attr = (struct ibv_qp_attr){.cap = qp->attr.cap};
     qp->path = (struct path){0};
-    qp->requester = (struct requester){.timer.fire = retry_timer_fire};
+    qp->requester =
+        (struct requester){.timer.fire = retry_timer_fire, .late_read.fire = late_read_fire};
     qp->responder = (struct responder){0};
     qp->sends_done = qp->receives_done = 0;
     TAILQ_INIT(&qp->requester.queue);
@@ -133,6 +134,7 @@ int qp_create(const struct qp_request *request, struct qp **qp)
 static void stop(struct qp *qp)
 {
     retry_stop(qp);
+    timer_cancel(fabric_of(qp->nic)->timeline, &qp->requester.late_read);
     answers_drop(qp);
     port_forget(qp);
     fabric_changed(fabric_of(qp->nic));
@@ -143,6 +145,8 @@ static void stop(struct qp *qp)
 void qp_reset(struct qp *qp)
 {
     stop(qp);
+    cq_forget_held(qp->send_cq, qp);
+    cq_forget_held(qp->recv_cq, qp);
     TAILQ_DRAIN (wqe, &qp->requester.queue, link)
         wqe_free(wqe);
     TAILQ_DRAIN (wqe, &qp->receives, link)
@@ -218,6 +222,7 @@ void qp_post_send(struct qp *qp, const struct work *work, const struct ah *ah,
 {
     struct wqe *wqe = wqe_create(work, effects);
 
+    wqe->posted_ns = fabric_of(qp->nic)->timeline->now_ns;
     if (ah && ah->pd == qp->pd)
         wqe->path = ah->path;
     TAILQ_INSERT_TAIL(&qp->requester.queue, wqe, link);

@@ -4,16 +4,12 @@
 
 #include "sim/fabric/memory.h"
 
-/* The rules that struck a request when it was posted, by kind of fault. */
-struct effects {
-    const struct rule *rules[FAULTS];
-};
-
 /* A work request in a queue. */
 struct wqe {
     TAILQ_ENTRY(wqe) link;
     struct effects *effects; /* NULL for most */
     struct path path;        /* a datagram's; `from` is NULL if its address handle was bad */
+    uint64_t posted_ns;
     uint32_t first_psn, packets;
     bool started;
     enum ibv_wc_status status; /* a local error, which waits for the work before it */
@@ -32,6 +28,8 @@ struct cq {
     unsigned users;
     enum cq_arming armed;
     bool overrun, ignores_overrun;
+    TAILQ_HEAD(, cqe) held; /* behind an injected delay */
+    struct timer release;
 };
 
 struct srq {
@@ -53,6 +51,7 @@ struct requester {
     unsigned fetches;               /* reads and atomics under way */
     bool rnr_wait, replaying;
     struct timer timer;
+    struct timer late_read;
     uint64_t futile, futile_since; /* retries with nothing changed, and fabric->changes then */
     uint64_t stall_ns;             /* the period of the retries that are being left out, or 0 */
     uint64_t stalled_at_ns;
@@ -110,6 +109,7 @@ int cq_create(struct nic *nic, uint32_t wanted, struct cq **cq);
 int cq_resize(struct cq *cq, uint32_t wanted, uint64_t held);
 int cq_destroy(struct cq *cq);
 void cq_arm(struct cq *cq, bool solicited_only);
+void cq_notify(struct cq *cq);
 
 int srq_create(struct pd *pd, const struct ibv_srq_attr *attr, struct srq **srq);
 int srq_modify(struct srq *srq, const struct ibv_srq_attr *attr, unsigned mask);

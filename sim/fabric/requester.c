@@ -52,12 +52,23 @@ static void check_transfer(const struct qp *qp, struct wqe *wqe)
         refuse(wqe, IBV_WC_LOC_LEN_ERR, "a datagram was longer than the port's MTU");
 }
 
+/* These are brought about on the wire, so that the peer sees what it would. */
+static bool comes_from_peer(const struct qp *qp, enum ibv_wc_status status)
+{
+    return qp->type == IBV_QPT_RC && status >= IBV_WC_REM_INV_REQ_ERR &&
+           status <= IBV_WC_RNR_RETRY_EXC_ERR;
+}
+
 static void start(struct qp *qp, struct wqe *wqe)
 {
     struct requester *r = &qp->requester;
     const struct work *work = &wqe->work;
 
-    if (!opcode_allowed(qp, work->opcode)) {
+    enum ibv_wc_status injected;
+
+    if (failure_of(wqe, &injected) && !comes_from_peer(qp, injected)) {
+        refuse(wqe, injected, "an injected error");
+    } else if (!opcode_allowed(qp, work->opcode)) {
         refuse(wqe, IBV_WC_LOC_QP_OP_ERR, "this type of QP has no such operation");
     } else if (work->opcode == IBV_WR_BIND_MW) {
         if (!window_bind(qp, work))
@@ -87,6 +98,24 @@ static bool must_wait(const struct qp *qp, const struct wqe *wqe)
                                       r->fetches >= qp->attr.max_rd_atomic);
 }
 
+void late_read_fire(struct timer *timer)
+{
+    port_wake(CONTAINER_OF(timer, struct qp, requester.late_read), 0);
+}
+
+static bool is_read_later(struct qp *qp, const struct wqe *wqe)
+{
+    struct timeline *timeline = fabric_of(qp->nic)->timeline;
+    const struct rule *rule = struck_by(wqe, FAULT_LATE_READ);
+    bool waiting = rule && timeline->now_ns < wqe->posted_ns + rule->for_ns;
+
+    if (waiting)
+        timer_arm(timeline, &qp->requester.late_read, wqe->posted_ns + rule->for_ns);
+    else if (rule)
+        fault_fired(qp, wqe, rule);
+    return waiting;
+}
+
 static struct packet *request_header(const struct qp *qp, const struct wqe *wqe, uint64_t offset,
                                      uint32_t length)
 {
@@ -101,7 +130,9 @@ static struct packet *request_header(const struct qp *qp, const struct wqe *wqe,
     packet->total = work->length - offset;
     packet->compare_add = work->compare_add;
     packet->swap = work->swap;
-    packet->doomed = struck_by(wqe, FAULT_TIMEOUT);
+    packet->doomed = is_to_end_in(wqe, IBV_WC_RETRY_EXC_ERR);
+    if (!packet->doomed)
+        failure_of(wqe, &packet->refusal);
     packet->wr_id = work->wr_id;
     if (qp->type == IBV_QPT_UD) {
         packet->path = wqe->path;
@@ -149,7 +180,7 @@ static bool held_back(const struct qp *qp, const struct wqe *wqe)
     const struct requester *r = &qp->requester;
     const struct wqe *before = TAILQ_PREV(wqe, wqe_list, link);
 
-    return r->rnr_wait || r->stall_ns || struck_by(before, FAULT_TIMEOUT) ||
+    return r->rnr_wait || r->stall_ns || is_to_end_in(before, IBV_WC_RETRY_EXC_ERR) ||
            psn_ahead(r->next_psn, r->unacked_psn) >= WINDOW_PACKETS;
 }
 
@@ -160,7 +191,7 @@ struct packet *requester_next(struct qp *qp)
 
     for (struct wqe *wqe; !packet && (wqe = r->next) && !wqe->status;) {
         if (qp->attr.qp_state < IBV_QPS_RTS || held_back(qp, wqe) ||
-            (!wqe->started && must_wait(qp, wqe)))
+            (!wqe->started && (must_wait(qp, wqe) || is_read_later(qp, wqe))))
             return NULL;
         if (!wqe->started)
             start(qp, wqe);
@@ -224,7 +255,8 @@ void requester_retire(struct qp *qp)
             r->next = TAILQ_NEXT(wqe, link);
         TAILQ_REMOVE(&r->queue, wqe, link);
         r->fetches -= wqe->packets && is_fetch(wqe->work.opcode);
-        if (is_local_error(status) && quirks_of(qp)->local_errors_flush)
+        if (is_local_error(status) && quirks_of(qp)->local_errors_flush &&
+            !is_to_end_in(wqe, status))
             status = IBV_WC_WR_FLUSH_ERR;
         complete_send(qp, wqe, status);
         if (status) {

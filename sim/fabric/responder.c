@@ -7,6 +7,7 @@ enum outcome {
     NO_RECEIVE,
     INVALID_REQUEST,
     ACCESS_VIOLATION,
+    OPERATION_FAILED,
     RECEIVE_TOO_SHORT,
     RECEIVE_UNUSABLE,
 };
@@ -77,6 +78,16 @@ static enum outcome check_format(struct arrival *a)
     return GO_ON;
 }
 
+static enum outcome check_injected(struct arrival *a)
+{
+    static const enum outcome outcomes[] = {[IBV_WC_REM_INV_REQ_ERR] = INVALID_REQUEST,
+                                            [IBV_WC_REM_ACCESS_ERR] = ACCESS_VIOLATION,
+                                            [IBV_WC_REM_OP_ERR] = OPERATION_FAILED,
+                                            [IBV_WC_RNR_RETRY_EXC_ERR] = NO_RECEIVE};
+
+    return because(a, outcomes[a->packet->refusal], "an injected error");
+}
+
 static enum outcome check_resources(struct arrival *a)
 {
     unsigned depth = a->qp->attr.max_dest_rd_atomic;
@@ -91,6 +102,8 @@ static enum outcome check_resources(struct arrival *a)
         return GO_ON;
     if (!a->r->receive)
         a->r->receive = qp_take_receive(a->qp);
+    if (struck_by(a->r->receive, FAULT_ERROR_COMPLETION))
+        return because(a, RECEIVE_UNUSABLE, "an injected error");
     return a->r->receive ? GO_ON : because(a, NO_RECEIVE, "no receive was posted");
 }
 
@@ -115,6 +128,11 @@ static enum outcome check_access(struct arrival *a)
     return a->why ? ACCESS_VIOLATION : GO_ON;
 }
 
+static struct spoil spoil_of(const struct arrival *a, const struct rule *rule)
+{
+    return (struct spoil){rule, a->r->done, a->r->done + a->packet->total};
+}
+
 static enum outcome execute_send(struct arrival *a)
 {
     const struct packet *packet = a->packet;
@@ -124,7 +142,7 @@ static enum outcome execute_send(struct arrival *a)
     if (a->r->done + packet->length > receive->work.length)
         return because(a, RECEIVE_TOO_SHORT, "a message was longer than its receive");
     a->why = dma_scatter(pd, &receive->work, a->r->done, packet->data, packet->length,
-                         packet->spoiler ? packet->spoiler : spoiler_of(receive));
+                         spoil_of(a, packet->spoiler ?: spoiler_of(receive)));
     if (a->why)
         return RECEIVE_UNUSABLE;
     if (packet->last && packet->opcode == IBV_WR_SEND_WITH_INV &&
@@ -159,7 +177,7 @@ static enum outcome execute(struct arrival *a)
     if (a->op == OP_WRITE) {
         a->span.offset += a->r->done;
         if (packet->length)
-            dma_place(a->span, packet->data, packet->length, packet->spoiler);
+            dma_place(a->span, packet->data, packet->length, spoil_of(a, packet->spoiler));
         return GO_ON;
     }
     a->r->expected_psn = psn_add(packet->psn, count);
@@ -199,7 +217,11 @@ static void fail_receive(struct arrival *a, bool too_short)
     struct ibv_wc wc = {.status = too_short ? IBV_WC_LOC_LEN_ERR : IBV_WC_LOC_PROT_ERR};
     bool vague = quirks_of(qp)->vague_receive_errors;
 
-    if (vague)
+    enum ibv_wc_status injected;
+
+    if (failure_of(receive, &injected))
+        wc.status = injected;
+    else if (vague)
         wc.status = IBV_WC_LOC_QP_OP_ERR;
     a->r->receive = NULL;
     if (!complete_receive(qp, receive, wc, false))
@@ -224,6 +246,8 @@ static void refuse(struct arrival *a, enum outcome outcome)
     } else if (outcome == NO_RECEIVE && qp->nic->setup->link != LINK_IWARP) {
         a->r->nak_sent = true;
         answer_with(qp, PACKET_RNR_NAK, a->packet->psn, qp->attr.min_rnr_timer);
+    } else if (outcome == OPERATION_FAILED) {
+        answer_fatally(qp, a->packet->psn, NAK_REMOTE_OPERATION, a->why);
     } else {
         if (!quirks_of(qp)->few_async_events)
             qp_async(qp, access ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
@@ -235,7 +259,8 @@ static void refuse(struct arrival *a, enum outcome outcome)
 void responder_receive(struct qp *qp, struct packet *packet)
 {
     static enum outcome (*const steps[])(struct arrival *) = {
-        check_psn, check_format, check_resources, check_access, execute, acknowledge,
+        check_psn,    check_format, check_injected, check_resources,
+        check_access, execute,      acknowledge,
     };
     struct arrival a = {qp, &qp->responder, packet, .op = rule_op_of(packet->opcode)};
     enum outcome outcome = GO_ON;

@@ -11,7 +11,7 @@ static uint64_t timeout_ns(const struct qp *qp)
 {
     unsigned exponent = qp->attr.timeout;
 
-    if (!exponent && struck_by(TAILQ_FIRST(&qp->requester.queue), FAULT_TIMEOUT))
+    if (!exponent && is_to_end_in(TAILQ_FIRST(&qp->requester.queue), IBV_WC_RETRY_EXC_ERR))
         exponent = USUAL_TIMEOUT;
     return exponent ? UINT64_C(4096) << exponent : NEVER;
 }
@@ -101,15 +101,13 @@ static void go_back(struct qp *qp)
 static void retry(struct qp *qp, const char *why)
 {
     struct requester *r = &qp->requester;
-    const struct wqe *oldest = TAILQ_FIRST(&r->queue);
-    const struct rule *injected = struck_by(oldest, FAULT_TIMEOUT);
+    bool injected = is_to_end_in(TAILQ_FIRST(&r->queue), IBV_WC_RETRY_EXC_ERR);
 
     if (qp->attr.retry_cnt == ENDLESS && quirks_of(qp)->retries_for_ever && !injected) {
         if (timeout_ns(qp) != NEVER && stall(qp, timeout_ns(qp)))
             return;
     } else if (r->retries++ >= qp->attr.retry_cnt) {
-        if (injected)
-            fault_fired(qp, oldest, injected);
+
         fail_oldest(qp, IBV_WC_RETRY_EXC_ERR,
                     injected ? "an injected timeout"
                              : "the peer did not answer, after all retries");
@@ -201,8 +199,8 @@ static void take_data(struct qp *qp, const struct packet *packet)
         return;
     }
 
-    const char *why =
-        dma_scatter(qp->pd, &wqe->work, offset, packet->data, packet->length, spoiler);
+    const char *why = dma_scatter(qp->pd, &wqe->work, offset, packet->data, packet->length,
+                                  (struct spoil){spoiler, offset, wanted});
 
     if (why) {
         fail_oldest(qp, IBV_WC_LOC_PROT_ERR, why);
@@ -219,9 +217,12 @@ static void wait_for_receiver(struct qp *qp, const struct packet *packet)
     struct requester *r = &qp->requester;
     uint64_t delay_ns = rnr_delay_ns(packet->syndrome);
 
+    bool endless = qp->attr.rnr_retry == ENDLESS &&
+                   !is_to_end_in(TAILQ_FIRST(&r->queue), IBV_WC_RNR_RETRY_EXC_ERR);
+
     if (r->rnr_wait)
         return;
-    if (qp->attr.rnr_retry != ENDLESS && r->rnr_retries++ >= qp->attr.rnr_retry) {
+    if (!endless && r->rnr_retries++ >= qp->attr.rnr_retry) {
         fail_oldest(qp, IBV_WC_RNR_RETRY_EXC_ERR,
                     "the peer had no receive posted, after all RNR retries");
         return;
@@ -229,7 +230,7 @@ static void wait_for_receiver(struct qp *qp, const struct packet *packet)
     retry_stop(qp);
     r->rnr_wait = true;
     r->retries = 0;
-    if (qp->attr.rnr_retry == ENDLESS && stall(qp, delay_ns))
+    if (endless && stall(qp, delay_ns))
         return;
     nic_record(qp->nic, EVENT(retry, "receiver not ready", qp->qpn, r->unacked_psn,
                               qp->attr.rnr_retry - r->rnr_retries));

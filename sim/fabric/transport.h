@@ -35,6 +35,7 @@ struct packet {
     uint64_t compare_add, swap;
     /* Injected faults ride along with the request that they struck. */
     bool doomed;
+    enum ibv_wc_status refusal; /* the responder is to bring this status about */
     const struct rule *spoiler;
     uint64_t wr_id;
     uint32_t length;
@@ -106,23 +107,36 @@ struct wqe *qp_take_receive(struct qp *qp);
 void complete_send(struct qp *qp, struct wqe *wqe, enum ibv_wc_status status);
 bool complete_receive(struct qp *qp, struct wqe *wqe, struct ibv_wc wc, bool solicited);
 
+void cq_forget_held(struct cq *cq, const struct qp *qp);
+
+/* A rule that spoils a message, or NULL; and where in that message the bytes at hand begin. */
+struct spoil {
+    const struct rule *rule;
+    uint64_t offset, total;
+};
+
 /* dma.c: these return NULL, or why the request's keys do not allow it. */
 const char *dma_check(const struct pd *pd, const struct work *work, unsigned access);
 const char *dma_gather(const struct pd *pd, const struct work *work, uint64_t offset,
                        uint8_t *bytes, size_t length);
 const char *dma_scatter(const struct pd *pd, const struct work *work, uint64_t offset,
-                        const uint8_t *bytes, size_t length, const struct rule *spoiler);
-void dma_place(struct span span, const uint8_t *bytes, size_t length, const struct rule *spoiler);
+                        const uint8_t *bytes, size_t length, struct spoil spoil);
+void dma_place(struct span span, const uint8_t *bytes, size_t length, struct spoil spoil);
 
 /* inject.c */
 const struct rule *struck_by(const struct wqe *wqe, enum fault fault);
 const struct rule *spoiler_of(const struct wqe *wqe);
 void fault_fired(const struct qp *qp, const struct wqe *wqe, const struct rule *rule);
 void spoiler_fired(const struct packet *packet);
-void place_spoiled(struct span span, const uint8_t *bytes, size_t length, const struct rule *rule);
+void place_spoiled(struct span span, const uint8_t *bytes, size_t length, struct spoil spoil);
+
+/* The rule that makes this request fail, or NULL; and the status that it is to end in. */
+const struct rule *failure_of(const struct wqe *wqe, enum ibv_wc_status *status);
+bool is_to_end_in(const struct wqe *wqe, enum ibv_wc_status status);
 
 /* requester.c */
 void requester_start(struct qp *qp);
+void late_read_fire(struct timer *timer);
 struct packet *requester_next(struct qp *qp);
 void requester_seek(struct qp *qp, uint32_t psn);
 void requester_retire(struct qp *qp);
@@ -133,7 +147,6 @@ void retry_timer_fire(struct timer *timer);
 void retry_watch(struct qp *qp, bool restart);
 void retry_stop(struct qp *qp);
 void requester_receive(struct qp *qp, struct packet *packet);
-void fabric_changed(struct fabric *fabric);
 
 /* responder.c */
 void responder_receive(struct qp *qp, struct packet *packet);

@@ -201,7 +201,7 @@ void wire_send(struct packet *packet)
     if (!why)
         fabric->hooks->wire(packet, &fate);
     if (why || fate.lost) {
-        packet_lose(packet, why ? why : "injected loss");
+        packet_lose(packet, why ?: "injected loss");
         free(packet);
         return;
     }

@@ -4,6 +4,7 @@
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/socket.h"
 #include "sim/sched/choices.h"
+#include "sim/sched/rules.h"
 
 enum { FIRST_EPHEMERAL_PORT = 32768, EPHEMERAL_PORTS = 28232 };
 
@@ -184,8 +185,15 @@ void ip_send(struct socket *socket, struct segment *segment)
         due_ns = socket->last_arrival_ns = MAX(socket->last_arrival_ns, due_ns) + sending_ns;
         segment->from_socket = socket->file.id;
     }
+    /* TCP would send it again when the way is open. */
+    uint64_t open_ns = rules_way_opens(segment->from_host->number, segment->to_host->number);
+
+    if (open_ns == NEVER || (open_ns > now() && segment->kind == SEGMENT_DATAGRAM)) {
+        free(segment);
+        return;
+    }
     segment->arrival.fire = arrive;
-    timer_arm(&timeline, &segment->arrival, due_ns);
+    timer_arm(&timeline, &segment->arrival, MAX(due_ns, open_ns));
 }
 
 void ip_answer(const struct segment *segment, struct socket *from, enum segment_kind kind)

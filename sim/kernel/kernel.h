@@ -20,6 +20,10 @@ const char *syscall_name(uint64_t number);
 bool file_arrived(struct thread *thread, int fd, uint32_t file);
 bool uverbs_post(struct thread *thread, const struct record *record);
 
+/* Gives the errno that a rule has for the call that the thread asks about, or 0. */
+int faults_on_call(const struct thread *thread);
+void faults_reap(void); /* kills what the rules have doomed; only between turns */
+
 void files_show_readiness(void);
 void futex_recheck(void); /* the real kernel may have changed futex words, as a thread ended */
 void pins_detach(struct process *process, uint64_t start, uint64_t length);

@@ -7,6 +7,7 @@
 #include <infiniband/ib.h>
 
 #include "sim/kernel/socket.h"
+#include "sim/sched/rules.h"
 
 enum { LONGEST_COMMAND = 512, LARGEST_BACKLOG = 1024, REJECT_VENDOR_OPTION = 35, NO_ID = -1 };
 
@@ -73,13 +74,21 @@ static long resolve_address(const struct ucma_in *command)
     if (error || (has_source &&
                   (error = read_address(command, &request->src_addr, request->src_size, &source))))
         return error;
-    return cm_resolve_address(command->handle->id, has_source ? &source : NULL, destination,
-                              request->timeout_ms);
+    error = cm_resolve_address(command->handle->id, has_source ? &source : NULL, destination,
+                               request->timeout_ms);
+    if (!error && rules_fire_on_step(FAULT_ADDR_TIMEOUT, command->channel->host))
+        cm_let_time_out(command->handle->id, request->timeout_ms);
+    return error;
 }
 
 static long resolve_route(const struct ucma_in *command)
 {
-    return cm_resolve_route(command->handle->id);
+    const struct rdma_ucm_resolve_route *request = command->request;
+    int error = cm_resolve_route(command->handle->id);
+
+    if (!error && rules_fire_on_step(FAULT_ROUTE_TIMEOUT, command->channel->host))
+        cm_let_time_out(command->handle->id, request->timeout_ms);
+    return error;
 }
 
 static long listen_id(const struct ucma_in *command)
@@ -112,7 +121,13 @@ static long connect_id(const struct ucma_in *command)
     const struct rdma_ucm_connect *request = command->request;
     struct cm_param param = param_in(&request->conn_param);
 
-    return request->conn_param.valid ? cm_connect(command->handle->id, &param) : -EINVAL;
+    struct cm_id *id = command->handle->id;
+
+    if (!request->conn_param.valid || id->state != CM_ROUTE_RESOLVED)
+        return -EINVAL;
+    id->muted = rules_fire_on_step(FAULT_CONNECT_TIMEOUT, command->channel->host);
+    id->unwelcome = rules_fire_on_step(FAULT_CM_REJECT, command->channel->host);
+    return cm_connect(id, &param);
 }
 
 static long accept_id(const struct ucma_in *command)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "sim/kernel/uverbs.h"
+#include "sim/sched/rules.h"
 
 long uverbs_create_comp_channel(struct command_in *command)
 {
@@ -68,7 +69,10 @@ long uverbs_req_notify_cq(struct command_in *command)
 
     if (!object)
         return -EINVAL;
-    cq_arm(object->cq, request->solicited_only);
+    if (rules_fire_on_step(FAULT_SPURIOUS_NOTIFICATION, host_of(command->thread)))
+        cq_notify(object->cq);
+    if (!rules_fire_on_step(FAULT_LOST_NOTIFICATION, host_of(command->thread)))
+        cq_arm(object->cq, request->solicited_only);
     return 0;
 }
 

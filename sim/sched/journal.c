@@ -15,6 +15,7 @@ static struct trace_writer *writer;
 static struct modules modules;
 static uint32_t module_count;
 static uint64_t event_count, previous_ns;
+static void (*diversion)(const struct event *);
 
 static json_t *strings_json(char *const *strings, size_t count)
 {
@@ -38,10 +39,10 @@ void journal_open(void)
     for (uint32_t i = 0; i < run->host_count; i++)
         json_array_append_new(commands, strings_json(run->commands[i].argv, SIZE_MAX));
 
-    json_t *header =
-        json_pack("{ss ss so so so}", "rdmasim", RDMASIM_VERSION, "backend", "sim", "commands",
-                  commands, "plan", strings_json(run->plan, run->plan_lines), "environment",
-                  json_sprintf("%016" PRIx64, environment_hash()));
+    json_t *header = json_pack("{ss ss so so so}", "rdmasim", RDMASIM_VERSION, "backend",
+                               backend_names[run->backend], "commands", commands, "plan",
+                               strings_json(run->plan, run->plan_lines), "environment",
+                               json_sprintf("%016" PRIx64, environment_hash()));
 
     if (!header || !(writer = trace_writer_open(run->trace_fd, header)))
         die("out of memory");
@@ -53,11 +54,20 @@ void journal_mix(const void *bytes, size_t length)
     XXH3_128bits_update(digest, bytes, length);
 }
 
+void journal_divert(void (*to)(const struct event *))
+{
+    diversion = to;
+}
+
 void journal(struct event *event)
 {
     uint8_t bytes[EVENT_MAX_BYTES];
 
     event->time_ns = now();
+    if (diversion) {
+        diversion(event);
+        return;
+    }
     event_count++;
     journal_mix(bytes, event_encode(bytes, event, previous_ns));
     previous_ns = event->time_ns;
@@ -85,7 +95,7 @@ uint64_t journal_pid(pid_t pid)
     return number;
 }
 
-static uint32_t module_named(const char *name)
+uint32_t journal_module(const char *name)
 {
     for (uint32_t i = 1; i <= module_count; i++)
         if (strcmp(modules.names[i], name) == 0)
@@ -110,7 +120,7 @@ static bool learn_if_holding(const struct mapping *mapping, void *data)
     if (mapping->end <= search->address)
         return true;
     if (mapping->start <= search->address) {
-        kept.module = mapping->path[0] == '/' ? module_named(basename(mapping->path)) : 0;
+        kept.module = mapping->path[0] == '/' ? journal_module(basename(mapping->path)) : 0;
         kept.path = NULL;
         APPEND(search->process->code, search->process->code_count, kept);
     }

@@ -213,6 +213,12 @@ static void on_moved(struct thread *thread)
     thread_continue(thread);
 }
 
+static void on_fault(struct thread *thread)
+{
+    thread->reply.value = faults_on_call(thread);
+    thread_continue(thread);
+}
+
 void serve(struct thread *thread)
 {
     static void (*const handlers[REQUEST_KINDS])(struct thread *) = {
@@ -222,6 +228,7 @@ void serve(struct thread *thread)
         [REQUEST_YIELD] = thread_ready,   [REQUEST_IDLE] = on_idle,
         [REQUEST_WAIT] = on_wait,         [REQUEST_UNMAP] = on_unmap,
         [REQUEST_MOVED] = on_moved,       [REQUEST_PROBE] = spin_stop,
+        [REQUEST_FAULT] = on_fault,
     };
     uint32_t kind = thread->request.kind;
 

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "sim/kernel/faults.h"
 #include "sim/sched/choices.h"
 #include "sim/sched/journal.h"
+#include "sim/sched/rules.h"
 
 /* Past this many of one severity, only a count is kept. */
 enum { MAX_FINDINGS = 50 };
@@ -35,7 +35,7 @@ void result_host_ended(struct host *host, int status, int signal)
         say("host%u was killed by SIG%s", host->number, sigabbrev_np(signal) ?: "RT");
     else if (status)
         say("host%u exited with status %d", host->number, status);
-    if (signal || status)
+    if ((signal || status) && !(host->doomed && signal == SIGKILL))
         judge(signal ? VERDICT_CRASH : VERDICT_FAIL);
 }
 
@@ -124,11 +124,12 @@ static json_t *result_json(const char *digest)
     for (size_t i = 0; i < run->rule_count; i++)
         json_array_append_new(fault_list,
                               json_pack("{so sI}", "rule", json_escaped(run->rules[i].text),
-                                        "fired", (json_int_t)faults_fired(i)));
+                                        "fired", (json_int_t)rule_firings(i)));
     return json_pack("{ss sI ss sb sI sI so so so}", "verdict", verdict_names[verdict], "seed",
                      (json_int_t)run->seed, "digest", digest, "replayable", !unreplayable,
-                     "virtual_ns", (json_int_t)now(), "wall_ns", (json_int_t)wall_ns(), "hosts",
-                     host_list, "faults", fault_list, "findings", findings_json());
+                     "virtual_ns", (json_int_t)(run->backend == BACKEND_SIM ? now() : 0), "wall_ns",
+                     (json_int_t)wall_ns(), "hosts", host_list, "faults", fault_list, "findings",
+                     findings_json());
 }
 
 static void print_report(const char *digest)
@@ -141,9 +142,9 @@ static void print_report(const char *digest)
             say("%zu more findings of severity %s are left out", seen[i] - MAX_FINDINGS,
                 severity_names[i]);
     for (size_t i = 0; i < run->rule_count; i++)
-        if (faults_fired(i))
-            say("injected: %s (fired %" PRIu64 " time%s)", run->rules[i].text, faults_fired(i),
-                faults_fired(i) == 1 ? "" : "s");
+        if (rule_firings(i))
+            say("injected: %s (fired %" PRIu64 " time%s)", run->rules[i].text, rule_firings(i),
+                rule_firings(i) == 1 ? "" : "s");
     if (choices_unused() && !run->recorded)
         say("%zu of the pinned choices never came up", choices_unused());
     if (unreplayable)
@@ -167,7 +168,7 @@ int result_report(void)
     char digest[DIGEST_TEXT_BYTES];
 
     if (!stop_signal)
-        faults_report_unfired();
+        rules_report_unfired();
     if (seen[SEVERITY_ERROR])
         judge(VERDICT_FAIL);
     journal_digest(digest);

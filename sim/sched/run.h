@@ -14,6 +14,7 @@ struct command {
 };
 
 struct run {
+    enum backend backend;
     struct command *commands;
     struct setup *setups;
     uint32_t host_count;
@@ -24,9 +25,9 @@ struct run {
     struct map choices; /* pinned answers; see choices.h */
     char **plan;        /* the options that shape the run, as the lines of a plan */
     size_t plan_lines;
-    const char *trace_path, *json_path;
-    int trace_fd, json_fd;         /* -1: not wanted */
-    struct trace_reader *recorded; /* the run that this one repeats, or NULL */
+    const char *trace_path, *json_path, *pcap_path;
+    int trace_fd, json_fd, pcap_fd; /* -1: not wanted */
+    struct trace_reader *recorded;  /* the run that this one repeats, or NULL */
     char *library;
 };
 

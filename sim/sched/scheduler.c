@@ -76,6 +76,10 @@ void thread_queue(struct thread *thread)
     bool keeps_slice = thread == current && thread->state == THREAD_RUNNING && now() < slice_end_ns;
 
     thread_unpark(thread);
+    if (now() < host_of(thread)->paused_until_ns) {
+        thread_park(thread, THREAD_PAUSED, NULL, host_of(thread)->paused_until_ns);
+        return;
+    }
     thread_park(thread, THREAD_READY, &ready, NEVER);
     if (keeps_slice) {
         move_to_front(thread);
@@ -132,6 +136,14 @@ void process_interrupt(struct process *process)
     thread = TAILQ_FIRST(&process->threads);
     if (thread && thread->state == THREAD_READY)
         move_to_front(thread);
+}
+
+void host_pause(struct host *host, uint64_t until_ns)
+{
+    host->paused_until_ns = MAX(host->paused_until_ns, until_ns);
+    TAILQ_FOREACH_SAFE (thread, &ready, in_queue)
+        if (host_of(thread) == host)
+            thread_queue(thread);
 }
 
 void host_stir(struct host *host)
@@ -193,7 +205,8 @@ static void start_next_host(struct timer *timer)
 {
     phase_start_ns = now();
     quiet_ns = 0;
-    launch(&hosts[started_count++]);
+    if (!hosts[started_count++].lost)
+        launch(&hosts[started_count - 1]);
 }
 
 /* Starts hosts in turn, and gives daemons the same time to settle at the end. False: all is over.
@@ -327,6 +340,7 @@ static void step(void)
 void scheduler_run(void)
 {
     while (!result_stopped()) {
+        faults_reap();
         if (!ready_count)
             settle();
         if (!advance_phase())

@@ -122,6 +122,28 @@ bool output_drain(struct output *output)
     return true;
 }
 
+size_t outputs_list(struct pollfd *fds)
+{
+    const struct output *output;
+    size_t count = 0;
+
+    TAILQ_FOREACH (output, &outputs, link)
+        fds[count++] = (struct pollfd){output->fd, POLLIN};
+    return count;
+}
+
+void outputs_drain(void)
+{
+    struct output *output;
+
+    TAILQ_FOREACH (output, &outputs, link) {
+        if (output->fd >= 0 && !output_drain(output)) {
+            close(output->fd);
+            output->fd = -1;
+        }
+    }
+}
+
 void outputs_flush(void)
 {
     struct output *output;

@@ -16,6 +16,11 @@ struct output *output_open(struct host *host, int stream, int *write_end);
 bool output_drain(struct output *output); /* false at its end */
 void outputs_flush(void);
 
+/* For a run in real time, which polls them all. */
+struct pollfd;
+size_t outputs_list(struct pollfd *fds);
+void outputs_drain(void);
+
 /* All hosts read one pipe. It is filled from the caller's input only when a thread waits on it. */
 int input_pipe(void);
 bool is_input_pipe(int fd);

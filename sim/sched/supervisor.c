@@ -34,7 +34,7 @@ void stop_signals(sigset_t *set)
 }
 
 /* Both processes are subreapers, so each round brings the next generation within reach. */
-static void kill_descendants(void)
+void kill_descendants(void)
 {
     char path[64];
 
@@ -65,7 +65,7 @@ static void end_processes(void)
     kill_descendants();
 }
 
-static bool write_file(const char *path, char *text)
+bool write_file(const char *path, char *text)
 {
     int fd = open(path, O_WRONLY | O_CLOEXEC);
     bool written = fd >= 0 && write(fd, text, strlen(text)) > 0;
@@ -104,21 +104,13 @@ static void settle_on_core(void)
         die("the limit on open files must be at least %d; raise ulimit -Hn", FD_COURIER + 1);
 }
 
-static _Noreturn void supervise(int flags)
+static void carry_out_simulation(int flags)
 {
-    setsid();
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    atexit(end_processes);
     settle_on_core();
     if (!(flags & CLONE_NEWPID))
         result_not_replayable("pid namespaces are refused here, so the programs' pids vary");
     if (personality(ADDR_NO_RANDOMIZE) < 0)
         result_not_replayable("personality() is refused here, so the programs' addresses vary");
-    hosts = allocate(run->host_count * sizeof(*hosts));
-    for (uint32_t i = 0; i < run->host_count; i++) {
-        hosts[i] = (struct host){.number = i + 1, .exit_status = -1};
-        TAILQ_INIT(&hosts[i].idlers);
-    }
     turns_open();
     journal_open();
     kernel_start();
@@ -127,6 +119,19 @@ static _Noreturn void supervise(int flags)
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
     watch_stir();
     watch_settle();
+}
+
+static _Noreturn void become_supervisor(void (*carry_out)(int flags), int flags)
+{
+    setsid();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    atexit(end_processes);
+    hosts = allocate(run->host_count * sizeof(*hosts));
+    for (uint32_t i = 0; i < run->host_count; i++) {
+        hosts[i] = (struct host){.number = i + 1, .exit_status = -1};
+        TAILQ_INIT(&hosts[i].idlers);
+    }
+    carry_out(flags);
     outputs_flush();
     exit(result_report());
 }
@@ -156,10 +161,9 @@ void check_machine(void)
         die("this kernel has no Syscall User Dispatch; simulation needs Linux 5.11 or later");
 }
 
-int simulate(const struct run *wanted)
+int supervise(const struct run *wanted, void (*carry_out)(int flags), const int *attempts,
+              size_t count)
 {
-    const int apart = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC;
-    const int attempts[] = {apart, apart | CLONE_NEWUSER, CLONE_NEWUSER | CLONE_NEWNET, 0};
     uid_t user = geteuid();
     gid_t group = getegid();
     sigset_t awaited;
@@ -172,14 +176,14 @@ int simulate(const struct run *wanted)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    for (size_t i = 0; i < COUNT(attempts); i++) {
+    for (size_t i = 0; i < count; i++) {
         pid_t supervisor = (pid_t)syscall(SYS_clone, attempts[i] | SIGCHLD, 0, 0, 0, 0);
 
         if (!supervisor) {
             prctl(PR_SET_PDEATHSIG, SIGHUP);
             if (!furnish_namespaces(attempts[i], user, group))
                 _exit(EXIT_TRY_PLAINER);
-            supervise(attempts[i]);
+            become_supervisor(carry_out, attempts[i]);
         }
 
         int status = supervisor < 0 ? EXIT_TRY_PLAINER : wait_for(supervisor, &awaited);
@@ -188,4 +192,12 @@ int simulate(const struct run *wanted)
             return status;
     }
     die("cannot start the supervisor: %s", strerror(errno));
+}
+
+int simulate(const struct run *wanted)
+{
+    const int apart = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC;
+    const int attempts[] = {apart, apart | CLONE_NEWUSER, CLONE_NEWUSER | CLONE_NEWNET, 0};
+
+    return supervise(wanted, carry_out_simulation, attempts, COUNT(attempts));
 }

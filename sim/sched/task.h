@@ -72,6 +72,8 @@ struct host {
     struct node *node;
     pid_t main_pid;
     bool ended;
+    bool lost, doomed;            /* by injected faults */
+    uint64_t paused_until_ns;     /* likewise */
     int exit_status, exit_signal; /* -1 and 0 where there is none */
     struct thread_list idlers;    /* napping or stopped */
     uint32_t stopped_count;
@@ -121,6 +123,7 @@ void thread_wake(struct thread *thread);
 void thread_interrupt(struct thread *thread);
 void process_interrupt(struct process *process);
 void wake_all(struct thread_list *queue);
+void host_pause(struct host *host, uint64_t until_ns);
 void host_stir(struct host *host); /* something happened that an idle thread may be looking for */
 
 /* requests.c */
@@ -130,6 +133,8 @@ void drain_outbox(struct thread *thread);
 
 /* turns.c: the real side of a turn. */
 void turns_open(void);
+void turns_start_clock(void); /* the part of that which a run in real time needs too */
+void turns_check_signals(void);
 void turns_watch_process(struct process *process);
 void turns_forget_process(struct process *process);
 void turn_give(struct thread *thread);
@@ -146,7 +151,13 @@ void launch(struct host *host); /* its process runs nothing before its first tur
 void launch_check(const struct process *process);
 uint64_t environment_hash(void);
 
-/* supervisor.c: the signals that end a run early. */
-void stop_signals(sigset_t *set);
+/* supervisor.c */
+void stop_signals(sigset_t *set); /* those that end a run early */
+void kill_descendants(void);
+bool write_file(const char *path, char *text); /* frees the text */
+
+/* Carries out a run in a new process, with the first set of clone flags that the kernel allows. */
+int supervise(const struct run *wanted, void (*carry_out)(int flags), const int *attempts,
+              size_t count);
 
 #endif

@@ -53,12 +53,20 @@ static void listen_to(int fd, uint32_t events, uint64_t source)
          "epoll_ctl");
 }
 
-void turns_open(void)
+void turns_start_clock(void)
 {
-    const struct itimerspec period = {timespec_of(TICK_NS), timespec_of(TICK_NS)};
     sigset_t stops;
 
     began_ns = wall_ns();
+    stop_signals(&stops);
+    signals = must(signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
+}
+
+void turns_open(void)
+{
+    const struct itimerspec period = {timespec_of(TICK_NS), timespec_of(TICK_NS)};
+
+    turns_start_clock();
     shared_fd = must(memfd_create("rdmasim", MFD_CLOEXEC), "memfd_create");
     must(ftruncate(shared_fd, sizeof(*shared)), "ftruncate");
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, shared_fd, 0);
@@ -67,8 +75,6 @@ void turns_open(void)
     doorbell = must(eventfd(0, EFD_CLOEXEC), "eventfd");
     ticker = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create");
     timerfd_settime(ticker, 0, &period, NULL);
-    stop_signals(&stops);
-    signals = must(signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
     sources = must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
     listen_to(doorbell, EPOLLIN | EPOLLET, SOURCE_DOORBELL);
     listen_to(ticker, EPOLLIN, SOURCE_TICK);
@@ -132,15 +138,18 @@ void turn_give(struct thread *thread)
     wake(thread, thread->reply);
 }
 
-void turns_check_now(void)
+void turns_check_signals(void)
 {
     struct signalfd_siginfo info;
 
-    if (result_stopped())
-        return;
-    if (read(signals, &info, sizeof(info)) == sizeof(info)) {
+    if (!result_stopped() && read(signals, &info, sizeof(info)) == sizeof(info))
         result_stop_on_signal((int)info.ssi_signo);
-    } else if (wall_ns() >= run->wall_limit_ns) {
+}
+
+void turns_check_now(void)
+{
+    turns_check_signals();
+    if (!result_stopped() && wall_ns() >= run->wall_limit_ns) {
         result_not_replayable("it was stopped by the wall clock");
         report_stall(VERDICT_TIMEOUT, "The run reached its --wall-limit.");
     }

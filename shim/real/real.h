@@ -1,0 +1,43 @@
+/*
+ * The preload on a real device: under a bare LD_PRELOAD, or started by the rxe or device backend.
+ * Threads really run at once here.
+ */
+#ifndef SHIM_REAL_REAL_H
+#define SHIM_REAL_REAL_H
+
+#include <netinet/in.h>
+
+#include "shim/faults/rule.h"
+#include "shim/preload.h"
+#include "shim/real/host_state.h"
+#include "traces/event.h"
+
+struct real_setup {
+    bool active; /* some variable asks for something */
+    bool under_backend;
+    char *trace_path;
+    uint64_t seed, host;
+    struct rule rules[MAX_RULES];
+    size_t rule_count;
+    bool strikes_work;
+    struct host_state *state;
+};
+
+extern struct real_setup real;
+
+/* setup.c: reads the variables, and stops the program if one is bad. */
+void real_start(char **environment);
+void real_saw_devices(bool any);
+void real_opened_device(void);
+uint64_t real_now_ns(void); /* since the run began, or since the first device was opened */
+
+/* strikes.c. Each counts the subject against the rules of its kind. */
+bool real_rules_on_work(struct subject subject, struct effects *effects);
+const struct rule *real_rules_on(enum fault fault, struct subject subject);
+void real_fired(const struct rule *rule, uint32_t qpn, uint64_t wr_id);
+
+/* trace.c */
+void trace_enable(void);
+void trace_append(const struct event *event);
+
+#endif

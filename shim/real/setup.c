@@ -1,0 +1,154 @@
+/* The variables of a bare preload. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "shim/faults/plan.h"
+#include "shim/real/real.h"
+
+struct real_setup real;
+
+static pid_t reporter; /* the process that opened a device first, of those that share the counts */
+
+static bool take_option(void *unused, char *name, char *value, struct problem *problem)
+{
+    static const char *const names[] = {"seed", "fault"};
+    size_t index;
+
+    if (!read_word(name + strspn(name, "-"), WORDS(names), "option for a bare preload", &index,
+                   problem))
+        return false;
+    if (!value)
+        return complain(problem, "%s needs a value", name);
+    return index ? rules_parse(value, real.rules, &real.rule_count, problem)
+                 : read_number(value, 0, INT64_MAX, &real.seed, problem);
+}
+
+static char *variable(char **environment, const char *name)
+{
+    const char *value = environment_value(environment, name);
+    char *copy = value && *value ? strdup(value) : NULL;
+
+    if (value && *value && !copy)
+        give_up("out of memory");
+    real.active |= copy != NULL;
+    return copy;
+}
+
+static void read_variables(char **environment)
+{
+    static const char *const options[][2] = {{"RDMASIM_SEED", "seed"}, {"RDMASIM_FAULT", "fault"}};
+    char *plan = variable(environment, "RDMASIM_PLAN"),
+         *host = variable(environment, "RDMASIM_HOST");
+    struct problem problem;
+
+    if (plan && !plan_read(plan, take_option, NULL, &problem))
+        give_up("RDMASIM_PLAN: %s", problem.text);
+    if (host && !read_host_number(host, &real.host, &problem))
+        give_up("RDMASIM_HOST: %s", problem.text);
+    for (size_t i = 0; i < COUNT(options); i++) {
+        char *value = variable(environment, options[i][0]);
+
+        if (value && !take_option(NULL, (char *)options[i][1], value, &problem))
+            give_up("%s: %s", options[i][0], problem.text);
+        free(value);
+    }
+    free(plan);
+    free(host);
+}
+
+static void check_rules(void)
+{
+    struct problem problem;
+
+    for (const struct rule *rule = real.rules; rule < real.rules + real.rule_count; rule++) {
+        if (!real.under_backend && !rule_works_on(rule, BACKEND_BARE, &problem))
+            give_up("%s", problem.text);
+        if (rule->host && !real.host)
+            give_up("the rule '%s' says host=, but RDMASIM_HOST does not say which host this is",
+                    rule->text);
+        real.strikes_work |= fault_kinds[rule->fault].target == TARGET_WORK &&
+                             (!rule->host || rule->host == real.host);
+    }
+}
+
+static void map_state(const char *path)
+{
+    int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+
+    real.state = mmap(NULL, sizeof(*real.state), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | (path ? 0 : MAP_ANONYMOUS), fd, 0);
+    if (real.state == MAP_FAILED)
+        give_up("cannot map %s: %s", path ?: "memory", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+}
+
+/* A relative path must not follow the program into another directory. */
+static char *absolute(char *path)
+{
+    char *here = path && path[0] != '/' ? getcwd(NULL, 0) : NULL, *joined;
+
+    if (here && asprintf(&joined, "%s/%s", here, path) >= 0) {
+        free(path);
+        path = joined;
+    }
+    free(here);
+    return path;
+}
+
+void real_start(char **environment)
+{
+    int kept_errno = errno;
+    char *state = variable(environment, STATE_VARIABLE);
+
+    real.under_backend = state;
+    real.trace_path = absolute(variable(environment, "RDMASIM_TRACE"));
+    read_variables(environment);
+    check_rules();
+    if (real.active)
+        map_state(state);
+    free(state);
+    errno = kept_errno;
+}
+
+void real_saw_devices(bool any)
+{
+    static bool told;
+
+    if (any)
+        trace_enable();
+    else if (!__atomic_test_and_set(&told, __ATOMIC_RELAXED))
+        warn("this machine has no RDMA device; to use a simulated one, run the program with: "
+             "rdmasim run -- COMMAND");
+}
+
+uint64_t real_now_ns(void)
+{
+    uint64_t began_ns = __atomic_load_n(&real.state->began_ns, __ATOMIC_RELAXED);
+
+    return began_ns ? monotonic_ns() - began_ns : 0;
+}
+
+void real_opened_device(void)
+{
+    uint64_t unset = 0;
+
+    if (__atomic_compare_exchange_n(&real.state->began_ns, &unset, monotonic_ns(), false,
+                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        reporter = getpid();
+}
+
+__attribute__((destructor)) static void report_unfired(void)
+{
+    for (size_t i = 0; reporter && reporter == getpid() && i < real.rule_count; i++) {
+        const struct rule *rule = &real.rules[i];
+
+        if (!real.state->fired[i] && !rule_says(rule, KEY_OPTIONAL) &&
+            (!rule->host || rule->host == real.host))
+            warn("the rule '%s' never fired", rule->text);
+    }
+}

@@ -1,0 +1,80 @@
+/* What each backend refuses, and the way into the lab's guest. */
+#include <glob.h>
+#include <unistd.h>
+
+#include "sim/cli/cli.h"
+#include "sim/lab/guest.h"
+#include "sim/lab/lab.h"
+
+/* For the set-up around a run, and the merging of its traces. */
+#define GUEST_SLACK_NS (300 * SECOND)
+
+static void check_real(const struct options *options)
+{
+    const struct run *wanted = &options->run;
+    bool rxe = wanted->backend == BACKEND_RXE;
+    glob_t devices;
+
+    if (options->setting_count || wanted->choices.count ||
+        (options->profile && !(rxe && strcasecmp(options->profile, "rxe") == 0)))
+        die("--set, --choice and --profile shape a simulation, so they do not go with --backend %s",
+            backend_names[wanted->backend]);
+    if (getenv(SIM_VARIABLE))
+        die("rdmasim cannot run inside a simulation (%s is set)", SIM_VARIABLE);
+    if (rxe && wanted->host_count > MAX_LAB_HOSTS)
+        die("--backend rxe has at most %d hosts", MAX_LAB_HOSTS);
+    if (rxe && lab_is_here() && geteuid())
+        die("%s=here changes this machine's devices and routing rules, so it needs root",
+            LAB_VARIABLE);
+    if (rxe)
+        return;
+    if (glob("/dev/infiniband/uverbs*", 0, NULL, &devices))
+        die("--backend device: this machine has no RDMA device; --backend sim and rxe need none");
+    globfree(&devices);
+}
+
+void check_backend(const struct options *options)
+{
+    const struct run *wanted = &options->run;
+    struct problem problem;
+
+    for (size_t i = 0; i < wanted->rule_count; i++)
+        if (!rule_works_on(&wanted->rules[i], wanted->backend, &problem))
+            die("%s", problem.text);
+    if (wanted->pcap_path && wanted->backend != BACKEND_RXE)
+        die("--pcap is not supported with --backend %s; it is with rxe",
+            backend_names[wanted->backend]);
+    if (wanted->pcap_path && strcmp(wanted->pcap_path, "-") == 0)
+        die("--pcap: a capture cannot share standard output with the programs; give a file");
+    if (wanted->backend == BACKEND_SIM)
+        check_machine();
+    else if (wanted->recorded)
+        die("a trace of a simulation cannot name another backend");
+    else
+        check_real(options);
+}
+
+int rerun_in_guest(const struct options *options)
+{
+    char **argv = NULL;
+    size_t count = 0;
+
+    APPEND(argv, count, realpath("/proc/self/exe", NULL));
+    APPEND(argv, count, "run");
+    for (char **word = options->words; argv[count - 1]; word++)
+        APPEND(argv, count, *word);
+    exit(guest_run(argv, time_after(options->run.wall_limit_ns, GUEST_SLACK_NS)));
+}
+
+int lab_main(char **words)
+{
+    struct options options = default_options(FOR_LAB);
+    char **command = read_options(&options, words, NULL, NULL);
+
+    if (!command || !command[0])
+        die("give a command: rdmasim lab -- COMMAND");
+    if (!lab_is_here())
+        return guest_run(command, NEVER);
+    execvp(command[0], command);
+    die("cannot run %s: %s", command[0], strerror(errno));
+}

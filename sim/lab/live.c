@@ -1,0 +1,179 @@
+/* The supervisor of a run in real time. Its timeline follows the wall clock. */
+#include <poll.h>
+#include <sched.h>
+#include <sys/wait.h>
+
+#include "shim/clocks.h"
+#include "sim/lab/lab.h"
+#include "sim/sched/journal.h"
+#include "sim/sched/result.h"
+#include "sim/sched/rules.h"
+#include "sim/sched/streams.h"
+
+#define LOOK_NS (20 * MILLISECOND)
+#define START_PATIENCE_NS (10 * SECOND)
+#define GRACE_NS (5 * SECOND) /* for the others to see what became of a host that failed */
+
+enum { QUIET_LOOKS = 3 };
+
+static uint64_t began_ns, end_ns = NEVER;
+static uint32_t started_count;
+static bool over;
+
+static void signal_host(const struct host *host, int signal)
+{
+    if (host->main_pid)
+        kill(-host->main_pid, signal);
+}
+
+static bool strike_host(const struct rule *rule, struct host *host, bool beginning)
+{
+    bool running = host->main_pid && !host->ended;
+
+    switch (rule->fault) {
+    case FAULT_PORT_DOWN:
+        switch_set_port(host, !beginning);
+        return true;
+    case FAULT_HOST_LOST: /* a death would close its connections */
+        signal_host(host, SIGSTOP);
+        return host->lost = host->ended = true;
+    case FAULT_KILL:
+        signal_host(host, SIGKILL);
+        return host->doomed = running;
+    case FAULT_PAUSE:
+        signal_host(host, beginning || host->lost ? SIGSTOP : SIGCONT);
+        return running;
+    default: /* a partition, which the switch sees to */
+        return true;
+    }
+}
+
+static void reap(void)
+{
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        for (struct host *host = hosts; host < hosts + started_count; host++) {
+            int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+            int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+
+            if (host->main_pid != pid || host->ended)
+                continue;
+            outputs_drain();
+            journal_at(host, EVENT(process_exit, NULL, (uint64_t)pid, (uint64_t)MAX(code, 0),
+                                   (uint64_t)signal));
+            result_host_ended(host, code, signal);
+            if (code && !host->doomed)
+                end_ns = MIN(end_ns, now() + GRACE_NS);
+        }
+    }
+}
+
+static void start_next_if_due(void)
+{
+    static uint64_t last_start_ns;
+    static unsigned quiet_looks;
+    const struct host *last = started_count ? &hosts[started_count - 1] : NULL;
+    bool quiet = !last || last->ended || spool_state(last)->polled || is_asleep(last->main_pid);
+
+    quiet_looks = quiet ? quiet_looks + 1 : 0;
+    if (last && quiet_looks < QUIET_LOOKS && now() - last_start_ns < START_PATIENCE_NS)
+        return;
+    if (!hosts[started_count].lost)
+        spawn(&hosts[started_count]);
+    started_count++;
+    quiet_looks = 0;
+    last_start_ns = now();
+}
+
+static void report_running(bool at_limit)
+{
+    for (const struct host *host = hosts; host < hosts + started_count; host++) {
+        if (host->ended || run->commands[host->number - 1].daemon)
+            continue;
+
+        char *message = text_of("%s was still running %s, and was stopped. A real device cannot "
+                                "prove a hang; --backend sim can.",
+                                run->commands[host->number - 1].argv[0],
+                                at_limit ? "at the limit" : "5 s after another host failed");
+
+        result_add_finding(&(struct finding){"timeout", at_limit ? SEVERITY_ERROR : SEVERITY_NOTE,
+                                             host->number, message, 0});
+        free(message);
+    }
+    result_stop(VERDICT_TIMEOUT);
+}
+
+static void look(struct timer *timer)
+{
+    bool at_limit = now() >= MIN(run->wall_limit_ns, run->time_limit_ns);
+
+    reap();
+    over = started_count == run->host_count;
+    for (uint32_t i = 0; i < started_count; i++)
+        over &= hosts[i].ended || run->commands[i].daemon;
+    if (!over && (at_limit || now() >= end_ns))
+        report_running(at_limit);
+    else if (started_count < run->host_count)
+        start_next_if_due();
+    turns_check_signals();
+    timer_arm(&timeline, timer, monotonic_ns() - began_ns + LOOK_NS);
+}
+
+static void attend(void)
+{
+    uint32_t tap_count = run->backend == BACKEND_RXE ? run->host_count : 0;
+    struct pollfd *fds = allocate(3 * (size_t)run->host_count * sizeof(*fds));
+    static struct timer looker = {.fire = look};
+
+    for (uint32_t i = 0; i < tap_count; i++)
+        fds[i] = (struct pollfd){network_tap(&hosts[i]), POLLIN};
+    timer_arm(&timeline, &looker, 0);
+    while (!over && !result_stopped()) {
+        size_t count = tap_count + outputs_list(fds + tap_count);
+        uint64_t at_ns = monotonic_ns() - began_ns;
+        struct timespec wait = timespec_of(MAX(timeline_next(&timeline), at_ns) - at_ns);
+        bool written = false;
+
+        ppoll(fds, count, &wait, NULL);
+        timeline_run(&timeline, monotonic_ns() - began_ns);
+        for (size_t i = 0; i < count; i++)
+            if (fds[i].revents && i < tap_count)
+                switch_receive(&hosts[i]);
+            else
+                written |= fds[i].revents;
+        if (written)
+            outputs_drain();
+    }
+    free(fds);
+}
+
+static void carry_out(int flags)
+{
+    result_not_replayable("it was on a real device");
+    journal_open();
+    spool_open();
+    if (run->backend == BACKEND_RXE) {
+        network_open();
+        switch_open();
+        /* The wire must not wait behind programs that spin. */
+        sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &(struct sched_param){1});
+    }
+    turns_start_clock();
+    began_ns = monotonic_ns();
+    for (uint32_t i = 0; i < run->host_count; i++)
+        spool_state(&hosts[i])->began_ns = began_ns;
+    rules_start(strike_host);
+    attend();
+    kill_descendants();
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+    outputs_drain();
+    spool_collect();
+    switch_close();
+}
+
+int run_live(const struct run *wanted)
+{
+    return supervise(wanted, carry_out, &(int){wanted->backend == BACKEND_RXE ? CLONE_NEWNS : 0},
+                     1);
+}

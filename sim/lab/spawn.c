@@ -1,0 +1,111 @@
+/* A host's command, under a preload that is told the run's rules. */
+#include <glob.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "sim/lab/lab.h"
+#include "sim/sched/streams.h"
+
+enum { MAX_GENERATIONS = 32 };
+
+static void prepend(const char *name, const char *value, const char *joint)
+{
+    const char *old = getenv(name);
+
+    setenv(name, old && *old ? text_of("%s%s%s", value, joint, old) : value, 1);
+}
+
+static void set_variables(const struct host *host)
+{
+    unsetenv("RDMASIM_PLAN");
+    unsetenv("RDMASIM_FAULT");
+    for (size_t i = run->rule_count; i--;)
+        prepend("RDMASIM_FAULT", run->rules[i].text, ";");
+    prepend("LD_PRELOAD", run->library, ":");
+    prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
+    setenv("RDMASIM_HOST", text_of("%u", host->number), 1);
+    setenv("RDMASIM_SEED", text_of("%" PRIu64, run->seed), 1);
+    setenv("RDMASIM_TRACE", run->checks || run->trace_fd >= 0 ? spool_path(host, "-%p.trace") : "",
+           1);
+    setenv(STATE_VARIABLE, spool_path(host, ".state"), 1);
+}
+
+static _Noreturn void become(const struct host *host, int out, int err)
+{
+    const struct command *command = &run->commands[host->number - 1];
+    char name[16];
+    sigset_t none;
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setsid();
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_DFL);
+    dup2(out, STDOUT_FILENO);
+    dup2(err, STDERR_FILENO);
+    set_variables(host);
+    snprintf(name, sizeof(name), "host%u", host->number);
+    if (run->backend != BACKEND_RXE ||
+        (namespaces_enter(host) && !unshare(CLONE_NEWUTS) && !sethostname(name, strlen(name))))
+        execv(command->path, command->argv);
+    say("cannot run %s: %s", command->path, strerror(errno));
+    _exit(127);
+}
+
+void spawn(struct host *host)
+{
+    int out, err;
+
+    output_open(host, STDOUT_FILENO, &out);
+    output_open(host, STDERR_FILENO, &err);
+    if (!(host->main_pid = fork()))
+        become(host, out, err);
+    if (host->main_pid < 0)
+        die("cannot start host%u: %s", host->number, strerror(errno));
+    close(out);
+    close(err);
+}
+
+static char *read_line(const char *folder, const char *name)
+{
+    char *path = text_of("%s/%s", folder, name), *line = NULL;
+    FILE *file = fopen(path, "re");
+    size_t size;
+
+    if (file && getline(&line, &size, file) < 0 && line)
+        line[0] = '\0';
+    if (file)
+        fclose(file);
+    free(path);
+    return line ?: text_of("%s", "");
+}
+
+static bool tree_is_asleep(long pid, int depth) /* NOLINT(misc-no-recursion): it is bounded */
+{
+    char *pattern = text_of("/proc/%ld/task/*", pid);
+    glob_t tasks = {0};
+    bool asleep = true;
+
+    glob(pattern, 0, NULL, &tasks);
+    for (size_t i = 0; asleep && i < tasks.gl_pathc; i++) {
+        char *status = read_line(tasks.gl_pathv[i], "stat"), *state = strrchr(status, ')');
+        char *children = read_line(tasks.gl_pathv[i], "children"), *next = children;
+
+        asleep = !state || (state[2] != 'R' && state[2] != 'D');
+        for (long child; asleep && depth < MAX_GENERATIONS && (child = strtol(next, &next, 10));)
+            asleep = tree_is_asleep(child, depth + 1);
+        free(status);
+        free(children);
+    }
+    globfree(&tasks);
+    free(pattern);
+    return asleep;
+}
+
+bool is_asleep(pid_t pid)
+{
+    return tree_is_asleep(pid, 0);
+}

@@ -1,0 +1,162 @@
+/* Each process writes a trace of its own. When the run is over they are merged by time. */
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "sim/lab/lab.h"
+#include "sim/sched/journal.h"
+#include "sim/sched/rules.h"
+
+struct source {
+    struct trace_reader *reader;
+    const struct event *next; /* NULL: it has ended */
+    struct map threads, modules;
+};
+
+static char *folder;
+static struct host_state **states;
+static struct event *held; /* the supervisor's own events */
+static size_t held_count;
+
+static void list_files(glob_t *files, const char *pattern)
+{
+    char *path = text_of("%s/%s", folder, pattern);
+
+    *files = (glob_t){0};
+    glob(path, 0, NULL, files);
+    free(path);
+}
+
+static void remove_folder(void)
+{
+    glob_t files;
+
+    kill_descendants();
+    list_files(&files, "*");
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        unlink(files.gl_pathv[i]);
+    globfree(&files);
+    rmdir(folder);
+}
+
+static void hold(const struct event *event)
+{
+    APPEND(held, held_count, *event);
+}
+
+char *spool_path(const struct host *host, const char *what)
+{
+    return text_of("%s/host%u%s", folder, host->number, what);
+}
+
+void spool_open(void)
+{
+    /* In the guest every other folder is slow, and a mapping there is not surely shared. */
+    const char *parent = run->backend == BACKEND_RXE ? "/dev/shm" : getenv("TMPDIR") ?: "/tmp";
+    char *whole = realpath(parent, NULL);
+
+    if (!whole || !mkdtemp(folder = text_of("%s/rdmasim.XXXXXX", whole)))
+        die("cannot make a folder in %s: %s", parent, strerror(errno));
+    free(whole);
+    atexit(remove_folder);
+    states = allocate(run->host_count * sizeof(void *));
+    for (uint32_t i = 0; i < run->host_count; i++) {
+        char *path = spool_path(&hosts[i], ".state");
+        int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+        if (fd < 0 || (errno = posix_fallocate(fd, 0, sizeof(**states))) ||
+            (states[i] = mmap(NULL, sizeof(**states), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) ==
+                MAP_FAILED)
+            die("cannot write %s: %s", path, strerror(errno));
+        close(fd);
+        free(path);
+    }
+    journal_divert(hold);
+}
+
+struct host_state *spool_state(const struct host *host)
+{
+    return states[host->number - 1];
+}
+
+static void advance(struct source *source)
+{
+    if (trace_read(source->reader, &source->next) != TRACE_EVENT)
+        source->next = NULL;
+}
+
+/* Each process counted its threads and modules for itself. */
+static void take(struct source *source)
+{
+    static uintptr_t thread_count;
+    struct event event = *source->next;
+    uint64_t module = event.site >> SITE_OFFSET_BITS;
+
+    if (event.kind == EVENT_module) {
+        map_put(&source->modules, event.fields[0],
+                (void *)(uintptr_t)journal_module(event.text ?: ""));
+        return;
+    }
+    if (event.kind == EVENT_process_exec)
+        event.fields[0] = journal_pid((pid_t)event.fields[0]);
+    if (event.thread && !map_get(&source->threads, event.thread))
+        map_put(&source->threads, event.thread, (void *)++thread_count);
+    event.thread = (uint32_t)(uintptr_t)map_get(&source->threads, event.thread);
+    event.site ^= (module ^ (uintptr_t)map_get(&source->modules, module)) << SITE_OFFSET_BITS;
+    journal(&event);
+}
+
+static void merge(struct source *sources, size_t count)
+{
+    for (size_t own = 0;;) {
+        struct source *first = NULL;
+
+        for (struct source *source = sources; source < sources + count; source++)
+            if (source->next && (!first || source->next->time_ns < first->next->time_ns))
+                first = source;
+        if (own < held_count && (!first || held[own].time_ns < first->next->time_ns)) {
+            timeline.now_ns = MAX(now(), held[own].time_ns);
+            if (held[own].kind == EVENT_process_exit)
+                held[own].fields[0] = journal_pid((pid_t)held[own].fields[0]);
+            journal(&held[own++]);
+        } else if (first) {
+            timeline.now_ns = MAX(now(), first->next->time_ns);
+            take(first);
+            advance(first);
+        } else {
+            return;
+        }
+    }
+}
+
+void spool_collect(void)
+{
+    uint64_t end_ns = now();
+    char problem[TRACE_PROBLEM_BYTES];
+    struct rlimit limit;
+    glob_t files;
+
+    for (uint32_t i = 0; i < run->host_count; i++)
+        for (size_t rule = 0; rule < run->rule_count; rule++)
+            rule_add_counts(rule, i + 1, states[i]->seen[rule], states[i]->fired[rule]);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    list_files(&files, "*.trace*");
+
+    struct source *sources = allocate(files.gl_pathc * sizeof(*sources));
+
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        if ((sources[i].reader = trace_reader_open(files.gl_pathv[i], problem)))
+            advance(&sources[i]);
+        else
+            say("warning: one process's events are missing: %s", problem);
+    }
+    journal_divert(NULL);
+    timeline.now_ns = 0;
+    merge(sources, files.gl_pathc);
+    timeline.now_ns = MAX(now(), end_ns);
+    globfree(&files);
+    free(sources);
+}
