@@ -77,8 +77,9 @@ def test_all_is_taken_down(place, stop):
 
 
 def test_one_command_boots_its_own_guest_and_leaves_its_files(tmp_path):
-    outcome = run(RPING, "--backend rxe --trace 'a b.trace' --pcap wire.pcap", cwd=tmp_path)
-    assert outcome.verdict == "pass", outcome.err
+    outcome = run(RPING, "--plan /dev/stdin --trace 'a b.trace' --pcap wire.pcap", cwd=tmp_path,
+                  input="backend rxe\nfault packet-duplicate host=1 when=9\n")
+    assert outcome.verdict == "pass" and outcome.result["faults"][0]["fired"] == 1, outcome.err
     recorded = events(tmp_path / "a b.trace")
     assert {event["host"] for event in recorded if event["kind"] == "ibv_post_send"} == {"host1", "host2"}
     assert [event["time_ns"] for event in recorded] == sorted(e["time_ns"] for e in recorded)
@@ -109,6 +110,7 @@ def test_the_guest_has_no_network_and_passes_streams_and_ctrl_c_on():
     ("--backend device --fault packet-loss", "packet-loss does not work with --backend device"),
     ("--backend rxe --fault 'stale-buffer op=send'", "strike the peer's receive"),
     ("--backend rxe --set mtu=4096", "do not go with --backend rxe"),
+    ("--backend rxe --trace /dev/shm/lost.trace", "would be lost"),
     ("--fault 'partition to=3'", "is for host3"),
 ])
 def test_what_a_backend_cannot_do_is_refused_first(options, cause, tmp_path):

@@ -1,5 +1,7 @@
 /* What each backend refuses, and the way into the lab's guest. */
 #include <glob.h>
+#include <inttypes.h>
+#include <libgen.h>
 #include <unistd.h>
 
 #include "sim/cli/cli.h"
@@ -54,16 +56,45 @@ void check_backend(const struct options *options)
         check_real(options);
 }
 
-int rerun_in_guest(const struct options *options)
+static char *output_option(const char *name, const char *path)
 {
+    char *copy = text_of("%s", path), *folder = realpath(dirname(copy), NULL);
+    bool stream = !strcmp(path, "-") || !strcmp(path, "/dev/stdout") ||
+                  !strcmp(path, "/dev/stderr") || !strcmp(path, "/dev/null");
+
+    if (!stream && folder && !guest_shares(folder))
+        die("--%s: the guest has its own /dev, /proc and /sys, so %s would be lost", name, path);
+    free(copy);
+    free(folder);
+    return text_of("--%s=%s", name, path);
+}
+
+/* By the options as they were read, since a plan may have come from a pipe. */
+int rerun_in_guest(const struct run *wanted)
+{
+    const char *const outputs[][2] = {
+        {"trace", wanted->trace_path}, {"json", wanted->json_path}, {"pcap", wanted->pcap_path}};
     char **argv = NULL;
     size_t count = 0;
 
     APPEND(argv, count, realpath("/proc/self/exe", NULL));
     APPEND(argv, count, "run");
-    for (char **word = options->words; argv[count - 1]; word++)
-        APPEND(argv, count, *word);
-    exit(guest_run(argv, time_after(options->run.wall_limit_ns, GUEST_SLACK_NS)));
+    for (size_t i = 0; i < wanted->plan_lines; i++) {
+        const char *line = wanted->plan[i], *space = strchr(line, ' ');
+
+        APPEND(argv, count, text_of("--%.*s=%s", (int)(space - line), line, space + 1));
+    }
+    APPEND(argv, count, text_of("--wall-limit=%" PRIu64 "ns", wanted->wall_limit_ns));
+    for (size_t i = 0; i < COUNT(outputs); i++)
+        if (outputs[i][1])
+            APPEND(argv, count, output_option(outputs[i][0], outputs[i][1]));
+    for (uint32_t i = 0; i < wanted->host_count; i++) {
+        APPEND(argv, count, i ? ":::" : "--");
+        for (char **word = wanted->commands[i].argv; *word; word++)
+            APPEND(argv, count, *word);
+    }
+    APPEND(argv, count, NULL);
+    exit(guest_run(argv, time_after(wanted->wall_limit_ns, GUEST_SLACK_NS)));
 }
 
 int lab_main(char **words)

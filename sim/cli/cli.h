@@ -17,7 +17,6 @@ enum subcommand {
 struct options {
     enum subcommand subcommand;
     struct run run;
-    char **words;    /* as they were given to `run` */
     char *profile;   /* NULL: not given */
     char **settings; /* applied once the profile and the hosts are known */
     size_t setting_count;
@@ -48,7 +47,7 @@ int start_run(struct options *options);
 
 /* backends.c */
 void check_backend(const struct options *options);
-int rerun_in_guest(const struct options *options);
+int rerun_in_guest(const struct run *wanted);
 
 int run_main(char **words);
 int replay_main(char **words);

@@ -175,7 +175,7 @@ int start_run(struct options *options)
     find_programs(options);
     wanted->library = find_library();
     if (wanted->backend == BACKEND_RXE && !lab_is_here())
-        return rerun_in_guest(options);
+        return rerun_in_guest(wanted);
     open_outputs(wanted);
     return wanted->backend == BACKEND_SIM ? simulate(wanted) : run_live(wanted);
 }
@@ -183,10 +183,7 @@ int start_run(struct options *options)
 int run_main(char **words)
 {
     struct options options = default_options(FOR_RUN);
-    size_t count = 0;
 
-    for (char **word = words; word == words || word[-1]; word++)
-        APPEND(options.words, count, *word);
     add_commands(&options, read_options(&options, words, NULL, NULL) ?: (char *[]){NULL});
     return start_run(&options);
 }

@@ -49,6 +49,16 @@ bool lab_is_here(void)
     return place && strcmp(place, "here") == 0;
 }
 
+bool guest_shares(const char *folder)
+{
+    static const char *const own[] = {"/dev", "/proc", "/sys"};
+
+    for (size_t i = 0; i < COUNT(own); i++)
+        if (strncmp(folder, own[i], strlen(own[i])) == 0 && strchr("/", folder[strlen(own[i])]))
+            return false;
+    return true;
+}
+
 static void put_quoted(FILE *out, const char *word)
 {
     fputs(" '", out);
@@ -65,6 +75,8 @@ static char *job_text(char *const *argv)
 
     if (!out)
         die("cannot find the current directory: %s", strerror(errno));
+    if (!guest_shares(here))
+        die("the guest has its own /dev, /proc and /sys, so it cannot work in %s", here);
     fputs("set -- /usr/bin/env -i --default-signal -C", out);
     put_quoted(out, here);
     fputs(" --", out);
@@ -238,7 +250,7 @@ int guest_run(char *const *argv, uint64_t limit_ns)
     if (!program_find(argv[0], &problem))
         die("%s", problem.text);
 
-    char *folder = image_prepare(), *job = job_text(argv);
+    char *job = job_text(argv), *folder = image_prepare();
     struct guest guest = {
         .status = -1, .deadline_ns = monotonic_ns() + BOOT_PATIENCE_NS, .limit_ns = limit_ns};
 

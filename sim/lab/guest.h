@@ -16,7 +16,8 @@ bool image_has(const char *folder, const char *file);
 bool image_suits_kvm(const char *folder);
 
 /* guest.c */
-bool tool_is_there(const char *name); /* on PATH, or in an sbin folder */
+bool guest_shares(const char *folder); /* given as a real path */
+bool tool_is_there(const char *name);  /* on PATH, or in an sbin folder */
 bool lab_is_here(void); /* this is the guest, or the user has offered this machine's kernel */
 
 /* Runs a command in a new guest, with this process's streams. Returns its exit status. */

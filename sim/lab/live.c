@@ -22,7 +22,7 @@ static bool over;
 
 static void signal_host(const struct host *host, int signal)
 {
-    if (host->main_pid)
+    if (host->main_pid && !host->ended)
         kill(-host->main_pid, signal);
 }
 
@@ -41,7 +41,7 @@ static bool strike_host(const struct rule *rule, struct host *host, bool beginni
         signal_host(host, SIGKILL);
         return host->doomed = running;
     case FAULT_PAUSE:
-        signal_host(host, beginning || host->lost ? SIGSTOP : SIGCONT);
+        signal_host(host, beginning ? SIGSTOP : SIGCONT);
         return running;
     default: /* a partition, which the switch sees to */
         return true;

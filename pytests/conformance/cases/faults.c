@@ -1,4 +1,6 @@
 /* Plain traffic that reports all that an injected fault could change. */
+#include <rdma/rdma_cma.h>
+
 #include "probe.h"
 
 enum { LENGTH = 3000 };
@@ -102,11 +104,14 @@ static void fault_calls(void)
     struct ibv_send_wr *bad = NULL;
     struct end a, b;
     struct ibv_wc wc;
-    union ibv_gid gid;
+    struct rdma_cm_id *id;
+    __be16 pkey;
 
     connect_pair(&a, &b, IBV_QPT_RC);
     SHOW_CREATED("alloc_pd", ibv_alloc_pd(dev.ctx));
-    show_rc("query_gid", ibv_query_gid(dev.ctx, PORT, 0, &gid));
+    show_rc("query_pkey", ibv_query_pkey(dev.ctx, PORT, 0, &pkey));
+    show_rc("create_id", rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP));
+    show_rc("post_recv", post_recv_sges(&b, 1, NULL, 0));
     show_bool("poll_failed", ibv_poll_cq(b.recv_cq, 1, &wc) < 0);
     for (size_t i = 0; i < COUNT(requests); i++) {
         prepare(&requests[i], &a, &b, IBV_WR_RDMA_WRITE, i + 1, 8);
