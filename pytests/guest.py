@@ -28,8 +28,8 @@ class Guest:
 
 def serve() -> None:
     for line in sys.stdin:
-        done = subprocess.run(["timeout", "-k5", str(PATIENCE_SECONDS), "sh", "-c", json.loads(line)],
-                              cwd="/dev/shm", stdin=subprocess.DEVNULL, capture_output=True,
+        words = ["timeout", "-k5", str(PATIENCE_SECONDS), "sh", "-c", json.loads(line)]
+        done = subprocess.run(words, cwd="/dev/shm", stdin=subprocess.DEVNULL, capture_output=True,
                               text=True, errors="replace", check=False)
         print(json.dumps([done.returncode, done.stdout, done.stderr]), flush=True)
 

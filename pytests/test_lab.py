@@ -81,7 +81,8 @@ def test_one_command_boots_its_own_guest_and_leaves_its_files(tmp_path):
                   input="backend rxe\nfault packet-duplicate host=1 when=9\n")
     assert outcome.verdict == "pass" and outcome.result["faults"][0]["fired"] == 1, outcome.err
     recorded = events(tmp_path / "a b.trace")
-    assert {event["host"] for event in recorded if event["kind"] == "ibv_post_send"} == {"host1", "host2"}
+    senders = {event["host"] for event in recorded if event["kind"] == "ibv_post_send"}
+    assert senders == {"host1", "host2"}
     assert [event["time_ns"] for event in recorded] == sorted(e["time_ns"] for e in recorded)
     capture, offset, sources = (tmp_path / "wire.pcap").read_bytes(), 24, []
     while offset < len(capture):
@@ -100,7 +101,8 @@ def test_the_guest_has_no_network_and_passes_streams_and_ctrl_c_on():
     with subprocess.Popen([*RDMASIM, "lab", "sh", "-c", script], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as lab:
         print("it's input", file=lab.stdin, flush=True)
-        assert [lab.stdout.readline() for _ in range(3)] == ["dummy0 lo\n", "it's input\n", "50000\n"]
+        lines = [lab.stdout.readline() for _ in range(3)]
+        assert lines == ["dummy0 lo\n", "it's input\n", "50000\n"]
         lab.send_signal(signal.SIGINT)
         assert (lab.stderr.read(), lab.wait()) == ("stopped\n", 7)
 
