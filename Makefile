@@ -10,7 +10,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-init
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DRDMASIM_VERSION='"$(VERSION)"' -I. -I$(BUILD)/generated
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fno-strict-aliasing -MMD -MP $(CPPFLAGS)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lpcap -lrdmacm
+LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lpcap -lz -ldw -lelf -lrdmacm -libverbs
 
 sources = $(filter-out %_test.c,$(sort $(shell find $(1) -name '*.[cS]')))
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
@@ -18,12 +18,15 @@ objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
 PRELOAD_SOURCES := $(call sources,shim) traces/event.c traces/format.c traces/names.c
 COMMAND_SOURCES := $(call sources,sim traces shim/faults)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/unit/%,$(sort $(shell find shim sim traces -name '*_test.c')))
-UNIT_SOURCES := $(call sources,sim/base sim/fabric traces shim/faults)
+UNIT_SOURCES := $(call sources,sim/fabric traces shim/faults)
 PROGRAMS := $(patsubst pytests/programs/%.c,$(BUILD)/programs/%,$(wildcard pytests/programs/*.c))
-C_FILES = $(sort $(shell find shim sim traces pytests -name '*.[ch]'))
+SCENARIOS := $(patsubst %.c,$(BUILD)/%,$(filter-out scenarios/common/%,$(wildcard scenarios/*/*.c)))
+GENERATED := $(BUILD)/generated/syscall_names.inc $(BUILD)/generated/event_fields.h
+C_FILES = $(sort $(shell find shim sim traces pytests scenarios -name '*.[ch]'))
 
-.PHONY: all demo test test-programs lint format clean
+.PHONY: all scenarios demo test test-programs lint format clean
 .SECONDARY:
+.DELETE_ON_ERROR:
 
 all: $(BUILD)/bin/rdmasim $(BUILD)/lib/librdmasim.so
 
@@ -34,10 +37,10 @@ $(BUILD)/bin/rdmasim: $(call objects,command,$(COMMAND_SOURCES))
 # Its signal handlers must not enter the loader, hence -z now.
 $(BUILD)/lib/librdmasim.so: $(call objects,preload,$(PRELOAD_SOURCES)) shim/exports.map
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(filter %.o,$^) \
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(filter %.o,$^) -static-libgcc \
 		-Wl,-z,now,-z,initfirst,-z,defs,--gc-sections,--version-script=shim/exports.map
 
-$(BUILD)/command/%.o: % | $(BUILD)/generated/syscall_names.inc
+$(BUILD)/command/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)
 	$(COMPILE) $(CFLAGS) -c -o $@ $<
 
@@ -46,6 +49,7 @@ $(BUILD)/preload/%.o: %
 	$(COMPILE) $(CFLAGS) $(FORCED) -fPIC -fvisibility=hidden -ffunction-sections -c -o $@ $<
 
 $(BUILD)/command/sim/lab/scripts.S.o: $(wildcard sim/lab/*.sh)
+$(BUILD)/command/traces/export/page.S.o: traces/export/page.html
 $(BUILD)/preload/shim/dlsym.c.o: FORCED := -O2
 
 $(BUILD)/generated/syscall_names.inc:
@@ -53,7 +57,15 @@ $(BUILD)/generated/syscall_names.inc:
 	echo '#include <sys/syscall.h>' | $(CC) -E -dM - | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort > $@
 
-$(BUILD)/sanitized/%.o: %
+# A structure for each row of events: a member for each field but the text, and `error` for errno.
+$(BUILD)/generated/event_fields.h: traces/event.h
+	@mkdir -p $(@D)
+	printf '#include "$<"\n#define X(name, fields) @name fields\nALL_EVENTS(X)\n' | \
+		$(CC) -I. -E -P - | tr -d '\n' | tr @ '\n' | \
+		sed -En -e '1c#include <stdint.h>' -e 's/"//g; s/[a-z_]+:text//; s/:[a-z_]+//g; s/ errno/ error/; s/ *$$//' \
+			-e 's/ +/, /g; s/^(\w+), (.*)/struct \1_fields { uint64_t \2; };/p' > $@
+
+$(BUILD)/sanitized/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)
 	$(COMPILE) $(SANITIZE) -c -o $@ $<
 
@@ -70,7 +82,24 @@ $(BUILD)/programs/probe: $(call sources,pytests/conformance) pytests/conformance
 	$(CC) $(LANGUAGE) $(WARNINGS) -Ipytests/conformance -O1 -g -pthread -o $@ $(filter %.c,$^) \
 		-lrdmacm -libverbs
 
-test-programs: all $(UNIT_TESTS) $(PROGRAMS) $(BUILD)/programs/probe
+# Unoptimised, so that each line of a case keeps a place of its own in the stacks.
+$(BUILD)/programs/mistakes: $(wildcard pytests/mistakes/*) $(addprefix pytests/conformance/,fixture.c report.c probe.h)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -Ipytests/conformance -O0 -g -pthread -o $@ $(filter %.c,$^) \
+		-lrdmacm -libverbs
+
+# Unoptimised too: the bugs must not depend on the compiler.
+$(BUILD)/scenarios/common/%.o: scenarios/common/%.c scenarios/common/common.h
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O0 -g -c -o $@ $<
+
+$(SCENARIOS): $(BUILD)/%: %.c $(patsubst %.c,$(BUILD)/%.o,$(wildcard scenarios/common/*.c))
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -Iscenarios/common -O0 -g -pthread -o $@ $^ -lrdmacm -libverbs
+
+scenarios: all $(SCENARIOS)
+
+test-programs: scenarios $(UNIT_TESTS) $(PROGRAMS) $(BUILD)/programs/probe $(BUILD)/programs/mistakes
 
 demo:
 	@.ci/packages build demo
@@ -90,7 +119,8 @@ lint:
 	clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P"$$(nproc)" -I{} clang-tidy --quiet {} -- \
-		$(LANGUAGE) -I$(BUILD)/lint/generated -Ipytests/conformance -fno-caret-diagnostics
+		$(LANGUAGE) -I$(BUILD)/lint/generated -Ipytests/conformance -Iscenarios/common \
+		-fno-caret-diagnostics
 	$(PYTHON) -m flake8
 	$(PYTHON) -m mypy
 	shellcheck .ci/run .ci/packages docs/demo.sh sim/lab/*.sh

@@ -78,8 +78,8 @@ def test_pauses_keep_to_max_delay_and_can_be_pinned(tmp_path):
     trace = tmp_path / "trace"
     passes(RPING, f"--seed 11 --max-delay 3us --trace {trace}")
     choices = [event["fields"] for event in events(trace) if event["kind"] == "choice"]
-    pauses = [choice["value"] for choice in choices if re.search("pause|wire", choice["name"])]
+    pauses = [choice["value"] for choice in choices if not re.search("next|wake", choice["name"])]
     assert pauses and max(pauses) <= 3000
-    pinned = passes(RPING, "--choice host2.pause.3=50ms")
+    pinned = passes(RPING, "--choice host2.t1.before.ibv_post_send.3=50ms")
     assert pinned.result["virtual_ns"] > 50 * 10**6 > passes(RPING).result["virtual_ns"]
     assert "never came up" in call("run", "--choice", "host1.wire.9=1", "--", "true").err

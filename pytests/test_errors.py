@@ -19,7 +19,6 @@ def refusal(*words, **how):
 @pytest.mark.parametrize("line, message", [
     ("", "give a subcommand"),
     ("rn", "'rn'; the nearest is 'run'"),
-    ("explore -- true", "not supported"),
     ("run", "host1 has no command"),
     ("run -- true :::", "host2 has no command"),
     ("run --sed 1 -- true", "'--sed'; the nearest is '--seed'"),

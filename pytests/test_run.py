@@ -81,7 +81,7 @@ def test_timeout_comes_whatever_the_retry_settings(profile):
 
 @pytest.mark.parametrize("commands, report", [
     (f"{SYSTEM} deadlock", "thread 2 waits for another thread"),
-    (f"{SYSTEM} spin_for_ever", "spins on memory that nothing writes at system+0x"),
+    (f"{SYSTEM} spin_for_ever", "spins on memory that nothing writes at spin_for_ever system.c:"),
     (f"{PROBE} rule_endless_rnr", "retries for ever because the peer has no receive posted"),
     ("rping -s", "waits on an rdma_cm event channel (write), in rdma_get_cm_event at rping+0x"),
     ("ibv_rc_pingpong -g 1", "waits on a TCP socket (accept)"),

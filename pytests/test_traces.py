@@ -72,7 +72,7 @@ def test_cut_damaged_and_newer_traces(tmp_path):
     assert "format 99" in call("show", path).err
 
 
-@pytest.mark.parametrize("name, count", [("format-1", 399), ("format-1-plain", 30)])
+@pytest.mark.parametrize("name, count", [("format-1", 552), ("format-1-plain", 33)])
 def test_samples_of_every_format_are_read_whole(name, count):
     shown = call("show", ROOT / f"traces/samples/{name}.trace")
     assert (shown.status, shown.err, len(shown.out.splitlines())) == (0, "", count)

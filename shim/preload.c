@@ -10,8 +10,7 @@
 #include "shim/real/real.h"
 
 bool simulated;
-THREAD_LOCAL uint32_t current_call;
-THREAD_LOCAL uint64_t current_site;
+THREAD_LOCAL struct scope current;
 
 const char *environment_value(char *const *environment, const char *name)
 {
@@ -70,6 +69,6 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
         simulated = true;
         process_start(environment);
     } else {
-        real_start(environment);
+        real_start(argv, environment);
     }
 }

@@ -2,7 +2,7 @@
 #ifndef SHIM_PRELOAD_H
 #define SHIM_PRELOAD_H
 
-#include "shim/basics.h"
+#include "traces/base/basics.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -10,9 +10,22 @@
 /* Whether this process runs under the simulator. */
 extern bool simulated;
 
-/* The verbs call that this thread is in, as an event kind, and where the program made it. */
-extern THREAD_LOCAL uint32_t current_call;
-extern THREAD_LOCAL uint64_t current_site;
+/* The verbs call that this thread is in. */
+struct scope {
+    uint32_t call; /* an event kind, or 0 */
+    uint32_t context;
+    uint32_t access;       /* of a registration */
+    uintptr_t site, frame; /* the program's return address and stack pointer */
+};
+
+extern THREAD_LOCAL struct scope current;
+
+static inline bool in_preload(uintptr_t address)
+{
+    extern const char image_start[] __asm__("__ehdr_start"), image_text_end[] __asm__("__etext");
+
+    return address >= (uintptr_t)image_start && address < (uintptr_t)image_text_end;
+}
 
 /* getenv() does not work yet when the preload starts. */
 const char *environment_value(char *const *environment, const char *name);

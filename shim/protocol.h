@@ -13,7 +13,8 @@
 #include <string.h>
 #include <sys/ucontext.h>
 
-#include "shim/basics.h"
+#include "shim/points.h"
+#include "traces/base/basics.h"
 #include "traces/event.h"
 
 /* Set, to the protocol's version, in every simulated process. */
@@ -32,9 +33,12 @@ enum {
     MAX_VIRTUAL_FD = 1 << 16,
     FDS_PER_PARCEL = 250,
     OUTBOX_BYTES = 256 << 10,
+    OBSERVATION_BYTES = 64 << 10, /* of those */
     SIMULATED_CPUS = 4,
-    SIGNAL_PROBE = SIGSTKFLT, /* from the watchdog; Linux never sends it */
 };
+
+/* From the watchdog. Linux never sends the second, but gdb cannot pass it on. */
+#define SIGNAL_PROBE (shared->debugged ? SIGPWR : SIGSTKFLT)
 
 /* The clocks at the start of a run: 2025-01-01 00:00 UTC, after 1000 s of uptime. */
 #define REALTIME_BASE_NS (UINT64_C(1735689600) * SECOND)
@@ -60,6 +64,7 @@ enum request_kind {
     REQUEST_PROBE, /* `registers` were interrupted; the reply is an enum probe_order */
     REQUEST_FAULT, /* should `call` fail? A request's op, size and QP number. The reply is an errno
                     */
+    REQUEST_POINT, /* hold up here? Side, point, ordinal, the visit if the seed picks it, site */
     REQUEST_KINDS
 };
 
@@ -71,7 +76,8 @@ struct request {
     uint32_t kind;
     uint32_t resumed; /* the same call again, after a signal that came to nothing */
     uint32_t call;    /* the verbs call under way, as an event kind */
-    uint64_t site;    /* where that was called from */
+    uint32_t
+        access; /* a registration's, since libibverbs keeps the optional flags from this kernel */
     uint64_t number;
     uint64_t args[6];
 };
@@ -89,6 +95,9 @@ enum reply_kind {
     REPLY_PASS,        /* make the real call */
     REPLY_INTERRUPTED, /* a signal may be pending; `value` says whether SA_RESTART applies */
     REPLY_NEW_FD,      /* a descriptor waits at the courier */
+    /* Errands, which give no turn. The thread sets `errand_done`, and waits on. */
+    REPLY_TELL_STACK,
+    REPLY_EXPOSE_BUFFERS,
 };
 
 struct reply {
@@ -107,9 +116,9 @@ enum record_kind { RECORD_EVENT, RECORD_SEND, RECORD_RECEIVE, RECORD_SRQ_RECEIVE
 struct record {
     uint32_t kind, bytes; /* with this header, and a multiple of 8 */
     uint64_t time_ns;
-    uint64_t site;
-    uint32_t subject; /* the event's kind, or a descriptor */
-    uint32_t detail;  /* the number of fields, an object's handle, or a file */
+    uint32_t stack, context; /* an event's; the first as its process numbers them */
+    uint32_t subject;        /* the event's kind, or a descriptor */
+    uint32_t detail;         /* the number of fields, an object's handle, or a file */
 };
 
 struct shared {
@@ -124,12 +133,25 @@ struct shared {
     uint32_t did_io;  /* ... and may have made a real descriptor ready */
     uint32_t in_call; /* the real system call under way, plus 1 */
     uint64_t exec_mask;
+    uint64_t placed;       /* how often the device has written to the running process */
+    uint64_t watch_budget; /* see guards/buffers.c */
+    uint32_t checks, poison;
+    uint32_t guarding; /* some of the running process's buffers are protected */
+    uint32_t errand_done, frame_count;
+    uint64_t frames[STACK_FRAMES];
     uint8_t may_fail[EVENT_KINDS]; /* the calls that some rule might yet strike */
+    uint32_t debugged, stop_kind;
+    uint64_t stop_runner, stop_count; /* that thread stops for gdb at this event of that kind */
+    uint32_t choosing;                /* the run has a seed or pinned choices */
+    uint64_t runner;                  /* the runner_key() of the thread that has the turn */
+    struct strategy strategy;
+    uint8_t pin_filter[PIN_FILTER_BITS / 8]; /* a clear bit: no choice is pinned there */
     struct request request;
     struct reply reply;
     gregset_t registers;
     uint64_t vector_hash, fs_base;
     uint32_t outbox_used;
+    uint32_t outbox_observed; /* the part of it that must not shape the run */
     _Alignas(8) uint8_t outbox[OUTBOX_BYTES];
     uint32_t turns[MAX_THREADS];
 };

@@ -10,7 +10,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "shim/basics.h"
+#include "traces/base/basics.h"
 
 enum { MAX_HANDLES = 1 << 21, MAX_SGES = 32, MAX_INLINE_BYTES = 1024 };
 
@@ -18,6 +18,8 @@ struct work {
     uint64_t wr_id, remote_addr;
     uint64_t compare_add, swap;
     uint64_t length; /* for a bind, the window's */
+    uint64_t hash;   /* of outgoing data as it was posted; 0: none was taken */
+    uint64_t placed; /* `placed` in the shared memory at that time */
     uint32_t opcode, flags;
     uint32_t rkey;
     uint32_t immediate; /* or the key to invalidate */
@@ -42,6 +44,9 @@ static inline size_t work_bytes(const struct work *work)
                                 ? work->length
                                 : work->sge_count * sizeof(struct ibv_sge));
 }
+
+/* A request's hash covers this much of its data, piece by piece of its list. */
+enum { HASHED_BYTES = 64 << 10 };
 
 struct completion {
     struct ibv_wc wc;

@@ -2,7 +2,7 @@
 
 #include <link.h>
 
-#include "shim/basics.h"
+#include "traces/base/basics.h"
 
 #define VERSION_HIDDEN 0x8000
 
@@ -20,22 +20,25 @@ bool starts_with(const char *text, const char *prefix)
     return true;
 }
 
-/* The loader relocates a dynamic section only where it is writable, and the vDSO's is not. */
-static const void *dynamic_entry(const struct dl_phdr_info *module, long tag)
+static uintptr_t dynamic_value(const struct dl_phdr_info *module, long tag)
 {
     for (size_t i = 0; i < module->dlpi_phnum; i++) {
         if (module->dlpi_phdr[i].p_type != PT_DYNAMIC)
             continue;
         for (const ElfW(Dyn) *entry = (void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
-             entry->d_tag != DT_NULL; entry++) {
-            uintptr_t address = entry->d_un.d_ptr;
-
+             entry->d_tag != DT_NULL; entry++)
             if (entry->d_tag == tag)
-                return (void *)(address < module->dlpi_addr ? module->dlpi_addr + address
-                                                            : address);
-        }
+                return entry->d_un.d_ptr;
     }
-    return NULL;
+    return 0;
+}
+
+/* The loader relocates a dynamic section only where it is writable, and the vDSO's is not. */
+static const void *dynamic_entry(const struct dl_phdr_info *module, long tag)
+{
+    uintptr_t address = dynamic_value(module, tag);
+
+    return (void *)(address && address < module->dlpi_addr ? module->dlpi_addr + address : address);
 }
 
 static void *look_up(const struct dl_phdr_info *module, const char *name)
@@ -64,15 +67,21 @@ static void *look_up(const struct dl_phdr_info *module, const char *name)
     return NULL;
 }
 
-static int visit(struct dl_phdr_info *module, size_t size, void *data)
+static const char *file_name(const struct dl_phdr_info *module)
 {
-    struct search *search = data;
     const char *file = module->dlpi_name;
 
     for (const char *c = file; *c; c++)
         if (*c == '/')
             file = c + 1;
-    if (starts_with(file, search->library))
+    return file;
+}
+
+static int visit(struct dl_phdr_info *module, size_t size, void *data)
+{
+    struct search *search = data;
+
+    if (starts_with(file_name(module), search->library))
         search->found = look_up(module, search->name);
     return search->found != NULL;
 }
@@ -83,4 +92,52 @@ void *library_symbol(const char *library, const char *name)
 
     dl_iterate_phdr(visit, &search);
     return search.found;
+}
+
+struct import_walk {
+    const char *library;
+    void (*visit)(const char *library, const char *name, void **slot);
+};
+
+static int visit_imports(struct dl_phdr_info *module, size_t size, void *data)
+{
+    static const long tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
+    const struct import_walk *walk = data;
+
+    if (!starts_with(file_name(module), walk->library))
+        return 0;
+
+    const ElfW(Sym) *symbols = dynamic_entry(module, DT_SYMTAB);
+    const char *strings = dynamic_entry(module, DT_STRTAB);
+
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        const ElfW(Rela) *entry = dynamic_entry(module, tables[i][0]);
+
+        for (size_t left = dynamic_value(module, tables[i][1]) / sizeof(*entry); left--; entry++)
+            if (ELF64_R_SYM(entry->r_info))
+                walk->visit(file_name(module),
+                            strings + symbols[ELF64_R_SYM(entry->r_info)].st_name,
+                            (void **)(module->dlpi_addr + entry->r_offset));
+    }
+    return 0;
+}
+
+void library_imports(const char *library,
+                     void (*visit_slot)(const char *library, const char *name, void **slot))
+{
+    dl_iterate_phdr(visit_imports, &(struct import_walk){library, visit_slot});
+}
+
+static int count_loads(struct dl_phdr_info *module, size_t size, void *data)
+{
+    *(unsigned long long *)data = module->dlpi_adds;
+    return 1;
+}
+
+unsigned long long library_loads(void)
+{
+    unsigned long long loads = 0;
+
+    dl_iterate_phdr(count_loads, &loads);
+    return loads;
 }

@@ -12,4 +12,9 @@ bool starts_with(const char *text, const char *prefix);
 /* The default version of a symbol in the first loaded library whose name starts so; or NULL. */
 void *library_symbol(const char *library, const char *name);
 
+/* Visits each slot through which the libraries whose names start so reach a function of another. */
+void library_imports(const char *library,
+                     void (*visit_slot)(const char *library, const char *name, void **slot));
+unsigned long long library_loads(void); /* grows whenever one is loaded */
+
 #endif

@@ -1,7 +1,16 @@
 #include "traces/event.h"
 
+#include <string.h>
+
 const struct event_row event_rows[EVENT_KINDS] = {
 #define X(name, fields) [EVENT_##name] = {#name, fields},
-    CALL_EVENTS(X) RUN_EVENTS(X)
+    ALL_EVENTS(X)
 #undef X
 };
+
+uint64_t event_error(const struct event *event)
+{
+    return strncmp(event_rows[event->kind].fields, "errno:", strlen("errno:")) == 0
+               ? event->fields[0]
+               : 0;
+}

@@ -12,21 +12,49 @@ size_t varint_encode(uint8_t *out, uint64_t value)
     return used;
 }
 
-size_t event_encode(uint8_t out[EVENT_MAX_BYTES], const struct event *event, uint64_t previous_ns)
-{
-    size_t text_bytes = event->text ? strnlen(event->text, EVENT_MAX_TEXT) : 0;
-    const uint64_t head[] = {event->kind, event->time_ns - previous_ns,
-                             event->host, event->thread,
-                             event->site, event->count,
-                             text_bytes};
-    size_t used = 0;
+/* Which parts of an event follow. Above these is a bit for each field. */
+enum { HAS_TEXT = 1, NEW_STACK = 2, NEW_OWNER = 4, FIRST_FIELD_BIT = 3 };
 
-    for (size_t i = 0; i < sizeof(head) / sizeof(head[0]); i++)
-        used += varint_encode(out + used, head[i]);
+size_t event_encode(uint8_t out[EVENT_MAX_BYTES], const struct event *event, struct codec *codec)
+{
+    struct event *last = &codec->last[event->kind];
+    size_t text_bytes = event->text ? strnlen(event->text, EVENT_MAX_TEXT) : 0;
+    const uint32_t owner[] = {event->host, event->process, event->thread, event->context,
+                              event->count};
+    uint64_t parts = (text_bytes ? HAS_TEXT : 0) | (event->stack != last->stack ? NEW_STACK : 0),
+             changed = 0;
+
+    if (event->host != last->host || event->process != last->process ||
+        event->thread != last->thread || event->context != last->context ||
+        event->count != last->count)
+        parts |= NEW_OWNER;
     for (uint32_t i = 0; i < event->count; i++)
-        used += varint_encode(out + used, event->fields[i]);
-    if (text_bytes)
+        changed |= (uint64_t)(event->fields[i] != last->fields[i]) << i;
+
+    size_t used = varint_encode(out, event->kind);
+
+    used += varint_encode(out + used, parts | changed << FIRST_FIELD_BIT);
+    used += varint_encode(out + used, event->time_ns - codec->time_ns);
+    for (size_t i = 0; parts & NEW_OWNER && i < sizeof(owner) / sizeof(*owner); i++)
+        used += varint_encode(out + used, owner[i]);
+    if (parts & NEW_STACK)
+        used += varint_encode(out + used, last->stack = event->stack);
+    for (; changed; changed &= changed - 1) {
+        int i = __builtin_ctzll(changed);
+        uint64_t step = event->fields[i] - last->fields[i];
+
+        used += varint_encode(out + used, step << 1 ^ -(step >> 63));
+        last->fields[i] = event->fields[i];
+    }
+    if (parts & NEW_OWNER) {
+        memcpy(last, event, offsetof(struct event, fields));
+        memset(last->fields + last->count, 0, (EVENT_MAX_FIELDS - last->count) * sizeof(uint64_t));
+    }
+    if (text_bytes) {
+        used += varint_encode(out + used, text_bytes);
         memcpy(out + used, event->text, text_bytes);
+    }
+    codec->time_ns = event->time_ns;
     return used + text_bytes;
 }
 
@@ -45,33 +73,62 @@ bool varint_decode(struct byte_source source, uint64_t *value)
     return false;
 }
 
-bool event_decode(struct byte_source source, struct event *event, char text[EVENT_MAX_TEXT + 1])
+static bool decode_small(struct byte_source source, uint32_t *value, uint64_t most)
 {
-    enum { ELAPSED, HOST, THREAD, SITE, COUNT, TEXT_BYTES, HEAD_FIELDS };
-    uint64_t head[HEAD_FIELDS];
+    uint64_t wide;
+    bool good = varint_decode(source, &wide) && wide <= most;
 
-    for (size_t i = 0; i < HEAD_FIELDS; i++)
-        if (!varint_decode(source, &head[i]))
-            return false;
-    if (head[COUNT] > EVENT_MAX_FIELDS || head[TEXT_BYTES] > EVENT_MAX_TEXT)
+    *value = good ? (uint32_t)wide : 0;
+    return good;
+}
+
+static bool decode_owner(struct byte_source source, struct event *event)
+{
+    bool good = decode_small(source, &event->host, UINT32_MAX) &&
+                decode_small(source, &event->process, UINT32_MAX) &&
+                decode_small(source, &event->thread, UINT32_MAX) &&
+                decode_small(source, &event->context, UINT32_MAX) &&
+                decode_small(source, &event->count, EVENT_MAX_FIELDS);
+
+    memset(event->fields + event->count, 0, (EVENT_MAX_FIELDS - event->count) * sizeof(uint64_t));
+    return good;
+}
+
+static bool decode_text(struct byte_source source, char text[EVENT_MAX_TEXT + 1])
+{
+    uint32_t length;
+
+    if (!decode_small(source, &length, EVENT_MAX_TEXT))
         return false;
-    event->time_ns += head[ELAPSED];
-    event->host = (uint32_t)head[HOST];
-    event->thread = (uint32_t)head[THREAD];
-    event->site = head[SITE];
-    event->count = (uint32_t)head[COUNT];
-    memset(event->fields, 0, sizeof(event->fields));
-    for (uint32_t i = 0; i < event->count; i++)
-        if (!varint_decode(source, &event->fields[i]))
-            return false;
-    for (size_t i = 0; i < head[TEXT_BYTES]; i++) {
+    for (uint32_t i = 0; i < length; i++) {
         int byte = source.next(source.self);
 
         if (byte < 0)
             return false;
         text[i] = (char)byte;
     }
-    text[head[TEXT_BYTES]] = '\0';
-    event->text = head[TEXT_BYTES] ? text : NULL;
+    text[length] = '\0';
     return true;
+}
+
+const struct event *event_decode(struct byte_source source, uint32_t kind, struct codec *codec,
+                                 char text[EVENT_MAX_TEXT + 1])
+{
+    struct event *event = &codec->last[kind];
+    uint64_t parts, step;
+
+    if (!varint_decode(source, &parts) || !varint_decode(source, &step) ||
+        (parts & NEW_OWNER && !decode_owner(source, event)) ||
+        (parts & NEW_STACK && !decode_small(source, &event->stack, UINT32_MAX)) ||
+        parts >> FIRST_FIELD_BIT >> event->count)
+        return NULL;
+    event->kind = kind;
+    event->time_ns = codec->time_ns += step;
+    for (uint64_t changed = parts >> FIRST_FIELD_BIT; changed; changed &= changed - 1) {
+        if (!varint_decode(source, &step))
+            return NULL;
+        event->fields[__builtin_ctzll(changed)] += step >> 1 ^ -(step & 1);
+    }
+    event->text = parts & HAS_TEXT ? text : NULL;
+    return !event->text || decode_text(source, text) ? event : NULL;
 }

@@ -14,15 +14,28 @@ enum {
     TRACE_VERSION = 1,
     TRACE_ZSTD = 0,
     TRACE_PLAIN = 1,
+    TRACE_RING = 2,
     TRACE_MAX_JSON_BYTES = 16 << 20,
     TRACE_MAX_KINDS = 4096,
     VARINT_MAX_BYTES = 10,
-    EVENT_MAX_BYTES = (7 + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES + EVENT_MAX_TEXT,
+    EVENT_MAX_BYTES = (10 + EVENT_MAX_FIELDS) * VARINT_MAX_BYTES + EVENT_MAX_TEXT,
 };
 
-/* Both return the number of bytes written. An event's time is kept relative to the one before. */
+/* The two halves of a ring each begin with this, and follow the header at a multiple of 4096. */
+struct ring_half {
+    uint64_t generation; /* 0: it is being written anew */
+    uint64_t bytes, setup_bytes;
+};
+
+/* An event is kept as its difference from the last of its kind. It starts zeroed. */
+struct codec {
+    uint64_t time_ns;
+    struct event last[EVENT_KINDS];
+};
+
+/* Both return the number of bytes written. */
 size_t varint_encode(uint8_t *out, uint64_t value);
-size_t event_encode(uint8_t out[EVENT_MAX_BYTES], const struct event *event, uint64_t previous_ns);
+size_t event_encode(uint8_t out[EVENT_MAX_BYTES], const struct event *event, struct codec *codec);
 
 /* Takes bytes from `next`, which gives -1 at the end. False: they ran out or made no sense. */
 struct byte_source {
@@ -32,7 +45,8 @@ struct byte_source {
 
 bool varint_decode(struct byte_source source, uint64_t *value);
 
-/* Reads what follows the kind. On entry event->time_ns is that of the event before. */
-bool event_decode(struct byte_source source, struct event *event, char text[EVENT_MAX_TEXT + 1]);
+/* Reads what follows the kind. The event lasts until the next call. NULL: it made no sense. */
+const struct event *event_decode(struct byte_source source, uint32_t kind, struct codec *codec,
+                                 char text[EVENT_MAX_TEXT + 1]);
 
 #endif

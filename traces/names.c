@@ -50,6 +50,13 @@ static const char *const cm_events[] = {
     N(TIMEWAIT_EXIT)};
 #undef N
 
+static const char *const links[] = {"roce", "ib", "iwarp"};
+static const char *const reaches[] = {"no", "yes", "unknown"};
+static const char *const hits[] = {"call", "data", "completion", "work", "path"};
+static const char *const things[] = {"PD", "MR", "MW", "AH", "CQ", "comp_channel", "SRQ", "QP",
+                                     "event_channel", "cm_id", "cm_event"};
+static const char *const waits[] = {"running", "polls", "spins", "futex", "descriptors", "other"};
+
 #define TYPE(name, table) {name, table, sizeof(table) / sizeof((table)[0])}
 static const struct {
     const char *type;
@@ -58,7 +65,8 @@ static const struct {
 } types[] = {
     TYPE("state", states), TYPE("qp_type", qp_types), TYPE("wr", requests),
     TYPE("wc", completions), TYPE("status", statuses), TYPE("async", async_events),
-    TYPE("cm", cm_events)};
+    TYPE("cm", cm_events), TYPE("link", links), TYPE("waiting", waits),
+    TYPE("reach", reaches), TYPE("thing", things), TYPE("hits", hits)};
 /* clang-format on */
 
 const char *value_name(const char *type, uint64_t value)
@@ -69,4 +77,15 @@ const char *value_name(const char *type, uint64_t value)
         if (strcmp(type, types[i].type) == 0)
             return value < types[i].count ? types[i].names[value] : NULL;
     return NULL;
+}
+
+enum thing async_subject(uint64_t event_type)
+{
+    if (event_type == IBV_EVENT_CQ_ERR)
+        return THING_CQ;
+    if (event_type == IBV_EVENT_SRQ_ERR || event_type == IBV_EVENT_SRQ_LIMIT_REACHED)
+        return THING_SRQ;
+    return event_type <= IBV_EVENT_PATH_MIG_ERR || event_type == IBV_EVENT_QP_LAST_WQE_REACHED
+               ? THING_QP
+               : THINGS;
 }

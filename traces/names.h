@@ -2,9 +2,17 @@
 #ifndef TRACES_NAMES_H
 #define TRACES_NAMES_H
 
-#include <stdint.h>
+#include "traces/event.h"
 
 /* NULL where the type has no names, or none for this value. */
 const char *value_name(const char *type, uint64_t value);
+
+/* The same, but "?" in place of NULL. */
+static inline const char *name_of(const char *type, uint64_t value)
+{
+    return value_name(type, value) ?: "?";
+}
+
+enum thing async_subject(uint64_t event_type); /* THINGS: it is about a port or the device */
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "traces/names.h"
+#include "traces/symbols.h"
 
 /* Walks a row's fields together with an event's values. */
 struct field {
@@ -41,29 +42,9 @@ static bool has_type(const struct field *field, const char *type)
     return strcmp(field->type, type) == 0;
 }
 
-void modules_learn(struct modules *modules, const struct event_row *row, const struct event *event)
+static bool is_hex(const struct field *field)
 {
-    uint64_t number = event->fields[0];
-
-    if (strcmp(row->name, "module") == 0 && number < MAX_MODULES && event->text &&
-        !modules->names[number])
-        modules->names[number] = strdup(event->text);
-}
-
-void modules_free(struct modules *modules)
-{
-    for (size_t i = 0; i < MAX_MODULES; i++)
-        free(modules->names[i]);
-}
-
-const char *site_text(const struct modules *modules, uint64_t site, char text[SITE_TEXT_BYTES])
-{
-    uint64_t number = site >> SITE_OFFSET_BITS;
-    const char *name = number < MAX_MODULES ? modules->names[number] : NULL;
-
-    snprintf(text, SITE_TEXT_BYTES, "%s+0x%" PRIx64, name ? name : "?",
-             site - (number << SITE_OFFSET_BITS));
-    return text;
+    return has_type(field, "raw") || has_type(field, "hex") || has_type(field, "opthex");
 }
 
 void print_escaped(FILE *out, const char *text)
@@ -129,33 +110,41 @@ static void print_field(FILE *out, const struct field *field, const struct event
         fputs(quote, out);
     } else if (name) {
         fprintf(out, " %s=%s", field->name, name);
-    } else if (has_type(field, "hex")) {
+    } else if (has_type(field, "raw") || (!field->value && strncmp(field->type, "opt", 3) == 0)) {
+        return;
+    } else if (is_hex(field)) {
         fprintf(out, " %s=0x%" PRIx64, field->name, field->value);
-    } else if (has_type(field, "signed")) {
+    } else if (has_type(field, "signed") || has_type(field, "optsigned")) {
         fprintf(out, " %s=%" PRId64, field->name, (int64_t)field->value);
     } else if (field->value || !has_type(field, "errno")) {
         fprintf(out, " %s=%" PRIu64, field->name, field->value);
     }
 }
 
-void event_print(FILE *out, const struct modules *modules, uint64_t number,
-                 const struct event_row *row, const struct event *event)
+void fields_print(FILE *out, const struct event *event)
 {
-    char who[32] = "-", site[SITE_TEXT_BYTES];
+    fputs(event_rows[event->kind].name, out);
+    for (struct field field = {.rest = event_rows[event->kind].fields}; next_field(&field, event);)
+        print_field(out, &field, event);
+}
+
+void event_print(FILE *out, struct stacks *stacks, uint64_t number, const struct event *event)
+{
+    const char *site = stack_site(stacks, event->stack);
+    char who[32] = "-";
 
     if (event->thread)
         snprintf(who, sizeof(who), "host%u/t%u", event->host, event->thread);
     else if (event->host)
         snprintf(who, sizeof(who), "host%u", event->host);
-    fprintf(out, "%6" PRIu64 " %3" PRIu64 ".%09" PRIu64 " %-9s %s", number,
-            event->time_ns / 1000000000, event->time_ns % 1000000000, who, row->name);
-    for (struct field field = {.rest = row->fields}; next_field(&field, event);)
-        print_field(out, &field, event);
-    if (event->site) {
+    fprintf(out, "%6" PRIu64 " %3" PRIu64 ".%09" PRIu64 " %-9s ", number, event->time_ns / SECOND,
+            event->time_ns % SECOND, who);
+    fields_print(out, event);
+    if (site) {
         fputs(" at ", out);
-        print_escaped(out, site_text(modules, event->site, site));
+        print_escaped(out, site);
     }
-    fputs(strcmp(row->name, "fault") == 0 ? " INJECTED\n" : "\n", out);
+    fputs(event->kind == EVENT_fault ? " INJECTED\n" : "\n", out);
 }
 
 static json_t *field_json(const struct field *field, const struct event *event)
@@ -167,26 +156,34 @@ static json_t *field_json(const struct field *field, const struct event *event)
     if (name)
         return json_string(name);
     /* Keys and addresses use all 64 bits, which many JSON readers would round. */
-    if (has_type(field, "hex"))
+    if (is_hex(field))
         return json_sprintf("0x%" PRIx64, field->value);
     if (has_type(field, "errno") && !field->value)
         return json_null();
     return json_integer((json_int_t)field->value);
 }
 
-json_t *event_json(const struct modules *modules, uint64_t number, const struct event_row *row,
-                   const struct event *event)
+json_t *host_json(uint32_t host)
 {
-    char site[SITE_TEXT_BYTES];
+    return host ? json_sprintf("host%u", host) : json_null();
+}
+
+static json_t *number_or_null(uint32_t number)
+{
+    return number ? json_integer(number) : json_null();
+}
+
+json_t *event_json(struct stacks *stacks, uint64_t number, const struct event *event)
+{
+    const struct event_row *row = &event_rows[event->kind];
+    const char *site = stack_site(stacks, event->stack);
     json_t *fields = json_object();
 
     for (struct field field = {.rest = row->fields}; next_field(&field, event);)
         json_object_set_new(fields, field.name, field_json(&field, event));
-    return json_pack(
-        "{sI sI so so ss so so}", "number", (json_int_t)number, "time_ns",
-        (json_int_t)event->time_ns, "host",
-        event->host ? json_sprintf("host%u", event->host) : json_null(), "thread",
-        event->thread ? json_integer(event->thread) : json_null(), "kind", row->name, "site",
-        event->site ? json_escaped(site_text(modules, event->site, site)) : json_null(), "fields",
-        fields);
+    return json_pack("{sI sI so so so so ss so so}", "number", (json_int_t)number, "time_ns",
+                     (json_int_t)event->time_ns, "host", host_json(event->host), "process",
+                     number_or_null(event->process), "thread", number_or_null(event->thread),
+                     "context", number_or_null(event->context), "kind", row->name, "site",
+                     site ? json_escaped(site) : json_null(), "fields", fields);
 }

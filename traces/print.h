@@ -5,20 +5,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "traces/event.h"
-
-enum { MAX_MODULES = 1024, SITE_TEXT_BYTES = EVENT_MAX_TEXT + 24 };
-
-/* The names that `module` events have given so far. Starts zeroed. */
-struct modules {
-    char *names[MAX_MODULES];
-};
-
-void modules_learn(struct modules *modules, const struct event_row *row, const struct event *event);
-void modules_free(struct modules *modules);
-
-/* Gives "rping+0x2a41". */
-const char *site_text(const struct modules *modules, uint64_t site, char text[SITE_TEXT_BYTES]);
+#include "traces/stacks.h"
 
 /* Both keep foreign text harmless: bytes that a terminal or JSON cannot take become \xNN. */
 void print_escaped(FILE *out, const char *text);
@@ -28,9 +15,9 @@ json_t *json_escaped(const char *text);
 json_t *json_exact(const char *text);
 char *json_bytes(const json_t *json); /* the reverse; NULL if it is neither */
 
-void event_print(FILE *out, const struct modules *modules, uint64_t number,
-                 const struct event_row *row, const struct event *event);
-json_t *event_json(const struct modules *modules, uint64_t number, const struct event_row *row,
-                   const struct event *event);
+json_t *host_json(uint32_t host);                        /* "host1", or null for 0 */
+void fields_print(FILE *out, const struct event *event); /* its kind, and then its fields */
+void event_print(FILE *out, struct stacks *stacks, uint64_t number, const struct event *event);
+json_t *event_json(struct stacks *stacks, uint64_t number, const struct event *event);
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #include "traces/format.h"
@@ -17,9 +18,15 @@ struct trace_reader {
     size_t taken, held;
     bool unpacked, ran_out;
     json_t *header, *result;
-    struct event_row rows[TRACE_MAX_KINDS];
+    uint32_t kinds[TRACE_MAX_KINDS]; /* ours, by the trace's */
+    bool is_newer;
+    struct stacks stacks;
     size_t row_count;
-    struct event event;
+    struct codec codec;
+    const struct event *event;
+    uint64_t left;                  /* of the plain bytes that may still be read */
+    uint64_t next_part, next_bytes; /* a ring's second half */
+    bool in_ring, starts_afresh;
     char text[EVENT_MAX_TEXT + 1];
     uint8_t packed[BUFFER_BYTES], plain[BUFFER_BYTES];
 };
@@ -32,7 +39,9 @@ static bool refill(struct trace_reader *reader)
 
     if (reader->unpacked) {
         reader->taken = 0;
-        reader->held = fread(reader->plain, 1, sizeof(reader->plain), reader->file);
+        reader->held =
+            fread(reader->plain, 1, MIN(sizeof(reader->plain), reader->left), reader->file);
+        reader->left -= reader->held;
         reader->ran_out = !reader->held;
         return reader->held;
     }
@@ -85,9 +94,13 @@ static json_t *read_json(struct trace_reader *reader)
     return NULL;
 }
 
-static bool is_plain(const char *text)
+static uint32_t kind_named(const char *name, const char *fields)
 {
-    return strlen(text) < 1024 && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789_: ")];
+    for (uint32_t kind = 1; kind < EVENT_KINDS; kind++)
+        if (strcmp(name, event_rows[kind].name) == 0 &&
+            strncmp(fields, event_rows[kind].fields, strlen(fields)) == 0)
+            return kind;
+    return EVENT_NONE;
 }
 
 static bool read_header(struct trace_reader *reader)
@@ -101,13 +114,46 @@ static bool read_header(struct trace_reader *reader)
     if (reader->row_count > TRACE_MAX_KINDS)
         return false;
     for (size_t i = 1; i < reader->row_count; i++) {
-        struct event_row *row = &reader->rows[i];
+        const char *name, *fields;
 
-        if (json_unpack(json_array_get(rows, i - 1), "[ss]", &row->name, &row->fields) ||
-            !is_plain(row->name) || !is_plain(row->fields))
+        if (json_unpack(json_array_get(rows, i - 1), "[ss]", &name, &fields))
             return false;
+        reader->kinds[i] = kind_named(name, fields);
+        reader->is_newer |= !reader->kinds[i];
     }
     return true;
+}
+
+static bool enter_part(struct trace_reader *reader, uint64_t offset, uint64_t bytes)
+{
+    reader->taken = reader->held = 0;
+    reader->left = bytes;
+    reader->starts_afresh = true;
+    return !fseeko(reader->file, (off_t)offset, SEEK_SET);
+}
+
+/* The older half is read whole, and then what the newer has after its copy of the set-up. */
+static bool find_ring(struct trace_reader *reader)
+{
+    uint64_t start =
+        round_up((uint64_t)ftello(reader->file) - (reader->held - reader->taken), PAGE_BYTES);
+    struct ring_half halves[2] = {0};
+    const size_t head = sizeof(*halves);
+
+    if (pread(trace_fd(reader), halves, head, (off_t)start) != (ssize_t)head ||
+        halves->bytes <= head || halves->bytes > INT64_MAX / 4)
+        return false;
+    (void)!pread(trace_fd(reader), halves + 1, head, (off_t)(start + halves->bytes));
+
+    uint64_t bytes = halves->bytes;
+    bool older = !halves[0].generation ||
+                 (halves[1].generation && halves[1].generation < halves[0].generation);
+
+    if (halves[!older].generation && halves[!older].setup_bytes < bytes - head) {
+        reader->next_part = start + !older * bytes + head + halves[!older].setup_bytes;
+        reader->next_bytes = bytes - head - halves[!older].setup_bytes;
+    }
+    return reader->in_ring = enter_part(reader, start + older * bytes + head, bytes - head);
 }
 
 static bool read_opening(struct trace_reader *reader, char problem[TRACE_PROBLEM_BYTES])
@@ -124,17 +170,23 @@ static bool read_opening(struct trace_reader *reader, char problem[TRACE_PROBLEM
     const uint8_t *format = start + TRACE_MAGIC_BYTES;
     unsigned version = format[0] | format[1] << 8, encoding = format[2] | format[3] << 8;
 
-    reader->unpacked = encoding == TRACE_PLAIN;
+    reader->unpacked = encoding != TRACE_ZSTD;
+    reader->left = UINT64_MAX;
     if (version != TRACE_VERSION) {
         snprintf(problem, TRACE_PROBLEM_BYTES,
                  "trace format %u, but this rdmasim reads only up to %d: use a newer one", version,
                  TRACE_VERSION);
         return false;
     }
-    if (encoding <= TRACE_PLAIN && read_header(reader))
+    if (encoding > TRACE_RING || !read_header(reader) ||
+        (encoding == TRACE_RING && !find_ring(reader)))
+        snprintf(problem, TRACE_PROBLEM_BYTES, "the trace's header is %s",
+                 reader->ran_out ? "cut short" : "damaged");
+    else if (reader->is_newer)
+        snprintf(problem, TRACE_PROBLEM_BYTES,
+                 "it has events that this rdmasim does not know: use a newer one");
+    else
         return true;
-    snprintf(problem, TRACE_PROBLEM_BYTES, "the trace's header is %s",
-             reader->ran_out ? "cut short" : "damaged");
     return false;
 }
 
@@ -162,36 +214,71 @@ void trace_reader_close(struct trace_reader *reader)
     ZSTD_freeDCtx(reader->zstd);
     json_decref(reader->header);
     json_decref(reader->result);
+    stacks_free(&reader->stacks);
     free(reader);
 }
 
-enum trace_status trace_read(struct trace_reader *reader, const struct event **event)
+/* A preload's trace has no result. It ends with the file, or where the unused room begins. */
+static bool plain_part_ends(struct trace_reader *reader)
+{
+    return (reader->taken == reader->held && !refill(reader)) || !reader->plain[reader->taken];
+}
+
+static enum trace_status read_record(struct trace_reader *reader)
 {
     struct byte_source source = {next_byte, reader};
     uint64_t kind;
 
     if (reader->result)
         return TRACE_END;
-
-    /* A preload's trace has no result. It ends with the file, or where the unused room begins. */
-    if (reader->unpacked &&
-        ((reader->taken == reader->held && !refill(reader)) || !reader->plain[reader->taken]))
-        return TRACE_END;
+    while (reader->unpacked && plain_part_ends(reader)) {
+        if (reader->in_ring && reader->ran_out && reader->left)
+            return TRACE_TRUNCATED;
+        if (!reader->next_part || !enter_part(reader, reader->next_part, reader->next_bytes))
+            return TRACE_END;
+        reader->next_part = 0;
+    }
+    if (reader->starts_afresh)
+        memset(&reader->codec, 0, sizeof(reader->codec));
     if (varint_decode(source, &kind) && kind < reader->row_count) {
         if (kind == EVENT_NONE && (reader->result = read_json(reader)))
             return TRACE_END;
-        if (kind != EVENT_NONE && event_decode(source, &reader->event, reader->text)) {
-            reader->event.kind = (uint32_t)kind;
-            *event = &reader->event;
+        if (kind != EVENT_NONE && (reader->event = event_decode(source, reader->kinds[kind],
+                                                                &reader->codec, reader->text))) {
+            reader->starts_afresh = reader->in_ring && reader->event->kind == EVENT_gap;
             return TRACE_EVENT;
         }
     }
     return reader->ran_out ? TRACE_TRUNCATED : TRACE_DAMAGED;
 }
 
-const struct event_row *trace_row(const struct trace_reader *reader, const struct event *event)
+enum trace_status trace_read_any(struct trace_reader *reader, const struct event **event)
 {
-    return &reader->rows[event->kind];
+    enum trace_status status = read_record(reader);
+
+    if (status != TRACE_EVENT)
+        return status;
+    if (reader->event->kind >= NUMBERED_KINDS && !stacks_learn(&reader->stacks, reader->event))
+        return TRACE_DAMAGED;
+    *event = reader->event;
+    return status;
+}
+
+enum trace_status trace_read(struct trace_reader *reader, const struct event **event)
+{
+    const struct event *any;
+    enum trace_status status;
+
+    while ((status = trace_read_any(reader, &any)) == TRACE_EVENT && any->kind >= NUMBERED_KINDS)
+        continue;
+    if (status == TRACE_EVENT)
+        *event = any;
+    return status;
+}
+
+struct stacks *trace_stacks(struct trace_reader *reader)
+{
+    return &reader->stacks;
 }
 
 const json_t *trace_header(const struct trace_reader *reader)

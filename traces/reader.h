@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "traces/event.h"
+#include "traces/stacks.h"
 
 enum trace_status { TRACE_EVENT, TRACE_END, TRACE_TRUNCATED, TRACE_DAMAGED };
 enum { TRACE_PROBLEM_BYTES = 160 };
@@ -15,9 +15,11 @@ struct trace_reader;
 struct trace_reader *trace_reader_open(const char *path, char problem[TRACE_PROBLEM_BYTES]);
 void trace_reader_close(struct trace_reader *reader);
 
-/* The event lasts until the next call. Its kind counts in the trace's own rows. */
+/* The event lasts until the next call. Its stack is among the reader's own. */
 enum trace_status trace_read(struct trace_reader *reader, const struct event **event);
-const struct event_row *trace_row(const struct trace_reader *reader, const struct event *event);
+enum trace_status trace_read_any(struct trace_reader *reader,
+                                 const struct event **event); /* definitions too */
+struct stacks *trace_stacks(struct trace_reader *reader);
 
 int trace_fd(const struct trace_reader *reader);
 const json_t *trace_header(const struct trace_reader *reader);

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "shim/basics.h"
-#include "sim/base/testing.h"
+#include "traces/base/basics.h"
+#include "traces/base/testing.h"
 #include "traces/writer.h"
 
 /* Enough for several frames. */
@@ -56,7 +56,7 @@ static enum trace_status read_all(uint64_t *count)
     for (*count = 0; reader && (status = trace_read(reader, &event)) == TRACE_EVENT; ++*count) {
         struct event wanted = event_number(*count);
 
-        assert_string_equal(trace_row(reader, event)->name, "packet");
+        assert_int_equal(event->kind, EVENT_packet);
         assert_int_equal(event->time_ns, wanted.time_ns);
         assert_int_equal(event->host, wanted.host);
         assert_memory_equal(event->fields, wanted.fields, sizeof(wanted.fields));

@@ -14,7 +14,7 @@ enum { FRAME_BYTES = 64 << 10 };
 struct trace_writer {
     int fd, error;
     ZSTD_CCtx *zstd;
-    uint64_t previous_ns;
+    struct codec codec;
     size_t used;
     uint8_t plain[FRAME_BYTES];
     uint8_t packed[ZSTD_COMPRESSBOUND(FRAME_BYTES)];
@@ -102,8 +102,7 @@ void trace_write(struct trace_writer *writer, const struct event *event)
 {
     uint8_t bytes[EVENT_MAX_BYTES];
 
-    append(writer, bytes, event_encode(bytes, event, writer->previous_ns));
-    writer->previous_ns = event->time_ns;
+    append(writer, bytes, event_encode(bytes, event, &writer->codec));
 }
 
 int trace_writer_close(struct trace_writer *writer, const json_t *result)

@@ -6,6 +6,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -125,6 +126,19 @@ static void spin_for_ever(void)
 {
     while (!flag)
         continue;
+}
+
+static void scribble(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[512], *end;
+
+    while (fgets(line, sizeof(line), maps) && !strstr(line, "memfd:rdmasim "))
+        continue;
+
+    uintptr_t start = strtoul(line, &end, 16);
+
+    memset((void *)start, 0x41, strtoul(end + 1, NULL, 16) - start);
 }
 
 static void spin_until_alarm(void)
@@ -263,7 +277,7 @@ int main(int argc, char **argv)
                  CASE(spin_pair),     CASE(spin_for_ever), CASE(spin_until_alarm),
                  CASE(spin_counting), CASE(compute),       CASE(signals),
                  CASE(family),        CASE(unknown_call),  CASE(load_verbs),
-                 CASE(abort)};
+                 CASE(abort),         CASE(scribble)};
 
     for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(cases[0]); i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {

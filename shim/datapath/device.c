@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "shim/datapath/datapath.h"
-#include "shim/process/process.h"
+#include "shim/guards/guards.h"
 
 static void *files[MAX_VIRTUAL_FD];
 
@@ -29,6 +29,7 @@ static int poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
             (const struct completion *)(file + ring->offset) + ring->consumed++ % ring->size;
         union object_slot *owner = object_slot(file, entry->handle);
 
+        buffers_completed(cq->context->cmd_fd, entry);
         wcs[count] = entry->wc;
         if (entry->handle)
             (entry->receive ? &owner->qp.receive : &owner->qp.send)->freed = entry->freed;
@@ -57,6 +58,7 @@ void datapath_close(int device_fd)
 {
     void **file = &files[(unsigned)device_fd % MAX_VIRTUAL_FD];
 
+    buffers_release(0, UINT64_MAX);
     RAW(SYS_munmap, *file, DEVICE_FILE_BYTES);
     *file = NULL;
 }

@@ -1,6 +1,10 @@
 /* Posting work: what the post itself refuses, and the record that the supervisor gets. */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "shim/datapath/datapath.h"
-#include "shim/process/process.h"
+#include "shim/faults/rule.h"
+#include "shim/guards/guards.h"
 
 #define POST_NS UINT64_C(50)
 
@@ -74,23 +78,42 @@ static struct work describe(const struct ibv_qp *qp, const struct ibv_send_wr *w
     return work;
 }
 
-static void hand_over(enum record_kind kind, const struct ibv_context *context, uint32_t handle,
-                      struct queue_slot *queue, const struct work *work, const struct ibv_sge *sges,
-                      int count)
+static void take_hash(void *data)
 {
-    queue->posted++;
+    struct work *work = data;
+    uint64_t hash = 0, left = HASHED_BYTES;
 
-    struct work *copy = outbox_reserve(kind, (uint32_t)context->cmd_fd, handle, work_bytes(work));
-    char *data = (char *)copy->sges;
+    for (const struct ibv_sge *sge = work->sges; sge < work->sges + work->sge_count; sge++) {
+        hash = XXH3_64bits_withSeed((const void *)sge->addr, MIN(sge->length, left), hash);
+        left -= MIN(sge->length, left);
+    }
+    work->hash = hash;
+}
 
-    *copy = *work;
+static void hand_over(struct posting posting, struct queue_slot *queue, const struct work *head,
+                      const struct ibv_sge *sges, int count)
+{
+    uint64_t room[(sizeof(struct work) + MAX_INLINE_BYTES) / sizeof(uint64_t)];
+    struct work *work = (struct work *)room;
+    char *data = (char *)work->sges;
+    enum rule_op op = rule_op_of(head->opcode);
+    enum record_kind kind = posting.qpn ? RECORD_RECEIVE : RECORD_SRQ_RECEIVE;
+
+    *work = *head;
     for (int i = 0; i < count; i++) {
         if (work->flags & IBV_SEND_INLINE)
             data = mempcpy(data, (const void *)sges[i].addr, sges[i].length);
         else
-            copy->sges[i] = sges[i];
+            work->sges[i] = sges[i];
     }
-    outbox_commit();
+    work->placed = shared->placed;
+    if (shared->checks && !posting.receive && (op == OP_SEND || op == OP_WRITE))
+        attempt(take_hash, work);
+    posting.index = ++queue->posted;
+    buffers_posted(posting, work);
+    outbox_put((struct record){posting.receive ? kind : RECORD_SEND,
+                               .subject = (uint32_t)posting.device_fd, .detail = posting.handle},
+               work, work_bytes(work));
     turn_shorten();
 }
 
@@ -98,20 +121,29 @@ static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ib
 {
     struct work work = describe(qp, wr);
 
-    hand_over(RECORD_SEND, qp->context, qp->handle, &slot->qp.send, &work, wr->sg_list,
-              wr->num_sge);
+    hand_over((struct posting){qp->context->cmd_fd, qp->handle, qp->qp_num}, &slot->qp.send, &work,
+              wr->sg_list, wr->num_sge);
 }
 
-/* The turn may be lost here, so this comes before any look at the queue. */
-static union object_slot *begin(const struct ibv_context *context, uint32_t handle)
+/*
+ * The turn may be lost here, so this comes before any look at the queue that counts. To try a full
+ * queue again and again is to wait.
+ */
+static union object_slot *begin(const struct ibv_context *context, uint32_t handle, bool receive)
 {
-    turn_spend(POST_NS);
-    return object_slot(device_file(context), handle);
+    union object_slot *slot = object_slot(device_file(context), handle);
+    const struct queue_slot *queue = receive ? &slot->qp.receive : &slot->qp.send;
+
+    if (!has_room(queue, 1))
+        turn_idle(IDLE_POLLED, WEIGHT_DIRECT);
+    if (has_room(queue, 1))
+        turn_spend(POST_NS);
+    return slot;
 }
 
 int datapath_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
 {
-    union object_slot *slot = begin(qp->context, qp->handle);
+    union object_slot *slot = begin(qp->context, qp->handle, false);
     int error = list && bad ? 0 : EINVAL;
 
     if (!error && slot->qp.state < IBV_QPS_RTS) {
@@ -130,7 +162,7 @@ int datapath_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_s
 
 int datapath_post_batch(struct ibv_qp *qp, struct ibv_send_wr *list)
 {
-    union object_slot *slot = begin(qp->context, qp->handle);
+    union object_slot *slot = begin(qp->context, qp->handle, false);
     int error = slot->qp.state < IBV_QPS_RTS ? EINVAL : 0;
     uint32_t count = 0;
 
@@ -160,12 +192,12 @@ int datapath_bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bin
     return 0;
 }
 
-static int post_receives(enum record_kind kind, const struct ibv_context *context, uint32_t handle,
+static int post_receives(const struct ibv_context *context, uint32_t handle, uint32_t qpn,
                          struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
 {
-    union object_slot *slot = begin(context, handle);
+    union object_slot *slot = begin(context, handle, true);
     struct queue_slot *queue = &slot->qp.receive;
-    bool closed = kind == RECORD_RECEIVE && (slot->qp.uses_srq || slot->qp.state == IBV_QPS_RESET);
+    bool closed = qpn && (slot->qp.uses_srq || slot->qp.state == IBV_QPS_RESET);
 
     if (!list || !bad)
         return EINVAL;
@@ -181,17 +213,18 @@ static int post_receives(enum record_kind kind, const struct ibv_context *contex
                             .length = list_length(wr->sg_list, wr->num_sge),
                             .sge_count = (uint32_t)wr->num_sge};
 
-        hand_over(kind, context, handle, queue, &work, wr->sg_list, wr->num_sge);
+        hand_over((struct posting){context->cmd_fd, handle, qpn, .receive = true}, queue, &work,
+                  wr->sg_list, wr->num_sge);
     }
     return 0;
 }
 
 int datapath_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
 {
-    return post_receives(RECORD_RECEIVE, qp->context, qp->handle, list, bad);
+    return post_receives(qp->context, qp->handle, qp->qp_num, list, bad);
 }
 
 int datapath_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
 {
-    return post_receives(RECORD_SRQ_RECEIVE, srq->context, srq->handle, list, bad);
+    return post_receives(srq->context, srq->handle, 0, list, bad);
 }

@@ -23,6 +23,18 @@ enum rule_op rule_op_of(uint32_t wr_opcode)
     }
 }
 
+enum hits fault_hits(enum fault fault)
+{
+    if (fault == FAULT_FAIL_CALL)
+        return HITS_CALL;
+    if (spoils_data(fault) || fault == FAULT_LATE_READ)
+        return HITS_DATA;
+    if (fault <= FAULT_DUPLICATE_COMPLETION || fault == FAULT_LOST_NOTIFICATION ||
+        fault == FAULT_SPURIOUS_NOTIFICATION)
+        return HITS_COMPLETION;
+    return fault_kinds[fault].target == TARGET_WORK ? HITS_WORK : HITS_PATH;
+}
+
 void effects_add(struct effects *effects, const struct rule *rule, bool *any)
 {
     if (!*any)

@@ -18,7 +18,7 @@ static int next_line(FILE *file, char line[LINE_BYTES])
     return c == EOF && !length ? -1 : length;
 }
 
-static bool read_line(char *line, plan_option_fn *take, void *self, struct problem *problem)
+static char *cleaned(char *line)
 {
     /* Editors and web pages turn spaces into no-break spaces. */
     for (char *space; (space = strstr(line, "\xc2\xa0"));)
@@ -30,10 +30,19 @@ static bool read_line(char *line, plan_option_fn *take, void *self, struct probl
         }
     }
 
-    char *name = trim(line), *value = name + strcspn(name, " \t=");
+    return trim(line);
+}
 
-    if (!*name)
-        return true;
+struct plan_reader {
+    plan_option_fn *take;
+    void *self;
+};
+
+static bool take_line(void *data, char *name, struct problem *problem)
+{
+    const struct plan_reader *reader = data;
+    char *value = name + strcspn(name, " \t=");
+
     if (*value)
         *value++ = '\0';
     value = trim(value);
@@ -45,31 +54,37 @@ static bool read_line(char *line, plan_option_fn *take, void *self, struct probl
         value[length - 1] = '\0';
         value++;
     }
-    return take(self, name, *value ? value : NULL, problem);
+    return reader->take(reader->self, name, *value ? value : NULL, problem);
 }
 
 bool plan_read(const char *path, plan_option_fn *take, void *self, struct problem *problem)
 {
+    return lines_read(path, "plan", take_line, &(struct plan_reader){take, self}, problem);
+}
+
+bool lines_read(const char *path, const char *what, line_fn *take, void *self,
+                struct problem *problem)
+{
     FILE *file = fopen(path, "re");
-    char line[LINE_BYTES] = "";
+    char line[LINE_BYTES] = "", *text;
     bool good = true;
 
     if (!file)
-        return complain(problem, "cannot read the plan %s: %s", path, strerror(errno));
+        return complain(problem, "cannot read the %s %s: %s", what, path, strerror(errno));
     for (int number = 1, length; good && (length = next_line(file, line)) >= 0; number++) {
         bool marked = number == 1 && strncmp(line, "\xef\xbb\xbf", 3) == 0;
 
         if ((size_t)length != strlen(line))
-            good = complain(problem, "this is not UTF-8 text; save the plan as UTF-8");
+            good = complain(problem, "this is not UTF-8 text; save the %s as UTF-8", what);
         else if (length == LINE_BYTES - 1)
             good = complain(problem, "a line may have at most %d bytes", LINE_BYTES - 2);
-        else
-            good = read_line(line + (marked ? 3 : 0), take, self, problem);
+        else if (*(text = cleaned(line + (marked ? 3 : 0))))
+            good = take(self, text, problem);
         if (!good)
             complain_within(problem, "%s:%d", path, number);
     }
     if (good && ferror(file))
-        good = complain(problem, "cannot read the plan %s: %s", path, strerror(errno));
+        good = complain(problem, "cannot read the %s %s: %s", what, path, strerror(errno));
     fclose(file);
     return good;
 }

@@ -110,7 +110,7 @@ static bool read_call(char *text, struct rule *rule, struct problem *problem)
     size_t call;
 
     /* The calls that return nothing have no errno, and cannot fail. */
-    for (call = 1; call < EVENT_module; call++)
+    for (call = 1; call < CALL_KINDS; call++)
         if (rule->fault == FAULT_FAIL_CALL
                 ? call == EVENT_ibv_poll_cq || strncmp(event_rows[call].fields, "errno", 5) == 0
                 : is_post(call))

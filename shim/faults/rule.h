@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 
 #include "shim/faults/words.h"
+#include "traces/event.h"
 
 enum rule_key {
     KEY_HOST,
@@ -184,6 +185,7 @@ struct subject {
 };
 
 enum rule_op rule_op_of(uint32_t wr_opcode);
+enum hits fault_hits(enum fault fault);
 
 /* Whether the fault is one of those that change what arrives. */
 static inline bool spoils_data(enum fault fault)
@@ -196,7 +198,9 @@ static inline bool spoils_data(enum fault fault)
 struct fate {
     uint64_t delay_ns; /* holds up those behind it too */
     uint64_t stray_ns; /* lets those behind it pass */
+    uint64_t cm_ns;    /* lets all pass but the connection manager's */
     bool lost, doubled;
+    bool recoverable; /* the loss must not end the connection */
 };
 
 /* The rules that struck one work request, by kind of fault. */

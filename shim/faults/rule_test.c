@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "sim/base/testing.h"
+#include "traces/base/testing.h"
 
 /* Which of the first twelve such subjects the rule strikes, as a row of dots and crosses. */
 static const char *strikes(const char *text, struct subject subject)

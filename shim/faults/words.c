@@ -192,3 +192,13 @@ char *trim(char *text)
         text++;
     return text;
 }
+
+bool read_switch(const char *text, bool *on, struct problem *problem)
+{
+    static const char *const states[] = {"off", "on"};
+    size_t state = 0;
+    bool good = read_word(text, WORDS(states), "value", &state, problem);
+
+    *on = state;
+    return good;
+}

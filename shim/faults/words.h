@@ -5,7 +5,7 @@
 #ifndef SHIM_FAULTS_WORDS_H
 #define SHIM_FAULTS_WORDS_H
 
-#include "shim/basics.h"
+#include "traces/base/basics.h"
 
 struct problem {
     char text[512];
@@ -33,6 +33,7 @@ bool read_word(const char *text, struct words words, const char *what, size_t *i
 
 bool read_number(const char *text, uint64_t min, uint64_t max, uint64_t *value,
                  struct problem *problem);
+bool read_switch(const char *text, bool *on, struct problem *problem); /* on or off */
 bool read_time(const char *text, uint64_t *ns, struct problem *problem);
 bool read_size(const char *text, uint64_t *bytes, struct problem *problem);
 bool read_speed(const char *text, uint64_t *megabits, struct problem *problem);

@@ -79,7 +79,7 @@ static const struct {
     LOOK(rt_sigaction, on_sigaction), LOOK(rt_sigprocmask, on_sigprocmask),
     LOOK(sigaltstack, on_sigaltstack), LOOK(rt_sigpending, pass), ACT(pause, on_sigsuspend),
     ACT(rt_sigsuspend, on_sigsuspend), LOOK(rt_sigtimedwait, on_sigtimedwait),
-    ACT(signalfd, pass), ACT(signalfd4, pass),
+    ACT(tgkill, on_tgkill), ACT(signalfd, pass), ACT(signalfd4, pass),
 
     /* Processes */
     ACT(clone, on_clone), ACT(fork, on_clone), ACT(vfork, on_clone), LOOK(clone3, absent),
@@ -97,7 +97,8 @@ static const struct {
 
     /* Memory */
     LOOK(mmap, on_mmap), LOOK(munmap, on_munmap), LOOK(mremap, on_mremap), LOOK(brk, on_brk),
-    LOOK(madvise, on_madvise), LOOK(mprotect, pass), LOOK(msync, pass), LOOK(mincore, pass),
+    LOOK(madvise, on_madvise), LOOK(mprotect, on_mprotect), LOOK(msync, pass),
+    LOOK(mincore, pass),
     LOOK(mlock, pass), LOOK(mlock2, pass), LOOK(munlock, pass), LOOK(mlockall, granted),
     LOOK(munlockall, granted), LOOK(mbind, pass), LOOK(get_mempolicy, pass),
     LOOK(set_mempolicy, pass), LOOK(move_pages, pass), ACT(shmget, pass), ACT(shmat, pass),
@@ -156,12 +157,17 @@ long dispatch(struct call *call)
     bool virtual = fd_is_virtual(call->args[0]);
 
     shared->progress++;
+    if (choosing)
+        syscall_point(SIDE_BEFORE, call, virtual);
 
     long result = known ? calls[call->number].handle(call) : forward(call);
 
+    call->idle |= result == -EAGAIN;
+    if (choosing && !call->restart)
+        syscall_point(SIDE_AFTER, call, virtual);
     if (effect == TIMED)
         return result;
-    if (call->idle || result == -EAGAIN) {
+    if (call->idle) {
         turn_idle(IDLE_CALLED, virtual ? WEIGHT_FORWARDED : WEIGHT_TRAPPED);
     } else if (effect == LOOKS) {
         turn_look();

@@ -3,7 +3,8 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "shim/process/process.h"
+#include "shim/stack.h"
+#include "shim/verbs/verbs.h"
 
 /* In the FXSAVE area of a signal frame: the kernel's note of the whole state's size. */
 enum { EXTENDED_SIZE_WORD = 13, XSAVE_ALIGNMENT = 64 };
@@ -63,6 +64,7 @@ static long clone_sharing_memory(struct call *call, long flags, long stack)
 
     if (!child)
         return -ENOMEM;
+    has_threads |= (flags & CLONE_THREAD) != 0;
     child->slot = shared->free_slot;
     child->clone_flags = (uint64_t)flags;
     child->blocked = parent->blocked;
@@ -88,6 +90,8 @@ static long clone_with_copy(struct call *call, long flags, long stack)
         turn_await();
     if (id)
         return id;
+    watched_buffers = 0;
+    stacks_forget();
     self->slot = slot;
     self->clone_flags = (uint64_t)flags;
     if (stack)
@@ -118,6 +122,8 @@ long on_exit_call(struct call *call)
 {
     bool whole_process = call->number == SYS_exit_group;
 
+    if (whole_process && (uint8_t)call->args[0])
+        record_here(EVENT(exit_called, NULL, (uint8_t)call->args[0]));
     turn_ask((struct request){.kind = REQUEST_EXIT, .args = {whole_process}});
     if (!whole_process && self->clone_flags & CLONE_THREAD)
         gate_exit(self->stack, THREAD_STACK_BYTES, (int)call->args[0]);
@@ -127,17 +133,17 @@ long on_exit_call(struct call *call)
 long on_wait(struct call *call)
 {
     bool by_id = call->number == SYS_waitid;
-    struct call attempt = *call;
-    long *options = &attempt.args[by_id ? 3 : 2];
+    struct call trial = *call;
+    long *options = &trial.args[by_id ? 3 : 2];
     struct rusage *usage = (struct rusage *)call->args[by_id ? 4 : 3];
     bool blocking = !(*options & WNOHANG);
     siginfo_t spare = {0}, *info = by_id && call->args[2] ? (siginfo_t *)call->args[2] : &spare;
 
     *options |= WNOHANG;
     if (by_id)
-        attempt.args[2] = (long)info;
+        trial.args[2] = (long)info;
     for (bool interrupted = false;;) {
-        long result = pass(&attempt);
+        long result = pass(&trial);
 
         if (result >= 0 && usage)
             *usage = (struct rusage){0};

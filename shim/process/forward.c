@@ -32,8 +32,8 @@ static long take_fd(const struct reply *reply)
         fd = -EMFILE;
     }
     if (reply->file) {
-        outbox_reserve(RECORD_NEW_FD, (uint32_t)fd, reply->file, 0);
-        outbox_commit();
+        outbox_put((struct record){RECORD_NEW_FD, .subject = (uint32_t)fd, .detail = reply->file},
+                   NULL, 0);
         if (fd >= 0)
             fd_mark(fd, true);
     }

@@ -11,7 +11,7 @@
 #define BACKLOG_RETRY_NS MILLISECOND
 
 /* The flag belongs to all who share the file, but none of them runs before it is put back. */
-static long attempt(struct call *call, int fd, long flags)
+static long try_once(struct call *call, int fd, long flags)
 {
     RAW(SYS_fcntl, fd, F_SETFL, flags | O_NONBLOCK);
 
@@ -63,7 +63,7 @@ static long until_ready(struct call *call, struct call *real, short events)
     uint64_t deadline_ns = 0;
 
     for (long waited = 0, flags; (flags = blocking_flags(call, waiting.fd)) >= 0;) {
-        long result = attempt(real, waiting.fd, flags);
+        long result = try_once(real, waiting.fd, flags);
 
         if (result != -EAGAIN || waited == -ETIMEDOUT)
             return result;
@@ -196,7 +196,7 @@ long on_connect(struct call *call)
     if (is_name_service(call))
         return -ENOENT;
     for (long flags; (flags = blocking_flags(call, fd)) >= 0;) {
-        long result = attempt(call, fd, flags);
+        long result = try_once(call, fd, flags);
 
         if (result != -EAGAIN)
             return result;

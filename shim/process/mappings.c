@@ -1,7 +1,7 @@
 /* A region pins pages, not addresses: the supervisor hears before registered memory is unmapped. */
 #include <sys/mman.h>
 
-#include "shim/process/process.h"
+#include "shim/guards/guards.h"
 
 static bool may_be_pinned(long start, long length)
 {
@@ -16,6 +16,8 @@ static long in_pages(long length)
 
 static void before_unmapping(long start, long length)
 {
+    if (length > 0)
+        buffers_release((uintptr_t)start, (uint64_t)length);
     if (length > 0 && may_be_pinned(start, length))
         turn_ask((struct request){.kind = REQUEST_UNMAP,
                                   .args = {(uint64_t)start, (uint64_t)in_pages(length)}});
@@ -28,8 +30,16 @@ long on_mmap(struct call *call)
     return pass(call);
 }
 
+long on_mprotect(struct call *call)
+{
+    buffers_release((uintptr_t)call->args[0], (uint64_t)call->args[1]);
+    return pass(call);
+}
+
 long on_munmap(struct call *call)
 {
+    if (call->number == SYS_shmdt)
+        buffers_release((uintptr_t)call->args[0], UINT64_MAX);
     if (call->number == SYS_munmap)
         before_unmapping(call->args[0], call->args[1]);
     else if (shared->pinned_end) /* a length of 0 asks for that of the mapping */
@@ -56,6 +66,7 @@ long on_mremap(struct call *call)
 {
     long start = call->args[0], old = in_pages(call->args[1]), new = in_pages(call->args[2]);
 
+    buffers_release((uintptr_t)start, (uint64_t)old);
     before_unmapping(start + new, old - new);
     if (call->args[3] & MREMAP_FIXED)
         before_unmapping(call->args[4], new);

@@ -56,9 +56,11 @@ struct streak {
     uint64_t turn_length;  /* and when this turn began */
     unsigned idleness;     /* in this turn */
     bool polled;
-    unsigned looks;      /* since the last poll */
-    bool tsc;            /* which clock was read last, */
-    unsigned same_clock; /* and how often in a row */
+    unsigned locks;
+    uint64_t idle_points; /* see points.c */
+    unsigned looks;       /* since the last poll */
+    bool tsc;             /* which clock was read last, */
+    unsigned same_clock;  /* and how often in a row */
 };
 
 /* Lies at the top of the thread's alternate stack. */
@@ -68,14 +70,18 @@ struct thread {
     ucontext_t *first_context;
     uint64_t clone_flags;
     uint32_t slot;
-    bool stepping;
+    bool stepping, observing;
+    unsigned passing; /* so many protected pages are open for one instruction */
+    void **recovery;  /* see attempt() */
     uint64_t blocked; /* those of OWN_SIGNALS that the program believes to be */
     stack_t alternate_stack;
     uint64_t spin_hash;
     struct streak streak;
+    uint32_t passages[SIDES][POINTS];
+    uint64_t places[2]; /* of its latest points */
 };
 
-enum { THREAD_STACK_BYTES = 512 << 10 };
+enum { THREAD_STACK_BYTES = 512 << 10, TRAP_FLAG = 0x100 };
 
 /* A trapped system call. */
 struct call {
@@ -96,6 +102,7 @@ void process_start(char **environment);
 struct thread *thread_create(struct process *process); /* NULL: out of memory */
 void thread_enter(struct thread *thread);
 void trap_rdtsc(bool on);
+bool attempt(void (*action)(void *), void *data); /* false: it was cut short by a bad address */
 
 /* calls.c */
 long dispatch(struct call *call);
@@ -110,11 +117,19 @@ void turn_look(void);                           /* on a system call that had non
 void turn_shorten(void);                        /* the supervisor will soon have something to do */
 void turn_idle(enum idleness idleness, unsigned weight);
 uint64_t turn_read_clock(bool tsc, unsigned weight);
-void *outbox_reserve(enum record_kind kind, uint32_t subject, uint32_t detail, size_t bytes);
-void outbox_commit(void);
+void outbox_put(struct record record, const void *bytes, size_t length);
 
 /* How many polls a call is worth that is trapped, or that goes all the way to the supervisor. */
 enum { WEIGHT_DIRECT = 1, WEIGHT_TRAPPED = 16, WEIGHT_FORWARDED = 64 };
+
+/* points.c and locks.c. A point that does not matter is never the seed's pick, but can be pinned.
+ */
+extern bool choosing, has_threads;
+void point_pass(enum side side, unsigned point, uintptr_t address, uintptr_t frame, bool matters);
+void call_point(enum side side);
+void syscall_point(enum side side, const struct call *call, bool on_virtual_fd);
+void locks_adopt_libraries(void);
+bool in_lock_wrapper(uintptr_t address);
 
 /* forward.c */
 long forward(struct call *call);
@@ -133,7 +148,8 @@ uint64_t *context_mask(ucontext_t *context);
 long interruption(struct call *call, bool restartable); /* -EINTR, or 0 if no handler will run */
 long suspend_if_pending(uint64_t mask);                 /* the same, after running the handlers */
 void signal_pass_on(int signal, siginfo_t *info, ucontext_t *context);
-call_handler on_sigaction, on_sigprocmask, on_sigaltstack, on_sigsuspend, on_sigtimedwait;
+call_handler on_sigaction, on_sigprocmask, on_sigaltstack, on_sigsuspend, on_sigtimedwait,
+    on_tgkill;
 
 /* clocks.c */
 void vdso_patch(void);
@@ -158,6 +174,6 @@ call_handler on_close, on_close_range, on_dup, on_fcntl, on_flock, on_ioctl, on_
     on_fd, on_socket;
 call_handler on_read, on_write, on_accept, on_connect, on_splice;
 call_handler on_poll, on_select, on_epoll_wait;
-call_handler on_mmap, on_munmap, on_mremap, on_madvise, on_brk;
+call_handler on_mmap, on_munmap, on_mremap, on_madvise, on_brk, on_mprotect;
 
 #endif

@@ -2,7 +2,7 @@
  * The program's view of signals. Its handlers are really installed, and run when a trap returns.
  * The four signals that the preload needs are never really blocked, and their actions are shadows.
  */
-#include "shim/process/process.h"
+#include "shim/verbs/verbs.h"
 
 #define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 
@@ -34,11 +34,11 @@ long on_sigaction(struct call *call)
     struct action *shadow = &self->process->actions[signal], before = *shadow;
 
     if (!(SIGNAL_BIT(signal) & OWN_SIGNALS)) {
-        struct action real = new ? *new : before, was;
+        struct action actual = new ? *new : before, was;
 
-        real.mask &= ~OWN_SIGNALS;
+        actual.mask &= ~OWN_SIGNALS;
 
-        long error = RAW(SYS_rt_sigaction, signal, new ? &real : NULL, &was, sizeof(uint64_t));
+        long error = RAW(SYS_rt_sigaction, signal, new ? &actual : NULL, &was, sizeof(uint64_t));
 
         if (error)
             return error;
@@ -55,8 +55,8 @@ long on_sigaction(struct call *call)
 long on_sigprocmask(struct call *call)
 {
     const uint64_t *new = (const uint64_t *)call->args[1];
-    uint64_t *old = (uint64_t *)call->args[2], *real = context_mask(call->context);
-    uint64_t before = *real | self->blocked, after = before;
+    uint64_t *old = (uint64_t *)call->args[2], *actual = context_mask(call->context);
+    uint64_t before = *actual | self->blocked, after = before;
     int how = (int)call->args[0];
 
     if (call->args[3] != sizeof(uint64_t) || (new && (how < SIG_BLOCK || how > SIG_SETMASK)))
@@ -65,7 +65,7 @@ long on_sigprocmask(struct call *call)
         after = how == SIG_BLOCK ? before | *new : how == SIG_UNBLOCK ? before & ~*new : *new;
     if (old)
         *old = before;
-    *real = after & ~OWN_SIGNALS & ~UNBLOCKABLE;
+    *actual = after & ~OWN_SIGNALS & ~UNBLOCKABLE;
     self->blocked = after & OWN_SIGNALS;
     return 0;
 }
@@ -140,10 +140,24 @@ long on_sigtimedwait(struct call *call)
     return result;
 }
 
-static void die_of(int signal)
+/* This is how abort() ends a process. */
+long on_tgkill(struct call *call)
 {
+    if (call->args[2] == SIGABRT && self->process->actions[SIGABRT].handler == SIG_DFL)
+        record_here(EVENT(crash, NULL, SIGABRT, 0));
+    return forward(call);
+}
+
+/* It comes when the handler returns, so that a debugger or a core file shows the program's own
+ * frame. */
+static void die_of(int signal, siginfo_t info)
+{
+    uint64_t own = SIGNAL_BIT(signal);
+
+    info.si_code = SI_QUEUE;
     RAW(SYS_rt_sigaction, signal, &(struct action){.handler = SIG_DFL}, NULL, sizeof(uint64_t));
-    RAW(SYS_tgkill, RAW(SYS_getpid), RAW(SYS_gettid), signal);
+    RAW(SYS_rt_sigprocmask, SIG_BLOCK, &own, NULL, sizeof(own));
+    RAW(SYS_rt_tgsigqueueinfo, RAW(SYS_getpid), RAW(SYS_gettid), signal, &info);
 }
 
 /* One of the preload's signals turned out to be the program's. */
@@ -155,7 +169,8 @@ void signal_pass_on(int signal, siginfo_t *info, ucontext_t *context)
     if (action.handler == SIG_IGN && sent)
         return;
     if (action.handler == SIG_DFL || action.handler == SIG_IGN) {
-        die_of(signal);
+        record_here(EVENT(crash, NULL, (uint64_t)signal, sent ? 0 : (uintptr_t)info->si_addr));
+        die_of(signal, *info);
         return;
     }
     if (action.flags & SA_RESETHAND)

@@ -5,14 +5,12 @@
  */
 #include <asm/prctl.h>
 
-#include "shim/process/process.h"
+#include "shim/guards/guards.h"
 
-enum { TRAP_FLAG = 0x100, BREAKPOINT = 0xcc, MAX_EDGES = 256 };
+enum { BREAKPOINT = 0xcc, MAX_EDGES = 256 };
 
 /* In a signal frame's FXSAVE area: where the kernel's own notes lie, and the size among them. */
 enum { NOTES_OFFSET = 416, NOTES_END = 512, XSTATE_SIZE_WORD = 16 };
-
-extern const char image_start[] __asm__("__ehdr_start"), image_text_end[] __asm__("__etext");
 
 static struct back_edge edges[MAX_EDGES];
 static size_t edge_count;
@@ -35,11 +33,6 @@ static uint64_t vector_hash(const ucontext_t *context)
                       (const char *)state + rest, size > rest ? size - rest : 0);
 }
 
-static bool in_preload(greg_t address)
-{
-    return (const char *)address >= image_start && (const char *)address < image_text_end;
-}
-
 void probe_abandon(ucontext_t *context)
 {
     if (self->stepping)
@@ -60,7 +53,7 @@ static void report(ucontext_t *context, bool first)
     greg_t *r = context->uc_mcontext.gregs;
 
     probe_abandon(context);
-    if (in_preload(r[REG_RIP]))
+    if (in_preload((uintptr_t)r[REG_RIP]) && !in_lock_wrapper((uintptr_t)r[REG_RIP]))
         return;
     memcpy(shared->registers, r, sizeof(gregset_t));
     shared->vector_hash = vector_hash(context);
@@ -78,7 +71,7 @@ static void report(ucontext_t *context, bool first)
 
 void on_probe_signal(int signal, siginfo_t *info, void *context)
 {
-    if (!self->stepping)
+    if (!self->stepping && !self->passing)
         report(context, true);
 }
 
@@ -123,6 +116,8 @@ void on_trap_signal(int signal, siginfo_t *info, void *context)
 {
     greg_t *r = ((ucontext_t *)context)->uc_mcontext.gregs;
 
+    if (info->si_code == TRAP_TRACE && buffers_step_done(context))
+        return;
     if (self->stepping && info->si_code == TRAP_TRACE) {
         report(context, false);
         return;

@@ -6,7 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "shim/process/process.h"
+#include "shim/guards/guards.h"
+#include "shim/stack.h"
 
 enum { SI_USER_DISPATCH = 2, SYSCALL_BYTES = 2 };
 
@@ -33,18 +34,55 @@ static void on_syscall_signal(int signal, siginfo_t *info, void *raw_context)
         .number = r[REG_RAX],
         .args = {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]},
         .context = context};
+
+    buffers_expose();
+
     long result = dispatch(&call);
 
+    /* The kernel does not fault on a freed object's page, but refuses it. */
+    for (size_t i = 0; result == -EFAULT && i < COUNT(call.args); i++)
+        call.restart |= object_touched((uintptr_t)call.args[i]);
+    buffers_protect();
     if (call.restart)
         r[REG_RIP] -= SYSCALL_BYTES;
     else
         r[REG_RAX] = result;
 }
 
-static void on_fault_signal(int signal, siginfo_t *info, void *context)
+static _Noreturn void recover(void)
 {
+    __builtin_longjmp(self->recovery, 1);
+}
+
+bool attempt(void (*action)(void *), void *data)
+{
+    void *recovery[5], **outer = self->recovery;
+
+    if (__builtin_setjmp(recovery)) {
+        self->recovery = outer;
+        return false;
+    }
+    self->recovery = recovery;
+    action(data);
+    self->recovery = outer;
+    return true;
+}
+
+static void on_fault_signal(int signal, siginfo_t *info, void *raw_context)
+{
+    ucontext_t *context = raw_context;
+    uintptr_t address = (uintptr_t)info->si_addr;
+
     probe_abandon(context);
-    if (info->si_code != SI_KERNEL || !rdtsc_emulate(context))
+    if (info->si_code == SI_KERNEL && rdtsc_emulate(context))
+        return;
+    if (info->si_code == SEGV_ACCERR &&
+        (buffer_touched(address, context) || object_touched(address)))
+        return;
+    buffers_step_done(context);
+    if (self->recovery && info->si_code > 0)
+        context->uc_mcontext.gregs[REG_RIP] = (greg_t)recover;
+    else
         signal_pass_on(signal, info, context);
 }
 
@@ -132,7 +170,10 @@ void process_start(char **environment)
     install(SIGSEGV, on_fault_signal);
     install(SIGTRAP, on_trap_signal);
     install(SIGNAL_PROBE, on_probe_signal);
+    stack_unwind(shared->frames); /* the unwinder makes a system call the first time */
     vdso_patch();
+    choosing = shared->choosing;
+    locks_adopt_libraries();
     trap_rdtsc(true);
     thread_enter(thread);
     show_lines_at_once(

@@ -1,7 +1,8 @@
 /* Having the turn: spending virtual time, giving the turn up, and the outbox. */
 #include <linux/futex.h>
 
-#include "shim/process/process.h"
+#include "shim/guards/guards.h"
+#include "shim/stack.h"
 
 enum {
     /* Fewer idle calls than this are a program looking around, not waiting. */
@@ -18,12 +19,32 @@ enum {
 #define SHORTEST_NAP_NS (20 * MICROSECOND)
 #define LONGEST_NAP_NS (100 * MILLISECOND)
 
+static void tell_stack(void *unused)
+{
+    shared->frame_count = stack_unwind(shared->frames);
+}
+
+static bool run_errand(void)
+{
+    if (shared->reply.kind == REPLY_TELL_STACK)
+        attempt(tell_stack, NULL);
+    else if (shared->reply.kind == REPLY_EXPOSE_BUFFERS)
+        buffers_expose();
+    else
+        return false;
+    __atomic_store_n(&shared->errand_done, 1, __ATOMIC_RELEASE);
+    RAW(SYS_futex, &shared->errand_done, FUTEX_WAKE, 1);
+    return true;
+}
+
 void turn_await(void)
 {
     uint32_t *word = &shared->turns[self->slot];
 
-    while (!__atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE))
-        RAW(SYS_futex, word, FUTEX_WAIT, 0);
+    do
+        while (!__atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE))
+            RAW(SYS_futex, word, FUTEX_WAIT, 0);
+    while (run_errand());
 }
 
 struct reply turn_ask(struct request request)
@@ -32,8 +53,10 @@ struct reply turn_ask(struct request request)
     uint32_t kind = request.kind;
 
     request.kind = REQUEST_NONE;
-    request.call = current_call;
-    request.site = current_site;
+    request.call = current.call;
+    request.access = current.access;
+    if (kind != REQUEST_PROBE) /* which must leave no trace */
+        buffers_expose();
     shared->request = request;
     __atomic_store_n(&shared->request.kind, kind, __ATOMIC_RELEASE);
     RAW(SYS_write, FD_DOORBELL, &one, sizeof(one));
@@ -157,24 +180,20 @@ uint64_t turn_read_clock(bool tsc, unsigned weight)
     return shared->now_ns;
 }
 
-static struct record *next_record(void)
+void outbox_put(struct record record, const void *bytes, size_t length)
 {
-    return (struct record *)(shared->outbox + shared->outbox_used);
-}
-
-void *outbox_reserve(enum record_kind kind, uint32_t subject, uint32_t detail, size_t bytes)
-{
-    bytes = round_up(sizeof(struct record) + bytes, 8);
-    while (shared->outbox_used + bytes > OUTBOX_BYTES)
+    record.bytes = (uint32_t)round_up(sizeof(record) + length, 8);
+    if (self->observing && shared->outbox_observed + record.bytes > OBSERVATION_BYTES)
+        return;
+    shared->outbox_observed += self->observing ? record.bytes : 0;
+    while (!self->observing && shared->outbox_used - shared->outbox_observed + record.bytes >
+                                   OUTBOX_BYTES - OBSERVATION_BYTES)
         turn_park((struct request){.kind = REQUEST_YIELD});
+    record.time_ns = shared->now_ns;
 
-    struct record *record = next_record();
+    void *rest = mempcpy(shared->outbox + shared->outbox_used, &record, sizeof(record));
 
-    *record = (struct record){kind, (uint32_t)bytes, shared->now_ns, current_site, subject, detail};
-    return record + 1;
-}
-
-void outbox_commit(void)
-{
-    shared->outbox_used += next_record()->bytes;
+    if (length)
+        memcpy(rest, bytes, length);
+    shared->outbox_used += record.bytes;
 }

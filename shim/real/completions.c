@@ -11,8 +11,8 @@
 enum { GRH_BYTES = 40 };
 
 /* Completions that have left the device's CQ, and that the program has yet to see. */
-struct waiting {
-    struct waiting *next;
+struct postponed {
+    struct postponed *next;
     struct ibv_wc wc;
     uint64_t due_ns;
 };
@@ -20,7 +20,7 @@ struct waiting {
 struct backlog {
     bool lock;
     uint32_t failed_qpn; /* of the latest error other than a flush */
-    struct waiting *first, **end;
+    struct postponed *first, **end;
 };
 
 struct late_copy {
@@ -97,9 +97,9 @@ static void hand_over_data(const struct struck *struck, const struct ibv_wc *wc)
 
 static void add(struct backlog *backlog, const struct ibv_wc *wc, uint64_t due_ns)
 {
-    struct waiting *waiting = must_have(malloc(sizeof(*waiting)));
+    struct postponed *waiting = must_have(malloc(sizeof(*waiting)));
 
-    *waiting = (struct waiting){NULL, *wc, due_ns};
+    *waiting = (struct postponed){NULL, *wc, due_ns};
     *(backlog->first ? backlog->end : &backlog->first) = waiting;
     backlog->end = &waiting->next;
 }
@@ -177,7 +177,7 @@ int poll_with_faults(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs,
 
     lock_take(&backlog->lock);
     while (count < wanted) {
-        struct waiting *first = backlog->first;
+        struct postponed *first = backlog->first;
 
         if (!first && (polled = refill(backlog, cq, wanted - count, wcs + count, poll)) <= 0)
             break;
@@ -203,7 +203,7 @@ void completions_forget(const void *cq)
 {
     struct backlog *backlog = companion_take((const char *)cq + offsetof(struct ibv_cq, handle));
 
-    for (struct waiting *first; backlog && (first = backlog->first); free(first))
+    for (struct postponed *first; backlog && (first = backlog->first); free(first))
         backlog->first = first->next;
     free(backlog);
 }

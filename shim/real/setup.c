@@ -100,13 +100,45 @@ static char *absolute(char *path)
     return path;
 }
 
-void real_start(char **environment)
+static void read_limit(char *text)
+{
+    enum { LEAST_BYTES = 64 << 10 };
+    struct problem problem;
+
+    if (text && !read_size(text, &real.trace_limit, &problem))
+        give_up("RDMASIM_TRACE_LIMIT: %s", problem.text);
+    if (text && (real.trace_limit < LEAST_BYTES || real.trace_limit > UINT64_C(1) << 40))
+        give_up("RDMASIM_TRACE_LIMIT: %s is not between 64K and 1024G", text);
+    if (text && !real.trace_path)
+        give_up("RDMASIM_TRACE_LIMIT needs RDMASIM_TRACE, which names the file");
+    free(text);
+}
+
+/* Programs reorder their arguments as they parse them, and some overwrite them. */
+static char **copy_of(char *const *arguments)
+{
+    size_t count = 0;
+
+    while (arguments[count])
+        count++;
+
+    char **copy = must_have(calloc(count + 1, sizeof(*copy)));
+
+    while (count--)
+        copy[count] = must_have(strdup(arguments[count]));
+    return copy;
+}
+
+void real_start(char **arguments, char **environment)
 {
     int kept_errno = errno;
     char *state = variable(environment, STATE_VARIABLE);
 
     real.under_backend = state;
     real.trace_path = absolute(variable(environment, "RDMASIM_TRACE"));
+    read_limit(variable(environment, "RDMASIM_TRACE_LIMIT"));
+    if (real.trace_path)
+        real.arguments = copy_of(arguments);
     read_variables(environment);
     check_rules();
     if (real.active)

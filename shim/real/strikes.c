@@ -37,5 +37,6 @@ void real_fired(const struct rule *rule, uint32_t qpn, uint64_t wr_id)
 
     if (!__atomic_fetch_add(&real.state->fired[index], 1, __ATOMIC_RELAXED) && !real.under_backend)
         warn("injected: %s", rule->text);
-    trace_append(EVENT(fault, fault_kinds[rule->fault].name, index + 1, qpn, wr_id));
+    trace_append(EVENT(fault, fault_kinds[rule->fault].name, index + 1, qpn, wr_id,
+                       fault_hits(rule->fault)));
 }

@@ -1,251 +1,173 @@
-/*
- * A process's own trace, in the plain encoding. Events are copied into a shared mapping of the
- * file, so they cost no system call and survive a kill. No descriptor stays open for the program to
- * close.
- */
-#include <errno.h>
-#include <fcntl.h>
+/* What goes into a process's own trace: its events, with the modules and stacks that they name. */
 #include <limits.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
 
-#include "shim/real/real.h"
-#include "traces/format.h"
+#include "shim/stack.h"
+#include "shim/verbs/verbs.h"
 
-enum { WINDOW_BYTES = 256 << 10, MAX_KNOWN_MODULES = 256, MAX_NAME_TRIES = 100 };
+enum { MAX_KNOWN_MODULES = 256 };
 
 static struct trace {
-    enum { UNOPENED, OPEN, CLOSED } state;
-    char path[PATH_MAX];
-    uint8_t *window;
-    void *claim; /* a mapping that holds the file's lock for as long as the process lives */
-    uint64_t window_start, used, previous_ns;
+    bool begun;
+    uint64_t previous_ns;
     struct module {
         uintptr_t start, end, bias;
-        const char *name;
     } modules[MAX_KNOWN_MODULES];
     size_t module_count;
 } trace;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static bool enabled, is_child;
+static bool lock, enabled, is_child;
 static uint32_t threads_seen;
 static THREAD_LOCAL uint32_t thread_number;
 static THREAD_LOCAL bool appending;
 
-static bool fail(int error)
+static void put_event(struct event *event)
 {
-    warn("cannot write the trace %s: %s; the program goes on without it", trace.path,
-         strerror(error));
-    trace.state = CLOSED;
-    return false;
+    uint64_t now_ns = real_now_ns();
+
+    event->time_ns = trace.previous_ns = MAX(now_ns, trace.previous_ns);
+    event->host = (uint32_t)real.host;
+    event->process = 1;
+    trace_file_put(event);
 }
 
-/* The room is taken before it is used, since a mapping's way to report a full disk is SIGBUS. */
-static bool move_window(void)
+static void put_build_id(const struct dl_phdr_info *info, const ElfW(Phdr) * part, uint64_t number)
 {
-    uint64_t start = trace.used - trace.used % PAGE_BYTES;
-    struct rlimit limit;
+    enum { LONGEST_ID = 64 };
+    const char *at = (const char *)info->dlpi_addr + part->p_vaddr, *end = at + part->p_memsz;
+    char text[2 * LONGEST_ID + 1] = "";
 
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && start + WINDOW_BYTES > limit.rlim_cur)
-        return fail(EFBIG);
+    while (at + sizeof(ElfW(Nhdr)) <= end) {
+        const ElfW(Nhdr) *note = (const void *)at;
+        const uint8_t *bytes = (const uint8_t *)(note + 1) + round_up(note->n_namesz, 4);
 
-    int fd = open(trace.path, O_RDWR | O_CLOEXEC);
-    int error = fd < 0 ? errno : posix_fallocate(fd, (off_t)start, WINDOW_BYTES);
-    void *window =
-        error ? MAP_FAILED
-              : mmap(NULL, WINDOW_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)start);
-
-    error = window == MAP_FAILED ? (error ?: errno) : 0;
-    if (fd >= 0)
-        close(fd);
-    if (error)
-        return fail(error);
-    if (trace.window)
-        munmap(trace.window, WINDOW_BYTES);
-    trace.window = window;
-    trace.window_start = start;
-    return true;
-}
-
-/* The first byte goes in last: until then the zero there ends the trace. */
-static void put(const void *bytes, size_t length)
-{
-    if (trace.state != OPEN ||
-        ((!trace.window || trace.used + length + 1 > trace.window_start + WINDOW_BYTES) &&
-         !move_window()))
-        return;
-
-    uint8_t *place = trace.window + (trace.used - trace.window_start);
-
-    memcpy(place + 1, (const uint8_t *)bytes + 1, length - 1);
-    __atomic_store_n(place, *(const uint8_t *)bytes, __ATOMIC_RELEASE);
-    trace.used += length;
-}
-
-static void put_json(const char *text)
-{
-    uint8_t head[1 + VARINT_MAX_BYTES] = {EVENT_NONE};
-
-    put(head, 1 + varint_encode(head + 1, strlen(text)));
-    put(text, strlen(text));
-}
-
-static void put_header(void)
-{
-    static char text[16 << 10];
-    static const uint8_t format[TRACE_FORMAT_BYTES] = {TRACE_VERSION, 0, TRACE_PLAIN, 0};
-    char *end =
-        stpcpy(text, "{\"rdmasim\":\"" RDMASIM_VERSION "\",\"backend\":\"preload\",\"events\":[");
-
-    for (int kind = 1; kind < EVENT_KINDS; kind++)
-        end += snprintf(end, sizeof(text) - (size_t)(end - text), "[\"%s\",\"%s\"]%s",
-                        event_rows[kind].name, event_rows[kind].fields,
-                        kind + 1 < EVENT_KINDS ? "," : "]}");
-    put(TRACE_MAGIC, TRACE_MAGIC_BYTES);
-    put(format, sizeof(format));
-    put_json(text);
-}
-
-/* %p is the pid. Further tries add the pid, and then a number. */
-static void name_file(unsigned try)
-{
-    const char *pattern = real.trace_path, *mark = strstr(pattern, "%p");
-    int length = mark ? snprintf(trace.path, PATH_MAX, "%.*s%d%s", (int)(mark - pattern), pattern,
-                                 getpid(), mark + 2)
-                      : snprintf(trace.path, PATH_MAX, try ? "%s.%d" : "%s", pattern, getpid());
-
-    if (try > !mark && length < PATH_MAX)
-        snprintf(trace.path + length, PATH_MAX - (size_t)length, ".%u", try);
-}
-
-/* A name without %p is overwritten, unless a living process is writing to it. */
-static void open_file(void)
-{
-    bool numbered = strstr(real.trace_path, "%p");
-    int error = EEXIST;
-
-    for (unsigned try = is_child && !numbered; error == EEXIST && try < MAX_NAME_TRIES; try++) {
-        name_file(try);
-
-        int fd =
-            open(trace.path, O_RDWR | O_CREAT | O_CLOEXEC | (numbered || try ? O_EXCL : 0), 0600);
-
-        if (fd < 0) {
-            error = errno;
+        at = (const char *)bytes + round_up(note->n_descsz, 4);
+        if (note->n_type != NT_GNU_BUILD_ID || at > end)
             continue;
-        }
-        if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-            error = ftruncate(fd, 0) ? errno : 0;
-        if (!error)
-            trace.claim = mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_SHARED, fd, 0);
-        close(fd);
+        for (size_t i = 0; i < MIN(note->n_descsz, LONGEST_ID); i++)
+            snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+        put_event(EVENT(build_id, text, number));
+        return;
     }
-    trace.state = OPEN;
-    if (error)
-        fail(error);
-    put_header();
 }
 
-static void put_event(struct event event)
+static void put_module(const struct dl_phdr_info *info, uint64_t number)
 {
-    uint8_t bytes[EVENT_MAX_BYTES];
+    char path[PATH_MAX];
 
-    event.time_ns = MAX(real_now_ns(), trace.previous_ns);
-    event.host = (uint32_t)real.host;
-    put(bytes, event_encode(bytes, &event, trace.previous_ns));
-    trace.previous_ns = event.time_ns;
+    put_event(EVENT(module,
+                    realpath(info->dlpi_name[0] ? info->dlpi_name : "/proc/self/exe", path)
+                        ?: info->dlpi_name,
+                    number));
+    for (size_t i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_NOTE && info->dlpi_phdr[i].p_align == 4)
+            put_build_id(info, &info->dlpi_phdr[i], number);
 }
 
-static int find_module(struct dl_phdr_info *info, size_t size, void *data)
+static int learn_module(struct dl_phdr_info *info, size_t size, void *data)
 {
-    struct module *module = data;
+    uintptr_t address = *(const uintptr_t *)data;
 
     for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
          part++) {
         uintptr_t start = info->dlpi_addr + part->p_vaddr;
 
-        if (part->p_type == PT_LOAD && module->start >= start &&
-            module->start - start < part->p_memsz) {
-            *module = (struct module){start, start + part->p_memsz, start - part->p_offset,
-                                      info->dlpi_name[0] ? basename(info->dlpi_name)
-                                                         : program_invocation_short_name};
+        if (part->p_type == PT_LOAD && address - start < part->p_memsz) {
+            trace.modules[trace.module_count++] =
+                (struct module){start, start + part->p_memsz, start - part->p_offset};
+            put_module(info, trace.module_count);
             return true;
         }
     }
     return false;
 }
 
-static uint64_t site_of(uintptr_t address)
+static uint64_t frame_of(uintptr_t address)
 {
-    struct module *module = trace.modules;
+    size_t i = 0;
 
-    while (module < trace.modules + trace.module_count &&
-           (address < module->start || address >= module->end))
-        module++;
-
-    uint64_t number = (uint64_t)(module - trace.modules) + 1;
-
-    if (number > trace.module_count) {
-        if (!address || number > MAX_KNOWN_MODULES)
-            return 0;
-        module->start = address;
-        if (!dl_iterate_phdr(find_module, module))
-            return 0;
-        trace.module_count = number;
-        put_event(*EVENT(module, module->name, number));
-    }
-    return number << SITE_OFFSET_BITS | (address - module->bias);
+    while (i < trace.module_count &&
+           (address < trace.modules[i].start || address >= trace.modules[i].end))
+        i++;
+    if (i == trace.module_count &&
+        (i == MAX_KNOWN_MODULES || !dl_iterate_phdr(learn_module, &address)))
+        return 0;
+    return (uint64_t)(i + 1) << FRAME_OFFSET_BITS | (address - trace.modules[i].bias);
 }
 
-void trace_append(const struct event *event)
+static void put_stack(const struct event *definition)
+{
+    struct event placed = *definition;
+
+    for (uint32_t i = 1; i < placed.count; i++)
+        placed.fields[i] = frame_of(placed.fields[i]);
+    put_event(&placed);
+}
+
+static void begin(void)
+{
+    struct utsname system;
+    int cancelling;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    trace.begun = true;
+    trace_file_open(is_child);
+    put_event(EVENT(process_exec, program_invocation_short_name, 1));
+    for (uint64_t i = 0; !is_child && real.arguments[i]; i++)
+        put_event(EVENT(argument, real.arguments[i], i));
+    if (!uname(&system)) {
+        put_event(EVENT(machine, system.nodename));
+        put_event(EVENT(kernel, system.release));
+    }
+    pthread_setcancelstate(cancelling, NULL);
+}
+
+void trace_append(struct event *event)
 {
     /* A signal handler that makes a call in the midst of this must not wait for its own thread. */
     if (!enabled || appending)
         return;
 
-    struct event stamped = *event;
-    int kept_errno = errno, cancelling;
+    int kept_errno = errno;
 
     appending = true;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    pthread_mutex_lock(&mutex);
-    if (trace.state == UNOPENED) {
-        open_file();
-        put_event(*EVENT(process_exec, program_invocation_short_name, (uint64_t)getpid()));
-    }
+    lock_take(&lock);
+    if (!trace.begun)
+        begin();
     if (!thread_number)
         thread_number = ++threads_seen;
-    stamped.thread = thread_number;
-    stamped.site = site_of(current_site);
-    put_event(stamped);
-    pthread_mutex_unlock(&mutex);
-    pthread_setcancelstate(cancelling, NULL);
+    event->thread = thread_number;
+    event->stack = stack_of_call(put_stack);
+    put_event(event);
+    lock_give(&lock);
     appending = false;
     errno = kept_errno;
 }
 
 static void start_afresh_in_child(void)
 {
-    if (trace.window)
-        munmap(trace.window, WINDOW_BYTES);
-    if (trace.claim)
-        munmap(trace.claim, PAGE_BYTES);
+    trace_file_forget();
     trace = (struct trace){0};
-    pthread_mutex_init(&mutex, NULL);
+    lock = false;
+    stacks_forget();
     is_child = true;
+}
+
+/* Under a backend, the supervisor sees the end for itself. */
+static void note_exit(int status, void *unused)
+{
+    if (trace.begun && !real.under_backend)
+        trace_append(EVENT(process_exit, NULL, 1, (uint8_t)status, 0));
 }
 
 static void enable_once(void)
 {
     pthread_atfork(NULL, NULL, start_afresh_in_child);
+    on_exit(note_exit, NULL);
     enabled = real.trace_path;
 }
 
@@ -256,16 +178,11 @@ void trace_enable(void)
     pthread_once(&once, enable_once);
 }
 
-/* Gives back the unused room. A call that comes later still takes more. */
-__attribute__((destructor)) static void trim_file(void)
+__attribute__((destructor)) static void give_room_back(void)
 {
     if (appending)
         return;
-    pthread_mutex_lock(&mutex);
-    if (trace.window) {
-        munmap(trace.window, WINDOW_BYTES);
-        trace.window = NULL;
-        (void)!truncate(trace.path, (off_t)trace.used);
-    }
-    pthread_mutex_unlock(&mutex);
+    lock_take(&lock);
+    trace_file_trim();
+    lock_give(&lock);
 }

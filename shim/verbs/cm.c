@@ -30,7 +30,7 @@ static int on_id(int result, const struct rdma_cm_id *id, const struct sockaddr 
     struct event *event =
         EVENT(rdma_bind_addr, address_text(address, text), error_of(result), (uintptr_t)id);
 
-    event->kind = current_call;
+    event->kind = current.call;
     record(event);
     return result;
 }
@@ -38,12 +38,16 @@ static int on_id(int result, const struct rdma_cm_id *id, const struct sockaddr 
 static int on_connection(int result, const struct rdma_cm_id *id,
                          const struct rdma_conn_param *given)
 {
+    char text[ADDRESS_TEXT_BYTES];
     struct rdma_conn_param param = given ? *given : (struct rdma_conn_param){0};
-    struct event *event = EVENT(rdma_connect, NULL, error_of(result), (uintptr_t)id,
-                                param.private_data_len, param.responder_resources,
-                                param.initiator_depth, param.retry_count, param.rnr_retry_count);
+    struct event *event = EVENT(rdma_connect, address_text(&id->route.addr.dst_addr, text),
+                                error_of(result), (uintptr_t)id, param.private_data_len,
+                                param.responder_resources, param.initiator_depth, param.retry_count,
+                                param.rnr_retry_count, id->qp ? id->qp->qp_num : param.qp_num);
 
-    event->kind = current_call;
+    event->kind = current.call;
+    if (id->verbs)
+        on(id->verbs);
     record(event);
     return result;
 }
@@ -51,6 +55,8 @@ static int on_connection(int result, const struct rdma_cm_id *id,
 EXPORTED struct rdma_event_channel *rdma_create_event_channel(void)
 {
     ENTER_OR(rdma_create_event_channel, NO_OBJECT);
+    objects_adopt_libraries();
+
     struct rdma_event_channel *channel = REAL(rdma_create_event_channel)();
 
     RECORD(rdma_create_event_channel, NULL, error_unless(channel),
@@ -62,6 +68,7 @@ EXPORTED void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
     ENTER(rdma_destroy_event_channel);
     RECORD(rdma_destroy_event_channel, NULL, (uint64_t)channel->fd);
+    object_dying(channel, THING_CM_CHANNEL, (uint64_t)channel->fd);
     REAL(rdma_destroy_event_channel)(channel);
 }
 
@@ -78,6 +85,8 @@ EXPORTED int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_i
 EXPORTED int rdma_destroy_id(struct rdma_cm_id *id)
 {
     ENTER_OR(rdma_destroy_id, MINUS_ONE);
+    object_dying(id, THING_CM_ID, (uintptr_t)id);
+    record_begun((uintptr_t)id);
     return on_id(REAL(rdma_destroy_id)(id), id, NULL);
 }
 
@@ -116,8 +125,10 @@ EXPORTED int rdma_listen(struct rdma_cm_id *id, int backlog)
 {
     ENTER_OR(rdma_listen, MINUS_ONE);
     int result = REAL(rdma_listen)(id, backlog);
+    char text[ADDRESS_TEXT_BYTES];
 
-    RECORD(rdma_listen, NULL, error_of(result), (uintptr_t)id, (uint64_t)backlog);
+    RECORD(rdma_listen, address_text(&id->route.addr.src_addr, text), error_of(result),
+           (uintptr_t)id, (uint64_t)backlog);
     return result;
 }
 
@@ -192,11 +203,19 @@ EXPORTED int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
 EXPORTED int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
     ENTER_OR(rdma_get_cm_event, MINUS_ONE);
-    int result = REAL(rdma_get_cm_event)(channel, event);
+    char text[ADDRESS_TEXT_BYTES];
 
-    if (!result)
-        RECORD(rdma_get_cm_event, NULL, 0, (uintptr_t)(*event)->id, (*event)->event,
-               (uint64_t)(*event)->status);
+    record_begun((uint64_t)channel->fd);
+
+    int result = REAL(rdma_get_cm_event)(channel, event);
+    const struct rdma_cm_event *got = result ? NULL : *event;
+    bool request = got && got->event == RDMA_CM_EVENT_CONNECT_REQUEST;
+
+    if (got)
+        RECORD(rdma_get_cm_event,
+               request ? address_text(&got->id->route.addr.dst_addr, text) : NULL, 0,
+               (uintptr_t)got->id, got->event, (uint64_t)got->status,
+               got->param.conn.private_data_len, request ? (uintptr_t)got->listen_id : 0);
     else if (errno != EAGAIN)
         RECORD(rdma_get_cm_event, NULL, error_of(result));
     return result;
@@ -206,7 +225,9 @@ EXPORTED int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
     ENTER(rdma_ack_cm_event);
     if (event)
-        RECORD(rdma_ack_cm_event, NULL, (uintptr_t)event->id, event->event);
+        RECORD(rdma_ack_cm_event, NULL, (uintptr_t)event->id, event->event, (uintptr_t)event,
+               event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? (uintptr_t)event->listen_id : 0);
+    object_dying(event, THING_CM_EVENT, (uintptr_t)event);
     return REAL(rdma_ack_cm_event)(event);
 }
 
@@ -224,6 +245,10 @@ EXPORTED int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *res, s
     int result = REAL(rdma_create_ep)(id, own.ai_src_addr == res->ai_src_addr ? res : &own, pd,
                                       qp_init_attr);
 
-    RECORD(rdma_create_ep, NULL, error_of(result));
+    char text[ADDRESS_TEXT_BYTES];
+
+    RECORD(rdma_create_ep,
+           address_text(res->ai_flags & RAI_PASSIVE ? res->ai_src_addr : res->ai_dst_addr, text),
+           error_of(result), result ? 0 : (uintptr_t)*id);
     return result;
 }

@@ -4,6 +4,7 @@
 #include "shim/datapath/datapath.h"
 #include "shim/real/lab_host.h"
 #include "shim/verbs/verbs.h"
+#include "traces/names.h"
 
 #undef ibv_query_port
 
@@ -35,6 +36,8 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
                       size_t bytes)
 {
     ENTER_OR(ibv_query_port, ERRNO);
+    on(context);
+
     int result = device_of(context)->query_port(context, port, attr, bytes);
 
     RECORD(ibv_query_port, NULL, error_of(result), port);
@@ -95,6 +98,11 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
         real_opened_device();
     if (context && (simulated || real.active))
         wrap(context);
+    if (context)
+        on(context);
+    if (context && real.active)
+        record_inventory(context);
+    objects_adopt_libraries();
     RECORD(ibv_open_device, device->name, error_unless(context));
     return context;
 }
@@ -102,6 +110,8 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 EXPORTED int ibv_close_device(struct ibv_context *context)
 {
     ENTER_OR(ibv_close_device, MINUS_ONE);
+    on(context);
+
     struct device *device = (struct device *)device_of(context);
 
     if (device && simulated)
@@ -128,6 +138,8 @@ EXPORTED int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                             struct _compat_ibv_port_attr *port_attr)
 {
     ENTER_OR(ibv_query_port, ERRNO);
+    on(context);
+
     int result = REAL(ibv_query_port)(context, port_num, port_attr);
 
     RECORD(ibv_query_port, NULL, error_of(result), port_num);
@@ -138,6 +150,8 @@ EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int in
                            union ibv_gid *gid)
 {
     ENTER_OR(ibv_query_gid, MINUS_ONE);
+    on(context);
+
     int result = REAL(ibv_query_gid)(context, port_num, index, gid);
     char text[ADDRESS_TEXT_BYTES];
 
@@ -146,19 +160,45 @@ EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int in
     return result;
 }
 
+static uint64_t subject_of(const struct ibv_async_event *event)
+{
+    switch (async_subject(event->event_type)) {
+    case THING_CQ:
+        on(event->element.cq->context);
+        return event->element.cq->handle;
+    case THING_SRQ:
+        on(event->element.srq->context);
+        return event->element.srq->handle;
+    case THING_QP:
+        on(event->element.qp->context);
+        return event->element.qp->qp_num;
+    default:
+        return event->event_type == IBV_EVENT_WQ_FATAL ? 0 : (uint32_t)event->element.port_num;
+    }
+}
+
 EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
     ENTER_OR(ibv_get_async_event, MINUS_ONE);
+    on(context);
+    record_begun(0);
+
     int result = REAL(ibv_get_async_event)(context, event);
 
-    if (!result || errno != EAGAIN)
-        RECORD(ibv_get_async_event, NULL, error_of(result), result ? 0 : event->event_type);
-    return result;
+    if (result && errno != EAGAIN)
+        RECORD(ibv_get_async_event, NULL, error_of(result));
+    if (result)
+        return result;
+    RECORD(ibv_get_async_event, NULL, 0, event->event_type, subject_of(event));
+    if (real.active &&
+        (event->event_type == IBV_EVENT_GID_CHANGE || event->event_type == IBV_EVENT_PORT_ACTIVE))
+        record_inventory(context);
+    return 0;
 }
 
 EXPORTED void ibv_ack_async_event(struct ibv_async_event *event)
 {
     ENTER(ibv_ack_async_event);
+    RECORD(ibv_ack_async_event, NULL, event->event_type, subject_of(event));
     REAL(ibv_ack_async_event)(event);
-    RECORD(ibv_ack_async_event, NULL, event->event_type);
 }

@@ -7,6 +7,8 @@
 EXPORTED struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
     ENTER_OR(ibv_create_comp_channel, NO_OBJECT);
+    on(context);
+
     struct ibv_comp_channel *channel = REAL(ibv_create_comp_channel)(context);
 
     RECORD(ibv_create_comp_channel, NULL, error_unless(channel),
@@ -17,6 +19,8 @@ EXPORTED struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *co
 EXPORTED int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
     ENTER_OR(ibv_destroy_comp_channel, ERRNO);
+    on_dying(channel->context, channel, THING_CHANNEL, (uint64_t)channel->fd);
+
     int fd = channel->fd, result = REAL(ibv_destroy_comp_channel)(channel);
 
     RECORD(ibv_destroy_comp_channel, NULL, error_of(result), (uint64_t)fd);
@@ -24,19 +28,21 @@ EXPORTED int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 }
 
 static void record_creation(const struct ibv_cq *cq, int asked,
-                            const struct ibv_comp_channel *channel)
+                            const struct ibv_comp_channel *channel, uint32_t vector)
 {
     RECORD(ibv_create_cq, NULL, error_unless(cq), cq ? cq->handle : 0, (uint64_t)asked,
-           cq ? (uint64_t)cq->cqe : 0, (uint64_t)(channel ? channel->fd : -1));
+           cq ? (uint64_t)cq->cqe : 0, (uint64_t)(channel ? channel->fd : -1), vector);
 }
 
 EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
                                       struct ibv_comp_channel *channel, int comp_vector)
 {
     ENTER_OR(ibv_create_cq, NO_OBJECT);
+    on(context);
+
     struct ibv_cq *cq = REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
 
-    record_creation(cq, cqe, channel);
+    record_creation(cq, cqe, channel, (uint32_t)comp_vector);
     return cq;
 }
 
@@ -44,17 +50,21 @@ struct ibv_cq_ex *wrapped_create_cq_ex(struct ibv_context *context,
                                        struct ibv_cq_init_attr_ex *attr)
 {
     ENTER_OR(ibv_create_cq, NO_OBJECT);
+    on(context);
+
     struct ibv_cq_ex *cq = device_of(context)->create_cq_ex(context, attr);
 
     if (cq)
         extended_cq_attach(cq, attr->wc_flags);
-    record_creation(ibv_cq_ex_to_cq(cq), (int)attr->cqe, attr->channel);
+    record_creation(ibv_cq_ex_to_cq(cq), (int)attr->cqe, attr->channel, attr->comp_vector);
     return cq;
 }
 
 EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
     ENTER_OR(ibv_resize_cq, ERRNO);
+    on(cq->context);
+
     int result = REAL(ibv_resize_cq)(cq, cqe);
 
     RECORD(ibv_resize_cq, NULL, error_of(result), cq->handle, (uint64_t)cqe, (uint64_t)cq->cqe);
@@ -64,6 +74,9 @@ EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 EXPORTED int ibv_destroy_cq(struct ibv_cq *cq)
 {
     ENTER_OR(ibv_destroy_cq, ERRNO);
+    on_dying(cq->context, cq, THING_CQ, cq->handle);
+    record_begun(cq->handle);
+
     uint32_t handle = cq->handle;
     int result = REAL(ibv_destroy_cq)(cq);
 
@@ -78,6 +91,8 @@ EXPORTED int ibv_destroy_cq(struct ibv_cq *cq)
 int wrapped_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
     ENTER_OR(ibv_req_notify_cq, ERRNO);
+    on(cq->context);
+
     bool lost = real.rule_count && real_rules_on(FAULT_LOST_NOTIFICATION, (struct subject){0});
     int result = lost ? 0 : device_of(cq->context)->ops.req_notify_cq(cq, solicited_only);
 
@@ -89,6 +104,9 @@ EXPORTED int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **
                               void **cq_context)
 {
     ENTER_OR(ibv_get_cq_event, MINUS_ONE);
+    on(channel->context);
+    record_begun((uint64_t)channel->fd);
+
     int fd = channel->fd, result = REAL(ibv_get_cq_event)(channel, cq, cq_context);
 
     if (!result || errno != EAGAIN)
@@ -99,6 +117,8 @@ EXPORTED int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **
 EXPORTED void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)
 {
     ENTER(ibv_ack_cq_events);
+    on(cq->context);
+
     RECORD(ibv_ack_cq_events, NULL, cq->handle, nevents);
     REAL(ibv_ack_cq_events)(cq, nevents);
 }

@@ -3,7 +3,9 @@
 #include "shim/real/work.h"
 #include "shim/verbs/verbs.h"
 
-enum { MOST_SGES = 256 };
+enum { MOST_SGES = 256, LONG_WAIT_POLLS = 1 << 16 };
+
+static THREAD_LOCAL uint64_t empty_polls; /* since this thread's last completion */
 
 /* A list's total length, with the address and key of its first entry. */
 struct extent {
@@ -24,23 +26,49 @@ static struct extent extent_of(const struct ibv_sge *sges, int count, int error)
     return extent;
 }
 
+static void record_post(struct event *event, const struct ibv_sge *sges, int count)
+{
+    if (event->fields[0]) {
+        record_once(event);
+        return;
+    }
+    for (int i = 0; count > 1 && i < MIN(count, MOST_SGES); i++)
+        RECORD(sge, NULL, sges[i].addr, sges[i].length, sges[i].lkey);
+    record(event);
+}
+
+static uint64_t extra_sges(int count)
+{
+    return count ? (uint32_t)count - 1 : 0;
+}
+
 static void record_send(const struct ibv_qp *qp, const struct ibv_send_wr *wr, int error)
 {
     struct extent extent = extent_of(wr->sg_list, wr->num_sge, error);
     enum rule_op op = rule_op_of(wr->opcode);
     bool remote = op == OP_WRITE || op == OP_READ || op == OP_ATOMIC;
-    bool copied = wr->send_flags & IBV_SEND_INLINE;
+    bool copied = wr->send_flags & IBV_SEND_INLINE && (op == OP_SEND || op == OP_WRITE);
+    bool has_word = wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_RDMA_WRITE &&
+                    (op == OP_SEND || wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
+                     wr->opcode == IBV_WR_LOCAL_INV);
+    bool datagram = qp->qp_type == IBV_QPT_UD && wr->wr.ud.ah && !error;
+    uint64_t rkey = op == OP_ATOMIC ? wr->wr.atomic.rkey : (remote ? wr->wr.rdma.rkey : 0);
 
-    RECORD(ibv_post_send, NULL, (uint64_t)error, qp->qp_num, wr->wr_id, wr->opcode, wr->send_flags,
-           extent.length, extent.addr, copied ? 0 : extent.lkey,
-           remote ? wr->wr.rdma.remote_addr : 0,
-           op == OP_ATOMIC ? wr->wr.atomic.rkey : (remote ? wr->wr.rdma.rkey : 0));
+    record_post(EVENT(ibv_post_send, NULL, (uint64_t)error, qp->qp_num, wr->wr_id, wr->opcode,
+                      wr->send_flags, extent.length, extent.addr, copied ? 0 : extent.lkey,
+                      remote ? wr->wr.rdma.remote_addr : 0,
+                      wr->opcode == IBV_WR_BIND_MW ? wr->bind_mw.rkey : rkey,
+                      extra_sges(wr->num_sge), has_word ? wr->imm_data : 0,
+                      datagram ? wr->wr.ud.ah->handle : 0, datagram ? wr->wr.ud.remote_qpn : 0,
+                      datagram ? wr->wr.ud.remote_qkey : 0),
+                wr->sg_list, copied ? 0 : wr->num_sge);
 }
 
 /* After an error with no request named, none was taken. */
 void record_sends(const struct ibv_qp *qp, const struct ibv_send_wr *list,
                   const struct ibv_send_wr *bad, int error)
 {
+    on(qp->context);
     for (const struct ibv_send_wr *wr = list; wr; wr = wr->next) {
         bool refused = error && (wr == bad || !bad);
 
@@ -53,7 +81,7 @@ void record_sends(const struct ibv_qp *qp, const struct ibv_send_wr *list,
 /* With rules about, requests go to the device one at a time, and as copies. */
 static bool goes_singly(const void *list, const void *bad)
 {
-    return list && bad && (simulated ? shared->may_fail[current_call] : real.rule_count != 0);
+    return list && bad && (simulated ? shared->may_fail[current.call] : real.rule_count != 0);
 }
 
 int send_error(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
@@ -105,7 +133,7 @@ static int give_receives_singly(struct ibv_qp *qp, struct ibv_srq *srq, struct i
 {
     for (struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
         struct subject subject = {.qp = qp ? notes_of(qp)->ordinal : 0,
-                                  .call = current_call,
+                                  .call = current.call,
                                   .op = OP_RECV,
                                   .size = extent_of(wr->sg_list, wr->num_sge, 0).length};
         struct ibv_recv_wr copy = *wr, *refused = &copy;
@@ -130,14 +158,16 @@ static int post_receives(struct ibv_qp *qp, struct ibv_srq *srq, uint32_t queue,
 {
     int error = (goes_singly(list, bad) ? give_receives_singly : give_receives)(qp, srq, list, bad);
 
+    on(qp ? qp->context : srq->context);
     for (const struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
         int own = error && (!bad || !*bad || wr == *bad) ? error : 0;
         struct extent extent = extent_of(wr->sg_list, wr->num_sge, own);
-        struct event *event = EVENT(ibv_post_recv, NULL, (uint64_t)own, queue, wr->wr_id,
-                                    extent.length, extent.addr, extent.lkey);
+        struct event *event =
+            EVENT(ibv_post_recv, NULL, (uint64_t)own, queue, wr->wr_id, extent.length, extent.addr,
+                  extent.lkey, extra_sges(wr->num_sge));
 
-        event->kind = current_call;
-        record(event);
+        event->kind = current.call;
+        record_post(event, wr->sg_list, wr->num_sge);
         if (own)
             break;
     }
@@ -162,8 +192,22 @@ void record_completion(const struct ibv_cq *cq, const struct ibv_wc *wc)
     bool sized = good && (wc->opcode & IBV_WC_RECV || wc->opcode == IBV_WC_RDMA_READ ||
                           wc->opcode == IBV_WC_COMP_SWAP || wc->opcode == IBV_WC_FETCH_ADD);
 
+    on(cq->context);
     RECORD(ibv_poll_cq, NULL, cq->handle, wc->qp_num, wc->wr_id, wc->status,
-           good ? 0 : wc->vendor_err, good ? wc->opcode : UNKNOWN_OPCODE, sized ? wc->byte_len : 0);
+           good ? 0 : wc->vendor_err, good ? wc->opcode : UNKNOWN_OPCODE, sized ? wc->byte_len : 0,
+           good && wc->opcode & IBV_WC_RECV && wc->wc_flags & IBV_WC_WITH_IMM ? wc->imm_data : 0,
+           empty_polls);
+    empty_polls = 0;
+}
+
+void count_empty_poll(const struct ibv_cq *cq)
+{
+    if (++empty_polls == 1 && real.under_backend)
+        real.state->polled = true;
+    if (empty_polls == LONG_WAIT_POLLS) {
+        on(cq->context);
+        record_begun(cq->handle);
+    }
 }
 
 int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
@@ -178,8 +222,8 @@ int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 
     int count = real.strikes_work ? poll_with_faults(cq, wanted, wcs, poll) : poll(cq, wanted, wcs);
 
-    if (!count && real.under_backend && !real.state->polled)
-        real.state->polled = true;
+    if (!count)
+        count_empty_poll(cq);
     for (int i = 0; i < count; i++)
         record_completion(cq, &wcs[i]);
     return count;

@@ -63,8 +63,8 @@ READERS(X)
 
 static int watch(struct ibv_cq_ex *cq, const struct view *view, int error)
 {
-    if (error == ENOENT && real.under_backend)
-        real.state->polled = true;
+    if (error == ENOENT)
+        count_empty_poll(ibv_cq_ex_to_cq(cq));
     if (!error)
         record_completion(
             ibv_cq_ex_to_cq(cq),

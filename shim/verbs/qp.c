@@ -4,10 +4,13 @@
 #include "shim/real/work.h"
 #include "shim/verbs/verbs.h"
 
-static void record_srq(const struct ibv_srq *srq, const struct ibv_srq_attr *attr)
+static void record_srq(const struct ibv_srq *srq, const struct ibv_pd *pd,
+                       const struct ibv_srq_attr *attr)
 {
+    if (pd)
+        on(pd->context);
     RECORD(ibv_create_srq, NULL, error_unless(srq), srq ? srq->handle : 0, attr->max_wr,
-           attr->max_sge);
+           attr->max_sge, pd ? pd->handle : 0);
 }
 
 EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
@@ -15,7 +18,7 @@ EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_a
     ENTER_OR(ibv_create_srq, NO_OBJECT);
     struct ibv_srq *srq = REAL(ibv_create_srq)(pd, srq_init_attr);
 
-    record_srq(srq, &srq_init_attr->attr);
+    record_srq(srq, pd, &srq_init_attr->attr);
     return srq;
 }
 
@@ -25,7 +28,7 @@ struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
     ENTER_OR(ibv_create_srq, NO_OBJECT);
     struct ibv_srq *srq = device_of(context)->create_srq_ex(context, attr);
 
-    record_srq(srq, &attr->attr);
+    record_srq(srq, attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL, &attr->attr);
     return srq;
 }
 
@@ -35,6 +38,8 @@ struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
 EXPORTED int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
 {
     ENTER_OR(ibv_modify_srq, ERRNO);
+    on(srq->context);
+
     const struct ibv_srq_attr *attr = srq_attr;
     int mask = srq_attr_mask, result = REAL(ibv_modify_srq)(srq, srq_attr, mask);
 
@@ -46,6 +51,10 @@ EXPORTED int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, 
 EXPORTED int ibv_destroy_srq(struct ibv_srq *srq)
 {
     ENTER_OR(ibv_destroy_srq, ERRNO);
+    on_dying(srq->context, srq, THING_SRQ, srq->handle);
+    buffers_release_queue(srq->context->cmd_fd, srq->handle);
+    record_begun(srq->handle);
+
     uint32_t handle = srq->handle;
     int result = REAL(ibv_destroy_srq)(srq);
 
@@ -63,8 +72,14 @@ const struct qp_notes *notes_of(const struct ibv_qp *qp)
     return (real.rule_count ? companion_of(&qp->handle) : NULL) ?: &none;
 }
 
+static uint64_t cq_handle(const struct ibv_cq *cq)
+{
+    return cq ? cq->handle : 0;
+}
+
 /* The extended attributes begin as the plain ones do. */
-static void record_qp(const struct ibv_qp *qp, const struct ibv_qp_init_attr *attr)
+static void record_qp(const struct ibv_qp *qp, const struct ibv_pd *pd,
+                      const struct ibv_qp_init_attr *attr)
 {
     const struct ibv_qp_cap *cap = &attr->cap;
 
@@ -74,9 +89,10 @@ static void record_qp(const struct ibv_qp *qp, const struct ibv_qp_init_attr *at
                               attr->sq_sig_all};
 
     RECORD(ibv_create_qp, NULL, error_unless(qp), qp ? qp->qp_num : 0, attr->qp_type,
-           qp && qp->send_cq ? qp->send_cq->handle : 0, qp && qp->recv_cq ? qp->recv_cq->handle : 0,
-           cap->max_send_wr, cap->max_recv_wr, cap->max_send_sge, cap->max_recv_sge,
-           cap->max_inline_data, attr->sq_sig_all != 0);
+           cq_handle(qp ? qp->send_cq : NULL), cq_handle(qp ? qp->recv_cq : NULL), cap->max_send_wr,
+           cap->max_recv_wr, cap->max_send_sge, cap->max_recv_sge, cap->max_inline_data,
+           attr->sq_sig_all != 0, pd ? pd->handle : 0,
+           qp && qp->srq ? qp->srq->handle : UINT64_MAX);
 }
 
 EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
@@ -84,7 +100,8 @@ EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
     ENTER_OR(ibv_create_qp, NO_OBJECT);
     struct ibv_qp *qp = REAL(ibv_create_qp)(pd, qp_init_attr);
 
-    record_qp(qp, qp_init_attr);
+    on(pd->context);
+    record_qp(qp, pd, qp_init_attr);
     return qp;
 }
 
@@ -95,7 +112,9 @@ struct ibv_qp *wrapped_create_qp_ex(struct ibv_context *context, struct ibv_qp_i
 
     if (qp && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
         batch_attach(qp, attr->send_ops_flags);
-    record_qp(qp, (const struct ibv_qp_init_attr *)attr);
+    on(context);
+    record_qp(qp, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
+              (const struct ibv_qp_init_attr *)attr);
     return qp;
 }
 
@@ -103,32 +122,54 @@ EXPORTED int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_
                           struct ibv_qp_init_attr *init_attr)
 {
     ENTER_OR(ibv_query_qp, ERRNO);
+    on(qp->context);
+
     int result = REAL(ibv_query_qp)(qp, attr, attr_mask, init_attr);
 
     RECORD(ibv_query_qp, NULL, error_of(result), qp->qp_num, qp->state);
     return result;
 }
 
+/* A value that is no IBV_MTU_* is shown negated, since it is often a number of bytes. */
+static uint64_t mtu_bytes(enum ibv_mtu mtu)
+{
+    return mtu >= IBV_MTU_256 && mtu <= IBV_MTU_4096 ? 128U << mtu : -(uint64_t)mtu;
+}
+
 EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
     ENTER_OR(ibv_modify_qp, ERRNO);
+    on(qp->context);
+    if (attr_mask & IBV_QP_STATE &&
+        (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR))
+        buffers_release_queue(qp->context->cmd_fd, qp->handle);
+
     int mask = attr_mask, result = REAL(ibv_modify_qp)(qp, attr, mask);
     bool global = mask & IBV_QP_AV && attr->ah_attr.is_global;
     char text[ADDRESS_TEXT_BYTES];
 
     RECORD(ibv_modify_qp, global ? gid_text(&attr->ah_attr.grh.dgid, text) : NULL, error_of(result),
            qp->qp_num, (uint32_t)mask, mask & IBV_QP_STATE ? attr->qp_state : qp->state,
-           mask & IBV_QP_PATH_MTU ? 128U << (attr->path_mtu & 7) : 0,
+           mask & IBV_QP_PATH_MTU ? mtu_bytes(attr->path_mtu) : 0,
            MASKED(IBV_QP_DEST_QPN, dest_qp_num), MASKED(IBV_QP_RQ_PSN, rq_psn),
            MASKED(IBV_QP_SQ_PSN, sq_psn), MASKED(IBV_QP_TIMEOUT, timeout),
            MASKED(IBV_QP_RETRY_CNT, retry_cnt), MASKED(IBV_QP_RNR_RETRY, rnr_retry),
-           MASKED(IBV_QP_MIN_RNR_TIMER, min_rnr_timer), global ? attr->ah_attr.grh.sgid_index : 0);
+           MASKED(IBV_QP_MIN_RNR_TIMER, min_rnr_timer), global ? attr->ah_attr.grh.sgid_index : 0,
+           MASKED(IBV_QP_PORT, port_num), MASKED(IBV_QP_PKEY_INDEX, pkey_index),
+           MASKED(IBV_QP_QKEY, qkey), MASKED(IBV_QP_ACCESS_FLAGS, qp_access_flags),
+           MASKED(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic),
+           MASKED(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic), MASKED(IBV_QP_AV, ah_attr.dlid),
+           MASKED(IBV_QP_AV, ah_attr.port_num), MASKED(IBV_QP_CUR_STATE, cur_qp_state));
     return result;
 }
 
 EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 {
     ENTER_OR(ibv_destroy_qp, ERRNO);
+    on_dying(qp->context, qp, THING_QP, qp->qp_num);
+    buffers_release_queue(qp->context->cmd_fd, qp->handle);
+    record_begun(qp->qp_num);
+
     uint32_t qpn = qp->qp_num;
     const void *notes_key = &qp->handle;
     int result = REAL(ibv_destroy_qp)(qp);
@@ -145,6 +186,8 @@ EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 EXPORTED int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
     ENTER_OR(ibv_attach_mcast, ERRNO);
+    on(qp->context);
+
     int result = REAL(ibv_attach_mcast)(qp, gid, lid);
     char text[ADDRESS_TEXT_BYTES];
 
@@ -155,6 +198,8 @@ EXPORTED int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint1
 EXPORTED int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
     ENTER_OR(ibv_detach_mcast, ERRNO);
+    on(qp->context);
+
     int result = REAL(ibv_detach_mcast)(qp, gid, lid);
     char text[ADDRESS_TEXT_BYTES];
 

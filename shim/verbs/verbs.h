@@ -9,43 +9,63 @@
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
 
-#include "shim/queues.h"
+#include "shim/guards/guards.h"
 #include "shim/real/real.h"
 #include "traces/event.h"
 
 /* record.c */
 void *verbs_symbol(const char *name); /* in the real library, or NULL */
 void *real_function(const char *name);
-void record(const struct event *event); /* keeps errno */
+void record(struct event *event);      /* with the stack of the call. It keeps errno */
+void record_here(struct event *event); /* with the stack as it is; under simulation only */
+
+/* For what a waiting thread repeats: it is left out until the thread has recorded something else.
+ */
+void record_once(struct event *event);
+void record_begun(uint64_t object); /* before a call that may never return */
 
 #define REAL(name) ((__typeof__(&(name)))real_function(#name))
 #define RECORD(...) record(EVENT(__VA_ARGS__))
 
-struct scope {
-    uint32_t call;
-    uint64_t site;
-};
-
-/* A call that librdmacm makes on the program's behalf keeps the program's site. */
-static inline struct scope scope_enter(enum event_kind call, const void *site)
+/* A call that librdmacm makes on the program's behalf keeps the program's stack. */
+static inline struct scope scope_enter(enum event_kind call, const void *site, const void *frame)
 {
-    struct scope outer = {current_call, current_site};
+    struct scope outer = current;
 
-    if (!current_call)
-        current_site = (uintptr_t)site;
-    current_call = call;
+    if (!current.call)
+        current = (struct scope){.site = (uintptr_t)site, .frame = (uintptr_t)frame};
+    current.call = call;
+    if (choosing && !outer.call)
+        call_point(SIDE_BEFORE);
     return outer;
 }
 
 static inline void scope_leave(const struct scope *outer)
 {
-    current_call = outer->call;
-    current_site = outer->site;
+    if (choosing && !outer->call)
+        call_point(SIDE_AFTER);
+    current = *outer;
+    if (watched_buffers)
+        buffers_protect();
 }
 
 #define ENTER(name)                                                    \
     __attribute__((cleanup(scope_leave), unused)) struct scope outer = \
-        scope_enter(EVENT_##name, __builtin_return_address(0))
+        scope_enter(EVENT_##name, __builtin_return_address(0), __builtin_dwarf_cfa())
+
+/* Says which open device the call is on. */
+static inline void on(const struct ibv_context *context)
+{
+    current.context = (uint32_t)context->cmd_fd;
+}
+
+/* Before a call that destroys an object. */
+static inline void on_dying(const struct ibv_context *context, const void *object, enum thing thing,
+                            uint64_t id)
+{
+    on(context);
+    object_dying(object, thing, id);
+}
 
 /* The errno that a rule has for the call that this thread is in, or 0. */
 int injected_error(struct subject subject, uint32_t qpn);
@@ -93,6 +113,10 @@ struct device {
 
 const struct device *device_of(const struct ibv_context *context);
 
+/* real/inventory.c */
+void record_inventory(struct ibv_context *context);
+void record_memlock(void);
+
 /* companions.c: the wrappers' own state for a verbs object. It starts zeroed. */
 void *companion_create(const void *object, size_t bytes); /* NULL: out of memory */
 void *companion_of(const void *object);                   /* or NULL */
@@ -116,6 +140,7 @@ struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
 const struct qp_notes *notes_of(const struct ibv_qp *qp);
 int send_error(const struct ibv_qp *qp, const struct ibv_send_wr *wr); /* injected, or 0 */
 void record_completion(const struct ibv_cq *cq, const struct ibv_wc *wc);
+void count_empty_poll(const struct ibv_cq *cq);
 int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs);
 void record_sends(const struct ibv_qp *qp, const struct ibv_send_wr *list,
                   const struct ibv_send_wr *bad, int error);

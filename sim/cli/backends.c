@@ -17,9 +17,10 @@ static void check_real(const struct options *options)
     bool rxe = wanted->backend == BACKEND_RXE;
     glob_t devices;
 
-    if (options->setting_count || wanted->choices.count ||
+    if (options->setting_count || wanted->choices.count || wanted->poison ||
         (options->profile && !(rxe && strcasecmp(options->profile, "rxe") == 0)))
-        die("--set, --choice and --profile shape a simulation, so they do not go with --backend %s",
+        die("--set, --choice, --poison and --profile shape a simulation, so they do not go with "
+            "--backend %s",
             backend_names[wanted->backend]);
     if (getenv(SIM_VARIABLE))
         die("rdmasim cannot run inside a simulation (%s is set)", SIM_VARIABLE);
@@ -43,9 +44,8 @@ void check_backend(const struct options *options)
     for (size_t i = 0; i < wanted->rule_count; i++)
         if (!rule_works_on(&wanted->rules[i], wanted->backend, &problem))
             die("%s", problem.text);
-    if (wanted->pcap_path && wanted->backend != BACKEND_RXE)
-        die("--pcap is not supported with --backend %s; it is with rxe",
-            backend_names[wanted->backend]);
+    if (wanted->pcap_path && wanted->backend == BACKEND_DEVICE)
+        die("--pcap is not supported with --backend device; it is with sim and rxe");
     if (wanted->pcap_path && strcmp(wanted->pcap_path, "-") == 0)
         die("--pcap: a capture cannot share standard output with the programs; give a file");
     if (wanted->backend == BACKEND_SIM)
@@ -85,6 +85,10 @@ int rerun_in_guest(const struct run *wanted)
         APPEND(argv, count, text_of("--%.*s=%s", (int)(space - line), line, space + 1));
     }
     APPEND(argv, count, text_of("--wall-limit=%" PRIu64 "ns", wanted->wall_limit_ns));
+    if (wanted->prefix)
+        APPEND(argv, count, "--prefix");
+    if (wanted->notes)
+        APPEND(argv, count, "--notes");
     for (size_t i = 0; i < COUNT(outputs); i++)
         if (outputs[i][1])
             APPEND(argv, count, output_option(outputs[i][0], outputs[i][1]));

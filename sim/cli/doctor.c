@@ -8,7 +8,7 @@
 #include "sim/cli/cli.h"
 #include "sim/lab/guest.h"
 
-static bool report(bool good, const char *subject, const char *if_good, const char *if_not)
+static bool answer(bool good, const char *subject, const char *if_good, const char *if_not)
 {
     printf("%-4s %-10s %s\n", good ? "ok" : "no", subject, good ? if_good : if_not);
     return good;
@@ -36,8 +36,8 @@ static bool try_simulator(void)
 
     if (caveat)
         caveat[strcspn(caveat, "\n")] = '\0';
-    if (report(!status, "simulator", "a trial run passed", trim(words)))
-        report(!caveat, "replay", "one seed gives one run", caveat);
+    if (answer(!status, "simulator", "a trial run passed", trim(words)))
+        answer(!caveat, "replay", "one seed gives one run", caveat);
     return !status;
 }
 
@@ -65,10 +65,10 @@ static void look_at_lab(void)
         if (!tool_is_there(tools[i][0]))
             snprintf(missing + strlen(missing), sizeof(missing) - strlen(missing), " %s",
                      tools[i][1]);
-    report(!missing[whole], "lab", "the tools for --backend rxe are installed", missing);
-    if (report(image_has(folder, "kernel"), "image", folder,
+    answer(!missing[whole], "lab", "the tools for --backend rxe are installed", missing);
+    if (answer(image_has(folder, "kernel"), "image", folder,
                "not made yet; the first use downloads a kernel, as does: rdmasim lab -- true"))
-        report(image_suits_kvm(folder), "kvm", "the guest runs at full speed",
+        answer(image_suits_kvm(folder), "kvm", "the guest runs at full speed",
                "the guest is emulated, and slower; once /dev/kvm works, delete the image");
     free(folder);
 }
@@ -85,9 +85,9 @@ int doctor_main(char **words)
 
     look_at_lab();
     getrlimit(RLIMIT_MEMLOCK, &locked);
-    if (report(count_files("/dev/infiniband/uverbs*"), "device", "--backend device has a device",
+    if (answer(count_files("/dev/infiniband/uverbs*"), "device", "--backend device has a device",
                "none in /dev/infiniband; load ib_uverbs, or pass the device into the container"))
-        report(locked.rlim_cur == RLIM_INFINITY, "memlock", "unlimited",
+        answer(locked.rlim_cur == RLIM_INFINITY, "memlock", "unlimited",
                "limited, so a large ibv_reg_mr may fail; raise ulimit -l");
     return simulates ? EXIT_PASS : EXIT_PROGRAMS_FAILED;
 }

@@ -18,13 +18,13 @@ int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
-        int (*main)(char **words); /* NULL: a name that is kept for later */
+        int (*main)(char **words);
     } subcommands[] = {
-        {"run", run_main},     {"replay", replay_main}, {"show", show_main},
-        {"lab", lab_main},     {"doctor", doctor_main}, {"help", help_main},
-        {"--help", help_main}, {"-h", help_main},       {"--version", version_main},
-        {"explore", NULL},     {"check", NULL},         {"export", NULL},
-        {"diff", NULL},
+        {"run", run_main},         {"replay", replay_main}, {"show", show_main},
+        {"lab", lab_main},         {"doctor", doctor_main}, {"help", help_main},
+        {"--help", help_main},     {"-h", help_main},       {"--version", version_main},
+        {"explore", explore_main}, {"check", check_main},   {"export", export_main},
+        {"diff", diff_main},       {"scrub", scrub_main},
 
     };
     struct problem problem;
@@ -38,7 +38,5 @@ int main(int argc, char **argv)
         die("give a subcommand, such as run; see rdmasim --help");
     if (!read_word(argv[1], WORDS(subcommands), "subcommand", &index, &problem))
         die("%s", problem.text);
-    if (!subcommands[index].main)
-        die("'%s' is not supported in this version; see rdmasim --help", argv[1]);
     return subcommands[index].main(argv + 2);
 }

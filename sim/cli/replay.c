@@ -5,6 +5,7 @@
 #include "sim/cli/cli.h"
 #include "sim/sched/choices.h"
 #include "traces/print.h"
+#include "traces/symbols.h"
 
 /* A trace may come from anyone, so it gets no say in which files are read or written. */
 static void take_plan(struct options *options, const char *path, const json_t *lines)
@@ -27,10 +28,15 @@ static void take_choices(struct options *options, const char *path)
     enum trace_status status;
     struct problem problem;
 
-    while ((status = trace_read(reader, &event)) == TRACE_EVENT)
-        if (strcmp(trace_row(reader, event)->name, "choice") == 0 &&
-            !choice_pin(&options->run.choices, event->text ?: "", event->fields[0], &problem))
+    while ((status = trace_read(reader, &event)) == TRACE_EVENT) {
+        struct choice_name name;
+
+        if (event->kind != EVENT_choice)
+            continue;
+        if (!choice_name_read(event->text ?: "", &name, &problem))
             die("%s: %s", path, problem.text);
+        pinned_add(&options->run.choices, name, event->fields[0]);
+    }
     if (status == TRACE_DAMAGED)
         die("%s: the trace is damaged", path);
     if (status == TRACE_TRUNCATED)
@@ -38,7 +44,7 @@ static void take_choices(struct options *options, const char *path)
     trace_reader_close(reader);
 }
 
-static char **recorded_words(const char *path, const json_t *commands)
+char **recorded_words(const char *path, const json_t *commands)
 {
     char **words = NULL;
     size_t count = 0;
@@ -60,7 +66,7 @@ static char **recorded_words(const char *path, const json_t *commands)
     return words;
 }
 
-static void get_consent(const struct options *options)
+void get_consent(const struct options *options)
 {
     char answer[8] = "";
 
@@ -85,6 +91,96 @@ static void get_consent(const struct options *options)
         die("nothing was run");
 }
 
+bool report_changed_programs(char **paths, size_t count)
+{
+    bool changed = false;
+
+    for (size_t i = 0; i < count; i++) {
+        struct trace_reader *reader = open_trace(paths[i]);
+        const struct stacks *stacks = trace_stacks(reader);
+
+        for (const struct event *event; trace_read(reader, &event) == TRACE_EVENT;)
+            continue;
+        for (const struct module *it = stacks->modules; it < stacks->modules + stacks->module_count;
+             it++) {
+            /* Another machine's libraries are bound to differ. */
+            char *id = it->build_id && (trace_is_of(reader, BACKEND_SIM) ||
+                                        !is_system_library(basename(it->path)))
+                           ? file_build_id(it->path)
+                           : NULL;
+
+            if (id && strcmp(id, it->build_id) != 0) {
+                fputs("rdmasim: the binary has changed since the recording: ", stderr);
+                print_escaped(stderr, it->path);
+                fputc('\n', stderr);
+                changed = true;
+            }
+            free(id);
+        }
+        trace_reader_close(reader);
+    }
+    return changed;
+}
+
+/* Commands that were given may name other files than the recording did. */
+static bool report_other_programs(const struct run *wanted, const json_t *build_ids)
+{
+    bool changed = false;
+
+    for (uint32_t i = 0; i < wanted->host_count; i++) {
+        const char *recorded = json_string_value(json_array_get(build_ids, i));
+        char *id = file_build_id(wanted->commands[i].path);
+
+        if (recorded && id && strcmp(id, recorded) != 0) {
+            say("the binary has changed since the recording: %s", wanted->commands[i].path);
+            changed = true;
+        }
+        free(id);
+    }
+    return changed;
+}
+
+static void save_pinned_plan(const struct options *options)
+{
+    const struct pinned *choices = &options->run.choices;
+    struct trial trial = {.seed = options->run.seed, .calm = true};
+
+    for (const struct pinned_row *row = choices->rows; row < choices->rows + choices->count; row++)
+        APPEND(trial.departures, trial.departure_count, (struct departure){row->name, row->value});
+    run = &options->run;
+    write_plan(options->plan_path, &trial, NULL);
+    free(trial.departures);
+}
+
+static int replay_simulated(struct options *options, char **paths, char **commands)
+{
+    struct run *wanted = &options->run;
+    const json_t *header = trace_header(wanted->recorded),
+                 *recorded = json_object_get(header, "commands");
+    struct merge merge;
+
+    open_merged(&merge, paths, 1);
+    refuse_overwriting(options, &merge);
+    merge_close(&merge);
+    take_plan(options, paths[0], json_object_get(header, "plan"));
+    take_choices(options, paths[0]);
+    add_commands(options, commands ?: recorded_words(paths[0], recorded));
+    if (wanted->host_count != json_array_size(recorded))
+        die("%s has %zu hosts, but %u commands were given", paths[0], json_array_size(recorded),
+            wanted->host_count);
+    if (options->stop_at)
+        find_stop(options, paths);
+    if (!commands)
+        get_consent(options);
+    prepare_run(options);
+    wanted->changed = report_other_programs(wanted, json_object_get(header, "build_ids")) ||
+                      report_changed_programs(paths, 1);
+    if (options->plan_path)
+        save_pinned_plan(options);
+    open_outputs(wanted);
+    return simulate(wanted);
+}
+
 int replay_main(char **words)
 {
     struct options options = default_options(FOR_REPLAY);
@@ -92,25 +188,16 @@ int replay_main(char **words)
     size_t count = 0;
     char **commands = read_options(&options, words, &paths, &count);
 
-    if (count != 1)
-        die("give one trace: rdmasim replay [OPTIONS] TRACE [-- COMMAND [::: COMMAND]...]");
+    if (!count)
+        die("give a trace: rdmasim replay [OPTIONS] TRACE... [-- COMMAND [::: COMMAND]...]");
+    require_files(paths, count, "a replay");
+    if (options.run.debug_host)
+        options.run.watch_budget = 0;
 
-    struct trace_reader *reader = options.run.recorded = open_trace(paths[0]);
-    const json_t *header = trace_header(reader), *recorded = json_object_get(header, "commands");
-    struct stat status;
+    struct trace_reader *reader = open_trace(paths[0]);
 
-    if (fstat(trace_fd(reader), &status) || !S_ISREG(status.st_mode))
-        die("%s: a replay reads its trace twice, so that must be a regular file", paths[0]);
-    if (strcmp(json_string_value(json_object_get(header, "backend")) ?: "", "sim") != 0)
-        die("%s was not recorded on the simulator, so it can be shown but not replayed", paths[0]);
-    take_plan(&options, paths[0], json_object_get(header, "plan"));
-    take_choices(&options, paths[0]);
-    add_commands(&options, commands ?: recorded_words(paths[0], recorded));
-    if (options.run.host_count != json_array_size(recorded))
-        die("%s has %zu hosts, but %u commands were given", paths[0], json_array_size(recorded),
-            options.run.host_count);
-    if (!commands)
-        get_consent(&options);
-    free(paths);
-    return start_run(&options);
+    if (count > 1 || !trace_is_of(reader, BACKEND_SIM))
+        exit(replay_real(&options, paths, count, commands));
+    options.run.recorded = reader;
+    exit(replay_simulated(&options, paths, commands));
 }

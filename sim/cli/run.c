@@ -112,7 +112,7 @@ static char *find_library(void)
 }
 
 /* Nothing is emptied until all the files are known to open. */
-static int open_output(const char *path, const char *option)
+int open_output(const char *path, const char *option)
 {
     int fd = -1;
 
@@ -120,13 +120,13 @@ static int open_output(const char *path, const char *option)
         fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     else if (path)
         fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC,
-                  strcmp(option, "--trace") == 0 ? 0600 : 0666);
+                  strcmp(option, "--trace") == 0 || strcmp(option, "-o") == 0 ? 0600 : 0666);
     if (path && fd < 0)
         die("%s: cannot write %s: %s", option, path, strerror(errno));
     return fd;
 }
 
-static bool same_file(int a, int b)
+bool same_file(int a, int b)
 {
     struct stat x, y;
 
@@ -134,16 +134,14 @@ static bool same_file(int a, int b)
            x.st_ino == y.st_ino;
 }
 
-static void empty(int fd)
+void empty_file(int fd)
 {
     if (fd >= 0 && !same_file(fd, STDOUT_FILENO) && !same_file(fd, STDERR_FILENO))
         (void)!ftruncate(fd, 0);
 }
 
-static void open_outputs(struct run *wanted)
+void open_outputs(struct run *wanted)
 {
-    int recorded_fd = wanted->recorded ? trace_fd(wanted->recorded) : -1;
-
     if (wanted->trace_path && strcmp(wanted->trace_path, "-") == 0)
         die("--trace: a trace cannot share standard output with the programs; give a file");
     wanted->trace_fd = open_output(wanted->trace_path, "--trace");
@@ -153,14 +151,12 @@ static void open_outputs(struct run *wanted)
         die("--trace and --json name the same file");
     if (same_file(wanted->pcap_fd, wanted->trace_fd) || same_file(wanted->pcap_fd, wanted->json_fd))
         die("--pcap names the same file as --trace or --json");
-    if (same_file(wanted->trace_fd, recorded_fd) || same_file(wanted->json_fd, recorded_fd))
-        die("that would overwrite the trace that is being replayed");
-    empty(wanted->trace_fd);
-    empty(wanted->json_fd);
-    empty(wanted->pcap_fd);
+    empty_file(wanted->trace_fd);
+    empty_file(wanted->json_fd);
+    empty_file(wanted->pcap_fd);
 }
 
-int start_run(struct options *options)
+void prepare_run(struct options *options)
 {
     struct run *wanted = &options->run;
 
@@ -170,10 +166,20 @@ int start_run(struct options *options)
         check_host(wanted, MAX(rule->host, rule->to), "the rule", rule->text);
     if (!wanted->wall_limit_ns)
         wanted->wall_limit_ns = SECOND * (wanted->backend == BACKEND_SIM ? 600 : 60);
+    check_host(wanted, wanted->debug_host, "the option", "--gdb");
+    if (wanted->debug_host)
+        wanted->wall_limit_ns = NEVER;
     check_backend(options);
     build_setups(options);
     find_programs(options);
     wanted->library = find_library();
+}
+
+int start_run(struct options *options)
+{
+    struct run *wanted = &options->run;
+
+    prepare_run(options);
     if (wanted->backend == BACKEND_RXE && !lab_is_here())
         return rerun_in_guest(wanted);
     open_outputs(wanted);

@@ -221,7 +221,7 @@ int path_resolve(struct nic *nic, const struct ibv_ah_attr *attr, struct path *p
     struct port *port = nic_port(nic, attr->port_num);
     unsigned index = attr->is_global ? attr->grh.sgid_index : 0;
 
-    if (!port || (nic->setup->link == LINK_ROCE && !attr->is_global))
+    if (!port || ((nic->setup->link == LINK_ROCE || nic->setup->needs_grh) && !attr->is_global))
         return -EINVAL;
     if (index >= MAX_GIDS || IN6_IS_ADDR_UNSPECIFIED(&port->gids[index].gid))
         return -ENODATA;

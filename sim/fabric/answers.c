@@ -39,6 +39,8 @@ static struct packet *read_response(struct qp *qp, struct answer *answer)
         return NULL;
     }
 
+    node_catch_up(qp->nic->node);
+
     struct packet *packet = packet_from(qp, PACKET_READ_RESPONSE, answer->psn, length);
 
     if (length)
@@ -147,6 +149,13 @@ void answer_atomic_again(struct qp *qp, uint32_t psn)
 
 void answers_drop(struct qp *qp)
 {
+    if (qp->responder.owes_ack) {
+        struct packet *packet =
+            packet_from(qp, PACKET_ACK, psn_add(qp->responder.expected_psn, -1U), 0);
+
+        packet->parting = true;
+        wire_send(packet);
+    }
     TAILQ_DRAIN (answer, &qp->responder.answers, link)
         free(answer);
     qp->responder.fetches = 0;

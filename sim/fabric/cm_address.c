@@ -217,7 +217,7 @@ static int find_path(const struct cm_id *id, const struct in6_addr *to, struct p
         path->sgid = from->link_local;
         path->dgid = multicast ? group : end->link_local;
         path->dlid = multicast ? 0xc001 + to->s6_addr[15] : end->lid;
-        path->global = multicast;
+        path->global = multicast || id->node->setup.needs_grh;
     }
     return 0;
 }

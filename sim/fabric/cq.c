@@ -53,6 +53,7 @@ int cq_destroy(struct cq *cq)
 {
     if (cq->users)
         return -EBUSY;
+    timer_cancel(fabric_of(cq->nic)->timeline, &cq->late_notice);
     cq->nic->used.cqs--;
     free(cq);
     return 0;
@@ -69,7 +70,8 @@ static void overrun(struct cq *cq, struct qp *qp)
 
     if (!cq->overrun) {
         cq->overrun = true;
-        nic_record(cq->nic, EVENT(cq_overrun, NULL, cq->size));
+        nic_record(cq->nic, EVENT(cq_overrun, NULL, cq->size, qp->qpn, cq != qp->send_cq,
+                                  qp->attr.qp_state == IBV_QPS_ERR));
         fabric_of(cq->nic)->hooks->async(cq->nic, cq->owner, IBV_EVENT_CQ_ERR, 0);
     }
     if (qp->attr.qp_state == IBV_QPS_ERR)
@@ -85,15 +87,40 @@ void cq_notify(struct cq *cq)
     fabric_of(cq->nic)->hooks->notify(cq);
 }
 
+static void give_late_notice(struct timer *timer)
+{
+    struct cq *cq = CONTAINER_OF(timer, struct cq, late_notice);
+
+    timer_cancel(fabric_of(cq->nic)->timeline, timer);
+    fabric_of(cq->nic)->hooks->notify(cq);
+}
+
+static void notify_for(struct cq *cq, struct qp *qp)
+{
+    struct timeline *timeline = fabric_of(cq->nic)->timeline;
+    uint64_t delay_ns = leeway(qp, LEEWAY_NOTIFY, ++qp->notices, cq == qp->recv_cq);
+
+    if (timer_armed(&cq->late_notice))
+        give_late_notice(&cq->late_notice);
+    if (!delay_ns) {
+        cq_notify(cq);
+        return;
+    }
+    cq->armed = ARMED_NOT;
+    cq->late_notice.fire = give_late_notice;
+    timer_arm(timeline, &cq->late_notice, timeline->now_ns + delay_ns);
+}
+
 /* Returns false if the CQ could not take the entry. */
 static bool show(struct cq *cq, const struct cqe *cqe)
 {
+    node_catch_up(cq->nic->node);
     if ((cq->overrun && !quirks_of(cqe->qp)->few_async_events) ||
         !fabric_of(cq->nic)->hooks->complete(cq, cqe->qp, &cqe->wc, cqe->receive, cqe->freed))
         return cq->ignores_overrun;
     if (cq->armed == ARMED_ALL ||
         (cq->armed && (cqe->solicited || cqe->wc.status != IBV_WC_SUCCESS)))
-        cq_notify(cq);
+        notify_for(cq, cqe->qp);
     return true;
 }
 
@@ -137,6 +164,85 @@ static bool show_in_turn(struct cq *cq, const struct cqe *cqe)
     return true;
 }
 
+static struct cq *cq_for(const struct qp *qp, bool receive)
+{
+    return receive ? qp->recv_cq : qp->send_cq;
+}
+
+/* This may come in the midst of the QP's work, so an overrun is left to the timer. */
+void cq_show_late(struct qp *qp, bool receive)
+{
+    struct timeline *timeline = fabric_of(qp->nic)->timeline;
+    struct late_queue *late = &qp->late[receive];
+
+    if (TAILQ_EMPTY(&late->entries))
+        return;
+    if (receive)
+        qp->nic->node->late_receiver = NULL;
+    TAILQ_DRAIN (cqe, &late->entries, link) {
+        late->overran |= !show_in_turn(cq_for(qp, receive), cqe);
+        free(cqe);
+    }
+    timer_arm(timeline, &late->timer, late->overran ? timeline->now_ns : NEVER);
+}
+
+static void end_lateness(struct timer *timer)
+{
+    struct late_queue *late = CONTAINER_OF(timer, struct late_queue, timer);
+    bool receive = late == &late->qp->late[true], overran = late->overran;
+
+    late->overran = false;
+    cq_show_late(late->qp, receive);
+    if (overran)
+        overrun(cq_for(late->qp, receive), late->qp);
+}
+
+void cq_forget_late(struct qp *qp)
+{
+    if (qp->nic->node->late_receiver == qp)
+        qp->nic->node->late_receiver = NULL;
+    for (struct late_queue *late = qp->late; late < qp->late + COUNT(qp->late); late++) {
+        TAILQ_DRAIN (cqe, &late->entries, link)
+            free(cqe);
+        timer_cancel(fabric_of(qp->nic)->timeline, &late->timer);
+        late->overran = false;
+    }
+}
+
+/*
+ * A send's completion may be as late as its acknowledgement, while other queues go on. A receive's
+ * is overtaken by nothing, since the sender may already have told the host that it is there.
+ */
+static bool show_when_due(struct cq *cq, const struct cqe *cqe)
+{
+    struct qp *qp = cqe->qp;
+    struct timeline *timeline = fabric_of(qp->nic)->timeline;
+    struct late_queue *late = &qp->late[cqe->receive];
+
+    if (cqe->wc.status)
+        cq_show_late(qp, cqe->receive);
+    if (TAILQ_EMPTY(&late->entries)) {
+        uint64_t index = cqe->freed + (cqe->receive ? qp->earlier_receives : qp->earlier_sends);
+        uint64_t delay_ns =
+            cqe->wc.status ? 0 : leeway(qp, LEEWAY_SENT + cqe->receive, index, cqe->wc.opcode);
+
+        if (!delay_ns)
+            return show_in_turn(cq, cqe);
+        if (cqe->receive) {
+            node_catch_up(qp->nic->node);
+            qp->nic->node->late_receiver = qp;
+        }
+        late->qp = qp;
+        late->timer.fire = end_lateness;
+        timer_arm(timeline, &late->timer, timeline->now_ns + delay_ns);
+    }
+
+    struct cqe *copy = memcpy(NEW(struct cqe), cqe, sizeof(*cqe));
+
+    TAILQ_INSERT_TAIL(&late->entries, copy, link);
+    return true;
+}
+
 static const struct rule *firing(const struct qp *qp, const struct wqe *wqe, enum fault fault)
 {
     const struct rule *rule = struck_by(wqe, fault);
@@ -151,7 +257,7 @@ static bool push(struct qp *qp, const struct wqe *wqe, const struct ibv_wc *wc, 
                  bool solicited)
 {
     const uint8_t *syndromes = qp->nic->setup->syndromes;
-    struct cq *cq = receive ? qp->recv_cq : qp->send_cq;
+    struct cq *cq = cq_for(qp, receive);
     struct cqe cqe = {.qp = qp,
                       .wc = *wc,
                       .receive = receive,
@@ -169,14 +275,18 @@ static bool push(struct qp *qp, const struct wqe *wqe, const struct ibv_wc *wc, 
     }
     if (rule && planned == wc->status)
         fault_fired(qp, wqe, rule);
+    if (wqe->status)
+        nic_record(qp->nic,
+                   EVENT(work_failed, wqe->why, qp->qpn, receive,
+                         receive && qp->srq ? 0 : cqe.freed, wqe->work.wr_id, wqe->status));
     if (firing(qp, wqe, FAULT_DROP_COMPLETION))
         return true;
     if (firing(qp, wqe, FAULT_CQ_OVERRUN))
         return false;
     if ((rule = firing(qp, wqe, FAULT_DELAY_COMPLETION)))
         cqe.due_ns = fabric_of(qp->nic)->timeline->now_ns + rule->for_ns;
-    return show_in_turn(cq, &cqe) &&
-           (!firing(qp, wqe, FAULT_DUPLICATE_COMPLETION) || show_in_turn(cq, &cqe));
+    return show_when_due(cq, &cqe) &&
+           (!firing(qp, wqe, FAULT_DUPLICATE_COMPLETION) || show_when_due(cq, &cqe));
 }
 
 static struct ibv_wc send_wc(const struct qp *qp, const struct work *work)
@@ -253,6 +363,7 @@ bool complete_receive(struct qp *qp, struct wqe *wqe, struct ibv_wc wc, bool sol
 {
     if (wc.status != IBV_WC_SUCCESS)
         wc.opcode = IBV_WC_RECV;
+    wqe->status = wc.status == IBV_WC_WR_FLUSH_ERR ? IBV_WC_SUCCESS : wc.status;
     qp->receives_done++;
     return finish(qp, wqe, qp->recv_cq, push(qp, wqe, &wc, true, solicited));
 }

@@ -59,9 +59,11 @@ static const char *place(struct qp *qp, const struct wqe *receive, const struct 
 {
     const struct pd *pd = qp->srq ? qp->srq->pd : qp->pd;
     const struct rule *own = spoiler_of(receive);
-    uint8_t grh[GRH_BYTES] = {0};
+    uint8_t grh[GRH_BYTES];
     const char *why = NULL;
 
+    /* Over IPv4 the first half is undefined. This junk reads as the start of an IPv6 header. */
+    memset(grh, quirks_of(qp)->tidy_completions ? 0 : 0x6a, sizeof(grh));
     if (packet->path.global) {
         write_grh(packet, grh);
         why = dma_scatter(pd, &receive->work, 0, grh, sizeof(grh), (struct spoil){0});
@@ -104,6 +106,7 @@ void datagram_receive(struct qp *qp, const struct packet *packet)
         wc.status = IBV_WC_LOC_QP_OP_ERR;
     else if (why)
         wc.status = fits ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR;
+    receive->why = why;
     complete_receive(qp, receive, wc, packet->solicited);
     if (why)
         qp_fail(qp, why);

@@ -1,4 +1,6 @@
 /* Moving bytes through a request's scatter-gather list. */
+#include <xxhash.h>
+
 #include "sim/fabric/transport.h"
 
 struct cursor {
@@ -60,6 +62,25 @@ const char *dma_gather(const struct pd *pd, const struct work *work, uint64_t of
     for (size_t piece; next_piece(&cursor, 0, &span, &piece); bytes += piece)
         span_read(span, bytes, piece);
     return cursor.why;
+}
+
+bool dma_is_as_posted(const struct pd *pd, const struct work *work, const uint8_t *first_bytes,
+                      size_t length)
+{
+    static uint8_t more[HASHED_BYTES];
+    uint64_t hash = 0, left = MIN(work->length, HASHED_BYTES);
+    const uint8_t *bytes = length >= left ? first_bytes : more;
+
+    if (bytes == more && dma_gather(pd, work, 0, more, left))
+        return true;
+    for (const struct ibv_sge *sge = work->sges; sge < work->sges + work->sge_count; sge++) {
+        size_t piece = MIN(sge->length, left);
+
+        hash = XXH3_64bits_withSeed(bytes, piece, hash);
+        bytes += piece;
+        left -= piece;
+    }
+    return hash == work->hash;
 }
 
 void dma_place(struct span span, const uint8_t *bytes, size_t length, struct spoil spoil)

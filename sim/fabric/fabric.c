@@ -69,6 +69,7 @@ struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *
 
         *node = (struct node){.fabric = fabric, .number = i + 1, .setup = setups[i]};
         TAILQ_INIT(&node->cm_ids);
+        TAILQ_INIT(&node->late_bytes);
         node->port_count = nics * (unsigned)setups[i].ports;
         node->nics = allocate(nics * sizeof(struct nic));
         node->ports = allocate(node->port_count * sizeof(struct port));

@@ -10,9 +10,9 @@
 
 #include "shim/faults/rule.h"
 #include "shim/queues.h"
-#include "sim/base/map.h"
-#include "sim/base/timeline.h"
 #include "sim/fabric/profile.h"
+#include "sim/fabric/timeline.h"
+#include "traces/base/map.h"
 #include "traces/event.h"
 
 struct cm_event;
@@ -22,6 +22,10 @@ struct nic;
 struct packet;
 struct qp;
 struct srq;
+struct wqe;
+
+/* What a correct device may be late with. */
+enum leeway { LEEWAY_FETCH, LEEWAY_SENT, LEEWAY_RECEIVED, LEEWAY_PLACE, LEEWAY_NOTIFY };
 
 struct fabric_hooks {
     /* `memory` is what a region was registered with; the offset counts from the region's start. */
@@ -40,6 +44,9 @@ struct fabric_hooks {
     void (*wire)(const struct packet *packet, struct fate *fate);
     void (*record)(struct event *event);
     void (*fired)(const struct rule *rule, uint32_t host, uint32_t qpn, uint64_t wr_id);
+    void (*changed)(const struct qp *qp, const struct wqe *wqe); /* its data is not as posted */
+    /* How late, with the QP's `index`th of these. `sort` tells unlike ones apart. */
+    uint64_t (*leeway)(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort);
 };
 
 struct gid_entry {
@@ -59,8 +66,8 @@ struct port {
     struct in6_addr ipv4, link_local, ipv6; /* the first as a mapped address */
     struct gid_entry gids[MAX_GIDS];
     struct qp_list senders; /* QPs that may have something to send, served in turn */
-    struct timer transmit;
-    uint64_t busy_until_ns, last_arrival_ns;
+    struct timer transmit, flap;
+    uint64_t busy_until_ns, last_arrival_ns, last_cm_arrival_ns;
 };
 
 struct nic {
@@ -88,6 +95,8 @@ struct node {
     uint32_t qps_created;
     TAILQ_HEAD(, cm_id) cm_ids;
     uint16_t next_cm_port;
+    TAILQ_HEAD(, late_bytes) late_bytes; /* see lag.c */
+    struct qp *late_receiver;            /* the one whose receive completions are late, or NULL */
 };
 
 struct fabric {
@@ -95,6 +104,7 @@ struct fabric {
     struct timeline *timeline;
     struct node *nodes;
     uint32_t node_count;
+    bool varies;                  /* the `leeway` hook is asked */
     uint32_t longest_train;       /* in packets; 0: as long as the link's speed suggests */
     uint64_t shortest_timeout_ns; /* of any QP so far */
     uint64_t changes;             /* counts what could make a failing retry succeed */
@@ -116,6 +126,7 @@ static inline struct fabric *fabric_of(const struct nic *nic)
 void nic_record(const struct nic *nic, struct event *event);
 struct port *nic_port(const struct nic *nic, unsigned number); /* NULL if it has no such port */
 bool node_has_ipv6(const struct node *node);
+void node_catch_up(struct node *node);      /* before other news reaches the host */
 void fabric_changed(struct fabric *fabric); /* a retry that keeps failing might now succeed */
 void port_set_up(struct port *port, bool up);
 void port_shift_gids(struct port *port);

@@ -1,6 +1,6 @@
 #include "sim/fabric/memory.h"
 
-#include "sim/fabric/qp.h"
+#include "sim/fabric/transport.h"
 
 /* A key is a 24-bit index, which finds the region, above a byte that must match. */
 enum { TAG_BITS = 8, KEY_INDEXES = 1 << 24 };
@@ -138,6 +138,7 @@ int region_destroy(struct region *region)
 
     if (region->windows)
         return nic->setup->quirks.one_key ? -EINVAL : -EBUSY;
+    lag_land_bytes(nic->node);
     unbind(region);
     map_remove(&nic->keys, region->lkey >> TAG_BITS);
     map_remove(&nic->keys, region->rkey >> TAG_BITS);
@@ -238,10 +239,12 @@ const char *local_span(const struct pd *pd, const struct ibv_sge *sge, unsigned 
 
 void span_read(struct span span, void *bytes, size_t length)
 {
+    lag_land_within(span.region);
     fabric_of(span.region->pd->nic)->hooks->read(span.region->memory, span.offset, bytes, length);
 }
 
 void span_write(struct span span, const void *bytes, size_t length)
 {
+    lag_land_bytes(span.region->pd->nic->node);
     fabric_of(span.region->pd->nic)->hooks->write(span.region->memory, span.offset, bytes, length);
 }

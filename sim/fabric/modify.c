@@ -1,55 +1,8 @@
 /* The QP state machine: which changes are allowed, and what they do. */
 #include "sim/fabric/transport.h"
-
-enum { RC, UC, UD, SERVICES };
-
-struct transition {
-    bool valid;
-    unsigned required[SERVICES], optional[SERVICES];
-};
-
-#define ALL(mask)        \
-    {                    \
-        mask, mask, mask \
-    }
-#define WHERE (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
-#define PEER (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
-#define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
-#define RESPONDER (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-#define PATHS (IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE)
-#define INIT_MASKS                                                                    \
-    {                                                                                 \
-        WHERE | IBV_QP_ACCESS_FLAGS, WHERE | IBV_QP_ACCESS_FLAGS, WHERE | IBV_QP_QKEY \
-    }
-#define RTS_OPTIONS                                                                \
-    {                                                                              \
-        IBV_QP_CUR_STATE | PATHS | IBV_QP_MIN_RNR_TIMER, IBV_QP_CUR_STATE | PATHS, \
-            IBV_QP_CUR_STATE | IBV_QP_QKEY                                         \
-    }
+#include "traces/transitions.h"
 
 /* clang-format off */
-/* By present and next state. Any state may go to RESET, and any but RESET to ERR. */
-static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
-    [IBV_QPS_RESET][IBV_QPS_INIT] = {true, .required = INIT_MASKS},
-    [IBV_QPS_INIT][IBV_QPS_INIT] = {true, .optional = INIT_MASKS},
-    [IBV_QPS_INIT][IBV_QPS_RTR] = {true,
-        .required = {PEER | RESPONDER, PEER, 0},
-        .optional = {IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
-                     IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX,
-                     IBV_QP_PKEY_INDEX | IBV_QP_QKEY}},
-    [IBV_QPS_RTR][IBV_QPS_RTS] = {true,
-        .required = {IBV_QP_SQ_PSN | RETRIES, IBV_QP_SQ_PSN, IBV_QP_SQ_PSN},
-        .optional = RTS_OPTIONS},
-    [IBV_QPS_RTS][IBV_QPS_RTS] = {true, .optional = RTS_OPTIONS},
-    [IBV_QPS_RTS][IBV_QPS_SQD] = {true, .optional = ALL(IBV_QP_EN_SQD_ASYNC_NOTIFY)},
-    [IBV_QPS_SQD][IBV_QPS_RTS] = {true, .optional = RTS_OPTIONS},
-    [IBV_QPS_SQD][IBV_QPS_SQD] = {true,
-        .optional = {WHERE | IBV_QP_AV | RETRIES | RESPONDER | PATHS,
-                     IBV_QP_AV | IBV_QP_PKEY_INDEX | PATHS, IBV_QP_PKEY_INDEX | IBV_QP_QKEY}},
-    [IBV_QPS_SQE][IBV_QPS_RTS] = {true,
-        .optional = {0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS, IBV_QP_CUR_STATE | IBV_QP_QKEY}},
-};
-
 #define FIELD(bit, member) \
     {bit, offsetof(struct ibv_qp_attr, member), sizeof(((struct ibv_qp_attr *)0)->member)}
 
@@ -73,16 +26,21 @@ static const struct {
 
 static bool mask_allowed(const struct qp *qp, enum ibv_qp_state next, unsigned mask)
 {
-    enum ibv_qp_state now = qp->attr.qp_state;
-    const struct transition *transition = &transitions[now][next];
-    int service = qp->type == IBV_QPT_RC ? RC : qp->type == IBV_QPT_UC ? UC : UD;
-    unsigned required = transition->required[service];
+    struct masks masks;
 
-    if (!transition->valid && next != IBV_QPS_RESET &&
-        (next != IBV_QPS_ERR || now == IBV_QPS_RESET))
+    return transition_masks(qp->type, qp->attr.qp_state, next, &masks) &&
+           (mask & masks.required) == masks.required && !(mask & ~masks.allowed);
+}
+
+static bool over_responder_budget(const struct qp *qp, uint64_t wanted)
+{
+    const struct qp *other;
+
+    if (!qp->nic->setup->limits.all_rd_atomics)
         return false;
-    return (mask & required) == required &&
-           !(mask & ~(IBV_QP_STATE | required | transition->optional[service]));
+    TAILQ_FOREACH (other, &qp->nic->all_qps, on_nic)
+        wanted += other == qp ? 0 : other->attr.max_dest_rd_atomic;
+    return wanted > qp->nic->setup->limits.all_rd_atomics;
 }
 
 static bool values_allowed(const struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
@@ -92,6 +50,7 @@ static bool values_allowed(const struct qp *qp, const struct ibv_qp_attr *attr, 
     if ((mask & IBV_QP_PORT && !nic_port(qp->nic, attr->port_num)) ||
         (mask & IBV_QP_PATH_MTU && attr->path_mtu > IBV_MTU_4096) ||
         (mask & IBV_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > setup->limits.rd_atomics) ||
+        (mask & IBV_QP_MAX_DEST_RD_ATOMIC && over_responder_budget(qp, attr->max_dest_rd_atomic)) ||
         (mask & IBV_QP_AV && attr->ah_attr.port_num != qp_port(qp)->number &&
          !(mask & IBV_QP_PORT)))
         return false;

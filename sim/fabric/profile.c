@@ -1,6 +1,6 @@
 #include "sim/fabric/profile.h"
 
-#include "sim/base/base.h"
+#include "traces/base/base.h"
 
 static const uint8_t mellanox_syndromes[IBV_WC_GENERAL_ERR + 1] = {
     [IBV_WC_LOC_LEN_ERR] = 0xd7,    [IBV_WC_LOC_QP_OP_ERR] = 0x68,
@@ -13,7 +13,7 @@ static const uint8_t mellanox_syndromes[IBV_WC_GENERAL_ERR + 1] = {
 /* clang-format off */
 #define ANY_HOST \
     .devices = 1, .ports = 1, .pkeys = {0xffff}, .memlock_bytes = UINT64_MAX, .megabits = 25000, \
-    .delay_ns = 2 * MICROSECOND
+    .burst_bytes = UINT64_MAX, .delay_ns = 2 * MICROSECOND
 
 #define CONNECTX \
     .vendor = 0x02c9, .part = 4119, .gid_slots = MAX_GIDS, .syndromes = mellanox_syndromes, \

@@ -5,8 +5,7 @@
 #include <infiniband/verbs.h>
 
 #include "shim/faults/words.h"
-
-enum link { LINK_ROCE, LINK_IB, LINK_IWARP };
+#include "traces/event.h"
 
 enum gid_kind {
     GID_EMPTY,
@@ -30,6 +29,8 @@ struct quirks {
     bool checks_atomics_at_post;
     bool forgets_bad_wr;      /* for a send before RTS */
     bool holds_late_receives; /* posted in ERR, they are not flushed */
+    bool holds_late_sends;    /* likewise */
+    bool no_last_wqe_event;
     bool retries_for_ever;    /* with retry_cnt 7 */
     bool lax_attributes;      /* takes values that do not fit their fields */
     bool lax_read_depth;      /* the responder minds only a depth of 0 */
@@ -44,6 +45,7 @@ struct quirks {
 struct limits {
     uint64_t qps, qp_wrs, sges, inline_bytes, cqs, cqes, mrs, mr_bytes, pds, srqs, srq_wrs, ahs,
         mws, rd_atomics, message_bytes;
+    uint64_t all_rd_atomics; /* over a device's QPs; 0: as many as they can have */
 };
 
 struct setup {
@@ -58,8 +60,14 @@ struct setup {
     uint8_t gids[MAX_GIDS];
     uint32_t unreachable_gids; /* a bit for each index */
     uint16_t pkeys[MAX_PKEYS];
-    uint64_t memlock_bytes, megabits, delay_ns;
+    uint64_t memlock_bytes, burst_bytes, megabits, delay_ns;
+    bool needs_grh, lacks_copy_on_fork;
 };
+
+static inline uint64_t responder_budget(const struct setup *setup)
+{
+    return setup->limits.all_rd_atomics ?: setup->limits.rd_atomics * setup->limits.qps;
+}
 
 bool setup_from_profile(struct setup *setup, const char *name, struct problem *problem);
 

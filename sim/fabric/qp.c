@@ -24,6 +24,7 @@ uint16_t qp_pkey(const struct qp *qp)
 
 void qp_async(struct qp *qp, enum ibv_event_type type)
 {
+    node_catch_up(qp->nic->node);
     fabric_of(qp->nic)->hooks->async(qp->nic, qp->owner, type, 0);
 }
 
@@ -87,10 +88,14 @@ static void clear_transport(struct qp *qp)
     qp->requester =
         (struct requester){.timer.fire = retry_timer_fire, .late_read.fire = late_read_fire};
     qp->responder = (struct responder){0};
-    qp->sends_done = qp->receives_done = 0;
+    qp->earlier_sends += qp->sends_posted;
+    qp->earlier_receives += qp->receives_done;
+    qp->sends_posted = qp->sends_done = qp->receives_done = 0;
     TAILQ_INIT(&qp->requester.queue);
     TAILQ_INIT(&qp->responder.answers);
     TAILQ_INIT(&qp->receives);
+    TAILQ_INIT(&qp->late[false].entries);
+    TAILQ_INIT(&qp->late[true].entries);
 }
 
 static void count_user(struct qp *qp, unsigned change)
@@ -145,6 +150,7 @@ static void stop(struct qp *qp)
 void qp_reset(struct qp *qp)
 {
     stop(qp);
+    cq_forget_late(qp);
     cq_forget_held(qp->send_cq, qp);
     cq_forget_held(qp->recv_cq, qp);
     TAILQ_DRAIN (wqe, &qp->requester.queue, link)
@@ -172,8 +178,10 @@ int qp_destroy(struct qp *qp)
 static void flush_sends(struct qp *qp)
 {
     qp->requester.next = NULL;
-    TAILQ_DRAIN (wqe, &qp->requester.queue, link)
+    TAILQ_DRAIN (wqe, &qp->requester.queue, link) {
+        wqe->status = IBV_WC_SUCCESS; /* an error of its own never came to pass */
         complete_send(qp, wqe, IBV_WC_WR_FLUSH_ERR);
+    }
 }
 
 static void flush_receives(struct qp *qp)
@@ -191,6 +199,8 @@ static void enter_error(struct qp *qp, enum ibv_qp_state state, const char *why)
 {
     if (why)
         nic_record(qp->nic, EVENT(qp_failed, why, qp->qpn));
+    cq_show_late(qp, false);
+    node_catch_up(qp->nic->node);
     qp->attr.qp_state = state;
     qp->attr.sq_draining = false;
     fabric_of(qp->nic)->hooks->qp_changed(qp);
@@ -204,7 +214,7 @@ void qp_fail(struct qp *qp, const char *why)
     enter_error(qp, IBV_QPS_ERR, why);
     stop(qp);
     flush_receives(qp);
-    if (qp->srq)
+    if (qp->srq && !quirks_of(qp)->no_last_wqe_event)
         qp_async(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
@@ -222,16 +232,19 @@ void qp_post_send(struct qp *qp, const struct work *work, const struct ah *ah,
 {
     struct wqe *wqe = wqe_create(work, effects);
 
+    wqe->index = ++qp->sends_posted;
     wqe->posted_ns = fabric_of(qp->nic)->timeline->now_ns;
     if (ah && ah->pd == qp->pd)
         wqe->path = ah->path;
     TAILQ_INSERT_TAIL(&qp->requester.queue, wqe, link);
     if (!qp->requester.next)
         qp->requester.next = wqe;
-    if (qp->attr.qp_state == IBV_QPS_ERR || qp->attr.qp_state == IBV_QPS_SQE)
-        flush_sends(qp);
-    else
+    if (qp->attr.qp_state != IBV_QPS_ERR && qp->attr.qp_state != IBV_QPS_SQE)
         port_wake(qp, DOORBELL_NS);
+    else if (quirks_of(qp)->holds_late_sends)
+        qp->requester.next = NULL;
+    else
+        flush_sends(qp);
 }
 
 void qp_post_receive(struct qp *qp, const struct work *work, const struct effects *effects)

@@ -7,11 +7,13 @@
 /* A work request in a queue. */
 struct wqe {
     TAILQ_ENTRY(wqe) link;
-    struct effects *effects; /* NULL for most */
-    struct path path;        /* a datagram's; `from` is NULL if its address handle was bad */
-    uint64_t posted_ns;
+    struct effects *effects;      /* NULL for most */
+    struct path path;             /* a datagram's; `from` is NULL if its address handle was bad */
+    uint64_t posted_ns, fetch_ns; /* the second is 0 until the device has looked at it */
+    uint32_t index;               /* in its queue, from 1 */
     uint32_t first_psn, packets;
     bool started;
+    bool compared;             /* with its hash, since the peer last turned it away */
     enum ibv_wc_status status; /* a local error, which waits for the work before it */
     const char *why;
     struct work work;
@@ -29,7 +31,7 @@ struct cq {
     enum cq_arming armed;
     bool overrun, ignores_overrun;
     TAILQ_HEAD(, cqe) held; /* behind an injected delay */
-    struct timer release;
+    struct timer release, late_notice;
 };
 
 struct srq {
@@ -60,6 +62,7 @@ struct requester {
 struct responder {
     uint32_t expected_psn;
     bool nak_sent, halted, heard;
+    bool owes_ack; /* its latest was lost, and is sent again when the QP goes */
     bool in_message;
     enum rule_op message_op;
     uint64_t done; /* bytes of the message so far */
@@ -70,6 +73,14 @@ struct responder {
     unsigned fetches;             /* reads and atomics among them */
     struct atomic_result *results;
     unsigned result_count;
+};
+
+/* Completions that are late, and those of their queue that wait behind them. */
+struct late_queue {
+    TAILQ_HEAD(, cqe) entries;
+    struct timer timer;
+    struct qp *qp;
+    bool overran;
 };
 
 struct qp {
@@ -85,9 +96,12 @@ struct qp {
     struct path path;
     struct cm_id *connection; /* iWARP only */
     struct wqe_list receives;
-    uint32_t sends_done, receives_done;
+    uint32_t sends_posted, sends_done, receives_done;
     struct requester requester;
     struct responder responder;
+    struct late_queue late[2]; /* of sends, and of receives */
+    /* These count on through a reset, and so name choices. */
+    uint64_t earlier_sends, earlier_receives, placements, notices;
     unsigned attachments;
     struct port *waiting_at;
     TAILQ_ENTRY(qp) on_nic, on_port, on_stalled;

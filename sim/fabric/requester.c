@@ -69,7 +69,7 @@ static void start(struct qp *qp, struct wqe *wqe)
     if (failure_of(wqe, &injected) && !comes_from_peer(qp, injected)) {
         refuse(wqe, injected, "an injected error");
     } else if (!opcode_allowed(qp, work->opcode)) {
-        refuse(wqe, IBV_WC_LOC_QP_OP_ERR, "this type of QP has no such operation");
+        refuse(wqe, IBV_WC_LOC_QP_OP_ERR, "there is no such operation");
     } else if (work->opcode == IBV_WR_BIND_MW) {
         if (!window_bind(qp, work))
             refuse(wqe, IBV_WC_MW_BIND_ERR, "a window could not be bound");
@@ -103,17 +103,21 @@ void late_read_fire(struct timer *timer)
     port_wake(CONTAINER_OF(timer, struct qp, requester.late_read), 0);
 }
 
-static bool is_read_later(struct qp *qp, const struct wqe *wqe)
+static bool is_read_later(struct qp *qp, struct wqe *wqe)
 {
     struct timeline *timeline = fabric_of(qp->nic)->timeline;
     const struct rule *rule = struck_by(wqe, FAULT_LATE_READ);
-    bool waiting = rule && timeline->now_ns < wqe->posted_ns + rule->for_ns;
 
-    if (waiting)
-        timer_arm(timeline, &qp->requester.late_read, wqe->posted_ns + rule->for_ns);
+    if (!wqe->fetch_ns)
+        wqe->fetch_ns =
+            wqe->posted_ns +
+            (rule ? rule->for_ns
+                  : leeway(qp, LEEWAY_FETCH, qp->earlier_sends + wqe->index, wqe->work.opcode));
+    if (timeline->now_ns < wqe->fetch_ns)
+        timer_arm(timeline, &qp->requester.late_read, wqe->fetch_ns);
     else if (rule)
         fault_fired(qp, wqe, rule);
-    return waiting;
+    return timeline->now_ns < wqe->fetch_ns;
 }
 
 static struct packet *request_header(const struct qp *qp, const struct wqe *wqe, uint64_t offset,
@@ -125,8 +129,11 @@ static struct packet *request_header(const struct qp *qp, const struct wqe *wqe,
     packet->opcode = work->opcode;
     packet->solicited = work->flags & IBV_SEND_SOLICITED;
     packet->immediate = work->immediate;
-    packet->rkey = work->rkey;
-    packet->addr = work->remote_addr + offset;
+    /* A send leaves these unset, and what they hold must not reach the digest. */
+    if (rule_op_of(work->opcode) != OP_SEND) {
+        packet->rkey = work->rkey;
+        packet->addr = work->remote_addr + offset;
+    }
     packet->total = work->length - offset;
     packet->compare_add = work->compare_add;
     packet->swap = work->swap;
@@ -160,6 +167,10 @@ static struct packet *next_train(struct qp *qp, struct wqe *wqe)
         free(packet);
         return NULL;
     }
+    if (wqe->work.hash && !fetch && !index && !wqe->compared &&
+        !dma_is_as_posted(qp->pd, &wqe->work, packet->data, length))
+        fabric_of(qp->nic)->hooks->changed(qp, wqe);
+    wqe->compared = true;
     if (!fetch) {
         packet->count = count;
         packet->first = !index;

@@ -158,6 +158,7 @@ static void execute_atomic(struct arrival *a)
     const struct packet *packet = a->packet;
     uint64_t original, value;
 
+    node_catch_up(a->qp->nic->node);
     span_read(a->span, &original, sizeof(original));
     if (packet->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
         value = original + packet->compare_add;
@@ -176,8 +177,10 @@ static enum outcome execute(struct arrival *a)
         return execute_send(a);
     if (a->op == OP_WRITE) {
         a->span.offset += a->r->done;
-        if (packet->length)
+        if (packet->length && packet->spoiler)
             dma_place(a->span, packet->data, packet->length, spoil_of(a, packet->spoiler));
+        else if (packet->length)
+            lag_place(a->qp, a->span, packet->data, packet->length);
         return GO_ON;
     }
     a->r->expected_psn = psn_add(packet->psn, count);
@@ -224,6 +227,7 @@ static void fail_receive(struct arrival *a, bool too_short)
     else if (vague)
         wc.status = IBV_WC_LOC_QP_OP_ERR;
     a->r->receive = NULL;
+    receive->why = a->why;
     if (!complete_receive(qp, receive, wc, false))
         return;
     if (qp->type == IBV_QPT_RC)

@@ -113,8 +113,8 @@ static void retry(struct qp *qp, const char *why)
                              : "the peer did not answer, after all retries");
         return;
     }
-    nic_record(qp->nic,
-               EVENT(retry, why, qp->qpn, r->unacked_psn, qp->attr.retry_cnt - r->retries));
+    nic_record(qp->nic, EVENT(retry, why, qp->qpn, r->unacked_psn, qp->attr.retry_cnt - r->retries,
+                              qp->sends_done + 1));
     timer_cancel(fabric_of(qp->nic)->timeline, &r->timer);
     go_back(qp);
 }
@@ -228,12 +228,14 @@ static void wait_for_receiver(struct qp *qp, const struct packet *packet)
         return;
     }
     retry_stop(qp);
+    for (struct wqe *wqe = TAILQ_FIRST(&r->queue); wqe && wqe->started; wqe = TAILQ_NEXT(wqe, link))
+        wqe->compared = false;
     r->rnr_wait = true;
     r->retries = 0;
     if (endless && stall(qp, delay_ns))
         return;
     nic_record(qp->nic, EVENT(retry, "receiver not ready", qp->qpn, r->unacked_psn,
-                              qp->attr.rnr_retry - r->rnr_retries));
+                              qp->attr.rnr_retry - r->rnr_retries, qp->sends_done + 1, true));
     timer_arm(timeline, &r->timer, timeline->now_ns + delay_ns);
 }
 

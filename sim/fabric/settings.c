@@ -2,20 +2,20 @@
 #include <inttypes.h>
 
 #include "shim/queues.h"
-#include "sim/base/base.h"
 #include "sim/fabric/profile.h"
+#include "traces/base/base.h"
 
 struct setting {
     const char *name;
     bool (*read)(const struct setting *, char *text, struct setup *, struct problem *);
-    size_t offset; /* of a uint64_t in the set-up */
+    size_t offset; /* of a uint64_t, or a flag, in the set-up */
     uint64_t min, max;
     const char *help;
 };
 
-static uint64_t *field(const struct setting *setting, struct setup *setup)
+static void *field(const struct setting *setting, struct setup *setup)
 {
-    return (uint64_t *)((char *)setup + setting->offset);
+    return (char *)setup + setting->offset;
 }
 
 static bool set_count(const struct setting *setting, char *text, struct setup *setup,
@@ -27,8 +27,27 @@ static bool set_count(const struct setting *setting, char *text, struct setup *s
 static bool set_bytes(const struct setting *setting, char *text, struct setup *setup,
                       struct problem *problem)
 {
-    *field(setting, setup) = UINT64_MAX;
+    *(uint64_t *)field(setting, setup) = UINT64_MAX;
     return strcasecmp(text, "unlimited") == 0 || read_size(text, field(setting, setup), problem);
+}
+
+static bool set_flag(const struct setting *setting, char *text, struct setup *setup,
+                     struct problem *problem)
+{
+    bool on = false, good = read_switch(text, &on, problem);
+
+    *(bool *)field(setting, setup) =
+        on != setting->min; /* a `min` of 1: the member says the opposite */
+    return good;
+}
+
+static bool set_late_flush(const struct setting *setting, char *text, struct setup *setup,
+                           struct problem *problem)
+{
+    bool good = set_flag(setting, text, setup, problem);
+
+    setup->quirks.holds_late_receives = setup->quirks.holds_late_sends;
+    return good;
 }
 
 static bool set_device(const struct setting *setting, char *text, struct setup *setup,
@@ -149,8 +168,20 @@ static const struct setting settings[] = {
     {"pkeys", set_pkeys, .help = "the partition table, such as 0xffff,0x8001"},
     {"memlock", set_bytes, AT(memlock_bytes),
      .help = "how much a process may register: a size, or unlimited"},
+    {"burst", set_bytes, AT(burst_bytes),
+     .help = "how much of a message this host can take in one burst: a size, or unlimited"},
+    {"copy_on_fork", set_flag, AT(lacks_copy_on_fork), 1,
+     .help = "off: as before Linux 5.12, ibv_fork_init keeps registered pages from a child"},
     {"speed", set_speed, .help = "the link's speed, such as 100Gb/s"},
     {"delay", set_delay, .help = "how long a packet from this host is on its way"},
+    {"grh_required", set_flag, AT(needs_grh),
+     .help = "on: an InfiniBand port needs a GRH in every address"},
+    {"last_wqe_event", set_flag, AT(quirks.no_last_wqe_event), 1,
+     .help = "off: IBV_EVENT_QP_LAST_WQE_REACHED is not sent"},
+    {"late_flush", set_late_flush, AT(quirks.holds_late_sends), 1,
+     .help = "off: work posted to a QP in ERR gives no completion"},
+    LIMIT("max_res_rd_atom", all_rd_atomics, 1, 1 << 30,
+          "the sum of max_dest_rd_atomic over a device's QPs"),
     LIMIT("max_inline", inline_bytes, 0, MAX_INLINE_BYTES, "inline bytes in a request"),
     LIMIT("max_qp", qps, 0, 1 << 20, "QPs on a device"),
     LIMIT("max_qp_wr", qp_wrs, 1, 1 << 20, "requests in a QP's queue"),

@@ -29,6 +29,7 @@ struct packet {
     uint32_t source_qpn, dest_qpn, psn, count, mtu;
     uint16_t pkey;
     bool first, last, solicited;
+    bool parting;      /* an acknowledgement from a QP that is going */
     unsigned syndrome; /* a NAK's code, or an RNR NAK's timer */
     uint32_t qkey, immediate, rkey;
     uint64_t addr, total; /* of the whole write or read */
@@ -76,6 +77,18 @@ static inline const struct quirks *quirks_of(const struct qp *qp)
     return &qp->nic->setup->quirks;
 }
 
+static inline uint64_t leeway(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort)
+{
+    const struct fabric *fabric = fabric_of(qp->nic);
+
+    return fabric->varies ? fabric->hooks->leeway(qp, what, index, sort) : 0;
+}
+
+/* lag.c */
+void lag_place(struct qp *qp, struct span span, const uint8_t *bytes, size_t length);
+void lag_land_bytes(struct node *node);
+void lag_land_within(const struct region *region); /* all, if any is for this region */
+
 /* wire.c */
 struct packet *packet_create(const struct path *path, enum packet_kind kind, uint32_t length);
 struct packet *packet_from(const struct qp *qp, enum packet_kind kind, uint32_t psn,
@@ -108,6 +121,8 @@ void complete_send(struct qp *qp, struct wqe *wqe, enum ibv_wc_status status);
 bool complete_receive(struct qp *qp, struct wqe *wqe, struct ibv_wc wc, bool solicited);
 
 void cq_forget_held(struct cq *cq, const struct qp *qp);
+void cq_show_late(struct qp *qp, bool receive);
+void cq_forget_late(struct qp *qp);
 
 /* A rule that spoils a message, or NULL; and where in that message the bytes at hand begin. */
 struct spoil {
@@ -121,6 +136,8 @@ const char *dma_gather(const struct pd *pd, const struct work *work, uint64_t of
                        uint8_t *bytes, size_t length);
 const char *dma_scatter(const struct pd *pd, const struct work *work, uint64_t offset,
                         const uint8_t *bytes, size_t length, struct spoil spoil);
+bool dma_is_as_posted(const struct pd *pd, const struct work *work, const uint8_t *first_bytes,
+                      size_t length);
 void dma_place(struct span span, const uint8_t *bytes, size_t length, struct spoil spoil);
 
 /* inject.c */
@@ -159,7 +176,7 @@ void answer_read(struct qp *qp, const struct packet *request, bool again);
 void answer_atomic(struct qp *qp, uint32_t psn, uint64_t original);
 void answer_atomic_again(struct qp *qp, uint32_t psn);
 struct packet *answers_next(struct qp *qp);
-void answers_drop(struct qp *qp);
+void answers_drop(struct qp *qp); /* but for an acknowledgement that it owes */
 
 /* datagram.c */
 void datagram_receive(struct qp *qp, const struct packet *packet);

@@ -5,7 +5,7 @@
  */
 #include "sim/fabric/transport.h"
 
-#include "sim/base/testing.h"
+#include "traces/base/testing.h"
 
 enum { SEEDS = 600, REQUESTS = 40, SLOT = 3000, AREA = REQUESTS * SLOT };
 

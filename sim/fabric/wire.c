@@ -80,10 +80,42 @@ static const char *packet_name(const struct packet *packet)
     }
 }
 
+static uint64_t host_at_end(const struct packet *packet)
+{
+    const struct port *end = path_end(&packet->path);
+
+    return end ? end->nic->node->number : 0;
+}
+
 void packet_lose(const struct packet *packet, const char *why)
 {
-    nic_record(packet->path.from->nic, EVENT(packet_lost, why, packet->source_qpn, packet->dest_qpn,
-                                             packet->psn, packet->count, packet->length));
+    nic_record(packet->path.from->nic,
+               EVENT(packet_lost, why, packet->source_qpn, packet->dest_qpn, packet->psn,
+                     packet->count, packet->length, host_at_end(packet)));
+}
+
+static void record_packet(const struct packet *packet)
+{
+    const struct nic *nic = packet->path.from->nic;
+    const struct cm_message *message = (const struct cm_message *)packet->data;
+
+    if (packet->kind == PACKET_CM)
+        nic_record(nic, EVENT(cm_message, NULL, message->from_id, message->to_id, message->space,
+                              message->source.port, message->destination.port, message->param.qpn,
+                              message->psn, message->mtu, (uint64_t)message->status,
+                              message->param.responder_resources, message->param.initiator_depth,
+                              message->param.retry_count, message->param.rnr_retry_count,
+                              message->ack_timeout));
+    nic_record(nic,
+               EVENT(packet, packet_name(packet), packet->source_qpn, packet->dest_qpn, packet->psn,
+                     packet->count, packet->length, host_at_end(packet), packet->service,
+                     packet->first * PACKET_FIRST | packet->last * PACKET_LAST |
+                         packet->solicited * PACKET_SOLICITED,
+                     packet->mtu, packet->pkey, packet->addr, packet->rkey, packet->total,
+                     has_immediate(packet->opcode) || packet->opcode == IBV_WR_SEND_WITH_INV
+                         ? packet->immediate
+                         : 0,
+                     packet->qkey, packet->syndrome));
 }
 
 static bool same_ends(const struct qp *qp, const struct packet *packet)
@@ -119,6 +151,22 @@ static bool too_large(const struct packet *packet, const struct port *port)
     return packet->kind != PACKET_CM && MIN(packet->length, packet->mtu) > port->nic->setup->mtu;
 }
 
+static void cut_burst(struct packet *packet, uint64_t most_bytes)
+{
+    uint32_t kept = (uint32_t)MAX(1, MIN(most_bytes, packet->length) / MAX(packet->mtu, 1));
+
+    if (packet->length <= most_bytes || kept >= packet->count)
+        return;
+
+    struct packet tail = *packet;
+
+    packet_skip(&tail, kept);
+    packet_lose(&tail, "the peer's buffer overflowed in the burst");
+    packet->count = kept;
+    packet->length -= tail.length;
+    packet->last = false;
+}
+
 /* Returns why the packet got nowhere, or NULL. */
 static const char *deliver(struct packet *packet)
 {
@@ -136,6 +184,7 @@ static const char *deliver(struct packet *packet)
     if (too_large(packet, port))
         return "larger than the MTU of the peer's port";
     if (packet->kind == PACKET_CM) {
+        node_catch_up(port->nic->node);
         cm_receive(port, packet);
         return NULL;
     }
@@ -145,6 +194,7 @@ static const char *deliver(struct packet *packet)
 
     if (why)
         return why;
+    cut_burst(packet, port->nic->setup->burst_bytes);
     if (qp->type == IBV_QPT_UD)
         datagram_receive(qp, packet);
     else if (packet->kind == PACKET_REQUEST)
@@ -196,17 +246,24 @@ void wire_send(struct packet *packet)
 
     port->busy_until_ns = MAX(port->busy_until_ns, fabric->timeline->now_ns) +
                           (bits * MICROSECOND + setup->megabits - 1) / setup->megabits;
-    nic_record(port->nic, EVENT(packet, packet_name(packet), packet->source_qpn, packet->dest_qpn,
-                                packet->psn, packet->count, packet->length));
+    record_packet(packet);
     if (!why)
         fabric->hooks->wire(packet, &fate);
+    if (packet->kind == PACKET_ACK)
+        ((struct qp *)map_get(&port->nic->qps, packet->source_qpn))->responder.owes_ack =
+            fate.recoverable;
     if (why || fate.lost) {
-        packet_lose(packet, why ?: "injected loss");
+        packet_lose(packet, why ?: (fate.recoverable ? "the network lost it" : "injected loss"));
         free(packet);
         return;
     }
     port->last_arrival_ns =
         MAX(port->last_arrival_ns, port->busy_until_ns + setup->delay_ns + fate.delay_ns);
+    if (packet->kind == PACKET_CM) {
+        port->last_cm_arrival_ns =
+            MAX(port->last_cm_arrival_ns, port->last_arrival_ns + fate.cm_ns);
+        fate.stray_ns += port->last_cm_arrival_ns - port->last_arrival_ns;
+    }
     if (fate.doubled)
         timer_arm(fabric->timeline, &copy_of(packet)->arrival, port->last_arrival_ns);
     timer_arm(fabric->timeline, &packet->arrival, port->last_arrival_ns + fate.stray_ns);

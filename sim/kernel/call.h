@@ -24,7 +24,7 @@ static inline bool call_timed_out(const struct thread *thread)
 }
 
 /* Warns once for each distinct text, and returns -error. */
-long unsupported(const struct thread *thread, int error, const char *format, ...) PRINTF_LIKE(3);
+long unsupported(struct thread *thread, int error, const char *format, ...) PRINTF_LIKE(3);
 
 #define HOST_MEMORY_BYTES (UINT64_C(64) << 30)
 

@@ -6,24 +6,19 @@
 #include "sim/sched/journal.h"
 #include "sim/sched/rules.h"
 
-#define LONGEST_HOLD_UP_NS (100 * MICROSECOND)
-
 enum { CM_PACKET_BYTES = 256 };
 
-/* A request and its answer may both be held up, and together must stay well inside any timeout. */
 static void on_wire(const struct packet *packet, struct fate *fate)
 {
     const struct nic *nic = packet->path.from->nic;
-    uint64_t most_ns =
-        MIN(MIN(run->max_delay_ns, LONGEST_HOLD_UP_NS), fabric_of(nic)->shortest_timeout_ns / 8);
-
     const struct port *end = path_end(&packet->path);
 
     rules_on_packet(nic->node->number, end ? end->nic->node->number : 0,
                     packet->kind == PACKET_CM ? CM_PACKET_BYTES : packet->length, fate);
-    fate->delay_ns += choose(host_of_nic(nic), CHOICE_WIRE, most_ns);
+    if (choices_are_made())
+        leeway_on_wire(packet, end, fate);
     /* A rule that counts, or that ends, may let the next retry through. */
-    if (fate->lost && rules_will_change())
+    if (fate->lost && (fate->recoverable || rules_will_change()))
         fabric_changed(fabric_of(nic));
 }
 
@@ -41,9 +36,12 @@ void devices_start(void)
         .wire = on_wire,
         .record = journal,
         .fired = rule_fired,
+        .changed = describe_change,
+        .leeway = leeway_of,
     };
     struct fabric *fabric = fabric_create(&hooks, &timeline, run->setups, run->host_count);
 
+    fabric->varies = choices_are_made();
     for (size_t i = 0; i < run->rule_count; i++)
         if (fault_kinds[run->rules[i].fault].target == TARGET_PACKET)
             fabric->longest_train = 1;

@@ -29,6 +29,14 @@ static inline struct host *host_of_nic(const struct nic *nic)
 /* device.c: the fabric, and its hooks. */
 void devices_start(void);
 
+/* leeway.c */
+uint64_t leeway_of(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort);
+void leeway_on_wire(const struct packet *packet, const struct port *end, struct fate *fate);
+
+/* describe.c */
+void describe_port(const struct port *port);
+void describe_change(const struct qp *qp, const struct wqe *wqe);
+
 /* uverbs_query.c: what a device says about itself. */
 struct link_rate {
     unsigned lanes, lane_megabits;
@@ -53,6 +61,11 @@ struct pin;
 int pin_create(struct process *process, uint64_t start, uint64_t length, bool writable,
                struct pin **pin);
 void pin_destroy(struct pin *pin);
+
+/* Whether the entry's addresses still lead to the pin's pages, and the device has not written there
+ * since. */
+bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
+                      uint64_t placed);
 void pin_read(void *pin, uint64_t offset, void *bytes, size_t length);
 void pin_write(void *pin, uint64_t offset, const void *bytes, size_t length);
 void pins_orphan(

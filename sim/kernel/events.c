@@ -41,9 +41,14 @@ static long events_read(struct file *file, struct io *io)
     return (long)bytes;
 }
 
+bool events_pending(const struct event_file *events)
+{
+    return !TAILQ_EMPTY(&events->queue);
+}
+
 static unsigned events_readiness(const struct file *file)
 {
-    return TAILQ_EMPTY(&((const struct event_file *)file)->queue) ? 0 : POLLIN;
+    return events_pending((const struct event_file *)file) ? POLLIN : 0;
 }
 
 static void events_release(struct file *file)
@@ -111,6 +116,8 @@ void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsign
     struct object *object = owner;
 
     host_stir(host_of_nic(nic));
+    if (type == IBV_EVENT_GID_CHANGE)
+        describe_port(nic_port(nic, port));
     if (object)
         post(object->context->async, object, object->user_handle, type);
     /* After an overrun a CQ is of no further use, on devices that follow the rules. */

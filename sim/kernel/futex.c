@@ -70,7 +70,7 @@ static long wake_at(struct thread *thread, uint64_t address, int wanted, uint32_
             APPEND(found, count, waiter);
 
     size_t waking = MIN(count, (size_t)MAX(wanted, 1));
-    size_t first = choose(host_of(thread), CHOICE_WAKE, count - waking);
+    size_t first = choose(host_of(thread), CHOICE_WAKE, 0, count - waking);
 
     for (size_t i = first; i < first + waking; i++)
         thread_finish(found[i], 0);

@@ -164,6 +164,7 @@ static void arrive(struct timer *timer)
 {
     struct segment *segment = CONTAINER_OF(timer, struct segment, arrival);
 
+    node_catch_up(segment->to_host->node);
     host_stir(segment->to_host);
     if (segment->kind == SEGMENT_DATAGRAM)
         udp_arrive(segment);
@@ -178,7 +179,7 @@ void ip_send(struct socket *socket, struct segment *segment)
 
     if (segment->from_host != segment->to_host)
         due_ns = now() + STACK_DELAY_NS + setup->delay_ns +
-                 choose(segment->from_host, CHOICE_IP, run->max_delay_ns);
+                 choose(segment->from_host, CHOICE_IP, segment->kind, run->max_delay_ns);
     if (socket) {
         uint64_t sending_ns = segment->length * 8 * MICROSECOND / setup->megabits;
 

@@ -11,29 +11,29 @@
 
 /* clang-format off */
 #define CALL(name) [SYS_##name] = sys_##name
-#define AS(name, handler) [SYS_##name] = sys_##handler
+#define VIA(name, handler) [SYS_##name] = sys_##handler
 
 static syscall_handler *const handlers[] = {
     CALL(futex), CALL(uname), CALL(sysinfo), CALL(getrandom),
-    AS(getrlimit, rlimit), AS(setrlimit, rlimit), AS(prlimit64, rlimit),
-    CALL(kill), AS(rt_sigqueueinfo, kill), CALL(tkill), AS(tgkill, tkill),
-    AS(rt_tgsigqueueinfo, tkill),
-    CALL(alarm), CALL(setitimer), CALL(getitimer), CALL(timer_create), AS(timer_settime, timer),
-    AS(timer_gettime, timer), AS(timer_getoverrun, timer), AS(timer_delete, timer),
-    CALL(timerfd_create), AS(timerfd_settime, timerfd), AS(timerfd_gettime, timerfd),
+    VIA(getrlimit, rlimit), VIA(setrlimit, rlimit), VIA(prlimit64, rlimit),
+    CALL(kill), VIA(rt_sigqueueinfo, kill), CALL(tkill), VIA(tgkill, tkill),
+    VIA(rt_tgsigqueueinfo, tkill),
+    CALL(alarm), CALL(setitimer), CALL(getitimer), CALL(timer_create), VIA(timer_settime, timer),
+    VIA(timer_gettime, timer), VIA(timer_getoverrun, timer), VIA(timer_delete, timer),
+    CALL(timerfd_create), VIA(timerfd_settime, timerfd), VIA(timerfd_gettime, timerfd),
 
     CALL(close), CALL(dup2), CALL(ioctl), CALL(fstat), CALL(lseek), CALL(getdents64),
-    AS(read, transfer), AS(readv, transfer), AS(write, transfer), AS(writev, transfer),
-    AS(recvfrom, transfer), AS(recvmsg, transfer), AS(sendto, transfer), AS(sendmsg, transfer),
-    AS(recvmmsg, transfer_many), AS(sendmmsg, transfer_many),
+    VIA(read, transfer), VIA(readv, transfer), VIA(write, transfer), VIA(writev, transfer),
+    VIA(recvfrom, transfer), VIA(recvmsg, transfer), VIA(sendto, transfer), VIA(sendmsg, transfer),
+    VIA(recvmmsg, transfer_many), VIA(sendmmsg, transfer_many),
 
-    CALL(socket), CALL(bind), CALL(listen), CALL(connect), CALL(accept), AS(accept4, accept),
-    CALL(shutdown), AS(getsockname, name), AS(getpeername, name), CALL(getsockopt), CALL(setsockopt),
+    CALL(socket), CALL(bind), CALL(listen), CALL(connect), CALL(accept), VIA(accept4, accept),
+    CALL(shutdown), VIA(getsockname, name), VIA(getpeername, name), CALL(getsockopt), CALL(setsockopt),
 
-    AS(open, path), AS(openat, path), AS(stat, path), AS(lstat, path), AS(newfstatat, path),
-    AS(statx, path), AS(access, path), AS(faccessat, path), AS(faccessat2, path),
-    AS(readlink, path), AS(readlinkat, path), AS(getxattr, path), AS(lgetxattr, path),
-    AS(listxattr, path), AS(llistxattr, path), AS(chdir, path),
+    VIA(open, path), VIA(openat, path), VIA(stat, path), VIA(lstat, path), VIA(newfstatat, path),
+    VIA(statx, path), VIA(access, path), VIA(faccessat, path), VIA(faccessat2, path),
+    VIA(readlink, path), VIA(readlinkat, path), VIA(getxattr, path), VIA(lgetxattr, path),
+    VIA(listxattr, path), VIA(llistxattr, path), VIA(chdir, path),
 };
 /* clang-format on */
 
@@ -50,7 +50,7 @@ const char *syscall_name(uint64_t number)
     return unnamed;
 }
 
-long unsupported(const struct thread *thread, int error, const char *format, ...)
+long unsupported(struct thread *thread, int error, const char *format, ...)
 {
     static char **told;
     static size_t told_count;
@@ -65,13 +65,13 @@ long unsupported(const struct thread *thread, int error, const char *format, ...
             return -error;
     APPEND(told, told_count, text_of("%s", what));
 
-    char *message = text_of("The simulator does not support %s; the program got %s.", what,
-                            strerrorname_np(error));
+    struct finding finding = draft(
+        CHECK_UNSUPPORTED, journal_place(host_of(thread)->number, journal_stack_of(thread)),
+        "The simulator does not support %s; the program got %s", what, strerrorname_np(error));
 
-    result_add_finding(&(struct finding){"unsupported", SEVERITY_WARNING, host_of(thread)->number,
-                                         message,
-                                         journal_site(thread->process, thread->request.site)});
-    free(message);
+    mark(&finding, "called", finding.at);
+    finding.key = told_count;
+    report(&finding);
     return -error;
 }
 
@@ -151,7 +151,7 @@ void kernel_process_ended(struct process *process)
     pins_orphan(process);
 }
 
-void kernel_describe_wait(FILE *out, const struct thread *thread)
+enum waiting kernel_describe_wait(FILE *out, const struct thread *thread)
 {
     static const char *const reasons[] = {[WAIT_SLEEP] = "sleeps",
                                           [WAIT_FDS] = "waits for a descriptor",
@@ -169,4 +169,8 @@ void kernel_describe_wait(FILE *out, const struct thread *thread)
                 syscall_name(request->number));
     else
         fprintf(out, "waits for another thread (futex at 0x%lx)", request->args[0]);
+    if (request->kind == REQUEST_WAIT && request->args[1] == WAIT_FDS)
+        return WAITING_DESCRIPTORS;
+    return request->kind == REQUEST_SYSCALL && request->number == SYS_futex ? WAITING_FUTEX
+                                                                            : WAITING_OTHERWISE;
 }

@@ -26,10 +26,17 @@ void faults_reap(void); /* kills what the rules have doomed; only between turns 
 
 void files_show_readiness(void);
 void futex_recheck(void); /* the real kernel may have changed futex words, as a thread ended */
-void pins_detach(struct process *process, uint64_t start, uint64_t length);
+bool pins_hold(const struct process *process, uint64_t address);
+
+/* Returns the length of the range if any of it was registered, and else 0. */
+uint64_t pins_detach(struct process *process, uint64_t start, uint64_t length);
 void pins_move(struct process *process, uint64_t start, uint64_t length, uint64_t to);
 
-void kernel_describe_wait(FILE *out, const struct thread *thread);
-void kernel_describe_queues(FILE *out);
+enum waiting kernel_describe_wait(FILE *out, const struct thread *thread);
+
+/* describe.c */
+void describe_devices(const struct host *host);
+void kernel_describe_queues(void);
+void kernel_wait_timed_out(struct thread *thread);
 
 #endif

@@ -85,7 +85,7 @@ int rdma_netlink(struct exchange *exchange)
         return send_character_device(exchange, only);
     if (command == RDMA_NLDEV_CMD_SYS_GET) {
         mnl_attr_put_u8(reply_begin(exchange, exchange->request->nlmsg_type),
-                        RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, 1);
+                        RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, !node->setup.lacks_copy_on_fork);
         reply_send(exchange);
         return 0;
     }

@@ -4,6 +4,14 @@
  * them.
  */
 #include "sim/kernel/device.h"
+#include "sim/sched/journal.h"
+
+enum { KEPT_PLACEMENTS = 256 };
+
+/* The latest ranges that the device wrote in a process, by `placed`. */
+struct placements {
+    struct ibv_sge ranges[KEPT_PLACEMENTS];
+};
 
 /* Pages that no process maps any more. Regions that overlapped go on sharing them. */
 struct refuge {
@@ -24,6 +32,8 @@ struct pin {
     uint64_t bytes;          /* of the whole pages */
     struct extent *extents;
     size_t count;
+    uint64_t start;
+    bool told_orphan;
 };
 
 struct range_check {
@@ -70,7 +80,8 @@ int pin_create(struct process *process, uint64_t start, uint64_t length, bool wr
 
     struct pin *new = *pin = NEW(struct pin);
 
-    *new = (struct pin){.process = process, .skip = start - first, .bytes = end - first};
+    *new = (struct pin){
+        .process = process, .skip = start - first, .bytes = end - first, .start = start};
     APPEND(new->extents, new->count, (struct extent){new->bytes, first, NULL});
     TAILQ_INSERT_TAIL(&process->pins, new, link);
     process->pinned_bytes += new->bytes;
@@ -108,14 +119,26 @@ void pins_orphan(struct process *process)
     process->pinned_bytes = process->pinned_end = 0;
 }
 
-static void transfer(const struct pin *pin, uint64_t offset, uint8_t *bytes, size_t length,
-                     bool writing)
+static void note_orphan(struct pin *pin, bool writing)
+{
+    struct event *event = EVENT(orphan_dma, NULL, pin->start, writing);
+
+    if (pin->told_orphan || !pin->process)
+        return;
+    pin->told_orphan = true;
+    event->process = (uint32_t)journal_pid(pin->process->pid);
+    journal_at(pin->process->host, event);
+}
+
+static void transfer(struct pin *pin, uint64_t offset, uint8_t *bytes, size_t length, bool writing)
 {
     offset += pin->skip;
     for (const struct extent *extent = pin->extents; length; extent++) {
         uint64_t skip = MIN(offset, extent->length), place = extent->place + skip;
         size_t part = MIN(length, extent->length - skip);
 
+        if (extent->refuge && part)
+            note_orphan(pin, writing);
         if (extent->refuge)
             memcpy(writing ? extent->refuge->bytes + place : bytes,
                    writing ? bytes : extent->refuge->bytes + place, part);
@@ -138,11 +161,44 @@ void pin_read(void *pin, uint64_t offset, void *bytes, size_t length)
 
 void pin_write(void *memory, uint64_t offset, const void *bytes, size_t length)
 {
-    const struct pin *pin = memory;
+    struct pin *pin = memory;
+    struct process *process = pin->process;
 
     transfer(pin, offset, (uint8_t *)bytes, length, true);
-    if (pin->process)
-        host_stir(pin->process->host);
+    if (!process)
+        return;
+    if (!process->placements)
+        process->placements = NEW(struct placements);
+    process->placements->ranges[process->placed++ % KEPT_PLACEMENTS] =
+        (struct ibv_sge){pin->start + offset, (uint32_t)length};
+    host_stir(process->host);
+}
+
+bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
+                      uint64_t placed)
+{
+    const struct process *process = pin->process;
+
+    if (!process || iova != pin->start || pin->count != 1 || pin->extents->refuge ||
+        pin->extents->place != pin->start - pin->skip || process->placed - placed > KEPT_PLACEMENTS)
+        return false;
+    for (; placed < process->placed; placed++) {
+        const struct ibv_sge *range = &process->placements->ranges[placed % KEPT_PLACEMENTS];
+
+        if (range->addr < sge->addr + sge->length && sge->addr < range->addr + range->length)
+            return false;
+    }
+    return true;
+}
+
+bool pins_hold(const struct process *process, uint64_t address)
+{
+    const struct pin *pin;
+
+    TAILQ_FOREACH (pin, &process->pins, link)
+        if (address - pin->start < pin->bytes - pin->skip)
+            return true;
+    return false;
 }
 
 /* Makes `address` a boundary between extents. */
@@ -206,7 +262,7 @@ static void rescue_pages(struct extent *extent, void *data)
     rescue->refuge->references++;
 }
 
-void pins_detach(struct process *process, uint64_t start, uint64_t length)
+uint64_t pins_detach(struct process *process, uint64_t start, uint64_t length)
 {
     struct rescue rescue = {process, .start = UINT64_MAX};
     struct mapping mapping;
@@ -215,11 +271,12 @@ void pins_detach(struct process *process, uint64_t start, uint64_t length)
         length = mapping.end - start;
     visit_within(process, start, length, measure, &rescue);
     if (!rescue.end)
-        return;
+        return 0;
     rescue.refuge = NEW(struct refuge);
     *rescue.refuge = (struct refuge){1, allocate(rescue.end - rescue.start)};
     visit_within(process, start, length, rescue_pages, &rescue);
     refuge_put(rescue.refuge);
+    return length;
 }
 
 static void shift(struct extent *extent, void *data)

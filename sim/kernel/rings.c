@@ -3,9 +3,6 @@
 
 #include "sim/kernel/faults.h"
 #include "sim/kernel/uverbs.h"
-#include "traces/names.h"
-
-enum { MAX_QPS_SHOWN = 16 };
 
 static struct completion *entry_at(const struct object *cq, uint64_t index)
 {
@@ -16,6 +13,15 @@ static struct completion *entry_at(const struct object *cq, uint64_t index)
 uint64_t ring_held(const struct object *cq)
 {
     return MIN(cq->produced - slot_of(cq)->cq.consumed, cq->ring_size);
+}
+
+uint64_t ring_receives(const struct object *cq)
+{
+    uint64_t count = 0;
+
+    for (uint64_t i = cq->produced - ring_held(cq); i < cq->produced; i++)
+        count += entry_at(cq, i)->receive != 0;
+    return count;
 }
 
 static uint64_t room_for(uint32_t entries)
@@ -148,7 +154,7 @@ static bool post_send(struct object *object, const struct work *work)
     const struct object *ah = object_find(object->context, OBJECT_AH, work->ah);
     struct effects effects;
 
-    if (++object->sends_posted - qp->sends_done > qp->attr.cap.max_send_wr ||
+    if (qp->sends_posted - qp->sends_done >= qp->attr.cap.max_send_wr ||
         qp->attr.qp_state < IBV_QPS_RTS)
         return false;
     qp_post_send(qp, work, ah ? ah->ah : NULL,
@@ -187,31 +193,4 @@ bool uverbs_post(struct thread *thread, const struct record *record)
     if (!is_sound(record, work))
         return false;
     return !object || (record->kind == RECORD_SEND ? post_send : post_receive)(object, work);
-}
-
-static void describe_qp(FILE *out, const struct object *object)
-{
-    const struct qp *qp = object->qp;
-
-    fprintf(out, "\nhost%u qp %u (0x%x) is in %s with %u sends and %u receives outstanding",
-            qp->nic->node->number, qp->ordinal, qp->qpn, value_name("state", qp->attr.qp_state),
-            object->sends_posted - qp->sends_done,
-            qp->srq ? qp->srq->queued : object->receives_posted - qp->receives_done);
-    if (qp->requester.stall_ns)
-        fputs(qp->requester.rnr_wait
-                  ? ", and retries for ever because the peer has no receive posted"
-                  : ", and retries for ever because the peer does not answer",
-              out);
-}
-
-void kernel_describe_queues(FILE *out)
-{
-    unsigned count = 0;
-
-    for (const struct context *context = NULL; (context = contexts_next(context));)
-        for (uint32_t handle = 0; handle < context->handle_count; handle++)
-            if (object_find(context, OBJECT_QP, handle) && count++ < MAX_QPS_SHOWN)
-                describe_qp(out, context->objects[handle]);
-    if (count > MAX_QPS_SHOWN)
-        fprintf(out, "\nand %u more QPs", count - MAX_QPS_SHOWN);
 }

@@ -18,7 +18,7 @@ static bool is_target(const struct process *process, const struct process *sende
     return getpgid(process->pid) == (pid ? -pid : getpgid(sender->pid));
 }
 
-static long check_signal(const struct thread *thread, int signal)
+static long check_signal(struct thread *thread, int signal)
 {
     if (signal < 0 || signal >= _NSIG)
         return -EINVAL;

@@ -38,7 +38,7 @@ struct object {
     struct event_file *channel;
     uint64_t ring_offset, produced;
     uint32_t ring_size;
-    uint32_t sends_posted, receives_posted;
+    uint32_t receives_posted;
 };
 
 /* An open device. */
@@ -93,6 +93,7 @@ struct event_file *event_file_create(bool for_completions);
 struct event_file *channel_at(const struct process *process, int fd);
 struct file *file_of(struct event_file *events);
 void events_forget(struct event_file *events, const struct object *object);
+bool events_pending(const struct event_file *events);
 void events_notify(struct cq *cq);
 void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsigned port);
 
@@ -100,6 +101,7 @@ void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsign
 int ring_resize(struct object *cq);
 void ring_free(struct object *cq);
 uint64_t ring_held(const struct object *cq);
+uint64_t ring_receives(const struct object *cq); /* among those that it holds */
 void rings_forget_qp(const struct object *qp);
 bool ring_push(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool receive, uint32_t freed);
 void qp_publish(struct qp *qp);

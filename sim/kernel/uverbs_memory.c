@@ -38,6 +38,7 @@ long uverbs_reg_mr(struct command_in *command)
         return error;
     }
     region->memory = pin;
+    region->access |= command->thread->request.access & IBV_ACCESS_RELAXED_ORDERING;
 
     struct ib_uverbs_reg_mr_resp response = {
         object_add(command->context, OBJECT_MR, region, 0)->handle, region->lkey, region->rkey};

@@ -117,7 +117,7 @@ long uverbs_modify_qp(struct command_in *command)
         union object_slot *slot = slot_of(object);
 
         rings_forget_qp(object);
-        object->sends_posted = slot->qp.send.posted = slot->qp.send.freed = 0;
+        slot->qp.send.posted = slot->qp.send.freed = 0;
         object->receives_posted = slot->qp.receive.posted = slot->qp.receive.freed = 0;
     }
     return after_neighbour_timeout(command->thread, error);

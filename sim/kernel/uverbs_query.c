@@ -71,7 +71,7 @@ static struct ib_uverbs_query_device_resp describe_device(const struct nic *nic)
         .max_mr = (uint32_t)limits->mrs,
         .max_pd = (uint32_t)limits->pds,
         .max_qp_rd_atom = (uint32_t)limits->rd_atomics,
-        .max_res_rd_atom = (uint32_t)(limits->rd_atomics * limits->qps),
+        .max_res_rd_atom = (uint32_t)responder_budget(setup),
         .max_qp_init_rd_atom = (uint32_t)limits->rd_atomics,
         .atomic_cap = iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA,
         .max_mw = (uint32_t)limits->mws,
@@ -124,7 +124,7 @@ long uverbs_query_port(struct command_in *command)
         .active_speed = rate.speed_code,
         .phys_state = physical_state_of(port),
         .link_layer = setup->link == LINK_IB ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
-        .flags = setup->link == LINK_ROCE ? IBV_QPF_GRH_REQUIRED : 0,
+        .flags = setup->link == LINK_ROCE || setup->needs_grh ? IBV_QPF_GRH_REQUIRED : 0,
     };
 
     return RESPOND(command, response);

@@ -2,7 +2,7 @@
 #ifndef SIM_LAB_GUEST_H
 #define SIM_LAB_GUEST_H
 
-#include "sim/base/base.h"
+#include "traces/base/base.h"
 
 #define QEMU "qemu-system-x86_64"
 #define LAB_VARIABLE "RDMASIM_LAB"

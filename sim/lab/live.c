@@ -60,8 +60,7 @@ static void reap(void)
             if (host->main_pid != pid || host->ended)
                 continue;
             outputs_drain();
-            journal_at(host, EVENT(process_exit, NULL, (uint64_t)pid, (uint64_t)MAX(code, 0),
-                                   (uint64_t)signal));
+
             result_host_ended(host, code, signal);
             if (code && !host->doomed)
                 end_ns = MIN(end_ns, now() + GRACE_NS);
@@ -88,19 +87,27 @@ static void start_next_if_due(void)
 
 static void report_running(bool at_limit)
 {
+    const struct host *first = NULL;
+
     for (const struct host *host = hosts; host < hosts + started_count; host++) {
         if (host->ended || run->commands[host->number - 1].daemon)
             continue;
 
-        char *message = text_of("%s was still running %s, and was stopped. A real device cannot "
-                                "prove a hang; --backend sim can.",
-                                run->commands[host->number - 1].argv[0],
-                                at_limit ? "at the limit" : "5 s after another host failed");
+        char *words = text_of("%s was still running, and was stopped",
+                              run->commands[host->number - 1].argv[0]);
 
-        result_add_finding(&(struct finding){"timeout", at_limit ? SEVERITY_ERROR : SEVERITY_NOTE,
-                                             host->number, message, 0});
-        free(message);
+        journal_at(host, EVENT(waiting, words, WAITING_NOT));
+        first = first ?: host;
+        free(words);
     }
+    journal_at(
+        first ?: hosts,
+        EVENT(
+            stalled,
+            at_limit
+                ? "The run reached its limit. A real device cannot prove a hang; --backend sim can"
+                : "The run went on for 5 s after a host had failed",
+            false));
     result_stop(VERDICT_TIMEOUT);
 }
 

@@ -8,12 +8,7 @@
 #include "sim/lab/lab.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/rules.h"
-
-struct source {
-    struct trace_reader *reader;
-    const struct event *next; /* NULL: it has ended */
-    struct map threads, modules;
-};
+#include "traces/merge.h"
 
 static char *folder;
 static struct host_state **states;
@@ -44,6 +39,7 @@ static void remove_folder(void)
 static void hold(const struct event *event)
 {
     APPEND(held, held_count, *event);
+    held[held_count - 1].text = event->text ? text_of("%s", event->text) : NULL;
 }
 
 char *spool_path(const struct host *host, const char *what)
@@ -81,54 +77,23 @@ struct host_state *spool_state(const struct host *host)
     return states[host->number - 1];
 }
 
-static void advance(struct source *source)
+static void journal_when_due(struct event event)
 {
-    if (trace_read(source->reader, &source->next) != TRACE_EVENT)
-        source->next = NULL;
-}
-
-/* Each process counted its threads and modules for itself. */
-static void take(struct source *source)
-{
-    static uintptr_t thread_count;
-    struct event event = *source->next;
-    uint64_t module = event.site >> SITE_OFFSET_BITS;
-
-    if (event.kind == EVENT_module) {
-        map_put(&source->modules, event.fields[0],
-                (void *)(uintptr_t)journal_module(event.text ?: ""));
-        return;
-    }
-    if (event.kind == EVENT_process_exec)
-        event.fields[0] = journal_pid((pid_t)event.fields[0]);
-    if (event.thread && !map_get(&source->threads, event.thread))
-        map_put(&source->threads, event.thread, (void *)++thread_count);
-    event.thread = (uint32_t)(uintptr_t)map_get(&source->threads, event.thread);
-    event.site ^= (module ^ (uintptr_t)map_get(&source->modules, module)) << SITE_OFFSET_BITS;
+    timeline.now_ns = MAX(now(), event.time_ns);
     journal(&event);
 }
 
-static void merge(struct source *sources, size_t count)
+static void interleave(struct merge *merge)
 {
-    for (size_t own = 0;;) {
-        struct source *first = NULL;
+    size_t own = 0;
 
-        for (struct source *source = sources; source < sources + count; source++)
-            if (source->next && (!first || source->next->time_ns < first->next->time_ns))
-                first = source;
-        if (own < held_count && (!first || held[own].time_ns < first->next->time_ns)) {
-            timeline.now_ns = MAX(now(), held[own].time_ns);
-            if (held[own].kind == EVENT_process_exit)
-                held[own].fields[0] = journal_pid((pid_t)held[own].fields[0]);
-            journal(&held[own++]);
-        } else if (first) {
-            timeline.now_ns = MAX(now(), first->next->time_ns);
-            take(first);
-            advance(first);
-        } else {
-            return;
-        }
+    for (const struct event *event; (event = merge_next(merge));) {
+        while (own < held_count && held[own].time_ns < event->time_ns)
+            journal_when_due(held[own++]);
+        journal_when_due(*event);
     }
+    while (own < held_count)
+        journal_when_due(held[own++]);
 }
 
 void spool_collect(void)
@@ -145,18 +110,20 @@ void spool_collect(void)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     list_files(&files, "*.trace*");
 
-    struct source *sources = allocate(files.gl_pathc * sizeof(*sources));
+    struct merge merge = {.stacks = journal_stacks()};
 
     for (size_t i = 0; i < files.gl_pathc; i++) {
-        if ((sources[i].reader = trace_reader_open(files.gl_pathv[i], problem)))
-            advance(&sources[i]);
+        struct trace_reader *reader = trace_reader_open(files.gl_pathv[i], problem);
+
+        if (reader)
+            merge_add(&merge, files.gl_pathv[i], reader);
         else
             say("warning: one process's events are missing: %s", problem);
     }
     journal_divert(NULL);
     timeline.now_ns = 0;
-    merge(sources, files.gl_pathc);
+    interleave(&merge);
+    merge_close(&merge);
     timeline.now_ns = MAX(now(), end_ns);
     globfree(&files);
-    free(sources);
 }

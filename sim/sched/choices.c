@@ -1,109 +1,112 @@
 #include "sim/sched/choices.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "sim/sched/journal.h"
+#include "sim/sched/strategy.h"
 
-enum {
-    ORDINAL_BITS = 44,
-    KIND_BITS = 4,
-    /* Past this many choices of a kind, they grow rarer, so that a long run is not all pauses. */
-    EARLY_CHOICES = 512,
-};
+static struct strategy strategy;
+static struct map counts;
 
-static const struct {
-    const char *name;
-    bool is_time;
-    unsigned rarity; /* the most eager seed departs once in this many; 0: every seed, always */
-} kinds[CHOICE_KINDS] = {
-    [CHOICE_START] = {"start", true, 0}, [CHOICE_PAUSE] = {"pause", true, 6},
-    [CHOICE_NEXT] = {"next", false, 2},  [CHOICE_SLICE] = {"slice", false, 3},
-    [CHOICE_WAKE] = {"wake", false, 2},  [CHOICE_WIRE] = {"wire", true, 2},
-    [CHOICE_IP] = {"ip", true, 2},
-};
-
-static uint64_t (*made)[CHOICE_KINDS];
-static size_t pins_used;
-
-static uint64_t key_of(uint64_t host, enum choice kind, uint64_t ordinal)
+bool choices_are_made(void)
 {
-    return (host << KIND_BITS | kind) << ORDINAL_BITS | ordinal;
+    return (run->seed && !run->calm) || run->choices.count;
 }
 
-/* Every order of magnitude is as likely as any other, up to one that is the seed's own. */
-static uint64_t seeded_time(uint64_t random, uint64_t temper, uint64_t most)
+const struct strategy *choices_strategy(void)
 {
-    static const uint64_t scales[] = {30 * MICROSECOND, MILLISECOND, NEVER, NEVER};
-    const unsigned least_bits = 7;
-
-    most = MIN(most, scales[temper % COUNT(scales)]);
-
-    unsigned bits = 64 - (unsigned)__builtin_clzll(most);
-
-    if (bits > least_bits)
-        bits = least_bits + 1 + (unsigned)(scramble(random, 0) % (bits - least_bits));
-    return 1 + scramble(random, 1) % MIN(most, UINT64_C(1) << bits);
+    return &strategy;
 }
 
-static uint64_t seeded(uint64_t key, enum choice kind, uint64_t ordinal, uint64_t most)
+void choices_start(void)
 {
-    uint64_t random = scramble(scramble(run->seed, 0), key), temper = scramble(run->seed, 1 + kind);
-    uint64_t rarity = ((uint64_t)kinds[kind].rarity << temper % 4) * (1 + ordinal / EARLY_CHOICES);
+    strategy = strategy_of(run->recorded || run->calm ? 0 : run->seed);
+    shared->strategy = strategy;
+    shared->choosing = choices_are_made();
+    for (size_t i = 0; i < run->choices.count; i++) {
+        struct choice_name name = run->choices.rows[i].name;
+        uint64_t bit = pin_filter_bit(runner_key(name.host, name.who), name.kind == CHOICE_AFTER,
+                                      name.point, name.ordinal);
 
-    if (!rarity)
-        return 1 + random % MIN(most, MILLISECOND);
-    if (random % rarity)
-        return 0;
-    return kinds[kind].is_time ? seeded_time(random, temper / 4, most)
-                               : 1 + scramble(random, 0) % most;
-}
-
-uint64_t choose(const struct host *host, enum choice kind, uint64_t most)
-{
-    if (!most)
-        return 0;
-    if (!made)
-        made = allocate(run->host_count * sizeof(*made));
-
-    uint64_t ordinal = ++made[host->number - 1][kind], key = key_of(host->number, kind, ordinal);
-    uintptr_t pinned = (uintptr_t)map_get(&run->choices, key);
-    uint64_t value = 0;
-    char name[64];
-
-    pins_used += pinned != 0;
-    if (pinned)
-        value = MIN(pinned - 1, most);
-    else if (run->seed && !run->recorded)
-        value = seeded(key, kind, ordinal, most);
-    if (value) {
-        snprintf(name, sizeof(name), "host%u.%s.%" PRIu64, host->number, kinds[kind].name, ordinal);
-        journal_at(host, EVENT(choice, name, value));
+        if (choice_kinds[name.kind].owner == OF_THREAD)
+            shared->pin_filter[bit / 8] |= (uint8_t)(1 << bit % 8);
     }
-    return value;
 }
 
-bool choice_pin(struct map *pins, const char *name, uint64_t value, struct problem *problem)
+static uint64_t count_up(uint64_t key)
 {
-    char host_text[64];
-    uint64_t host, ordinal;
-    size_t kind;
+    uintptr_t count = (uintptr_t)map_get(&counts, key) + 1;
 
-    snprintf(host_text, sizeof(host_text), "%s", name);
+    map_put(&counts, key, (void *)count);
+    return count;
+}
 
-    char *kind_text = split_at(host_text, "."), *rest = kind_text ? split_at(kind_text, ".") : NULL;
+static uint64_t seeded(struct occasion *occasion, uint64_t most)
+{
+    enum choice kind = occasion->name.kind;
 
-    if (!rest || strncasecmp(host_text, "host", 4) != 0)
-        return complain(problem, "'%.80s' is not a choice's name, such as host1.pause.3", name);
-    if (!read_number(host_text + 4, 1, MAX_HOSTS, &host, problem) ||
-        !read_word(kind_text, WORDS(kinds), "kind of choice", &kind, problem) ||
-        !read_number(rest, 1, (UINT64_C(1) << ORDINAL_BITS) - 1, &ordinal, problem))
-        return false;
-    map_put(pins, key_of(host, (enum choice)kind, ordinal), (void *)(uintptr_t)(value + 1));
-    return true;
+    if (!strategy_varies(&strategy, kind) || now() < run->calm_until_ns)
+        return 0;
+    /* So no two seeds are the same run. */
+    if (kind == CHOICE_START)
+        return 1 + scramble(strategy.key, occasion->name.host) % MIN(most, MILLISECOND);
+    if (occasion->favourite)
+        return occasion->favourite - 1;
+    /* The preload has done the picking for a thread's own choices. */
+    if (choice_kinds[kind].owner != OF_THREAD) {
+        occasion->site = scramble(scramble(occasion->name.host, kind), occasion->site);
+        occasion->visit = count_up(occasion->site);
+        if (!strategy_picks(&strategy, occasion->site, occasion->visit))
+            return 0;
+    }
+    return occasion->visit ? strategy_answer(&strategy, occasion, most) : 0;
+}
+
+uint64_t choice_answer(struct occasion *occasion, uint64_t most)
+{
+    if (!most || !choices_are_made())
+        return 0;
+    if (!occasion->name.ordinal)
+        occasion->name.ordinal = count_up(choice_key(occasion->name));
+
+    struct pinned_row *pin = pinned_find(&run->choices, occasion->name);
+
+    occasion->seeded = !pin;
+    if (!pin)
+        return seeded(occasion, most);
+    pin->used = true;
+    return MIN(pin->value, most);
+}
+
+void choice_note(const struct occasion *occasion, uint64_t value, const struct thread *thread,
+                 uint32_t stack)
+{
+    char text[CHOICE_TEXT_BYTES];
+    struct event *event = EVENT(choice, text, value);
+
+    choice_name_write(occasion->name, text);
+    event->stack = stack;
+    if (thread)
+        journal_by(thread, event);
+    else
+        journal_at(&hosts[occasion->name.host - 1], event);
+    if (choice_kinds[occasion->name.kind].is_time)
+        strategy_spend(value);
+}
+
+uint64_t choose(const struct host *host, enum choice kind, uint64_t sort, uint64_t most)
+{
+    struct occasion occasion = {{kind, host->number}, .site = sort};
+    uint64_t value = choice_answer(&occasion, most);
+
+    if (value)
+        choice_note(&occasion, value, NULL, 0);
+    return value;
 }
 
 size_t choices_unused(void)
 {
-    return run->choices.count - pins_used;
+    size_t count = 0;
+
+    for (size_t i = 0; i < run->choices.count; i++)
+        count += !run->choices.rows[i].used;
+    return count;
 }

@@ -1,28 +1,33 @@
 /*
- * Every free choice of a run goes through choose(). A choice is named hostN.KIND.ORDINAL, and 0 is
- * always the ordinary answer. A pinned answer comes first; else the seed gives one, from the name
- * alone. A replay has only pinned answers.
+ * Every free choice of a run goes through here. A choice has a name, and 0 is always the ordinary
+ * answer. A pinned answer comes first; else the seed gives one. A replay has only pinned answers.
  */
 #ifndef SIM_SCHED_CHOICES_H
 #define SIM_SCHED_CHOICES_H
 
+#include "sim/sched/choice_names.h"
 #include "sim/sched/task.h"
 
-enum choice {
-    CHOICE_START, /* how long the host's command starts late, in ns */
-    CHOICE_PAUSE, /* how long a thread that could run does not, in ns */
-    CHOICE_NEXT,  /* how many ready threads are passed over */
-    CHOICE_SLICE, /* after how many ns a turn is cut short */
-    CHOICE_WAKE,  /* how many of a futex's waiters are passed over */
-    CHOICE_WIRE,  /* how long an RDMA packet is held up, in ns */
-    CHOICE_IP,    /* the same for TCP and UDP */
-    CHOICE_KINDS
+/* A choice as it comes up. */
+struct occasion {
+    struct choice_name name; /* with an ordinal of 0, they are counted here */
+    uint64_t site, visit;    /* see shim/points.h. With a visit of 0, these are counted too */
+    uint64_t favourite;      /* the seed's answer, plus 1, where the caller knows better */
+    bool seeded;             /* the answer was the seed's */
 };
 
-/* Between 0 and `most`. */
-uint64_t choose(const struct host *host, enum choice kind, uint64_t most);
+void choices_start(void);
+bool choices_are_made(void); /* false in the calm run */
+const struct strategy *choices_strategy(void);
 
-bool choice_pin(struct map *pins, const char *name, uint64_t value, struct problem *problem);
+/* Between 0 and `most`. An answer other than 0 must be noted before it is acted on. */
+uint64_t choice_answer(struct occasion *occasion, uint64_t most);
+void choice_note(const struct occasion *occasion, uint64_t value, const struct thread *thread,
+                 uint32_t stack);
+
+/* Both at once, for a choice of the host's. `sort` tells its occasions apart. */
+uint64_t choose(const struct host *host, enum choice kind, uint64_t sort, uint64_t most);
+
 size_t choices_unused(void);
 
 #endif

@@ -3,21 +3,27 @@
 #include <inttypes.h>
 
 #include "sim/sched/task.h"
+#include "traces/filter.h"
 
 static char *parting; /* the first pair of events that differ */
 
-static bool same(const struct event *a, const struct event *recorded)
+static bool same(const struct event *a, const struct stacks *stacks, const struct event *recorded)
 {
-    return strcmp(event_rows[a->kind].name, trace_row(run->recorded, recorded)->name) == 0 &&
-           a->time_ns == recorded->time_ns && a->host == recorded->host &&
-           a->thread == recorded->thread && a->site == recorded->site &&
+    /* Another binary has other addresses. */
+    if (run->changed)
+        return a->kind == recorded->kind && a->host == recorded->host &&
+               a->thread == recorded->thread && event_essence(a) == event_essence(recorded);
+    return a->kind == recorded->kind && a->time_ns == recorded->time_ns &&
+           a->host == recorded->host && a->thread == recorded->thread &&
+           stack_hash(stacks, a->stack) ==
+               stack_hash(trace_stacks(run->recorded), recorded->stack) &&
            memcmp(a->fields, recorded->fields, recorded->count * sizeof(a->fields[0])) == 0 &&
            strncmp(a->text ? a->text : "", recorded->text ? recorded->text : "", EVENT_MAX_TEXT) ==
                0;
 }
 
 /* An event of NULL stands for the end of the replay. */
-void comparison_step(const struct event *event, uint64_t number, const struct modules *modules)
+void comparison_step(const struct event *event, uint64_t number, struct stacks *stacks)
 {
     const struct event *recorded = NULL;
     size_t length;
@@ -25,9 +31,13 @@ void comparison_step(const struct event *event, uint64_t number, const struct mo
     if (parting)
         return;
 
-    enum trace_status status = trace_read(run->recorded, &recorded);
+    enum trace_status status;
 
-    if (status == TRACE_TRUNCATED || (recorded ? event && same(event, recorded) : !event))
+    while ((status = trace_read(run->recorded, &recorded)) == TRACE_EVENT &&
+           is_observation(recorded))
+        recorded = NULL;
+
+    if (status == TRACE_TRUNCATED || (recorded ? event && same(event, stacks, recorded) : !event))
         return;
 
     FILE *out = open_memstream(&parting, &length);
@@ -36,10 +46,10 @@ void comparison_step(const struct event *event, uint64_t number, const struct mo
         die("out of memory");
     fprintf(out, "at event %" PRIu64 "\n  recorded: ", number);
     if (recorded)
-        event_print(out, modules, number, trace_row(run->recorded, recorded), recorded);
+        event_print(out, trace_stacks(run->recorded), number, recorded);
     fputs(recorded ? "  replayed: " : "the end of the run\n  replayed: ", out);
     if (event)
-        event_print(out, modules, number, &event_rows[event->kind], event);
+        event_print(out, stacks, number, event);
     fputs(event ? "" : "the end of the run\n", out);
     fclose(out);
     parting[length - 1] = '\0';
@@ -64,12 +74,12 @@ static void list_suspects(void)
         say("the recording was marked as not replayable");
 }
 
-bool comparison_finish(const json_t *result, uint64_t event_count, const struct modules *modules)
+bool comparison_finish(const json_t *result, uint64_t event_count, struct stacks *stacks)
 {
     const char *digest = text_in(result, "digest");
     const struct event *skipped;
 
-    comparison_step(NULL, event_count + 1, modules);
+    comparison_step(NULL, event_count + 1, stacks);
     while (trace_read(run->recorded, &skipped) == TRACE_EVENT)
         continue;
 
@@ -77,6 +87,12 @@ bool comparison_finish(const json_t *result, uint64_t event_count, const struct 
 
     if (!parting && !recorded) {
         say("the replay matched the recording for as far as that goes; it has no digest to check");
+        return true;
+    }
+    if (run->changed) {
+        say("the changed program %s%s",
+            parting ? "parted from the recording " : "did all that the recording shows",
+            parting ?: "");
         return true;
     }
     if (strcmp(digest, text_in(recorded, "digest")) == 0) {

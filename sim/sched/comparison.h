@@ -6,9 +6,9 @@
 
 #include "traces/print.h"
 
-void comparison_step(const struct event *event, uint64_t number, const struct modules *modules);
+void comparison_step(const struct event *event, uint64_t number, struct stacks *stacks);
 
 /* Says whether the run came out as recorded, or where it went another way. */
-bool comparison_finish(const json_t *result, uint64_t event_count, const struct modules *modules);
+bool comparison_finish(const json_t *result, uint64_t event_count, struct stacks *stacks);
 
 #endif

@@ -1,72 +1,95 @@
-/* The report of a run that hung or ran out of time: who waits on what. */
-#include <inttypes.h>
+/* A run that hung or ran out of time: who waits on what, as events for the checks to judge. */
+#include <linux/futex.h>
 
 #include "sim/kernel/kernel.h"
 #include "sim/sched/journal.h"
+#include "sim/sched/memory.h"
 #include "sim/sched/result.h"
 #include "sim/sched/spin.h"
 
-enum { MAX_THREADS_SHOWN = 64 };
+/* Stacks are slow to come by, and a report shows few. */
+enum { MOST_STACKS = 256, MUTEX_OWNER_OFFSET = 8, MUTEX_CONTENDED = 2 };
 
-static void describe_idler(FILE *out, const struct thread *thread)
+static enum waiting describe_idler(FILE *out, const struct thread *thread)
 {
     uint64_t idleness = thread->request.args[1];
 
-    if (thread->state == THREAD_STOPPED || idleness & IDLE_SPUN)
+    if (thread->state == THREAD_STOPPED || idleness & IDLE_SPUN) {
         fputs("spins on memory that nothing writes", out);
-    else if (idleness & IDLE_POLLED)
-        fputs("spins on an empty CQ", out);
+        return WAITING_SPINS;
+    }
+    if (idleness & IDLE_POLLED)
+        fputs(thread->request.call == EVENT_ibv_poll_cq || !thread->request.call
+                  ? "spins on an empty CQ"
+                  : "spins on a full queue",
+              out);
     else if (idleness & IDLE_CALLED)
         fputs("repeats a system call that finds nothing to do", out);
     else
         fputs("reads the clock in a loop", out);
+    return idleness & IDLE_POLLED ? WAITING_POLLS : WAITING_OTHERWISE;
 }
 
-static void describe(FILE *out, struct thread *thread)
+/* pthread_join waits on a word that holds the other's tid, and a mutex names its owner. */
+static uint32_t thread_awaited(const struct thread *thread)
+{
+    const struct wait *wait = &thread->wait;
+    const struct thread *other;
+    uint32_t tid = wait->futex_value;
+
+    if (thread->request.args[1] & FUTEX_PRIVATE_FLAG &&
+        ((thread->request.args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT || tid != MUTEX_CONTENDED ||
+         peek(thread->process, wait->futex_address + MUTEX_OWNER_OFFSET, &tid, sizeof(tid))))
+        return 0;
+    TAILQ_FOREACH (other, &thread->process->threads, in_process)
+        if ((uint32_t)other->tid == tid && wait->deadline_ns == NEVER)
+            return other->ordinal;
+    return 0;
+}
+
+static void describe(struct thread *thread, bool with_stack)
 {
     const struct request *request = &thread->request;
-    uint64_t address = thread->state == THREAD_STOPPED ? spin_address(thread) : request->site;
-    uint64_t site = journal_site(thread->process, address);
-    char text[SITE_TEXT_BYTES];
+    enum waiting how = WAITING_NOT;
+    char *words;
+    size_t length;
+    FILE *out = open_memstream(&words, &length);
 
-    fprintf(out, "\nhost%u thread %u ", host_of(thread)->number, thread->number);
+    if (!out)
+        die("out of memory");
     if (thread->state == THREAD_BLOCKED)
-        kernel_describe_wait(out, thread);
+        how = kernel_describe_wait(out, thread);
     else if (thread->state == THREAD_NAPPING || thread->state == THREAD_STOPPED)
-        describe_idler(out, thread);
+        how = describe_idler(out, thread);
     else
         fputs("is running", out);
-    if (request->call && request->call < EVENT_KINDS && thread->state != THREAD_RUNNING)
+    if (request->call && request->call < CALL_KINDS && thread->state != THREAD_RUNNING)
         fprintf(out, ", in %s", event_rows[request->call].name);
-    if (site && thread->state != THREAD_RUNNING)
-        fprintf(out, " at %s", site_text(journal_modules(), site, text));
+    fclose(out);
+
+    struct event *event =
+        EVENT(waiting, words, how, how == WAITING_FUTEX ? thread_awaited(thread) : 0,
+              thread->state == THREAD_STOPPED ? spin_watched(thread) : 0);
+
+    event->stack = with_stack && thread->state != THREAD_RUNNING ? journal_stack_of(thread) : 0;
+    journal_by(thread, event);
+    free(words);
 }
 
 void report_stall(enum verdict verdict, const char *headline)
 {
-    struct finding finding = {verdict == VERDICT_HANG ? "hang" : "timeout", SEVERITY_ERROR};
+    const struct host *first = NULL;
     struct process *process;
     struct thread *thread;
-    char *message;
-    size_t length, count = 0;
-    FILE *out = open_memstream(&message, &length);
+    size_t count = 0;
 
-    if (!out)
-        die("out of memory");
-    fputs(headline, out);
     TAILQ_FOREACH (process, &processes, link) {
-        if (!finding.host && !run->commands[process->host->number - 1].daemon)
-            finding.host = process->host->number;
+        if (!first && !run->commands[process->host->number - 1].daemon)
+            first = process->host;
         TAILQ_FOREACH (thread, &process->threads, in_process)
-            if (count++ < MAX_THREADS_SHOWN)
-                describe(out, thread);
+            describe(thread, count++ < MOST_STACKS);
     }
-    if (count > MAX_THREADS_SHOWN)
-        fprintf(out, "\nand %zu more threads", count - MAX_THREADS_SHOWN);
-    kernel_describe_queues(out);
-    fclose(out);
-    finding.message = message;
-    result_add_finding(&finding);
-    free(message);
+    kernel_describe_queues();
+    journal_at(first ?: hosts, EVENT(stalled, headline, verdict == VERDICT_HANG));
     result_stop(verdict);
 }

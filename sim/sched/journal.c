@@ -1,20 +1,23 @@
 #include "sim/sched/journal.h"
 
 #include <inttypes.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "sim/sched/comparison.h"
+#include "sim/sched/debugger.h"
 #include "sim/sched/memory.h"
 #include "sim/sched/result.h"
-#include "traces/format.h"
+#include "traces/export/export.h"
+#include "traces/symbols.h"
 #include "traces/writer.h"
 
 static XXH3_state_t *digest;
 static struct trace_writer *writer;
-static struct modules modules;
-static uint32_t module_count;
-static uint64_t event_count, previous_ns;
+static const struct exporter *capture;
+static struct stacks stacks;
+static uint64_t event_count, observation_count;
 static void (*diversion)(const struct event *);
 
 static json_t *strings_json(char *const *strings, size_t count)
@@ -26,20 +29,39 @@ static json_t *strings_json(char *const *strings, size_t count)
     return array;
 }
 
+static void define(struct event *definition)
+{
+    definition->time_ns = now();
+    if (writer)
+        trace_write(writer, definition);
+}
+
 void journal_open(void)
 {
+    stacks.announce = define;
+    checks_open((struct check_setup){run->checks, run->backend == BACKEND_SIM, true, &stacks});
     if (!(digest = XXH3_createState()))
         die("out of memory");
     XXH3_128bits_reset(digest);
+    if (run->pcap_fd >= 0 && run->backend == BACKEND_SIM)
+        (capture = &pcap_exporter)->begin(fdopen(run->pcap_fd, "w"), &stacks);
     if (run->trace_fd < 0)
         return;
 
-    json_t *commands = json_array();
+    json_t *commands = json_array(), *build_ids = json_array();
+    struct utsname system = {0};
 
-    for (uint32_t i = 0; i < run->host_count; i++)
+    uname(&system);
+    for (uint32_t i = 0; i < run->host_count; i++) {
+        char *id = file_build_id(run->commands[i].path);
+
         json_array_append_new(commands, strings_json(run->commands[i].argv, SIZE_MAX));
+        json_array_append_new(build_ids, json_string(id) ?: json_null());
+        free(id);
+    }
 
-    json_t *header = json_pack("{ss ss so so so}", "rdmasim", RDMASIM_VERSION, "backend",
+    json_t *header = json_pack("{ss so so ss so so so}", "rdmasim", RDMASIM_VERSION, "kernel",
+                               json_escaped(system.release), "build_ids", build_ids, "backend",
                                backend_names[run->backend], "commands", commands, "plan",
                                strings_json(run->plan, run->plan_lines), "environment",
                                json_sprintf("%016" PRIx64, environment_hash()));
@@ -61,22 +83,41 @@ void journal_divert(void (*to)(const struct event *))
 
 void journal(struct event *event)
 {
-    uint8_t bytes[EVENT_MAX_BYTES];
-
     event->time_ns = now();
     if (diversion) {
         diversion(event);
         return;
     }
     event_count++;
-    journal_mix(bytes, event_encode(bytes, event, previous_ns));
-    previous_ns = event->time_ns;
     if (writer)
         trace_write(writer, event);
-    if (run->checks)
-        checks_read(event, event_count, result_add_finding);
+    checks_read(event, event_count);
+    if (capture)
+        capture->add(event, event_count);
+    observation_count += is_observation(event);
+    if (is_observation(event))
+        return;
+    debugger_note_event(event_count - observation_count);
+
+    /* A stack counts by what it is, since the observations have their share of the numbers. */
+    const uint64_t head[] = {event->time_ns, (uint64_t)event->kind << 32 | event->host,
+                             (uint64_t)event->process << 32 | event->thread,
+                             (uint64_t)event->context << 32 | event->count,
+                             stack_hash(&stacks, event->stack)};
+
+    journal_mix(head, sizeof(head));
+    journal_mix(event->fields, event->count * sizeof(*event->fields));
+    if (event->text)
+        journal_mix(event->text, strlen(event->text) + 1);
     if (run->recorded)
-        comparison_step(event, event_count, &modules);
+        comparison_step(event, event_count, &stacks);
+}
+
+void journal_by(const struct thread *thread, struct event *event)
+{
+    event->process = (uint32_t)journal_pid(thread->process->pid);
+    event->thread = thread->ordinal;
+    journal_at(host_of(thread), event);
 }
 
 void journal_at(const struct host *host, struct event *event)
@@ -95,16 +136,13 @@ uint64_t journal_pid(pid_t pid)
     return number;
 }
 
-uint32_t journal_module(const char *name)
+static uint32_t module_at(const char *path)
 {
-    for (uint32_t i = 1; i <= module_count; i++)
-        if (strcmp(modules.names[i], name) == 0)
-            return i;
-    if (module_count + 1 == MAX_MODULES)
-        return 0;
-    modules.names[++module_count] = text_of("%s", name);
-    journal(EVENT(module, name, module_count));
-    return module_count;
+    char *build_id = file_build_id(path);
+    uint32_t number = stacks_add_module(&stacks, path, build_id);
+
+    free(build_id);
+    return number;
 }
 
 struct site_search {
@@ -120,7 +158,7 @@ static bool learn_if_holding(const struct mapping *mapping, void *data)
     if (mapping->end <= search->address)
         return true;
     if (mapping->start <= search->address) {
-        kept.module = mapping->path[0] == '/' ? journal_module(basename(mapping->path)) : 0;
+        kept.module = mapping->path[0] == '/' ? module_at(mapping->path) : 0;
         kept.path = NULL;
         APPEND(search->process->code, search->process->code_count, kept);
     }
@@ -135,7 +173,7 @@ static const struct mapping *known_code(const struct process *process, uint64_t 
     return NULL;
 }
 
-uint64_t journal_site(struct process *process, uint64_t address)
+static uint64_t frame_at(struct process *process, uint64_t address)
 {
     if (address && !known_code(process, address))
         mappings_walk(process, learn_if_holding, &(struct site_search){process, address});
@@ -144,12 +182,35 @@ uint64_t journal_site(struct process *process, uint64_t address)
 
     if (!code || !code->module)
         return 0;
-    return (uint64_t)code->module << SITE_OFFSET_BITS | (address - code->start + code->offset);
+    return frame_in(code->module, address - code->start + code->offset);
 }
 
-const struct modules *journal_modules(void)
+uint32_t journal_stack(struct process *process, const uint64_t *addresses, uint32_t count)
 {
-    return &modules;
+    uint64_t frames[STACK_FRAMES];
+
+    count = MIN(count, STACK_FRAMES);
+    for (uint32_t i = 0; i < count; i++)
+        frames[i] = frame_at(process, addresses[i]);
+    return stacks_add(&stacks, frames, count);
+}
+
+uint32_t journal_stack_of(struct thread *thread)
+{
+    shared->frame_count = 0;
+    return turn_errand(thread, REPLY_TELL_STACK)
+               ? journal_stack(thread->process, shared->frames, shared->frame_count)
+               : 0;
+}
+
+struct stacks *journal_stacks(void)
+{
+    return &stacks;
+}
+
+struct place journal_place(uint32_t host, uint32_t stack)
+{
+    return (struct place){event_count, now(), host, stack};
 }
 
 void journal_digest(char text[DIGEST_TEXT_BYTES])
@@ -165,5 +226,7 @@ bool journal_close(const json_t *result)
 
     if (error)
         say("cannot write the trace %s: %s", run->trace_path, strerror(-error));
-    return (!run->recorded || comparison_finish(result, event_count, &modules)) && !error;
+    if (capture && !capture->end(NULL) && (error = -errno))
+        say("cannot write the capture %s: %s", run->pcap_path, strerror(errno));
+    return (!run->recorded || comparison_finish(result, event_count, &stacks)) && !error;
 }

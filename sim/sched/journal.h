@@ -4,6 +4,7 @@
 #define SIM_SCHED_JOURNAL_H
 
 #include "sim/sched/task.h"
+#include "traces/checks/checks.h"
 #include "traces/print.h"
 
 enum { DIGEST_TEXT_BYTES = 33 };
@@ -11,6 +12,7 @@ enum { DIGEST_TEXT_BYTES = 33 };
 void journal_open(void);
 void journal(struct event *event); /* stamps it with the time */
 void journal_at(const struct host *host, struct event *event);
+void journal_by(const struct thread *thread, struct event *event);
 void journal_divert(void (*to)(const struct event *)); /* until it is called with NULL */
 
 /* For what belongs in the digest and is too frequent for a trace. */
@@ -19,10 +21,11 @@ void journal_mix(const void *bytes, size_t length);
 /* A pid as events give it: processes counted from 1, whatever the kernel calls them. */
 uint64_t journal_pid(pid_t pid);
 
-/* An address of code as a module and offset; 0 if it lies in no file. */
-uint64_t journal_site(struct process *process, uint64_t address);
-const struct modules *journal_modules(void);
-uint32_t journal_module(const char *name); /* its number; 0: there are too many */
+/* A stack's number, from addresses in a process, or by asking a thread that waits for its turn. */
+uint32_t journal_stack(struct process *process, const uint64_t *addresses, uint32_t count);
+uint32_t journal_stack_of(struct thread *thread);
+struct stacks *journal_stacks(void);
+struct place journal_place(uint32_t host, uint32_t stack); /* that of the latest event */
 
 void journal_digest(char text[DIGEST_TEXT_BYTES]);
 

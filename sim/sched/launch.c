@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "sim/kernel/kernel.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/watch.h"
 
@@ -103,6 +104,8 @@ static _Noreturn void become(const struct command *command, const int streams[3]
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
+    if (run->debug_host)
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     setsid();
     reset_signals();
     for (int fd = 0; fd < 3; fd++)
@@ -131,6 +134,7 @@ void launch(struct host *host)
     const struct command *command = &run->commands[host->number - 1];
     int streams[3];
 
+    describe_devices(host);
     watch_open_streams(host, streams);
 
     uint32_t slot = next_free_slot();

@@ -6,7 +6,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "sim/base/base.h"
+#include "traces/base/base.h"
 
 enum { MAX_INTERPRETERS = 4, HEAD_BYTES = 256 };
 

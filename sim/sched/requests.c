@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "sim/kernel/kernel.h"
+#include "sim/sched/debugger.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/memory.h"
 #include "sim/sched/program.h"
@@ -15,8 +16,10 @@
 
 static void scribbled(struct thread *thread)
 {
-    result_add_finding(&(struct finding){"stray-write", SEVERITY_ERROR, host_of(thread)->number,
-                                         "The program overwrote memory that belongs to rdmasim."});
+    struct finding finding = draft(CHECK_STRAY_WRITE, journal_place(host_of(thread)->number, 0),
+                                   "The program overwrote memory that belongs to rdmasim");
+
+    report(&finding);
     result_stop(VERDICT_CRASH);
 }
 
@@ -26,18 +29,25 @@ static bool take_event(struct thread *thread, const struct record *record)
     size_t length = record->bytes - sizeof(*record),
            field_bytes = record->detail * sizeof(uint64_t);
 
-    if (!record->subject || record->subject >= EVENT_module || record->detail > EVENT_MAX_FIELDS ||
-        field_bytes >= length || !memchr(bytes + field_bytes, '\0', length - field_bytes))
+    if (!record->subject || (record->subject >= PRELOAD_KINDS && record->subject != EVENT_stack) ||
+        record->detail > EVENT_MAX_FIELDS || field_bytes >= length ||
+        !memchr(bytes + field_bytes, '\0', length - field_bytes))
         return false;
 
-    struct event event = {.site = journal_site(thread->process, record->site),
-                          .kind = record->subject,
-                          .thread = thread->number,
+    struct event event = {.kind = record->subject,
+                          .context = record->context,
+                          .stack =
+                              (uint32_t)(uintptr_t)map_get(&thread->process->stacks, record->stack),
                           .count = record->detail,
                           .text = bytes[field_bytes] ? bytes + field_bytes : NULL};
 
     memcpy(event.fields, bytes, field_bytes);
-    journal_at(host_of(thread), &event);
+    if (event.kind != EVENT_stack)
+        journal_by(thread, &event);
+    else if (event.count)
+        map_put(
+            &thread->process->stacks, event.fields[0],
+            (void *)(uintptr_t)journal_stack(thread->process, event.fields + 1, event.count - 1));
     return true;
 }
 
@@ -71,7 +81,7 @@ void drain_outbox(struct thread *thread)
         }
         at += record->bytes;
     }
-    shared->outbox_used = 0;
+    shared->outbox_used = shared->outbox_observed = 0;
     timeline_run(&timeline, end_ns);
 }
 
@@ -83,10 +93,14 @@ static void on_hello(struct thread *thread)
         if (other != thread)
             thread_destroy(other);
     thread->tid = process->pid;
+    if (process->images++ || process->parent_pid)
+        thread->ordinal = ++process->host->threads_created;
     process->loading = false;
     process->code_count = 0;
+    map_clear(&process->stacks);
     kernel_process_execed(process, thread->request.args[0]);
     process_release_parent(process);
+    debugger_attach(process);
     watch_stir();
     thread->reply.value = (int64_t)host_of(thread)->output_inode;
     thread_continue(thread);
@@ -132,7 +146,7 @@ static void on_exec(struct thread *thread)
         die("host%u: %s", host_of(thread)->number, problem.text);
     free(path);
     process->loading = true;
-    journal_at(host_of(thread), EVENT(process_exec, basename(name), journal_pid(process->pid)));
+    journal_by(thread, EVENT(process_exec, basename(name), journal_pid(process->pid)));
 }
 
 static void on_exec_failed(struct thread *thread)
@@ -183,6 +197,8 @@ static void end_wait(struct thread *thread)
         thread->reply.kind = REPLY_INTERRUPTED;
     else if (now() >= thread->request.args[0])
         thread->reply.value = -ETIMEDOUT;
+    if (thread->reply.value && thread->request.args[1] == WAIT_FDS)
+        kernel_wait_timed_out(thread);
     thread->interrupted = false;
 }
 
@@ -199,9 +215,20 @@ static void on_syscall(struct thread *thread)
         thread_ready(thread);
 }
 
+static void note_unmapping(struct thread *thread, uint64_t length)
+{
+    struct event *event = EVENT(unmapped, NULL, thread->request.args[0], length);
+
+    if (!length)
+        return;
+    event->stack = journal_stack_of(thread);
+    journal_by(thread, event);
+}
+
 static void on_unmap(struct thread *thread)
 {
-    pins_detach(thread->process, thread->request.args[0], thread->request.args[1]);
+    note_unmapping(thread,
+                   pins_detach(thread->process, thread->request.args[0], thread->request.args[1]));
     thread_continue(thread);
 }
 
@@ -210,6 +237,7 @@ static void on_moved(struct thread *thread)
     const uint64_t *args = thread->request.args;
 
     pins_move(thread->process, args[0], args[1], args[2]);
+    note_unmapping(thread, args[1]);
     thread_continue(thread);
 }
 
@@ -228,7 +256,7 @@ void serve(struct thread *thread)
         [REQUEST_YIELD] = thread_ready,   [REQUEST_IDLE] = on_idle,
         [REQUEST_WAIT] = on_wait,         [REQUEST_UNMAP] = on_unmap,
         [REQUEST_MOVED] = on_moved,       [REQUEST_PROBE] = spin_stop,
-        [REQUEST_FAULT] = on_fault,
+        [REQUEST_FAULT] = on_fault,       [REQUEST_POINT] = holdup_begin,
     };
     uint32_t kind = thread->request.kind;
 

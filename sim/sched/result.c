@@ -7,18 +7,12 @@
 #include "sim/sched/journal.h"
 #include "sim/sched/rules.h"
 
-/* Past this many of one severity, only a count is kept. */
-enum { MAX_FINDINGS = 50 };
-
 static const char *const verdict_names[] = {"pass", "fail", "crash", "hang", "timeout"};
-static const char *const severity_names[] = {"error", "warning", "note"};
 
 static enum verdict verdict;
 static bool stopped;
 static int stop_signal;
 static const char *unreplayable;
-static struct finding *findings;
-static size_t finding_count, seen[COUNT(severity_names)];
 
 static void judge(enum verdict new)
 {
@@ -28,6 +22,8 @@ static void judge(enum verdict new)
 
 void result_host_ended(struct host *host, int status, int signal)
 {
+    bool injected = host->doomed && signal == SIGKILL;
+
     host->ended = true;
     host->exit_status = status;
     host->exit_signal = signal;
@@ -35,18 +31,9 @@ void result_host_ended(struct host *host, int status, int signal)
         say("host%u was killed by SIG%s", host->number, sigabbrev_np(signal) ?: "RT");
     else if (status)
         say("host%u exited with status %d", host->number, status);
-    if ((signal || status) && !(host->doomed && signal == SIGKILL))
+    journal_at(host, EVENT(host_ended, NULL, (uint64_t)MAX(status, 0), (uint64_t)signal, injected));
+    if ((signal || status) && !injected)
         judge(signal ? VERDICT_CRASH : VERDICT_FAIL);
-}
-
-void result_add_finding(const struct finding *finding)
-{
-    struct finding kept = *finding;
-
-    if (seen[finding->severity]++ >= MAX_FINDINGS)
-        return;
-    kept.message = text_of("%s", finding->message);
-    APPEND(findings, finding_count, kept);
 }
 
 void result_not_replayable(const char *why)
@@ -73,44 +60,6 @@ bool result_stopped(void)
     return stopped;
 }
 
-static void print_finding(const struct finding *finding)
-{
-    char site[SITE_TEXT_BYTES];
-
-    fprintf(stderr, "rdmasim: %s: %s", severity_names[finding->severity], finding->kind);
-    if (finding->host)
-        fprintf(stderr, " on host%u", finding->host);
-    for (const char *line = finding->message; *line; line += *line == '\n') {
-        int length = (int)strcspn(line, "\n");
-
-        fprintf(stderr, "\n  %.*s", length, line);
-        line += length;
-    }
-    if (finding->site)
-        fprintf(stderr, "\n  at %s", site_text(journal_modules(), finding->site, site));
-    fputc('\n', stderr);
-}
-
-static json_t *findings_json(void)
-{
-    json_t *array = json_array();
-    char site[SITE_TEXT_BYTES];
-
-    for (const struct finding *finding = findings; finding < findings + finding_count; finding++) {
-        json_t *stack = json_array();
-
-        if (finding->site)
-            json_array_append_new(stack,
-                                  json_escaped(site_text(journal_modules(), finding->site, site)));
-        json_array_append_new(
-            array, json_pack("{ss ss so so so}", "kind", finding->kind, "severity",
-                             severity_names[finding->severity], "host",
-                             finding->host ? json_sprintf("host%u", finding->host) : json_null(),
-                             "message", json_escaped(finding->message), "stack", stack));
-    }
-    return array;
-}
-
 static json_t *result_json(const char *digest)
 {
     json_t *host_list = json_array(), *fault_list = json_array();
@@ -129,18 +78,16 @@ static json_t *result_json(const char *digest)
                      (json_int_t)run->seed, "digest", digest, "replayable", !unreplayable,
                      "virtual_ns", (json_int_t)(run->backend == BACKEND_SIM ? now() : 0), "wall_ns",
                      (json_int_t)wall_ns(), "hosts", host_list, "faults", fault_list, "findings",
-                     findings_json());
+                     findings_json(journal_stacks()));
 }
 
 static void print_report(const char *digest)
 {
-    for (size_t i = 0; i < finding_count; i++)
-        if (findings[i].severity != SEVERITY_NOTE || verdict != VERDICT_PASS)
-            print_finding(&findings[i]);
-    for (size_t i = 0; i < COUNT(seen); i++)
-        if (seen[i] > MAX_FINDINGS && (i != SEVERITY_NOTE || verdict != VERDICT_PASS))
-            say("%zu more findings of severity %s are left out", seen[i] - MAX_FINDINGS,
-                severity_names[i]);
+    findings_print(stderr, journal_stacks(), verdict != VERDICT_PASS || run->notes);
+    if (verdict != VERDICT_PASS && checks_watch_was_cut() && !run->recorded &&
+        (!findings_cause() || findings_cause()->suspicion < SUSPECT_FAILURE))
+        say("only the first posted buffers were watched for early reads and writes; --watch all is "
+            "slower, and gives the same run");
     for (size_t i = 0; i < run->rule_count; i++)
         if (rule_firings(i))
             say("injected: %s (fired %" PRIu64 " time%s)", run->rules[i].text, rule_firings(i),
@@ -154,12 +101,11 @@ static void print_report(const char *digest)
         now() % SECOND / MICROSECOND, run->seed, digest);
 }
 
-static bool write_json(const json_t *result)
+bool write_json(const json_t *json, int fd, const char *path)
 {
-    if (run->json_fd < 0 || (!json_dumpfd(result, run->json_fd, JSON_INDENT(2)) &&
-                             write(run->json_fd, "\n", 1) == 1 && !close(run->json_fd)))
+    if (fd < 0 || (!json_dumpfd(json, fd, JSON_INDENT(2)) && write(fd, "\n", 1) == 1 && !close(fd)))
         return true;
-    say("cannot write the result to %s: %s", run->json_path, strerror(errno));
+    say("cannot write the result to %s: %s", path, strerror(errno));
     return false;
 }
 
@@ -169,13 +115,14 @@ int result_report(void)
 
     if (!stop_signal)
         rules_report_unfired();
-    if (seen[SEVERITY_ERROR])
+    checks_finish();
+    if (findings_have_error())
         judge(VERDICT_FAIL);
     journal_digest(digest);
     print_report(digest);
 
     json_t *result = result_json(digest);
-    bool written = write_json(result), closed = journal_close(result);
+    bool written = write_json(result, run->json_fd, run->json_path), closed = journal_close(result);
 
     json_decref(result);
     if (stop_signal)

@@ -8,7 +8,6 @@
 enum verdict { VERDICT_PASS, VERDICT_FAIL, VERDICT_CRASH, VERDICT_HANG, VERDICT_TIMEOUT };
 
 void result_host_ended(struct host *host, int status, int signal);
-void result_add_finding(const struct finding *finding);
 
 /* The first reason is the one that is given. */
 void result_not_replayable(const char *why);
@@ -20,6 +19,9 @@ bool result_stopped(void);
 
 /* Prints the report, writes the JSON and closes the trace. Returns the command's exit status. */
 int result_report(void);
+
+/* Closes the file. With a descriptor of -1 it does nothing; it says why if it fails. */
+bool write_json(const json_t *json, int fd, const char *path);
 
 /* hang.c: says who waits on what, and stops the run. */
 void report_stall(enum verdict verdict, const char *headline);

@@ -144,8 +144,8 @@ void rule_fired(const struct rule *rule, uint32_t host, uint32_t qpn, uint64_t w
     size_t index = (size_t)(rule - run->rules);
 
     tallies[index].fired++;
-    journal_at(&hosts[host - 1],
-               EVENT(fault, fault_kinds[rule->fault].name, index + 1, qpn, wr_id));
+    journal_at(&hosts[host - 1], EVENT(fault, fault_kinds[rule->fault].name, index + 1, qpn, wr_id,
+                                       fault_hits(rule->fault)));
 }
 
 void rule_add_counts(size_t rule, uint32_t host, uint64_t seen, uint64_t fired)
@@ -186,12 +186,13 @@ void rules_report_unfired(void)
             continue;
 
         char *why = why_unfired(tally);
-        char *message = text_of("The rule '%s' never fired: %s. Add 'optional' if that may happen.",
-                                tally->rule->text, why);
+        struct finding finding =
+            draft(CHECK_UNFIRED_RULE, (struct place){.host = (uint32_t)tally->rule->host},
+                  "The rule '%s' never fired: %s", tally->rule->text, why);
 
-        result_add_finding(&(struct finding){"unfired-rule", SEVERITY_ERROR,
-                                             (uint32_t)tally->rule->host, message, 0});
-        free(message);
+        explain(&finding, "Add 'optional' if that may happen.");
+        finding.key = (uint64_t)(tally - tallies) + 1;
+        report(&finding);
         free(why);
     }
 }

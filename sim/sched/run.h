@@ -3,8 +3,8 @@
 #define SIM_SCHED_RUN_H
 
 #include "shim/faults/rule.h"
-#include "sim/base/map.h"
 #include "sim/fabric/profile.h"
+#include "sim/sched/choice_names.h"
 #include "traces/reader.h"
 
 struct command {
@@ -19,15 +19,26 @@ struct run {
     struct setup *setups;
     uint32_t host_count;
     uint64_t seed, max_delay_ns, time_limit_ns, wall_limit_ns;
-    bool checks;
+    bool checks, notes, poison, prefix;
+    uint64_t watch_budget;
     struct rule *rules;
     size_t rule_count;
-    struct map choices; /* pinned answers; see choices.h */
-    char **plan;        /* the options that shape the run, as the lines of a plan */
+    struct pinned choices;
+    uint64_t calm_until_ns; /* before this, the seed answers no choice */
+    bool calm;              /* the seed answers no choice */
+    bool recoverable;       /* it may lose packets, within the retries */
+    char **plan;            /* the options that shape the run, as the lines of a plan */
     size_t plan_lines;
     const char *trace_path, *json_path, *pcap_path;
     int trace_fd, json_fd, pcap_fd; /* -1: not wanted */
     struct trace_reader *recorded;  /* the run that this one repeats, or NULL */
+    bool changed;                   /* its binaries are not these */
+    uint64_t debug_host;            /* 0: none */
+    struct stop {
+        uint64_t number; /* of the event, without the observations; 0: none */
+        uint32_t thread, kind;
+        uint64_t count; /* the thread stops at this one of that kind; 0: the supervisor stops it */
+    } stop;
     char *library;
 };
 

@@ -7,6 +7,7 @@
 #include "sim/sched/watch.h"
 
 #define SLICE_NS (20 * MICROSECOND)
+#define STARVATION_NS (200 * MICROSECOND)
 #define SHORT_SLICE_NS UINT64_C(500)
 
 /* With nothing else pending, this many empty polls in all, and no clock read, are a hang. */
@@ -52,6 +53,7 @@ void thread_park(struct thread *thread, enum thread_state state, struct thread_l
     thread->queue = queue;
     if (queue)
         TAILQ_INSERT_TAIL(queue, thread, in_queue);
+    thread->ready_ns = now();
     ready_count += state == THREAD_READY;
     paused_count += state == THREAD_PAUSED;
     /* A poller that reads no clock cannot be waiting for its nap to end. */
@@ -89,7 +91,8 @@ void thread_queue(struct thread *thread)
 
 void thread_ready(struct thread *thread)
 {
-    uint64_t pause_ns = choose(host_of(thread), CHOICE_PAUSE, run->max_delay_ns);
+    uint64_t pause_ns =
+        choose(host_of(thread), CHOICE_PAUSE, thread->request.kind, run->max_delay_ns);
 
     if (!pause_ns) {
         thread_queue(thread);
@@ -219,7 +222,7 @@ static bool advance_phase(void)
         if (!timer_armed(&start_timer) && all_waiting()) {
             start_timer.fire = start_next_host;
             timer_arm(&timeline, &start_timer,
-                      now() + choose(&hosts[started_count], CHOICE_START, run->max_delay_ns));
+                      now() + choose(&hosts[started_count], CHOICE_START, 0, run->max_delay_ns));
         }
         return true;
     }
@@ -231,11 +234,46 @@ static bool advance_phase(void)
     return !TAILQ_EMPTY(&processes) && !all_waiting();
 }
 
+bool scheduler_is_idle(void)
+{
+    settle();
+    return !ready_count && !timeline.foreground;
+}
+
+static uint64_t rank(const struct thread *thread)
+{
+    return thread->demotion ? thread->demotion + UINT32_MAX
+                            : (uint32_t)scramble(choices_strategy()->key, thread->number);
+}
+
+/* As in PCT: a fixed order, in which a thread that has been held up goes last. */
+static uint64_t place_by_priority(void)
+{
+    const struct thread *thread, *best = TAILQ_FIRST(&ready);
+    uint64_t place = 0, best_place = 0;
+
+    TAILQ_FOREACH (thread, &ready, in_queue) {
+        if (rank(thread) < rank(best)) {
+            best = thread;
+            best_place = place;
+        }
+        place++;
+    }
+    return best_place;
+}
+
 static struct thread *take_ready(void)
 {
     struct thread *thread = TAILQ_FIRST(&ready);
+    struct occasion occasion = {
+        {CHOICE_NEXT, host_of(thread)->number},
+        .favourite = choices_strategy()->style == STYLE_PRIORITY ? 1 + place_by_priority() : 0};
+    bool starves = now() - thread->ready_ns >= MIN(run->max_delay_ns, STARVATION_NS);
+    uint64_t skip = starves ? 0 : choice_answer(&occasion, ready_count - 1);
 
-    for (uint64_t skip = choose(host_of(thread), CHOICE_NEXT, ready_count - 1); skip; skip--)
+    if (skip)
+        choice_note(&occasion, skip, NULL, 0);
+    for (; skip; skip--)
         thread = TAILQ_NEXT(thread, in_queue);
     if (thread != current)
         slice_end_ns = now() + SLICE_NS;
@@ -247,7 +285,7 @@ static uint64_t horizon_for(const struct thread *thread, bool quiet, bool fresh)
 {
     uint64_t horizon_ns = quiet ? now() + QUIET_SLICE_NS : timeline_next(&timeline);
     uint64_t cut_ns = fresh && thread->request.kind != REQUEST_IDLE
-                          ? choose(host_of(thread), CHOICE_SLICE, SHORT_SLICE_NS)
+                          ? choose(host_of(thread), CHOICE_SLICE, 0, SHORT_SLICE_NS)
                           : 0;
 
     if (ready_count || started_count < run->host_count)
@@ -310,7 +348,7 @@ static void run_quietly(void)
         return;
     if (!thread || quiet_ns >= HANG_POLLS * POLL_NS) {
         report_stall(VERDICT_HANG,
-                     "Every thread waits, and nothing is under way that could end that.");
+                     "Every thread waits, and nothing is under way that could end that");
         return;
     }
     thread_unpark(thread);
@@ -346,7 +384,7 @@ void scheduler_run(void)
         if (!advance_phase())
             return;
         if (now() >= run->time_limit_ns)
-            report_stall(VERDICT_TIMEOUT, "The run reached its --time-limit.");
+            report_stall(VERDICT_TIMEOUT, "The run reached its --time-limit");
         else if (timer_armed(&start_timer) && start_timer.due_ns <= now())
             timeline_run(&timeline, now());
         else

@@ -1,5 +1,6 @@
 #include "sim/sched/spin.h"
 
+#include "sim/kernel/kernel.h"
 #include "sim/sched/decode.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/memory.h"
@@ -21,7 +22,6 @@ struct spot {
 };
 
 struct cycle {
-    uint64_t address;
     struct spot *spots;
     size_t spot_count;
 };
@@ -64,7 +64,7 @@ void spin_suspect(struct thread *thread, uint64_t stalled_ns)
         say("host%u thread %u has made no call for 5 s. It is computing, or it spins in a loop "
             "that "
             "also counts, and no other thread can run until it stops",
-            host_of(thread)->number, thread->number);
+            host_of(thread)->number, thread->ordinal);
         warned = true;
     }
     tgkill(thread->process->pid, thread->tid, SIGNAL_PROBE);
@@ -180,8 +180,9 @@ void spin_stop(struct thread *thread)
 {
     struct cycle *cycle = thread->cycle = NEW(struct cycle);
 
+    if (shared->guarding)
+        turn_errand(thread, REPLY_EXPOSE_BUFFERS);
     *cycle = probe.cycle;
-    cycle->address = probe.lowest.address;
     probe.cycle = (struct cycle){0};
     for (struct spot *spot = cycle->spots; spot < cycle->spots + cycle->spot_count; spot++)
         peek(thread->process, spot->access.address, spot->bytes, spot->access.length);
@@ -215,7 +216,12 @@ bool spinners_exist(void)
     return stopped_count;
 }
 
-uint64_t spin_address(const struct thread *thread)
+uint64_t spin_watched(const struct thread *thread)
 {
-    return thread->cycle->address;
+    const struct cycle *cycle = thread->cycle;
+
+    for (const struct spot *spot = cycle->spots; spot < cycle->spots + cycle->spot_count; spot++)
+        if (pins_hold(thread->process, spot->access.address))
+            return spot->access.address;
+    return 0;
 }

@@ -17,6 +17,6 @@ void spin_stop(struct thread *thread);
 bool spin_would_end(const struct thread *thread); /* something that the cycle reads has changed */
 void spin_release(struct thread *thread);
 bool spinners_exist(void);
-uint64_t spin_address(const struct thread *thread);
+uint64_t spin_watched(const struct thread *thread); /* the registered memory that it reads, or 0 */
 
 #endif

@@ -115,7 +115,7 @@ bool output_drain(struct output *output)
     }
     journal_at(output->host,
                EVENT(output, NULL, (uint64_t)output->stream, length, XXH3_64bits(chunk, length)));
-    if (run->host_count > 1)
+    if (run->host_count > 1 || run->prefix)
         write_prefixed(output, chunk, length);
     else
         write_all(output->stream, chunk, length);
@@ -173,12 +173,12 @@ bool input_feed(void)
 {
     static char held[PIPE_BUF];
     static size_t held_bytes;
-    const char *end;
+    const char *end = NULL;
 
     if (input[1] < 0)
         return false;
-    while (!(end = memchr(held, '\n', held_bytes)) && held_bytes < sizeof(held) &&
-           await_caller(STDIN_FILENO, POLLIN)) {
+    while (!run->debug_host && !(end = memchr(held, '\n', held_bytes)) &&
+           held_bytes < sizeof(held) && await_caller(STDIN_FILENO, POLLIN)) {
         ssize_t got = read(STDIN_FILENO, held + held_bytes, sizeof(held) - held_bytes);
 
         if (got <= 0)

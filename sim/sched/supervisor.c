@@ -15,6 +15,8 @@
 #include <unistd.h>
 
 #include "sim/kernel/kernel.h"
+#include "sim/sched/choices.h"
+#include "sim/sched/debugger.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/result.h"
 #include "sim/sched/streams.h"
@@ -114,11 +116,13 @@ static void carry_out_simulation(int flags)
     turns_open();
     journal_open();
     kernel_start();
+    choices_start();
     prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
     scheduler_run();
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
     watch_stir();
     watch_settle();
+    debugger_finish();
 }
 
 static _Noreturn void become_supervisor(void (*carry_out)(int flags), int flags)

@@ -3,7 +3,7 @@
 #define SIM_SCHED_TASK_H
 
 #include "shim/protocol.h"
-#include "sim/base/timeline.h"
+#include "sim/fabric/timeline.h"
 #include "sim/sched/run.h"
 
 TAILQ_HEAD(thread_list, thread);
@@ -34,6 +34,8 @@ struct thread {
     struct process *process;
     pid_t tid;
     uint32_t number, slot;
+    uint32_t ordinal;            /* on its host, from 1; an exec gives it a new one */
+    uint64_t ready_ns, demotion; /* when it became ready, and when it was last held up */
     enum thread_state state;
     struct request request;
     struct reply reply;
@@ -53,11 +55,16 @@ struct process {
     pid_t pid, parent_pid;
     int pidfd;
     bool loading; /* between an exec and the preload's first word */
+    uint32_t images;
     struct thread_list threads;
     struct thread_list futex_waiters, child_waiters;
     struct thread *vfork_parent;
     struct mapping *code; /* where its modules lie, as last seen */
     size_t code_count;
+    struct map stacks;             /* the journal's numbers, by its own */
+    struct placements *placements; /* see pins.c */
+    uint64_t placed;
+    uint32_t timeouts_seen;
     struct file **files;
     size_t file_slots;
     TAILQ_HEAD(, signal_timer) timers;
@@ -76,7 +83,7 @@ struct host {
     uint64_t paused_until_ns;     /* likewise */
     int exit_status, exit_signal; /* -1 and 0 where there is none */
     struct thread_list idlers;    /* napping or stopped */
-    uint32_t stopped_count;
+    uint32_t stopped_count, threads_created;
     bool stirred; /* its memory may have changed since the stopped ones were last looked at */
     uint64_t random_counter;
     uint64_t output_inode;
@@ -126,6 +133,12 @@ void wake_all(struct thread_list *queue);
 void host_pause(struct host *host, uint64_t until_ns);
 void host_stir(struct host *host); /* something happened that an idle thread may be looking for */
 
+bool scheduler_is_idle(void); /* nothing but the running thread has anything to do */
+
+/* holdups.c */
+bool holdup_is_due(const struct thread *thread); /* at the point that the mailbox names */
+void holdup_begin(struct thread *thread);
+
 /* requests.c */
 void serve(struct thread *thread);       /* its new request */
 void serve_again(struct thread *thread); /* the call that it was blocked in */
@@ -138,6 +151,7 @@ void turns_check_signals(void);
 void turns_watch_process(struct process *process);
 void turns_forget_process(struct process *process);
 void turn_give(struct thread *thread);
+bool turn_errand(struct thread *thread, enum reply_kind errand); /* false if it was not run */
 bool turn_await(struct thread *thread); /* false: its process died, or the run must stop */
 void turns_check_now(void);             /* for Ctrl-C and the wall limit */
 void turns_check_limits(void);          /* the same, but cheap enough for every step of the clock */

@@ -65,6 +65,7 @@ struct thread *thread_create(struct process *process, pid_t tid)
     *thread = (struct thread){.process = process,
                               .tid = tid,
                               .number = ++threads_created,
+                              .ordinal = ++process->host->threads_created,
                               .slot = next_free_slot(),
                               .gift_fd = -1,
                               .timer.fire = timer_fired};
@@ -120,22 +121,32 @@ void process_release_parent(struct process *process)
     process->vfork_parent = NULL;
 }
 
+static void note_exit(const struct process *process, int status, int signal)
+{
+    struct event *event =
+        EVENT(process_exit, NULL, journal_pid(process->pid), (uint64_t)status, (uint64_t)signal);
+
+    event->process = (uint32_t)event->fields[0];
+    journal_at(process->host, event);
+}
+
 static void collect_status(struct process *process)
 {
     struct host *host = process->host;
     siginfo_t info = {0};
 
-    /* This fails unless it is the supervisor's own child, or an orphan. */
-    if (waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | __WALL) || !info.si_pid) {
-        journal_at(host, EVENT(process_exit, NULL, journal_pid(process->pid)));
+    /* This fails unless it is the supervisor's own child, or an orphan. A debugger hears first. */
+    if (waitid(P_PID, (id_t)process->pid, &info,
+               WEXITED | __WALL | (process->pid == host->main_pid ? 0 : WNOHANG)) ||
+        !info.si_pid) {
+        note_exit(process, 0, 0);
         return;
     }
 
     int status = info.si_code == CLD_EXITED ? info.si_status : -1;
     int signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
 
-    journal_at(host, EVENT(process_exit, NULL, journal_pid(process->pid), (uint64_t)MAX(status, 0),
-                           (uint64_t)signal));
+    note_exit(process, MAX(status, 0), signal);
     if (process->pid == host->main_pid && !host->ended)
         result_host_ended(host, status, signal);
 }
@@ -162,6 +173,8 @@ void process_exited(struct process *process)
         process_interrupt(parent);
     }
     turns_forget_process(process);
+    map_clear(&process->stacks);
+    free(process->placements);
     free(process->code);
     free(process);
 }

@@ -13,6 +13,7 @@
 #include "shim/clocks.h"
 #include "shim/courier.h"
 #include "sim/kernel/kernel.h"
+#include "sim/sched/debugger.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/memory.h"
 #include "sim/sched/result.h"
@@ -71,6 +72,7 @@ void turns_open(void)
     must(ftruncate(shared_fd, sizeof(*shared)), "ftruncate");
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, shared_fd, 0);
     must(shared == MAP_FAILED ? -1 : 0, "mmap");
+    shared->debugged = run->debug_host != 0;
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, couriers), "socketpair");
     doorbell = must(eventfd(0, EFD_CLOEXEC), "eventfd");
     ticker = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create");
@@ -117,6 +119,22 @@ static void wake(const struct thread *thread, struct reply reply)
     syscall(SYS_futex, &shared->turns[thread->slot], FUTEX_WAKE, 1);
 }
 
+bool turn_errand(struct thread *thread, enum reply_kind errand)
+{
+    const struct timespec patience = timespec_of(BLOCKED_PATIENCE_NS);
+    bool in_vfork = thread->state == THREAD_BLOCKED && thread->request.kind == REQUEST_BORN;
+
+    if (thread->process->loading || in_vfork || strchr("ZX", thread_kernel_state(thread)))
+        return false;
+    shared->errand_done = 0;
+    wake(thread, (struct reply){.kind = errand});
+    while (!__atomic_load_n(&shared->errand_done, __ATOMIC_ACQUIRE))
+        if (syscall(SYS_futex, &shared->errand_done, FUTEX_WAIT, 0, &patience) &&
+            errno == ETIMEDOUT && thread_kernel_state(thread) != 'R' && !debugger_is_busy(thread))
+            return false;
+    return true;
+}
+
 void turn_give(struct thread *thread)
 {
     struct parcel parcel;
@@ -124,7 +142,12 @@ void turn_give(struct thread *thread)
     shared->now_ns = now();
     shared->pinned_start = thread->process->pinned_start;
     shared->pinned_end = thread->process->pinned_end;
+    shared->placed = thread->process->placed;
+    shared->checks = run->checks;
+    shared->poison = run->poison;
+    shared->watch_budget = run->checks ? run->watch_budget : 0;
     shared->running_slot = thread->slot;
+    shared->runner = runner_key(host_of(thread)->number, thread->ordinal);
     shared->free_slot = next_free_slot();
     shared->worked = shared->did_io = shared->in_call = 0;
     if (thread->gift_fd >= 0) {
@@ -142,7 +165,11 @@ void turns_check_signals(void)
 {
     struct signalfd_siginfo info;
 
-    if (!result_stopped() && read(signals, &info, sizeof(info)) == sizeof(info))
+    if (result_stopped() || read(signals, &info, sizeof(info)) != sizeof(info))
+        return;
+    if (info.ssi_signo == SIGINT && debugger_is_on())
+        debugger_interrupt();
+    else
         result_stop_on_signal((int)info.ssi_signo);
 }
 
@@ -151,7 +178,7 @@ void turns_check_now(void)
     turns_check_signals();
     if (!result_stopped() && wall_ns() >= run->wall_limit_ns) {
         result_not_replayable("it was stopped by the wall clock");
-        report_stall(VERDICT_TIMEOUT, "The run reached its --wall-limit.");
+        report_stall(VERDICT_TIMEOUT, "The run reached its --wall-limit");
     }
 }
 
@@ -178,7 +205,7 @@ static void on_tick(struct thread *thread, bool first)
 
     (void)!read(ticker, &expirations, sizeof(expirations));
     turns_check_now();
-    if (first || progress != shared->progress) {
+    if (debugger_is_busy(thread) || first || progress != shared->progress) {
         progress = shared->progress;
         since_ns = wall_ns();
         spin_reset();
@@ -189,7 +216,7 @@ static void on_tick(struct thread *thread, bool first)
     }
 }
 
-/* A probe's steps must leave no trace in the run, so they are answered here. */
+/* A probe's steps, and a point that holds nothing up, must leave no trace in the run. */
 static bool take_request(struct thread *thread)
 {
     if (!__atomic_load_n(&shared->request.kind, __ATOMIC_ACQUIRE))
@@ -199,7 +226,8 @@ static bool take_request(struct thread *thread)
                                  ? spin_step(thread, shared->request.args[0])
                                  : PROBE_STOPPED;
 
-    if (order != PROBE_STOPPED) {
+    if (order != PROBE_STOPPED ||
+        (shared->request.kind == REQUEST_POINT && !holdup_is_due(thread))) {
         wake(thread, (struct reply){.value = order});
         return false;
     }

@@ -1,0 +1,70 @@
+"""Finding and calling the rdmasim command."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+Word = str | int | os.PathLike[str]
+Command = str | os.PathLike[str] | Sequence[Word]
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+class Error(Exception):
+    """rdmasim refused the call, or could not carry it out. The text is its own."""
+
+
+def executable() -> str:
+    """RDMASIM_COMMAND; else the one in this package, in its checkout, or on PATH."""
+    if given := os.environ.get("RDMASIM_COMMAND"):
+        return given
+    for path in (PACKAGE / "bin/rdmasim", PACKAGE.parent.parent / "build/bin/rdmasim"):
+        if path.is_file():
+            return str(path)
+    if found := shutil.which("rdmasim"):
+        return found
+    raise Error("the rdmasim command is not on PATH: build it with make, or set RDMASIM_COMMAND")
+
+
+def command_words(commands: Sequence[Command]) -> list[str]:
+    """A string is split as a shell would split it. A path is one word."""
+    words: list[str] = []
+    for command in commands:
+        words.append(":::" if words else "--")
+        if isinstance(command, str):
+            words += shlex.split(command)
+        elif isinstance(command, os.PathLike):
+            words.append(os.fspath(command))
+        else:
+            words += map(str, command)
+    return words
+
+
+def value_text(value: object) -> str:
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)
+
+
+def option_words(options: Mapping[str, object]) -> list[str]:
+    """A list repeats its option, and None leaves it out."""
+    return [f"--{name.replace('_', '-')}={value_text(value)}" for name, given in options.items()
+            for value in (given if isinstance(given, (list, tuple)) else [given])
+            if value is not None]
+
+
+def call(*words: str, cwd: Path | None = None, env: Mapping[str, str] | None = None,
+         stdin: str = "") -> subprocess.CompletedProcess[str]:
+    done = subprocess.run([executable(), *words], input=stdin, capture_output=True, text=True,
+                          errors="replace", cwd=cwd, env=env, check=False)
+    if done.returncode not in (0, 1):
+        raise Error(done.stderr.strip() or f"rdmasim ended with status {done.returncode}")
+    return done
+
+
+def main() -> None:
+    """The wheel's `rdmasim` script."""
+    path = PACKAGE / "bin/rdmasim"
+    os.execv(path, [path, *sys.argv[1:]])

@@ -1,0 +1,40 @@
+/* Macros and arithmetic that the preload and the command both use. */
+#ifndef TRACES_BASE_BASICS_H
+#define TRACES_BASE_BASICS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/param.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+#define NEVER UINT64_MAX
+#define PAGE_BYTES UINT64_C(4096)
+
+static inline uint64_t round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+/* A sum that stops at NEVER. */
+static inline uint64_t time_after(uint64_t time_ns, uint64_t span_ns)
+{
+    return span_ns > NEVER - time_ns ? NEVER : time_ns + span_ns;
+}
+
+/* Any pair of numbers gives an unrelated third: the SplitMix64 finaliser. */
+static inline uint64_t scramble(uint64_t key, uint64_t counter)
+{
+    uint64_t x = key + (counter + 1) * UINT64_C(0x9e3779b97f4a7c15);
+
+    x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
+    return x ^ x >> 31;
+}
+
+#endif

@@ -1,0 +1,172 @@
+/* The kinds of finding. `--list-checks` prints these rows, and docs/checks.md has an example of
+ * each. */
+#ifndef TRACES_CHECKS_KINDS_H
+#define TRACES_CHECKS_KINDS_H
+
+enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
+
+/* clang-format off */
+/* Name, usual severity, what it means, and what to change. */
+#define CHECK_KINDS(X) \
+    /* Calls that failed */ \
+    X(BAD_TRANSITION, "bad-transition", NOTE, "ibv_modify_qp asked for a state that cannot follow", \
+      "Go through RESET, INIT, RTR and RTS in turn; from ERR, only RESET leads on.") \
+    X(MISSING_ATTRIBUTE, "missing-attribute", NOTE, "a transition lacks an attribute that it needs", \
+      "Set each of these fields, and add its bit to attr_mask.") \
+    X(FORBIDDEN_ATTRIBUTE, "forbidden-attribute", NOTE, "a transition has an attribute that it may not", \
+      "Take these bits out of attr_mask, and set them in the transition that has them.") \
+    X(BAD_VALUE, "bad-value", NOTE, "an argument is outside what its field allows", \
+      "Give a value that the device reports as valid.") \
+    X(MISSING_GRH, "missing-grh", NOTE, "an address has no GRH on a port that needs one", \
+      "Exchange GIDs, and set ah_attr.is_global, grh.dgid, grh.sgid_index and grh.hop_limit.") \
+    X(IWARP_MANUAL_CONNECT, "iwarp-manual-connect", NOTE, "an iWARP QP was connected by hand", \
+      "Connect with rdma_connect and rdma_accept, which work on every kind of device.") \
+    X(BAD_GID_INDEX, "bad-gid-index", NOTE, "a GID index names an empty slot", \
+      "Look the index up with ibv_query_gid_ex, and again after IBV_EVENT_GID_CHANGE.") \
+    X(UNREACHABLE_GID, "unreachable-gid", NOTE, "the chosen GID cannot reach the peer's", \
+      "Choose each end's GID by its type and address, and not by a fixed index; or use rdma_cm.") \
+    X(MEMLOCK_LIMIT, "memlock-limit", NOTE, "a registration exceeds the limit on locked memory", \
+      "Raise ulimit -l (LimitMEMLOCK in a service, --ulimit memlock in a container), or register less.") \
+    X(DEVICE_LIMIT, "device-limit", NOTE, "more was asked for than the device has", \
+      "Take the limit from ibv_query_device, or try again with less.") \
+    X(BAD_REGISTRATION, "bad-registration", NOTE, "a range cannot be registered with those flags", \
+      "Register a mapped range, with IBV_ACCESS_LOCAL_WRITE beside any remote write or atomic right.") \
+    X(OBJECT_BUSY, "object-busy", NOTE, "an object was destroyed while others depend on it", \
+      "Destroy QPs first, then CQs, SRQs, regions and address handles, then channels and PDs.") \
+    X(QP_NOT_READY, "qp-not-ready", NOTE, "work was posted to a QP whose state forbids it", \
+      "Post receives from INIT on, and sends from RTS on: with rdma_cm, after RDMA_CM_EVENT_ESTABLISHED.") \
+    X(QUEUE_FULL, "queue-full", NOTE, "work was posted to a full queue", \
+      "Count every request against the queue's size, and poll completions before posting more.") \
+    X(REQUEST_TOO_LARGE, "request-too-large", NOTE, "a request has more data or entries than are allowed", \
+      "Stay within what ibv_create_qp granted and the port reports, or split the request.") \
+    X(PRIVATE_DATA_TOO_LONG, "private-data-too-long", NOTE, "private data does not fit its CM message", \
+      "Send what does not fit as a first message, once the connection stands.") \
+    X(CM_ADDRESS, "cm-address", NOTE, "rdma_cm could not bind to an address, or find a way to one", \
+      "Use an address of an RDMA interface, and a port that is free.") \
+    X(FAILED_CALL, "failed-call", NOTE, "any other call that failed", \
+      "Check the call's result, and its arguments against its manual page.") \
+    /* Connections that failed */ \
+    X(NO_LISTENER, "no-listener", NOTE, "nobody listened where rdma_connect went", \
+      "Listen before telling the peer to connect, or retry with a new id after a rejection.") \
+    X(CONNECT_FAILED, "connect-failed", NOTE, "the peer rejected a connection, or never answered", \
+      "Look at why the peer did not accept, and handle the event as a failed connect.") \
+    /* Work that failed */ \
+    X(PATH_MTU_TOO_LARGE, "path-mtu-too-large", NOTE, "packets are larger than a port carries", \
+      "Take path_mtu from ibv_query_port's active_mtu, and use the smaller of the two ends.") \
+    X(PATH_MTU_MISMATCH, "path-mtu-mismatch", NOTE, "the two ends cut messages into unlike packets", \
+      "Exchange the MTUs, and give both ends the smaller.") \
+    X(WRONG_ADDRESS, "wrong-address", NOTE, "a QP is connected to a GID or LID that is not its peer's", \
+      "Give each end the GID or LID that the other really sends from.") \
+    X(WRONG_QP_NUMBER, "wrong-qp-number", NOTE, "a destination QP number is not the peer's", \
+      "Give each end the other's qp_num, and mind the byte order in the exchange.") \
+    X(PSN_MISMATCH, "psn-mismatch", NOTE, "the first PSN sent is not the one that the peer expects", \
+      "Set each end's rq_psn to the other's sq_psn.") \
+    X(PARTITION_MISMATCH, "partition-mismatch", NOTE, "the two ends are not in one partition", \
+      "Search the table with ibv_query_pkey for a key that both have, one as a full member.") \
+    X(QKEY_MISMATCH, "qkey-mismatch", NOTE, "a datagram's qkey is not that of its destination", \
+      "Set wr.ud.remote_qkey to the qkey that the peer's QP has.") \
+    X(PEER_NOT_READY, "peer-not-ready", NOTE, "the peer's QP had not reached RTR", \
+      "Send only once the peer has said that its QP is in RTR.") \
+    X(PEER_GONE, "peer-gone", NOTE, "the peer's QP or process no longer existed", \
+      "Agree on the end of the exchange before either side goes, and handle a peer's death.") \
+    X(PEER_IN_ERROR, "peer-in-error", NOTE, "the peer's QP was in the error state", \
+      "Stop sending when the peer disconnects or fails, and connect anew.") \
+    X(NO_ANSWER, "no-answer", NOTE, "no acknowledgement came within the retries", \
+      "Allow for loss and delay: timeout 14 and retry_cnt 7 are usual.") \
+    X(RECEIVER_NOT_READY, "receiver-not-ready", NOTE, "a message found no receive, and its retries ran out", \
+      "Post the receive before the peer may send, or use credits; rnr_retry 7 waits for ever.") \
+    X(RECEIVE_TOO_SMALL, "receive-too-small", NOTE, "a message is longer than the receive that it met", \
+      "Size every receive for the longest message, and 40 bytes more on a UD QP.") \
+    X(WRONG_KEY, "wrong-key", NOTE, "a key names no region of that host and PD", \
+      "Use the key of the region that holds the range, from the PD of the QP that reaches it.") \
+    X(LOCAL_KEY, "local-key", NOTE, "an lkey was used as an rkey, or the other way round", \
+      "Give the peer mr->rkey, and put mr->lkey into your own lists.") \
+    X(STALE_KEY, "stale-key", NOTE, "a key's region was deregistered, or its window invalidated", \
+      "Keep a region until all work on it is over, and send the new key after registering again.") \
+    X(OUT_OF_RANGE, "out-of-range", NOTE, "a range lies outside its key's region", \
+      "Keep address and length within the region; an offset must shorten the length.") \
+    X(MISSING_ACCESS, "missing-access", NOTE, "a region or a QP does not grant the operation", \
+      "Grant the right both in ibv_reg_mr and in the target QP's qp_access_flags.") \
+    X(READ_DEPTH, "read-depth", NOTE, "reads or atomics exceed a QP's depth", \
+      "Keep max_rd_atomic (initiator_depth) between 1 and the peer's max_dest_rd_atomic (responder_resources).") \
+    X(DATAGRAM_DROPPED, "datagram-dropped", NOTE, "an unreliable message was dropped on arrival", \
+      "Keep receives posted ahead of the sender, and allow for loss on UD and UC.") \
+    X(ERROR_COMPLETION, "error-completion", NOTE, "any other request that failed", \
+      "Check the request against ibv_post_send(3), and the status of every completion.") \
+    X(FLUSHED, "flushed", NOTE, "requests were flushed, with no error before them", \
+      "Expect IBV_WC_WR_FLUSH_ERR after a disconnect, and do not take it for a message.") \
+    /* Bugs that may happen to work */ \
+    X(SEND_BUFFER_CHANGED, "send-buffer-changed", ERROR, "outgoing data changed before its completion", \
+      "Leave a buffer alone until its completion, or a later one, is polled; or send it inline.") \
+    X(BUFFER_WRITTEN, "buffer-written", WARNING, "a receive or read buffer was written while posted", \
+      "Prepare a buffer before posting it, and leave it alone until its completion.") \
+    X(EARLY_READ, "early-read", WARNING, "a receive or read buffer was read before its completion", \
+      "Read a buffer only between its completion and its next post.") \
+    X(BUFFER_UNMAPPED, "buffer-unmapped", WARNING, "a buffer was unmapped while posted", \
+      "Flush or destroy the QP before freeing its buffers.") \
+    X(BUFFER_DEREGISTERED, "buffer-deregistered", WARNING, "a buffer was deregistered while posted", \
+      "Flush or destroy the QP before deregistering its buffers.") \
+    X(STALE_REGISTRATION, "stale-registration", ERROR, "a registration outlived its mapping", \
+      "Deregister before munmap or free, and drop the range from any cache of registrations.") \
+    X(CM_EVENT_AFTER_ACK, "cm-event-after-ack", ERROR, "a CM event was used after rdma_ack_cm_event", \
+      "Copy the event's fields and its private data before acknowledging it.") \
+    X(USE_AFTER_DESTROY, "use-after-destroy", ERROR, "an object was used after it was destroyed", \
+      "Destroy an object only when no thread, list or unhandled completion refers to it.") \
+    X(SEND_QUEUE_ONLY_FILLS, "send-queue-only-fills", WARNING, "a send queue is full of unsignalled requests", \
+      "Signal at least one request in every max_send_wr, and poll its completion.") \
+    X(CQ_OVERRUN, "cq-overrun", WARNING, "a completion found its CQ full", \
+      "Size the CQ for all the queues that feed it together.") \
+    X(POST_AFTER_ERROR, "post-after-error", WARNING, "sends are posted on after an error completion", \
+      "Check wc.status. After an error, reset and reconnect the QP, or give it up.") \
+    X(WORK_DISCARDED, "work-discarded", WARNING, "a QP was reset or destroyed with work outstanding", \
+      "Move the QP to ERR and poll the flushed work first; after a reset, post the receives again.") \
+    X(STALE_MESSAGE, "stale-message", WARNING, "a message came from an earlier life of the connection", \
+      "Start each connection from a fresh, random PSN.") \
+    X(RELAXED_ORDER, "relaxed-order", NOTE, "a write was overtaken, in a region that allows it", \
+      "Wait for a receive completion and not for a flag, or register without IBV_ACCESS_RELAXED_ORDERING.") \
+    X(LEAK, "leak", NOTE, "objects still existed when the process ended", \
+      "Destroy them, if the code is to serve in a process that lives on.") \
+    /* Causes of hangs */ \
+    X(MISSED_COMPLETION, "missed-completion", WARNING, "a thread sleeps while an armed CQ holds entries", \
+      "After ibv_req_notify_cq, poll each CQ until it is empty, and only then sleep.") \
+    X(CQ_NOT_ARMED, "cq-not-armed", WARNING, "a thread sleeps on a channel whose CQ is not armed", \
+      "Call ibv_req_notify_cq before the first wait, and again after each event.") \
+    X(UNACKED_EVENT, "unacked-event", ERROR, "a destroy waits for an event to be acknowledged", \
+      "Acknowledge every event once, on the object that it came from, on error paths too.") \
+    X(ENDLESS_RNR, "endless-rnr", WARNING, "a message waits for a receive that is never posted", \
+      "Post a receive for every message that the peer sends.") \
+    X(NOTHING_SIGNALLED, "nothing-signalled", NOTE, "a thread waits for the completion of unsignalled work", \
+      "Set IBV_SEND_SIGNALED on a request whose completion is awaited, or sq_sig_all.") \
+    X(EVENT_NEVER_COMES, "event-never-comes", NOTE, "a thread waits for a last-WQE event that is not sent", \
+      "Bound the wait for IBV_EVENT_QP_LAST_WQE_REACHED, since some devices do not send it.") \
+    X(ENDLESS_SPIN, "endless-spin", NOTE, "a thread spins on memory that nobody will write", \
+      "See that someone writes the word for every wait, and give the loop a deadline.") \
+    X(DEADLOCK, "deadlock", ERROR, "threads wait on each other", \
+      "Take locks in one order, and wake every waiter on error paths too.") \
+    /* The run */ \
+    X(INJECTED_FAULT, "injected-fault", NOTE, "a rule fired; its effects are listed under it", "") \
+    X(CRASH, "crash", NOTE, "where a process aborted or made a bad access", "") \
+    X(EXIT, "exit", NOTE, "where a process exited with a status other than 0", "") \
+    X(HANG, "hang", ERROR, "what each thread waits on, and what each QP has outstanding", "") \
+    X(TIMEOUT, "timeout", ERROR, "the same, at a time limit", "") \
+    X(UNFIRED_RULE, "unfired-rule", ERROR, "a rule without `optional` never had its effect", "") \
+    X(STRAY_WRITE, "stray-write", ERROR, "the program overwrote memory that it shares with rdmasim", "") \
+    X(UNSUPPORTED, "unsupported", WARNING, "a system call or option that the simulator lacks", "")
+/* clang-format on */
+
+enum check {
+#define X(id, ...) CHECK_##id,
+    CHECK_KINDS(X) CHECKS
+#undef X
+};
+
+struct check_kind {
+    const char *name;
+    enum severity severity;
+    const char *meaning, *remedy;
+};
+
+extern const struct check_kind check_kinds[CHECKS];
+extern const char *const severity_names[SEVERITIES];
+
+#endif

@@ -1,0 +1,116 @@
+#include "traces/diff.h"
+
+#include "traces/base/base.h"
+#include "traces/filter.h"
+
+/* How far a thread of one run may be ahead of the same in the other, before that counts as parting.
+ */
+enum { MOST_AHEAD = 1 << 21 };
+
+struct entry {
+    STAILQ_ENTRY(entry) link;
+    uint64_t essence, number;
+};
+
+/* One thread's events that the other run has yet to match. */
+struct backlog {
+    STAILQ_HEAD(, entry) entries;
+    struct backlog *next;
+    uint32_t host, thread;
+    bool side, parted;
+};
+
+struct comparison {
+    struct map by_thread;
+    struct backlog *all;
+    uint64_t ahead[2];
+    struct parting first;
+};
+
+/* A thread that only stops early has usually been stopped by what went wrong in another. */
+static bool is_earlier(const struct parting *a, const struct parting *b)
+{
+    bool a_both = a->numbers[0] && a->numbers[1], b_both = b->numbers[0] && b->numbers[1];
+
+    if (a_both != b_both || !(b->numbers[0] | b->numbers[1]))
+        return a_both || !(b->numbers[0] | b->numbers[1]);
+    return (a->numbers[1] ?: a->numbers[0]) < (b->numbers[1] ?: b->numbers[0]);
+}
+
+static void part(struct comparison *c, struct backlog *backlog, uint64_t other_number)
+{
+    struct parting parting = {.host = backlog->host, .thread = backlog->thread};
+
+    parting.numbers[backlog->side] = STAILQ_FIRST(&backlog->entries)->number;
+    parting.numbers[!backlog->side] = other_number;
+    if (is_earlier(&parting, &c->first))
+        c->first = parting;
+    for (struct entry *entry; (entry = STAILQ_FIRST(&backlog->entries)); free(entry)) {
+        STAILQ_REMOVE_HEAD(&backlog->entries, link);
+        c->ahead[backlog->side]--;
+    }
+    backlog->parted = true;
+}
+
+static struct backlog *backlog_for(struct comparison *c, const struct event *event)
+{
+    uint32_t thread = event->kind == EVENT_process_exit ? 0 : event->thread;
+    struct backlog *backlog = map_get(&c->by_thread, (uint64_t)event->host << 32 | thread);
+
+    if (!backlog) {
+        *(backlog = NEW(struct backlog)) =
+            (struct backlog){.next = c->all, .host = event->host, .thread = thread};
+        STAILQ_INIT(&backlog->entries);
+        map_put(&c->by_thread, (uint64_t)event->host << 32 | thread, c->all = backlog);
+    }
+    return backlog;
+}
+
+static void take(struct comparison *c, bool side, const struct event *event, uint64_t number)
+{
+    struct backlog *backlog = backlog_for(c, event);
+    struct entry *first = STAILQ_FIRST(&backlog->entries);
+
+    if (backlog->parted)
+        return;
+    if (!first || backlog->side == side) {
+        struct entry *entry = NEW(struct entry);
+
+        *entry = (struct entry){.essence = event_essence(event), .number = number};
+        STAILQ_INSERT_TAIL(&backlog->entries, entry, link);
+        backlog->side = side;
+        if (++c->ahead[side] > MOST_AHEAD)
+            part(c, backlog, 0);
+    } else if (first->essence != event_essence(event)) {
+        part(c, backlog, number);
+    } else {
+        STAILQ_REMOVE_HEAD(&backlog->entries, link);
+        free(first);
+        c->ahead[!side]--;
+    }
+}
+
+bool diff_find(struct merge runs[2], bool with_faults, struct parting *parting)
+{
+    struct comparison c = {0};
+    uint64_t numbers[2] = {0};
+
+    for (bool ended[2] = {false}; !ended[0] || !ended[1];) {
+        bool side = ended[0] || (!ended[1] && (c.ahead[1] != c.ahead[0] ? c.ahead[1] < c.ahead[0]
+                                                                        : numbers[1] < numbers[0]));
+        const struct event *event = merge_next(&runs[side]);
+
+        numbers[side]++;
+        ended[side] = !event;
+        if (event && event_essence(event) && (with_faults || event->kind != EVENT_fault))
+            take(&c, side, event, numbers[side]);
+    }
+    for (struct backlog *backlog; (backlog = c.all); free(backlog)) {
+        if (!STAILQ_EMPTY(&backlog->entries))
+            part(&c, backlog, 0);
+        c.all = backlog->next;
+    }
+    map_clear(&c.by_thread);
+    *parting = c.first;
+    return parting->numbers[0] || parting->numbers[1];
+}

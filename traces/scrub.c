@@ -1,0 +1,168 @@
+#include "traces/scrub.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "traces/base/base.h"
+#include "traces/base/map.h"
+#include "traces/print.h"
+
+static struct map addresses, folders;
+static char **names;
+static size_t name_count;
+
+static unsigned number_for(struct map *map, const void *bytes, size_t length)
+{
+    uint64_t key = XXH3_64bits(bytes, length);
+
+    if (!map_get(map, key))
+        map_put(map, key, (void *)(map->count + 1));
+    return (unsigned)(uintptr_t)map_get(map, key);
+}
+
+void scrub_learn_name(const char *name)
+{
+    for (size_t i = 0; i < name_count; i++)
+        if (strcasecmp(names[i], name) == 0)
+            return;
+    if (*name)
+        APPEND(names, name_count, text_of("%s", name));
+}
+
+/* Into 198.19.0.0/16, which is set aside for tests. Wildcards, loopback and groups say nothing. */
+static void scrub_ipv4(uint8_t *bytes)
+{
+    if (!bytes[0] || bytes[0] == 127 || bytes[0] >= 224 || (bytes[0] == 198 && bytes[1] == 18))
+        return;
+
+    unsigned number = number_for(&addresses, bytes, 4);
+
+    memcpy(bytes, (uint8_t[]){198, 19, (uint8_t)(number >> 8), (uint8_t)number}, 4);
+}
+
+/* An address keeps its class, since the checks go by that. */
+static void scrub_ipv6(struct in6_addr *address)
+{
+    if (IN6_IS_ADDR_V4MAPPED(address))
+        scrub_ipv4(address->s6_addr + 12);
+    else if (!IN6_IS_ADDR_UNSPECIFIED(address) && !IN6_IS_ADDR_LOOPBACK(address) &&
+             !IN6_IS_ADDR_MULTICAST(address))
+        *address = (struct in6_addr){
+            .s6_addr32 = {htonl(IN6_IS_ADDR_LINKLOCAL(address) ? 0xfe800000 : 0x20010db8), 0, 0,
+                          htonl(number_for(&addresses, address, sizeof(*address)))}};
+}
+
+/* Each of these adds the replacement for what the text begins with, and returns how much it took.
+ */
+static size_t take_address(char **out, const char *text)
+{
+    char word[INET6_ADDRSTRLEN];
+    struct in6_addr address;
+
+    for (size_t length = MIN(strspn(text, "0123456789abcdefABCDEF:."), sizeof(word) - 1);
+         length > 1; length--) {
+        snprintf(word, sizeof(word), "%.*s", (int)length, text);
+
+        int family = strchr(word, ':') ? AF_INET6 : AF_INET;
+
+        if (isalnum((unsigned char)text[length]) ||
+            (text[length] == '.' && isdigit((unsigned char)text[length + 1])) ||
+            inet_pton(family, word, &address) != 1)
+            continue;
+        if (family == AF_INET6)
+            scrub_ipv6(&address);
+        else
+            scrub_ipv4(address.s6_addr);
+        append_text(out, "%s", inet_ntop(family, &address, word, sizeof(word)));
+        return length;
+    }
+    return 0;
+}
+
+static size_t take_name(char **out, const char *text)
+{
+    size_t best = 0, length = 0;
+
+    for (size_t i = 0; i < name_count; i++) {
+        size_t own = strlen(names[i]);
+
+        if (own > length && strncasecmp(text, names[i], own) == 0 &&
+            !isalnum((unsigned char)text[own])) {
+            best = i;
+            length = own;
+        }
+    }
+    if (!length)
+        return 0;
+    append_text(out, "machine%zu", best + 1);
+    while (text[length] == '.' && isalpha((unsigned char)text[length + 1]))
+        length += 1 + strspn(text + length + 1,
+                             "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-");
+    return length;
+}
+
+/* A file keeps its name. The system's own folders tell nothing, and are where its programs are
+ * found. */
+static size_t take_folder(char **out, const char *text)
+{
+    static const char *const public[] = {"/usr/bin/", "/usr/sbin/", "/usr/lib", "/lib",
+                                         "/bin/",     "/dev/",      "./"};
+    size_t length = strcspn(text, " \t\n=:,'\"()");
+
+    while (length && text[length - 1] != '/')
+        length--;
+    if (!length || (*text != '/' && *text != '.' && *text != '~' && !isalpha((unsigned char)*text)))
+        return 0;
+    for (size_t i = 0; i < COUNT(public); i++) {
+        if (strncmp(text, public[i], strlen(public[i])) == 0 && (*text == '/' || length == 2)) {
+            append_text(out, "%.*s", (int)length, text);
+            return length;
+        }
+    }
+    append_text(out, "%sfolder%u/", *text == '/' ? "/" : "", number_for(&folders, text, length));
+    return length;
+}
+
+char *scrub_text(const char *text)
+{
+    char *out = text_of("%s", "");
+
+    for (const char *at = text; *at;) {
+        /* As in -a10.0.0.1, an option's value may follow its letter at once. */
+        bool begins =
+            at == text || !isalnum((unsigned char)at[-1]) || (at == text + 2 && *text == '-');
+        bool may_be_path = begins && (at == text || strchr(" \t\n=:,'\"(", at[-1]) ||
+                                      (at == text + 2 && *text == '-'));
+        size_t taken = may_be_path ? take_folder(&out, at) : 0;
+
+        if (!taken && begins && !(taken = take_name(&out, at)) &&
+            !(at > text && at[-1] == '.' && at - 1 > text && isdigit((unsigned char)at[-2])))
+            taken = take_address(&out, at);
+        if (!taken)
+            append_text(&out, "%c", *at);
+        at += taken ?: 1;
+    }
+    return out;
+}
+
+json_t *scrub_json(const json_t *json)
+{
+    json_t *copy = json_copy((json_t *)json), *value;
+    const char *key;
+    size_t index;
+
+    if (json_is_string(json)) {
+        char *text = scrub_text(json_string_value(json));
+
+        json_decref(copy);
+        copy = json_escaped(text);
+        free(text);
+    }
+    json_array_foreach (json, index, value)
+        json_array_set_new(copy, index, scrub_json(value));
+    json_object_foreach ((json_t *)json, key, value)
+        json_object_set_new(copy, key, scrub_json(value));
+    return copy;
+}

@@ -1,0 +1,128 @@
+#include "traces/stacks.h"
+
+#include <xxhash.h>
+
+#include "traces/symbols.h"
+
+struct stack *stack_at(const struct stacks *stacks, uint32_t number)
+{
+    return number && number <= stacks->count ? &stacks->stacks[number - 1] : NULL;
+}
+
+struct module *module_of(const struct stacks *stacks, uint64_t frame)
+{
+    uint64_t number = frame >> FRAME_OFFSET_BITS;
+
+    return number && number <= stacks->module_count ? &stacks->modules[number - 1] : NULL;
+}
+
+uint64_t stack_hash(const struct stacks *stacks, uint32_t number)
+{
+    const struct stack *stack = stack_at(stacks, number);
+
+    return stack ? stack->hash : 0;
+}
+
+static void append_module(struct stacks *stacks, const char *path)
+{
+    APPEND(stacks->modules, stacks->module_count, (struct module){text_of("%s", path)});
+}
+
+uint32_t stacks_add_module(struct stacks *stacks, const char *path, const char *build_id)
+{
+    for (uint32_t i = 0; i < stacks->module_count; i++)
+        if (strcmp(stacks->modules[i].path, path) == 0 &&
+            strcmp(stacks->modules[i].build_id ?: "", build_id ?: "") == 0)
+            return i + 1;
+    if (stacks->module_count == MAX_MODULES)
+        return 0;
+    append_module(stacks, path);
+    if (build_id)
+        stacks->modules[stacks->module_count - 1].build_id = text_of("%s", build_id);
+    if (stacks->announce)
+        stacks->announce(EVENT(module, path, stacks->module_count));
+    if (stacks->announce && build_id)
+        stacks->announce(EVENT(build_id, build_id, stacks->module_count));
+    return stacks->module_count;
+}
+
+static void append_stack(struct stacks *stacks, const uint64_t *frames, uint32_t count)
+{
+    struct stack stack = {.count = count};
+
+    for (uint32_t i = 0; i < count; i++) {
+        const struct module *module = module_of(stacks, frames[i]);
+        const char *name = module ? basename(module->path) : "";
+
+        stack.frames[i] = frames[i];
+        stack.hash =
+            XXH3_64bits_withSeed(name, strlen(name), scramble(stack.hash, frame_offset(frames[i])));
+    }
+    APPEND(stacks->stacks, stacks->count, stack);
+}
+
+uint32_t stacks_add(struct stacks *stacks, const uint64_t *frames, uint32_t count)
+{
+    uint64_t key = XXH3_64bits(frames, count * sizeof(*frames));
+    uintptr_t known = (uintptr_t)map_get(&stacks->by_frames, key);
+
+    if (known || !count || stacks->count == MAX_STACKS)
+        return (uint32_t)known;
+    append_stack(stacks, frames, count);
+    map_put(&stacks->by_frames, key, (void *)(uintptr_t)stacks->count);
+
+    struct event definition = {.kind = EVENT_stack, .count = 1 + count, .fields = {stacks->count}};
+
+    memcpy(definition.fields + 1, frames, count * sizeof(*frames));
+    if (stacks->announce)
+        stacks->announce(&definition);
+    return stacks->count;
+}
+
+uint32_t stacks_import(struct stacks *stacks, const struct stacks *from, uint32_t number)
+{
+    const struct stack *stack = stack_at(from, number);
+    uint64_t frames[STACK_FRAMES];
+
+    for (uint32_t i = 0; stack && i < stack->count; i++) {
+        const struct module *module = module_of(from, stack->frames[i]);
+
+        frames[i] = frame_in(module ? stacks_add_module(stacks, module->path, module->build_id) : 0,
+                             frame_offset(stack->frames[i]));
+    }
+    return stack ? stacks_add(stacks, frames, stack->count) : 0;
+}
+
+bool stacks_learn(struct stacks *stacks, const struct event *definition)
+{
+    uint64_t number = definition->fields[0];
+
+    if (definition->kind == EVENT_stack) {
+        if (number != stacks->count + 1 || number > MAX_STACKS || !definition->count ||
+            definition->count > 1 + STACK_FRAMES)
+            return false;
+        append_stack(stacks, definition->fields + 1, definition->count - 1);
+    } else if (definition->kind == EVENT_module) {
+        if (number != stacks->module_count + 1 || number > MAX_MODULES)
+            return false;
+        append_module(stacks, definition->text ?: "");
+    } else {
+        if (!number || number > stacks->module_count || stacks->modules[number - 1].build_id)
+            return false;
+        stacks->modules[number - 1].build_id = text_of("%s", definition->text ?: "");
+    }
+    return true;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    symbols_forget(stacks);
+    for (uint32_t i = 0; i < stacks->module_count; i++) {
+        free(stacks->modules[i].path);
+        free(stacks->modules[i].build_id);
+    }
+    free(stacks->modules);
+    free(stacks->stacks);
+    map_clear(&stacks->by_frames);
+    *stacks = (struct stacks){0};
+}

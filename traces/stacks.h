@@ -1,0 +1,52 @@
+/* The modules and call stacks that events refer to by number. */
+#ifndef TRACES_STACKS_H
+#define TRACES_STACKS_H
+
+#include "traces/base/map.h"
+#include "traces/event.h"
+
+struct module {
+    char *path, *build_id;    /* the second may be NULL */
+    struct debug_info *debug; /* see symbols.c */
+};
+
+struct stack {
+    uint64_t frames[STACK_FRAMES];
+    uint32_t count;
+    uint64_t hash; /* of the modules' names and the offsets, so it is the same in every trace */
+    char **lines;  /* see symbols.c */
+};
+
+/* Starts zeroed. Module N and stack N are at index N - 1. */
+struct stacks {
+    struct module *modules;
+    struct stack *stacks;
+    uint32_t module_count, count;
+    struct map by_frames;
+    void (*announce)(struct event *definition); /* told of each new one, or NULL */
+};
+
+/* These give the number of an equal one if there is one, and 0 if there is no more room. */
+uint32_t stacks_add_module(struct stacks *stacks, const char *path, const char *build_id);
+uint32_t stacks_add(struct stacks *stacks, const uint64_t *frames, uint32_t count);
+uint32_t stacks_import(struct stacks *stacks, const struct stacks *from, uint32_t number);
+
+/* Takes a definition from a trace. False: it is out of order, or past the limits. */
+bool stacks_learn(struct stacks *stacks, const struct event *definition);
+
+struct stack *stack_at(const struct stacks *stacks, uint32_t number);  /* or NULL */
+struct module *module_of(const struct stacks *stacks, uint64_t frame); /* or NULL */
+uint64_t stack_hash(const struct stacks *stacks, uint32_t number);
+void stacks_free(struct stacks *stacks);
+
+static inline uint64_t frame_offset(uint64_t frame)
+{
+    return frame & ((UINT64_C(1) << FRAME_OFFSET_BITS) - 1);
+}
+
+static inline uint64_t frame_in(uint64_t module, uint64_t offset)
+{
+    return module << FRAME_OFFSET_BITS | offset;
+}
+
+#endif

@@ -1,0 +1,244 @@
+#include "traces/symbols.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct debug_info {
+    Dwfl *session;
+    Dwfl_Module *module; /* NULL: there is none to be had */
+};
+
+struct line {
+    char *text;
+    bool own; /* the program's, and not a library's beneath it */
+};
+
+struct lines {
+    struct line *items;
+    size_t count;
+};
+
+static const char *other_folder;
+
+void symbols_look_in(const char *folder)
+{
+    other_folder = folder;
+}
+
+/* A path from a trace may name anything, and only a regular file is safe to open. */
+static int open_regular(const char *path)
+{
+    struct stat status;
+
+    return !stat(path, &status) && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+char *file_build_id(const char *path)
+{
+    int fd = open_regular(path);
+    Elf *elf = fd >= 0 && elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ_MMAP, NULL) : NULL;
+    const void *bytes = NULL;
+    ssize_t length = elf ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
+    char *text = NULL;
+
+    for (ssize_t i = 0; i < MIN(length, 64); i++)
+        append_text(&text, "%02x", ((const uint8_t *)bytes)[i]);
+    elf_end(elf);
+    if (fd >= 0)
+        close(fd);
+    return text;
+}
+
+static void open_if_same(struct debug_info *debug, const struct module *module, const char *path)
+{
+    /* This finder looks in /usr/lib/debug alone; the usual one may ask a server. */
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_build_id_find_debuginfo};
+    char *id = file_build_id(path);
+    int fd = strcmp(id ?: "", module->build_id ?: "") == 0 ? open_regular(path) : -1;
+
+    free(id);
+    if (fd < 0)
+        return;
+    if (debug->session || (debug->session = dwfl_begin(&callbacks)))
+        debug->module = dwfl_report_elf(debug->session, path, path, fd, 0, true);
+    if (debug->module)
+        dwfl_report_end(debug->session, NULL, NULL);
+    else
+        close(fd);
+}
+
+static Dwfl_Module *debug_module(struct module *module)
+{
+    if (!module->debug) {
+        char *nearby = text_of("%s/%s", other_folder ?: ".", basename(module->path));
+
+        open_if_same(module->debug = NEW(struct debug_info), module, module->path);
+        if (!module->debug->module && module->build_id)
+            open_if_same(module->debug, module, nearby);
+        free(nearby);
+    }
+    return module->debug->module;
+}
+
+static Dwarf_Addr address_of(Dwfl_Module *module, uint64_t offset)
+{
+    GElf_Addr bias = 0;
+    Elf *elf = dwfl_module_getelf(module, &bias);
+    GElf_Phdr part;
+
+    for (int i = 0; elf && gelf_getphdr(elf, i, &part); i++)
+        if (part.p_type == PT_LOAD && offset - part.p_offset < part.p_filesz)
+            return bias + part.p_vaddr + offset - part.p_offset;
+    return 0;
+}
+
+bool is_system_library(const char *name)
+{
+    static const char *const libraries[] = {"libc.so",    "libc-",         "ld-linux",
+                                            "libpthread", "libibverbs.so", "librdmacm.so",
+                                            "librxe-",    "libstdc++"};
+
+    for (size_t i = 0; i < COUNT(libraries); i++)
+        if (strncmp(name, libraries[i], strlen(libraries[i])) == 0)
+            return true;
+    return false;
+}
+
+static void add_source(struct lines *lines, const char *function, const char *file, uint64_t line)
+{
+    bool in_header = strstr(file, "/include/infiniband/") || strstr(file, "/include/rdma/") ||
+                     strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0;
+
+    APPEND(lines->items, lines->count,
+           (struct line){text_of("%s %s:%" PRIu64, function ?: "?", basename(file), line),
+                         !in_header});
+}
+
+static uint64_t number_in(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value = 0;
+
+    dwarf_formudata(dwarf_attr(die, name, &attribute), &value);
+    return value;
+}
+
+/* Clang writes no table of address ranges, which libdw's own look-up depends on. */
+static Dwarf_Die *unit_holding(Dwfl_Module *module, Dwarf_Addr address, Dwarf_Addr *bias)
+{
+    Dwarf_Die *unit = dwfl_module_addrdie(module, address, bias);
+
+    if (!unit)
+        while ((unit = dwfl_module_nextcu(module, unit, bias)) &&
+               dwarf_haspc(unit, address - *bias) != 1)
+            continue;
+    return unit;
+}
+
+/* One line for the function, and one for each that was inlined into it. */
+static bool add_sources(struct lines *lines, Dwfl_Module *module, Dwarf_Addr address)
+{
+    Dwarf_Addr bias = 0;
+    Dwarf_Die *unit = unit_holding(module, address, &bias), *scopes = NULL;
+    Dwarf_Line *row = unit ? dwarf_getsrc_die(unit, address - bias) : NULL;
+    const char *file = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
+    const char *function = dwfl_module_addrname(module, address);
+    Dwarf_Files *files;
+    int line = 0, count = 0;
+
+    if (!file || dwarf_lineno(row, &line) || dwarf_getsrcfiles(unit, &files, NULL))
+        return false;
+    if (dwarf_getscopes(unit, address - bias, &scopes) > 0) {
+        Dwarf_Die innermost = scopes[0];
+
+        free(scopes);
+        scopes = NULL;
+        count = dwarf_getscopes_die(&innermost, &scopes);
+    }
+    for (int i = 0; i < count; i++) {
+        if (dwarf_tag(&scopes[i]) == DW_TAG_subprogram) {
+            function = dwarf_diename(&scopes[i]) ?: function;
+            break;
+        }
+        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
+            continue;
+        add_source(lines, dwarf_diename(&scopes[i]), file, (uint64_t)line);
+        file = dwarf_filesrc(files, number_in(&scopes[i], DW_AT_call_file), NULL, NULL) ?: "?";
+        line = (int)number_in(&scopes[i], DW_AT_call_line);
+    }
+    add_source(lines, function, file, (uint64_t)line);
+    free(scopes);
+    return true;
+}
+
+static void add_frame(struct lines *lines, struct module *module, uint64_t offset)
+{
+    const char *name = module ? basename(module->path) : "?", *function = NULL;
+    bool own = module && !is_system_library(name);
+    Dwfl_Module *debug = own ? debug_module(module) : NULL;
+    Dwarf_Addr address = debug ? address_of(debug, offset - 1) : 0; /* within the call */
+    GElf_Off within = 0;
+    GElf_Sym symbol = {0};
+
+    if (address && add_sources(lines, debug, address))
+        return;
+    if (address)
+        function = dwfl_module_addrinfo(debug, address, &within, &symbol, NULL, NULL, NULL);
+    if (within >= symbol.st_size)
+        function = NULL;
+    APPEND(
+        lines->items, lines->count,
+        (struct line){
+            text_of("%s%s%s+0x%" PRIx64, function ?: "", function ? " " : "", name, offset), own});
+}
+
+char *const *stack_lines(struct stacks *stacks, uint32_t number)
+{
+    static char *const none[] = {NULL};
+    struct stack *stack = stack_at(stacks, number);
+    struct lines lines = {0};
+    size_t first = 0, end, kept = 0;
+
+    if (!stack || stack->lines)
+        return stack ? stack->lines : none;
+    for (uint32_t i = 0; i < stack->count; i++)
+        add_frame(&lines, module_of(stacks, stack->frames[i]), frame_offset(stack->frames[i]));
+    while (first < lines.count && !lines.items[first].own)
+        first++;
+    end = lines.count;
+    /* A main thread begins in the program's start-up code, which calls the C library. */
+    if (end > first + 2 && stack->count < STACK_FRAMES && !lines.items[end - 2].own)
+        end--;
+    while (end > first && !lines.items[end - 1].own)
+        end--;
+    if (first == lines.count)
+        first = 0;
+    stack->lines = allocate((lines.count + 1) * sizeof(char *));
+    for (size_t i = 0; i < lines.count; i++) {
+        if (i >= first && i < end)
+            stack->lines[kept++] = lines.items[i].text;
+        else
+            free(lines.items[i].text);
+    }
+    free(lines.items);
+    return stack->lines;
+}
+
+void symbols_forget(struct stacks *stacks)
+{
+    for (uint32_t i = 0; i < stacks->count; i++) {
+        for (char **line = stacks->stacks[i].lines; line && *line; line++)
+            free(*line);
+        free(stacks->stacks[i].lines);
+    }
+    for (uint32_t i = 0; i < stacks->module_count; i++) {
+        if (stacks->modules[i].debug)
+            dwfl_end(stacks->modules[i].debug->session);
+        free(stacks->modules[i].debug);
+    }
+}
