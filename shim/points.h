@@ -81,4 +81,15 @@ static inline bool strategy_picks(const struct strategy *strategy, uint64_t site
     return strategy->style != STYLE_SINGLE || random % (visit + 3) < 2;
 }
 
+/*
+ * While a seed holds one thread up, it may hold a second at a lock for as long. The first then goes
+ * on while the second is half way through, which two unrelated picks would seldom bring about.
+ */
+static inline bool strategy_staggers(const struct strategy *strategy, unsigned point, uint64_t site,
+                                     uint64_t visit)
+{
+    return point > LAST_CALL_POINT && point < POINT_read && strategy->key >> 62 &&
+           scramble(scramble(strategy->key + 3, site), visit) % 4 == 0;
+}
+
 #endif

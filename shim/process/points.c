@@ -23,7 +23,7 @@ static bool is_pinned(enum side side, unsigned point, uint64_t ordinal)
  */
 void point_pass(enum side side, unsigned point, uintptr_t address, uintptr_t frame, bool matters)
 {
-    static uint32_t visits[SITE_COUNTERS];
+    static uint32_t visits[SITE_COUNTERS], held;
     uint64_t ordinal = ++self->passages[side][point];
     uint64_t place = scramble(address % PAGE_BYTES * PAGE_BYTES + frame % PAGE_BYTES, point);
 
@@ -36,9 +36,15 @@ void point_pass(enum side side, unsigned point, uintptr_t address, uintptr_t fra
     uint64_t visit = matters ? ++visits[site % SITE_COUNTERS] : 0;
     bool picked = visit && strategy_picks(&shared->strategy, site, visit);
 
-    if (picked || is_pinned(side, point, ordinal) || is_pinned(side, point, 0))
-        turn_park((struct request){.kind = REQUEST_POINT,
-                                   .args = {side, point, ordinal, picked ? visit : 0, site}});
+    bool second = visit && held && strategy_staggers(&shared->strategy, point, site, visit);
+
+    if (!picked && !second && !is_pinned(side, point, ordinal) && !is_pinned(side, point, 0))
+        return;
+    held += picked && !second;
+    turn_park((struct request){
+        .kind = REQUEST_POINT,
+        .args = {side, point, ordinal, picked || second ? visit : 0, site, second}});
+    held -= picked && !second;
 }
 
 /* In a process with one thread, a pause is seen only by when the peer hears of it, or the device.

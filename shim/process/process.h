@@ -53,7 +53,8 @@ struct process {
 struct streak {
     uint64_t length, since_ns;
     uint64_t clock_length; /* the length at the last clock read */
-    uint64_t turn_length;  /* and when this turn began */
+    uint64_t effort;       /* in direct polls of real time, */
+    uint64_t turn_effort;  /* and what it was when this turn began */
     unsigned idleness;     /* in this turn */
     bool polled;
     unsigned locks;

@@ -7,7 +7,7 @@
 enum {
     /* Fewer idle calls than this are a program looking around, not waiting. */
     SHORTEST_STREAK = 8,
-    /* After this many, a poller naps although it could go on, and wakes for a few polls only. */
+    /* After the effort of this many, a poller naps although it could go on, and wakes briefly. */
     LONG_STREAK = 1 << 20,
     POLLS_BETWEEN_NAPS = 4096,
     LOOKS_PER_POLL = 16,
@@ -105,6 +105,7 @@ static void lengthen(struct streak *streak, enum idleness idleness, unsigned wei
     if (!streak->length)
         streak->since_ns = shared->now_ns;
     streak->length += weight;
+    streak->effort += weight > WEIGHT_DIRECT ? weight * TRAP_SLOWNESS : weight;
     streak->idleness |= idleness;
     if (idleness & ~IDLE_READ_CLOCK) {
         streak->polled = true;
@@ -117,12 +118,15 @@ static void lengthen(struct streak *streak, enum idleness idleness, unsigned wei
 static void nap(struct streak *streak, uint64_t at_least_ns)
 {
     uint64_t idle_ns = shared->now_ns - streak->since_ns;
-    uint64_t nap_ns = MAX(MIN(idle_ns / 32, LONGEST_NAP_NS), MAX(idle_ns / 1024, SHORTEST_NAP_NS));
+    uint64_t share =
+        streak->idleness & IDLE_READ_CLOCK ? 32 : 8; /* a deadline is overshot by that */
+    uint64_t nap_ns =
+        MAX(MIN(idle_ns / share, LONGEST_NAP_NS), MAX(idle_ns / 1024, SHORTEST_NAP_NS));
     struct request request = {.kind = REQUEST_IDLE,
                               .args = {MAX(nap_ns, at_least_ns), streak->idleness}};
 
     streak->idleness = 0;
-    streak->turn_length = streak->length;
+    streak->turn_effort = streak->effort;
     turn_park(request);
 }
 
@@ -135,8 +139,8 @@ void turn_idle(enum idleness idleness, unsigned weight)
     shared->now_ns += shared->quiet && weight > WEIGHT_DIRECT ? cost_ns * TRAP_SLOWNESS : cost_ns;
 
     bool weary = !shared->quiet && (idleness == IDLE_SPUN ||
-                                    (streak->length > LONG_STREAK &&
-                                     streak->length - streak->turn_length > POLLS_BETWEEN_NAPS &&
+                                    (streak->effort > LONG_STREAK &&
+                                     streak->effort - streak->turn_effort > POLLS_BETWEEN_NAPS &&
                                      !(streak->idleness & IDLE_READ_CLOCK)));
 
     if (weary || (shared->now_ns >= shared->horizon_ns && streak->length >= SHORTEST_STREAK))

@@ -49,7 +49,7 @@ static uint64_t seeded(struct occasion *occasion, uint64_t most)
     if (kind == CHOICE_START)
         return 1 + scramble(strategy.key, occasion->name.host) % MIN(most, MILLISECOND);
     if (occasion->favourite)
-        return occasion->favourite - 1;
+        return MIN(occasion->favourite - 1, choice_kinds[kind].is_time ? strategy_allows() : most);
     /* The preload has done the picking for a thread's own choices. */
     if (choice_kinds[kind].owner != OF_THREAD) {
         occasion->site = scramble(scramble(occasion->name.host, kind), occasion->site);

@@ -8,6 +8,7 @@
  */
 enum { LONG_ALLOWANCE = 6, SHORT_ALLOWANCE = 8 };
 
+#define STEADY_NS (2 * MILLISECOND)
 #define SHORT_NS (100 * MICROSECOND)
 #define VERY_SHORT_NS (10 * MICROSECOND)
 #define SHORTEST_NS (2 * MICROSECOND)
@@ -72,7 +73,7 @@ static uint64_t delay_for(const struct strategy *strategy, const struct occasion
     case STYLE_FIRST:
         return long_ns;
     case STYLE_STEADY:
-        return between(of_site, 4 * SHORTEST_NS, MIN(most, 2 * MILLISECOND));
+        return between(of_site, 4 * SHORTEST_NS, MIN(most, STEADY_NS));
     case STYLE_FADING:
         return MAX(long_ns / occasion->visit, MIN(most, SHORT_NS));
     case STYLE_SINGLE:
@@ -84,16 +85,19 @@ static uint64_t delay_for(const struct strategy *strategy, const struct occasion
     }
 }
 
-uint64_t strategy_answer(const struct strategy *strategy, const struct occasion *occasion,
-                         uint64_t most)
+uint64_t strategy_allows(void)
 {
     uint64_t delays = spent_ns / MAX(run->max_delay_ns, 1);
 
+    return delays < LONG_ALLOWANCE ? NEVER : (delays < SHORT_ALLOWANCE ? SHORT_NS : VERY_SHORT_NS);
+}
+
+uint64_t strategy_answer(const struct strategy *strategy, const struct occasion *occasion,
+                         uint64_t most)
+{
     if (!choice_kinds[occasion->name.kind].is_time)
         return 1 + scramble(scramble(strategy->key + 1, occasion->site), occasion->visit) % most;
-    return MIN(delay_for(strategy, occasion, most),
-               delays < LONG_ALLOWANCE ? NEVER
-                                       : (delays < SHORT_ALLOWANCE ? SHORT_NS : VERY_SHORT_NS));
+    return MIN(delay_for(strategy, occasion, most), strategy_allows());
 }
 
 void strategy_spend(uint64_t delay_ns)

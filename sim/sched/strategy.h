@@ -12,6 +12,7 @@ uint64_t strategy_answer(const struct strategy *strategy, const struct occasion 
 bool strategy_varies(const struct strategy *strategy, enum choice kind);
 
 /* Counts a delay against the run's allowance. */
+uint64_t strategy_allows(void); /* the longest delay that the run's allowance still permits */
 void strategy_spend(uint64_t delay_ns);
 
 #endif

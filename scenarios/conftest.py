@@ -1,0 +1,26 @@
+import fcntl
+import subprocess
+
+import pytest
+
+from common.scenario import ROOT, Scenario
+
+
+def pytest_addoption(parser, pluginmanager):
+    pluginmanager.import_plugin("rdmasim.plugin")
+    parser.addoption("--backend", dest="rdmasim_backend", choices=("sim", "rxe", "device"),
+                     default="sim", help="short for --rdmasim-backend")
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """Workers take turns, so that only the first builds."""
+    with open(ROOT / "Makefile") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run(["make", "-s", "-j2", "-C", ROOT, "scenarios"], check=True)
+
+
+@pytest.fixture
+def scenario(programs, rdmasim, request):
+    """The folder's program.c and program.plan; scenario["name"] gives another of its programs."""
+    return Scenario(rdmasim, request.path.parent / "program")
