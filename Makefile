@@ -21,10 +21,12 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/unit/%,$(sort $(shell find shim sim traces
 UNIT_SOURCES := $(call sources,sim/fabric traces shim/faults)
 PROGRAMS := $(patsubst pytests/programs/%.c,$(BUILD)/programs/%,$(wildcard pytests/programs/*.c))
 SCENARIOS := $(patsubst %.c,$(BUILD)/%,$(filter-out scenarios/common/%,$(wildcard scenarios/*/*.c)))
+FUZZERS := $(BUILD)/fuzz/trace $(BUILD)/fuzz/plan
+FUZZ := -max_total_time=600
 GENERATED := $(BUILD)/generated/syscall_names.inc $(BUILD)/generated/event_fields.h
 C_FILES = $(sort $(shell find shim sim traces pytests scenarios -name '*.[ch]'))
 
-.PHONY: all scenarios demo test test-programs lint format clean
+.PHONY: all scenarios demo test test-programs fuzz lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -49,7 +51,7 @@ $(BUILD)/preload/%.o: %
 	$(COMPILE) $(CFLAGS) $(FORCED) -fPIC -fvisibility=hidden -ffunction-sections -c -o $@ $<
 
 $(BUILD)/command/sim/lab/scripts.S.o: $(wildcard sim/lab/*.sh)
-$(BUILD)/command/traces/export/page.S.o: traces/export/page.html
+$(foreach kind,command sanitized fuzzed,$(BUILD)/$(kind)/traces/export/page.S.o): traces/export/page.html
 $(BUILD)/preload/shim/dlsym.c.o: FORCED := -O2
 
 $(BUILD)/generated/syscall_names.inc:
@@ -88,6 +90,17 @@ $(BUILD)/programs/mistakes: $(wildcard pytests/mistakes/*) $(addprefix pytests/c
 	$(CC) $(LANGUAGE) $(WARNINGS) -Ipytests/conformance -O0 -g -pthread -o $@ $(filter %.c,$^) \
 		-lrdmacm -libverbs
 
+$(BUILD)/fuzzed/%.o: % | $(GENERATED)
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) -w -fno-strict-aliasing -MMD -MP $(SANITIZE) -fsanitize=fuzzer-no-link -c -o $@ $<
+
+$(BUILD)/fuzzed/all.a: $(call objects,fuzzed,$(filter-out sim/cli/main.c,$(COMMAND_SOURCES)))
+	rm -f $@ && ar qcs $@ $^
+
+$(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/fuzzed/pytests/fuzz/%.c.o $(BUILD)/fuzzed/all.a
+	@mkdir -p $(@D)
+	clang $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+
 # Unoptimised too: the bugs must not depend on the compiler.
 $(BUILD)/scenarios/common/%.o: scenarios/common/%.c scenarios/common/common.h
 	@mkdir -p $(@D)
@@ -111,7 +124,19 @@ test:
 	@$(MAKE) -s -j"$$(nproc)" test-programs
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
 	$(BUILD)/bin/rdmasim lab -- true </dev/null
+	$(MAKE) -s fuzz FUZZ='-seed=1 -runs=20000'
 	RDMASIM_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -n auto --dist loadgroup
+
+# Each target starts from the samples or the scenarios' plans, and keeps what it learns in build/.
+fuzz: $(FUZZERS)
+	@mkdir -p $(BUILD)/corpus/trace $(BUILD)/corpus/plan
+	@cp traces/samples/*.trace $(BUILD)/corpus/trace
+	@{ printf 'RDMATRC\n\1\0\1\0'; tail -c+13 traces/samples/format-1.trace | zstd -d; } \
+		>$(BUILD)/corpus/trace/unpacked
+	@for plan in scenarios/*/*.plan; do cp $$plan $(BUILD)/corpus/plan/$$(echo $$plan | tr / -); done
+	@set -e; for name in $(notdir $(FUZZERS)); do echo "fuzzing $$name"; \
+		ASAN_OPTIONS=detect_leaks=0 $(BUILD)/fuzz/$$name $(FUZZ) -max_len=32768 -detect_leaks=0 -timeout=20 -close_fd_mask=3 -verbosity=0 \
+			-artifact_prefix=$(BUILD)/fuzz/ $(BUILD)/corpus/$$name; done
 
 lint:
 	@.ci/packages build test lint
@@ -131,4 +156,4 @@ format:
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD)/command $(BUILD)/preload $(BUILD)/sanitized -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/command $(BUILD)/preload $(BUILD)/sanitized $(BUILD)/fuzzed -name '*.d' 2>/dev/null)

@@ -19,6 +19,7 @@ RDMASIM = (str(BUILD / "bin/rdmasim"),)
 PROBE = BUILD / "programs/probe"
 SYSTEM = BUILD / "programs/system"
 EXCHANGE = BUILD / "programs/exchange"
+SCENARIOS = BUILD / "scenarios"
 LIBRARY = BUILD / "lib/librdmasim.so"
 
 PINGPONG = "ibv_rc_pingpong -g 1 -c ::: ibv_rc_pingpong -g 1 -c host1"
@@ -91,6 +92,11 @@ def repeats(commands: str, options: str = "") -> Outcome:
 
 def probe(case: str, options: str = "") -> dict[str, str]:
     return passes(f"{PROBE} {case}", options).facts
+
+
+def scenario(name: str, form: str = "buggy") -> str:
+    program = SCENARIOS / (name if "/" in name else f"{name}/program")
+    return f"{program} {form} - ::: {program} {form} host1"
 
 
 def python(source: str) -> str:

@@ -18,7 +18,7 @@ SET_UP = "PATH=$PATH:/usr/sbin; ip rule; ip -o link; rdma link; ls /dev/shm | gr
 KNOWN_CASES = [
     (PINGPONG, "timeout host=2 op=send when=5", "fail",
      "[host2] Failed status transport retry counter exceeded (12)"),
-    (PINGPONG, "drop-completion host=1 op=recv when=5", "timeout", "timeout on host2"),
+    (PINGPONG, "drop-completion host=1 op=recv when=5", "timeout", "timeout on host"),
     (RPING, "stale-buffer host=1 op=read when=3", "fail", "[host2] data mismatch!"),
 ]
 

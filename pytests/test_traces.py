@@ -1,7 +1,9 @@
 """Traces: show, replay, and files that are not what they should be."""
 
+import json
 import os
 import pty
+import re
 import shlex
 
 import pytest
@@ -60,7 +62,7 @@ def test_arguments_come_back_exactly(tmp_path):
 
 def test_cut_damaged_and_newer_traces(tmp_path):
     path = tmp_path / "trace"
-    passes(PINGPONG, f"--trace {path}")
+    passes(PINGPONG.replace("-c", "-n 4000 -s 8"), f"--trace {path}")
     whole, lines = path.read_bytes(), call("show", path).out
     middle = len(whole) // 2
     path.write_bytes(whole[:middle])
@@ -72,8 +74,42 @@ def test_cut_damaged_and_newer_traces(tmp_path):
     assert "format 99" in call("show", path).err
 
 
-@pytest.mark.parametrize("name, count", [("format-1", 552), ("format-1-plain", 33)])
+@pytest.mark.parametrize("name, count", [("format-1", 559), ("format-1-plain", 48)])
 def test_samples_of_every_format_are_read_whole(name, count):
     shown = call("show", ROOT / f"traces/samples/{name}.trace")
     assert (shown.status, shown.err, len(shown.out.splitlines())) == (0, "", count)
     assert "ibv_post_send" in shown.out and "INJECTED" in shown.out
+
+
+def test_filters_and_the_summary(trace):
+    def shown(*options):
+        return [json.loads(line) for line in call("show", "--json", *options, trace).out.splitlines()]
+
+    whole = events(trace)
+    assert shown("--host", "2", "--kind", "ibv_post_send,ibv_poll_cq") == [
+        event for event in whole
+        if event["host"] == "host2" and event["kind"] in ("ibv_post_send", "ibv_poll_cq")] != []
+    assert shown("--events", "5..7") == whole[4:7] and shown("--events", "90..") == whole[89:]
+    assert {event["fields"]["qpn"] for event in shown("--qp", "0x211", "--kind", "ibv_poll_cq")} \
+        == {"0x211"}
+    assert "fault" in {event["kind"] for event in shown("--errors")} and len(shown("--errors")) < 20
+    summary = call("show", "--summary", trace).out
+    assert f"{len(whole)} events" in summary and "command rping -s" in summary
+
+
+def test_diff_finds_where_runs_part(tmp_path):
+    passes(PINGPONG, f"--trace {tmp_path}/good")
+    run(PINGPONG, f"--trace {tmp_path}/bad --fault 'timeout host=2 op=send when=5'")
+    assert call("diff", tmp_path / "good", tmp_path / "good").status == 0
+    parted = call("diff", tmp_path / "good", tmp_path / "bad")
+    assert parted.status == 1 and "host2" in parted.out
+    assert re.search(r"^-.*status=SUCCESS.*\n\+.*status=RETRY_EXC_ERR", parted.out, re.MULTILINE)
+
+
+def test_scrub_replaces_each_name_by_one_other(tmp_path):
+    passes("echo /home/alice/x 10.1.2.3 10.1.2.4 ::: echo /home/alice/y -a10.1.2.3 storage7",
+           f"--trace {tmp_path}/t")
+    call("scrub", tmp_path / "t", "--hide", "storage7", "--out", tmp_path / "out")
+    summary = call("show", "--summary", tmp_path / "out/t").out
+    assert "echo /folder1/x 198.19.0.1 198.19.0.2" in summary
+    assert "echo /folder1/y -a198.19.0.1 machine1" in summary

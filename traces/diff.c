@@ -55,13 +55,14 @@ static void part(struct comparison *c, struct backlog *backlog, uint64_t other_n
 static struct backlog *backlog_for(struct comparison *c, const struct event *event)
 {
     uint32_t thread = event->kind == EVENT_process_exit ? 0 : event->thread;
-    struct backlog *backlog = map_get(&c->by_thread, (uint64_t)event->host << 32 | thread);
+    uint64_t key = (uint64_t)event->host << 32 | (event->kind == EVENT_fault ? UINT32_MAX : thread);
+    struct backlog *backlog = map_get(&c->by_thread, key);
 
     if (!backlog) {
         *(backlog = NEW(struct backlog)) =
             (struct backlog){.next = c->all, .host = event->host, .thread = thread};
         STAILQ_INIT(&backlog->entries);
-        map_put(&c->by_thread, (uint64_t)event->host << 32 | thread, c->all = backlog);
+        map_put(&c->by_thread, key, c->all = backlog);
     }
     return backlog;
 }

@@ -48,6 +48,9 @@ uint64_t event_essence(const struct event *event)
 {
     uint64_t essence = event->kind;
 
+    /* A bare preload begins to record only after it. */
+    if (event->kind == EVENT_ibv_get_device_list && !event_error(event))
+        return 0;
     if (event->kind >= CALL_KINDS && event->kind != EVENT_crash && event->kind != EVENT_fault &&
         event->kind != EVENT_process_exit)
         return 0;

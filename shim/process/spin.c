@@ -123,7 +123,8 @@ void on_trap_signal(int signal, siginfo_t *info, void *context)
         return;
     }
     for (size_t i = 0; info->si_code == SI_KERNEL && i < edge_count; i++) {
-        if (edges[i].address == (uint64_t)r[REG_RIP] - 1) {
+        /* A debugger moves the thread back onto the breakpoint. */
+        if ((uint64_t)r[REG_RIP] - edges[i].address <= 1) {
             take_edge(&edges[i], r);
             return;
         }

@@ -222,8 +222,10 @@ void likeness_shape(struct options *options)
 
     while (first < likenesses + host_count && !first->device_name)
         first++;
-    if (first == likenesses + host_count)
-        die("the recording shows no open device");
+    if (first == likenesses + host_count) {
+        say("the recording shows no device, so the hosts have the default profile");
+        return;
+    }
 
     bool soft =
         first->device.vendor == SOFT_ROCE_VENDOR || strncmp(first->device_name, "rxe", 3) == 0;

@@ -47,12 +47,19 @@ static char *mishap_text(const struct mishap *it)
 /* The first thing of the recording that the replay lacks, or NULL. */
 static char *what_is_missing(const struct account *recorded, const struct account *replayed)
 {
+    bool one_was_killed = false;
+
+    for (uint32_t host = 1; host <= run->host_count; host++)
+        one_was_killed |= account_ending(recorded, host) == ENDING_UNKNOWN;
     for (size_t i = 0; i < recorded->mishap_count; i++)
         if (!account_has(replayed, &recorded->mishaps[i]))
             return mishap_text(&recorded->mishaps[i]);
     for (uint32_t host = 1; host <= run->host_count; host++) {
         int ending = account_ending(recorded, host);
 
+        /* Whoever killed one process of a hang has ended it for the others too. */
+        if (one_was_killed && account_ending(replayed, host) == ENDING_UNKNOWN)
+            continue;
         if (ending != ENDING_UNKNOWN && ending != account_ending(replayed, host))
             return text_of("host%u ended with %s %d", host,
                            ending >= ENDING_SIGNAL ? "signal" : "status", ending % ENDING_SIGNAL);

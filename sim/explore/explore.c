@@ -152,6 +152,8 @@ static uint64_t runs_wanted(const struct search *search)
         if (calm.result)
             troubles_learn(&calm);
         outcome_free(&calm);
+        if (search->troubles & BIT(TROUBLE_FATAL) && !troubles_can_strike())
+            say("--faults fatal finds no moment to strike: the calm run has no RDMA traffic");
     }
     if (search->runs || search->time_ns != NEVER)
         return search->runs ?: UINT64_MAX;

@@ -63,6 +63,7 @@ struct trace_reader *outcome_trace(const struct outcome *outcome);
 
 /* troubles.c */
 void troubles_learn(const struct outcome *calm);
+bool troubles_can_strike(void);
 uint64_t troubles_runs_needed(unsigned troubles); /* to fail every call once */
 struct trial trial_for(uint64_t seed, unsigned troubles);
 

@@ -1,5 +1,6 @@
 /* What each seed runs into besides timing. The calm run says when and where that can be. */
 #include <inttypes.h>
+#include <rdma/rdma_cma.h>
 #include <string.h>
 
 #include "event_fields.h"
@@ -13,7 +14,7 @@ static struct call_made {
     bool early;
 } * calls;
 
-/* When hosts were exchanging data. */
+/* When hosts were exchanging data; or, if they never do, when the last connection was made. */
 static struct moment {
     uint64_t time_ns;
     uint32_t hosts[2];
@@ -62,21 +63,33 @@ void troubles_learn(const struct outcome *calm)
     struct trace_reader *reader = outcome_trace(calm);
     struct map counts = {0}, talking = {0};
     const struct event *event;
+    struct moment connected = {0};
     uint64_t packets = 0;
 
     while (trace_read(reader, &event) == TRACE_EVENT) {
         if (event->kind < CALL_KINDS)
             note_call(event, &counts, !map_get(&talking, event->host));
+        if (event->kind == EVENT_rdma_get_cm_event &&
+            AS(rdma_get_cm_event, event)->event == RDMA_CM_EVENT_ESTABLISHED)
+            connected =
+                (struct moment){event->time_ns, {event->host, connected.hosts[0] ?: event->host}};
         if (event->kind != EVENT_packet || strncmp(event->text ?: "", "CM_", 3) == 0)
             continue;
         map_put(&talking, event->host, &talking);
         note_packet(event, ++packets);
     }
+    if (!moment_count && connected.time_ns)
+        APPEND(moments, moment_count, connected);
     if (call_count)
         qsort(calls, call_count, sizeof(*calls), by_ordinal);
     map_clear(&counts);
     map_clear(&talking);
     trace_reader_close(reader);
+}
+
+bool troubles_can_strike(void)
+{
+    return moment_count;
 }
 
 uint64_t troubles_runs_needed(unsigned troubles)

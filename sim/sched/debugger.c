@@ -1,6 +1,7 @@
 #include "sim/sched/debugger.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,26 +15,38 @@ static pid_t debugger, inferior;
 
 /*
  * The preload's own signals pass unseen. It sends a real fault to the thread once more, which is
- * told from the kernel's by its code.
+ * told from the kernel's by its code. Its own traps are a step under its own trap flag, or an
+ * int3 that it planted; gdb hides both of those when they are gdb's.
  */
+static const char script[] =
+    "set print thread-events off\n"
+    "set debuginfod enabled off\n"
+    "pipe handle SIGSYS SIGSEGV SIGPWR nostop noprint pass | cat >/dev/null\n"
+    "pipe handle SIGSTOP stop nopass | cat >/dev/null\n"
+    "attach %d\n"
+    "catch signal SIGTRAP\n"
+    "condition $bpnum $eflags & 0x100 || $_siginfo.si_code == 0x80 && "
+    "*(unsigned char *)$pc == 0xcc\n"
+    "commands\nsilent\nsignal SIGTRAP\nend\n"
+    "catch signal SIGSEGV\n"
+    "condition $bpnum $_siginfo.si_code <= 0\n";
+
 static _Noreturn void become_debugger(void)
 {
     const char *name = getenv("RDMASIM_GDB") ?: "gdb";
+    int fd = memfd_create("script", 0);
     sigset_t none;
 
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_DFL);
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
-    execlp(
-        name, name, "-q", "-iex", "set debuginfod enabled off", "-iex",
-        "set print thread-events off", "-iex", "handle SIGSYS SIGSEGV SIGPWR nostop noprint pass",
-        "-iex", "with confirm off -- handle SIGTRAP nostop noprint pass", "-iex",
-        "handle SIGSTOP stop nopass", "-p", text_of("%d", inferior), "-ex", "catch signal SIGSEGV",
-        "-ex", "condition $bpnum $_siginfo.si_code <= 0", "-ex",
-        run->stop.number ? "continue"
-                         : "echo The program has yet to start. Set breakpoints, and continue.\\n",
-        NULL);
+    dprintf(fd, script, inferior);
+    execlp(name, name, "-q", "-x", text_of("/proc/self/fd/%d", fd), "-ex",
+           run->stop.number
+               ? "continue"
+               : "echo The program has yet to start. Set breakpoints, and continue.\\n",
+           NULL);
     say("cannot run %s: %s", name, strerror(errno));
     _exit(EXIT_CANNOT);
 }
@@ -120,14 +133,21 @@ void debugger_note_event(uint64_t number)
     await_release();
 }
 
-void debugger_finish(void)
+void debugger_finish(bool told_to_end)
 {
+    sigset_t endings;
+
     if (!debugger_is_on())
         return;
-    if (process_with_pid(inferior)) {
+    if (process_with_pid(inferior) && !told_to_end) {
         say("the run has ended, and host%lu is held as it was; quit the debugger for the report",
             run->debug_host);
         debugger_interrupt();
     }
-    waitpid(debugger, NULL, 0);
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGHUP);
+    while (debugger_is_on())
+        if (told_to_end || sigtimedwait(&endings, NULL, &(struct timespec){0, LOOK_US * 1000L}) > 0)
+            kill(debugger, SIGKILL);
 }

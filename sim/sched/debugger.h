@@ -10,6 +10,6 @@ bool debugger_is_on(void);
 bool debugger_is_busy(const struct thread *thread); /* it has held the thread lately */
 void debugger_interrupt(void);
 void debugger_note_event(uint64_t number); /* among those that are not observations */
-void debugger_finish(void);
+void debugger_finish(bool told_to_end);
 
 #endif

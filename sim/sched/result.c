@@ -55,6 +55,11 @@ void result_stop_on_signal(int signal)
     result_stop(VERDICT_FAIL);
 }
 
+bool result_was_signalled(void)
+{
+    return stop_signal;
+}
+
 bool result_stopped(void)
 {
     return stopped;

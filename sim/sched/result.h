@@ -16,6 +16,7 @@ void result_not_replayable(const char *why);
 void result_stop(enum verdict verdict);
 void result_stop_on_signal(int signal);
 bool result_stopped(void);
+bool result_was_signalled(void);
 
 /* Prints the report, writes the JSON and closes the trace. Returns the command's exit status. */
 int result_report(void);

@@ -122,7 +122,7 @@ static void carry_out_simulation(int flags)
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
     watch_stir();
     watch_settle();
-    debugger_finish();
+    debugger_finish(result_was_signalled());
 }
 
 static _Noreturn void become_supervisor(void (*carry_out)(int flags), int flags)

@@ -1,0 +1,78 @@
+"""The search: what it finds, how it shrinks, and that it finds nothing in sound programs."""
+
+import json
+import shlex
+import signal
+import subprocess
+import time
+
+import pytest
+
+from harness import PINGPONG, RDMASIM, ROOT, call, run, scenario, with_result
+
+SHORT_PINGPONG = PINGPONG.replace("-c", "-n 5 -r 8")
+RACE = scenario("spdk-rnr-retry")
+TIMING_BUGS = [plan for plan in sorted(ROOT.glob("scenarios/*/*.plan"))
+               if "\nchoice" in plan.read_text() and "\nfault" not in plan.read_text()]
+
+
+@pytest.fixture
+def explore(tmp_path):
+    def search(commands, options):
+        outcome = call("explore", "--out", tmp_path / "out", "--json", "-",
+                       *shlex.split(f"{options} -- {commands}"))
+        assert outcome.status in (0, 1), outcome.err
+        return json.loads(outcome.out)["failures"]
+    return search
+
+
+@pytest.mark.parametrize("plan", TIMING_BUGS, ids=lambda plan: f"{plan.parent.name}/{plan.stem}")
+def test_timing_bugs_are_found_without_their_plans(explore, plan):
+    commands = scenario(f"{plan.parent.name}/{plan.stem}")
+    failure = next(found[0] for first in range(0, 200, 4)
+                   if (found := explore(commands, f"--first-seed {first} --runs 4 --jobs 1")))
+    assert 0 < failure["departures"] <= 3
+    assert run(commands, f"--plan {failure['plan']}").digest == failure["digest"]
+    assert with_result("replay", f"--yes {failure['trace']}").verdict == failure["verdict"] != "pass"
+
+
+def test_jobs_and_splitting_change_nothing(explore):
+    def found(options):
+        return [(each["first_seed"], each["count"], each["digest"]) for each in explore(RACE, options)]
+
+    whole = found("--runs 24 --jobs 1")
+    assert whole and found("--runs 24 --jobs 3") == whole
+    halves = found("--runs 12") + found("--first-seed 12 --runs 12")
+    assert sum(count for _, count, _ in halves) == sum(count for _, count, _ in whole)
+
+
+def test_the_story_names_the_place(explore):
+    assert "program.c:" in " ".join(explore(RACE, "--runs 12")[0]["story"])
+
+
+def test_ctrl_c_keeps_what_was_found(tmp_path):
+    script = f"echo >> {tmp_path}/runs; exit 1"
+    search = subprocess.Popen([*RDMASIM, "explore", "--runs", "1000000", "--out", tmp_path / "out",
+                               "--", "sh", "-c", script], stderr=subprocess.PIPE, text=True)
+    for _ in range(3000):
+        if (tmp_path / "runs").exists() and (tmp_path / "runs").stat().st_size > 8:
+            break
+        time.sleep(0.01)
+    search.send_signal(signal.SIGINT)
+    assert "interrupted" in search.communicate(timeout=60)[1] and search.returncode == 1
+    assert {path.suffix for path in (tmp_path / "out").iterdir()} >= {".plan", ".trace"}
+
+
+def test_sound_programs_survive_recoverable_trouble(explore):
+    assert not explore(SHORT_PINGPONG, "--faults recoverable --runs 60")
+    assert not explore("rping -s -C 3 -V ::: rping -c -a host1 -C 3 -V", "--faults recoverable --runs 40")
+
+
+def test_fatal_trouble_finds_a_server_that_never_notices(explore):
+    assert {each["verdict"] for each in explore(scenario("valkey-idle-peer"), "--faults fatal --runs 24")} \
+        == {"hang"}
+
+
+def test_failing_calls_finds_an_unchecked_result(explore):
+    failures = explore(SHORT_PINGPONG.replace("-n 5", "-e -n 2"), "--faults calls --runs 60")
+    assert failures and all("fail-call" in each["faults"][0]["rule"] for each in failures)

@@ -1,0 +1,86 @@
+"""Traces from a bare preload on Soft-RoCE: bounded, merged, scrubbed, and replayed in the simulator."""
+
+import base64
+import json
+
+import pytest
+
+from guest import ADDRESS
+from harness import LIBRARY, SCENARIOS, call, events, run
+from places import preload
+
+pytestmark = pytest.mark.xdist_group("guest")
+
+# With this, a program under `run` has only a bare preload.
+ALONE = f"env -i PATH=/usr/bin LD_PRELOAD={LIBRARY} RDMASIM_TRACE=/dev/shm"
+PINGPONG = "ibv_rc_pingpong -g 1 -r 8"
+
+
+def fetch(place, folder, *names):
+    for name in names:
+        (folder / name).write_bytes(base64.b64decode(place.shell(f"base64 {name} && rm {name}").out))
+        assert not [event for event in events(folder / name) if event["kind"] == "fault"]
+    return [folder / name for name in names]
+
+
+def comes_back(traces, symptom, words):
+    plan = traces[0].with_name("plan")
+    replays = [call("replay", "--yes", "--save-plan", plan, *traces) for _ in range(3)]
+    assert f"the failure came back: {words}" in replays[0].err and replays[0].status == 1
+    assert symptom in replays[0].out + replays[0].err
+    assert len({(replay.out, replay.err) for replay in replays}) == 1
+    return plan
+
+
+def test_real_packet_loss_comes_back(place, tmp_path):
+    """The packets are lost on the lab's wire. rxe retries for ever, so the symptom is a hang."""
+    place.run(f"{ALONE}/s {PINGPONG} -d rdmasim1 ::: {ALONE}/c {PINGPONG} -d rdmasim2 host1",
+              "packet-loss host=2 when=40..", options="--wall-limit 6s")
+    comes_back(fetch(place, tmp_path, "c", "s"), "retry counter exceeded", "a request on qp 1")
+
+
+def test_a_real_rnr_race_comes_back_and_gives_a_plan(place, tmp_path):
+    program = f"{SCENARIOS}/disni/oneway buggy"
+    place.shell(f"{preload(TRACE='s')} taskset 1 timeout 5 {program} - & sleep 1;"
+                f"{preload(TRACE='c')} timeout 4 taskset 1 chrt -f 1 {program} {ADDRESS}; wait")
+    plan = comes_back(fetch(place, tmp_path, "c", "s"), "status 0xd",
+                      "a request on qp 1 of host2 ended in IBV_WC_RNR_RETRY_EXC_ERR")
+    assert "choice host1.t1.before.ibv_post_recv" in plan.read_text()
+    assert "status 0xd" in run(f"{program} - ::: {program} host1", f"--plan {plan}").out
+
+
+def test_a_real_failed_call_comes_back(place, tmp_path):
+    place.shell(f"rping -s -p 7300 & sleep 2; {preload(TRACE='s')} rping -s -p 7300; kill $!")
+    comes_back(fetch(place, tmp_path, "s"), "rdma_bind_addr: Cannot assign",
+               "rdma_bind_addr failed with EADDRNOTAVAIL")
+
+
+def record_pair(place, folder, rounds, before_client="", **variables):
+    place.shell(f"{preload(TRACE='s', **variables)} {PINGPONG} -s 8 -n {rounds} & sleep 2;"
+                f"{before_client} {preload(TRACE='c', **variables)} {PINGPONG} -s 8 -n {rounds} "
+                f"{ADDRESS}; wait")
+    return fetch(place, folder, "s", "c")
+
+
+def test_the_flight_recorder_keeps_the_set_up_and_the_end(place, tmp_path):
+    server, client = record_pair(place, tmp_path, 4000, TRACE_LIMIT="64K")
+    kinds = [event["kind"] for event in events(client)]
+    assert client.stat().st_size <= 65536 and 100 < kinds.count("ibv_post_send") < 4000
+    assert kinds.index("ibv_create_qp") < kinds.index("gap") < kinds.index("ibv_destroy_qp")
+    assert kinds.count("ibv_modify_qp") == 3 and call("check", server, client).status == 0
+
+
+def test_merging_ignores_a_wrong_clock_and_scrubbing_hides_names(place, tmp_path):
+    traces = record_pair(place, tmp_path, 20, "unshare -T --monotonic 1000 -f")
+    assert call("scrub", *traces, "--out", tmp_path / "out").status == 0
+    copies = [tmp_path / "out" / trace.name for trace in traces]
+    assert ADDRESS in call("show", *traces).out and ADDRESS not in call("show", *copies).out
+    assert all(copy.stat().st_mode & 0o777 == 0o600 for copy in copies)
+    for pair in (traces, copies):
+        sent, received = {"host1": 0, "host2": 0}, {"host1": 0, "host2": 0}
+        for event in map(json.loads, call("show", "--json", *pair).out.splitlines()):
+            sent[event["host"]] += event["kind"] == "ibv_post_send"
+            received[event["host"]] += event["fields"].get("opcode") == "RECV"
+            assert received["host1"] <= sent["host2"] and received["host2"] <= sent["host1"]
+        assert received == {"host1": 20, "host2": 20}
+    assert call("replay", "--yes", *copies).status == 0
