@@ -7,7 +7,6 @@ import pytest
 
 from guest import ADDRESS
 from harness import LIBRARY, SCENARIOS, call, events, run
-from places import preload
 
 pytestmark = pytest.mark.xdist_group("guest")
 
@@ -36,13 +35,13 @@ def test_real_packet_loss_comes_back(place, tmp_path):
     """The packets are lost on the lab's wire. rxe retries for ever, so the symptom is a hang."""
     place.run(f"{ALONE}/s {PINGPONG} -d rdmasim1 ::: {ALONE}/c {PINGPONG} -d rdmasim2 host1",
               "packet-loss host=2 when=40..", options="--wall-limit 6s")
-    comes_back(fetch(place, tmp_path, "c", "s"), "retry counter exceeded", "a request on qp 1")
+    comes_back(fetch(place, tmp_path, "c", "s"), "rdmasim: hang", "a request on qp 1")
 
 
 def test_a_real_rnr_race_comes_back_and_gives_a_plan(place, tmp_path):
     program = f"{SCENARIOS}/disni/oneway buggy"
-    place.shell(f"{preload(TRACE='s')} taskset 1 timeout 5 {program} - & sleep 1;"
-                f"{preload(TRACE='c')} timeout 4 taskset 1 chrt -f 1 {program} {ADDRESS}; wait")
+    place.run(f"taskset 1 {ALONE}/s {program} - ::: taskset 1 chrt -f 1 {ALONE}/c {program} host1",
+              options="--wall-limit 6s")
     plan = comes_back(fetch(place, tmp_path, "c", "s"), "status 0xd",
                       "a request on qp 1 of host2 ended in IBV_WC_RNR_RETRY_EXC_ERR")
     assert "choice host1.t1.before.ibv_post_recv" in plan.read_text()
@@ -50,20 +49,19 @@ def test_a_real_rnr_race_comes_back_and_gives_a_plan(place, tmp_path):
 
 
 def test_a_real_failed_call_comes_back(place, tmp_path):
-    place.shell(f"rping -s -p 7300 & sleep 2; {preload(TRACE='s')} rping -s -p 7300; kill $!")
+    place.run(f"env -i rping -s -p 7300 ::: {ALONE}/s rping -s -p 7300", options="--daemon 1")
     comes_back(fetch(place, tmp_path, "s"), "rdma_bind_addr: Cannot assign",
                "rdma_bind_addr failed with EADDRNOTAVAIL")
 
 
-def record_pair(place, folder, rounds, before_client="", **variables):
-    place.shell(f"{preload(TRACE='s', **variables)} {PINGPONG} -s 8 -n {rounds} & sleep 2;"
-                f"{before_client} {preload(TRACE='c', **variables)} {PINGPONG} -s 8 -n {rounds} "
-                f"{ADDRESS}; wait")
+def record_pair(place, folder, rounds, variables="", before_client=""):
+    program = f"{variables} {PINGPONG} -s 8 -n {rounds}"
+    place.run(f"{ALONE}/s {program} ::: {before_client} {ALONE}/c {program} {ADDRESS}")
     return fetch(place, folder, "s", "c")
 
 
 def test_the_flight_recorder_keeps_the_set_up_and_the_end(place, tmp_path):
-    server, client = record_pair(place, tmp_path, 4000, TRACE_LIMIT="64K")
+    server, client = record_pair(place, tmp_path, 4000, "RDMASIM_TRACE_LIMIT=64K")
     kinds = [event["kind"] for event in events(client)]
     assert client.stat().st_size <= 65536 and 100 < kinds.count("ibv_post_send") < 4000
     assert kinds.index("ibv_create_qp") < kinds.index("gap") < kinds.index("ibv_destroy_qp")
@@ -71,7 +69,7 @@ def test_the_flight_recorder_keeps_the_set_up_and_the_end(place, tmp_path):
 
 
 def test_merging_ignores_a_wrong_clock_and_scrubbing_hides_names(place, tmp_path):
-    traces = record_pair(place, tmp_path, 20, "unshare -T --monotonic 1000 -f")
+    traces = record_pair(place, tmp_path, 20, before_client="unshare -T --monotonic 1000 -f")
     assert call("scrub", *traces, "--out", tmp_path / "out").status == 0
     copies = [tmp_path / "out" / trace.name for trace in traces]
     assert ADDRESS in call("show", *traces).out and ADDRESS not in call("show", *copies).out

@@ -23,4 +23,6 @@ def programs():
 @pytest.fixture
 def scenario(programs, rdmasim, request):
     """The folder's program.c and program.plan; scenario["name"] gives another of its programs."""
+    if rdmasim.backend != "sim":
+        rdmasim.defaults["wall_limit"] = "20s"
     return Scenario(rdmasim, request.path.parent / "program")

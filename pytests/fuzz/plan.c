@@ -11,7 +11,7 @@ static bool take(void *options, char *name, char *value, struct problem *problem
     struct setup setup;
 
     if (strcmp(name, "set") == 0 && value && strchr(value, '=')) {
-        setup_from_profile(&setup, NULL, problem);
+        setup_from_profile(&setup, "roce", problem);
         return setup_set(&setup, value, split_at(value, "="), problem);
     }
     return take_recorded_line(options, name, value, problem);

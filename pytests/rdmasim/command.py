@@ -4,14 +4,13 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 Word = str | int | os.PathLike[str]
 Command = str | os.PathLike[str] | Sequence[Word]
 
-PACKAGE = Path(__file__).resolve().parent
+BUILT = Path(__file__).resolve().parents[2] / "build/bin/rdmasim"
 
 
 class Error(Exception):
@@ -19,12 +18,11 @@ class Error(Exception):
 
 
 def executable() -> str:
-    """RDMASIM_COMMAND; else the one in this package, in its checkout, or on PATH."""
+    """RDMASIM_COMMAND; else the one in this package's checkout, or on PATH."""
     if given := os.environ.get("RDMASIM_COMMAND"):
         return given
-    for path in (PACKAGE / "bin/rdmasim", PACKAGE.parent.parent / "build/bin/rdmasim"):
-        if path.is_file():
-            return str(path)
+    if BUILT.is_file():
+        return str(BUILT)
     if found := shutil.which("rdmasim"):
         return found
     raise Error("the rdmasim command is not on PATH: build it with make, or set RDMASIM_COMMAND")
@@ -62,9 +60,3 @@ def call(*words: str, cwd: Path | None = None, env: Mapping[str, str] | None = N
     if done.returncode not in (0, 1):
         raise Error(done.stderr.strip() or f"rdmasim ended with status {done.returncode}")
     return done
-
-
-def main() -> None:
-    """The wheel's `rdmasim` script."""
-    path = PACKAGE / "bin/rdmasim"
-    os.execv(path, [path, *sys.argv[1:]])

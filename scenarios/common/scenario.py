@@ -1,5 +1,6 @@
 """Running a scenario's program in its two forms."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import pytest
 from rdmasim import Result, Runner
 
 ROOT = Path(__file__).resolve().parents[2]
-SEEDS = 12
+SEEDS = int(os.environ.get("SCENARIO_SEEDS", 12))
 
 
 @dataclass
@@ -33,7 +34,8 @@ class Scenario:
 
     def needs_simulator(self) -> list[str]:
         """The lines of the plan that a real device cannot follow."""
-        lines = self.plan_has("set ", "profile ", "choice ", "poison ", "fault ")
+        lines = self.plan_has("set ", "profile ", "choice ", "poison ")
+        lines += [line for line in self.plan_has("fault ") if " at=" in line]
         return lines if self.runner.backend != "sim" else []
 
     def buggy(self, *arguments: str, **options: Any) -> Result:

@@ -130,6 +130,16 @@ static void nap(struct streak *streak, uint64_t at_least_ns)
     turn_park(request);
 }
 
+/* A loop that makes system calls is more than a bounded look at a CQ, so it tires sooner. */
+static bool is_weary(const struct streak *streak)
+{
+    bool traps = streak->effort > 4 * streak->length;
+
+    return streak->effort > (traps ? LONG_STREAK / 16 : LONG_STREAK) &&
+           streak->effort - streak->turn_effort > POLLS_BETWEEN_NAPS &&
+           !(streak->idleness & IDLE_READ_CLOCK);
+}
+
 void turn_idle(enum idleness idleness, unsigned weight)
 {
     struct streak *streak = &self->streak;
@@ -138,10 +148,7 @@ void turn_idle(enum idleness idleness, unsigned weight)
     lengthen(streak, idleness, weight);
     shared->now_ns += shared->quiet && weight > WEIGHT_DIRECT ? cost_ns * TRAP_SLOWNESS : cost_ns;
 
-    bool weary = !shared->quiet && (idleness == IDLE_SPUN ||
-                                    (streak->effort > LONG_STREAK &&
-                                     streak->effort - streak->turn_effort > POLLS_BETWEEN_NAPS &&
-                                     !(streak->idleness & IDLE_READ_CLOCK)));
+    bool weary = !shared->quiet && (idleness == IDLE_SPUN || is_weary(streak));
 
     if (weary || (shared->now_ns >= shared->horizon_ns && streak->length >= SHORTEST_STREAK))
         nap(streak, 0);

@@ -24,6 +24,7 @@ static int carry_out(const struct trial *trial, struct trial_files files)
     wanted->watch_budget = files.watches ? wanted->watch_budget : 0;
     wanted->json_fd = files.json_fd;
     wanted->trace_fd = files.trace_fd;
+    wanted->only_failure_matters = !files.watches;
     wanted->pcap_fd = -1;
     wanted->debug_host = 0;
     return simulate(wanted);

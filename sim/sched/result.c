@@ -65,6 +65,12 @@ bool result_stopped(void)
     return stopped;
 }
 
+/* Finding source lines takes a good part of a short run. */
+static bool is_passed_over(void)
+{
+    return run->only_failure_matters && verdict == VERDICT_PASS;
+}
+
 static json_t *result_json(const char *digest)
 {
     json_t *host_list = json_array(), *fault_list = json_array();
@@ -83,7 +89,7 @@ static json_t *result_json(const char *digest)
                      (json_int_t)run->seed, "digest", digest, "replayable", !unreplayable,
                      "virtual_ns", (json_int_t)(run->backend == BACKEND_SIM ? now() : 0), "wall_ns",
                      (json_int_t)wall_ns(), "hosts", host_list, "faults", fault_list, "findings",
-                     findings_json(journal_stacks()));
+                     is_passed_over() ? json_array() : findings_json(journal_stacks()));
 }
 
 static void print_report(const char *digest)
@@ -124,7 +130,8 @@ int result_report(void)
     if (findings_have_error())
         judge(VERDICT_FAIL);
     journal_digest(digest);
-    print_report(digest);
+    if (!is_passed_over())
+        print_report(digest);
 
     json_t *result = result_json(digest);
     bool written = write_json(result, run->json_fd, run->json_path), closed = journal_close(result);

@@ -19,7 +19,7 @@ struct run {
     struct setup *setups;
     uint32_t host_count;
     uint64_t seed, max_delay_ns, time_limit_ns, wall_limit_ns;
-    bool checks, notes, poison, prefix;
+    bool checks, notes, poison, prefix, only_failure_matters;
     uint64_t watch_budget;
     struct rule *rules;
     size_t rule_count;
