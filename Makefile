@@ -127,15 +127,15 @@ demo:
 	@$(MAKE) -s -j"$$(nproc)" all
 	@docs/demo.sh $(BUILD)
 
+test: export RDMASIM_BUILD := $(abspath $(BUILD))
 test:
 	@.ci/packages build demo lab test
 	@$(MAKE) -s -j"$$(nproc)" test-programs
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
 	$(BUILD)/bin/rdmasim lab -- true </dev/null
 	$(MAKE) -s fuzz FUZZ='-seed=1 -runs=3000'
-	RDMASIM_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -n auto --dist loadgroup \
-		pytests scenarios
-	$(BUILD)/bin/rdmasim lab -- $(PYTHON) -m pytest -q -n2 scenarios --backend rxe </dev/null
+	$(PYTHON) -m pytest -q -n auto --dist loadgroup pytests scenarios
+	$(BUILD)/bin/rdmasim lab -- $(PYTHON) -m pytest -q scenarios --backend rxe </dev/null
 
 # Each target starts from the samples or the scenarios' plans, and keeps what it learns in build/.
 fuzz: $(FUZZERS)

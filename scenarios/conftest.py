@@ -1,4 +1,5 @@
 import fcntl
+import os
 import subprocess
 
 import pytest
@@ -14,7 +15,9 @@ def pytest_addoption(parser, pluginmanager):
 
 @pytest.fixture(scope="session")
 def programs():
-    """Workers take turns, so that only the first builds."""
+    """Workers take turns, so that only the first builds. `make test` has built already."""
+    if "RDMASIM_BUILD" in os.environ:
+        return
     with open(ROOT / "Makefile") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(["make", "-s", "-j2", "-C", ROOT, "scenarios"], check=True)

@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.simulator_only("Soft-RoCE takes a retry_cnt of 7 to mean for ever")
 def test_buggy(scenario):
     result = scenario.buggy()
     assert "status 12" in result.host(2).stderr and not result.events("ibv_poll_cq", host=1)
