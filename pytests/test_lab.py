@@ -91,8 +91,8 @@ def test_one_command_boots_its_own_guest_and_leaves_its_files(tmp_path):
         sources.append(capture[offset + 16 + 29])
         offset += 16 + length
     assert set(sources) == {1, 2} and len(sources) > 80
-    refused = call("replay", "--yes", tmp_path / "a b.trace")
-    assert refused.status == 2 and "not recorded on the simulator" in refused.err
+    replay = call("replay", "--yes", tmp_path / "a b.trace")
+    assert replay.status == 0 and "the programs ended alike" in replay.err
 
 
 def test_the_guest_has_no_network_and_passes_streams_and_ctrl_c_on():

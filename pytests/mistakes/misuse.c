@@ -199,9 +199,10 @@ MISTAKE(stale_message)
 
 MISTAKE(relaxed_order)
 {
+    int access = FULL_ACCESS | (wrong ? IBV_ACCESS_RELAXED_ORDERING : 0);
+
     started_pair(IBV_QPT_RC);
-    b.mr = register_buffer(dev.pd, &b,
-                           FULL_ACCESS | (wrong ? IBV_ACCESS_RELAXED_ORDERING : 0)); /* here */
+    b.mr = register_buffer(dev.pd, &b, access); /* here */
     issue(&a, &b, IBV_WR_RDMA_WRITE, 1, 64);
     prepare(&r, &a, &b, IBV_WR_RDMA_WRITE, 2, 8);
     r.wr.wr.rdma.remote_addr += 128;

@@ -1,7 +1,7 @@
 /*
  * Random work in both directions of an RC connection, under random loss, delay, reordering and
  * duplication. Each message arrives once, whole and in order, or the QP fails; and each signalled
- * request completes exactly once.
+ * request completes exactly once. In half of the seeds the devices also take all their leeway.
  */
 #include "sim/fabric/transport.h"
 
@@ -116,6 +116,9 @@ static void check_send(struct side *side, const struct ibv_wc *wc)
     }
     side->succeeded = id + 1;
     assert_true(work->flags & IBV_SEND_SIGNALED);
+    /* An acknowledgement promises what follows only once the peer's host has had any other news. */
+    if (fabric_of(side->qp->nic)->varies)
+        node_catch_up(side->peer->qp->nic->node);
     check_writes_placed(side, id);
     if (takes_receive(work))
         assert_true(side->peer->next_message > id);
@@ -141,6 +144,11 @@ static void disturb(const struct packet *packet, struct fate *fate)
     fate->stray_ns = draw(1000) < trouble ? draw(300 * MICROSECOND) : 0;
     if (fate->lost)
         fabric_changed(fabric_of(packet->path.from->nic));
+}
+
+static uint64_t dawdle(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort)
+{
+    return draw(4) ? 0 : draw(50 * MICROSECOND);
 }
 
 static void count_retries(struct event *event)
@@ -277,6 +285,7 @@ static bool run_seed(void)
                                               .qp_changed = ignore_qp,
                                               .async = refuse_async,
                                               .wire = disturb,
+                                              .leeway = dawdle,
                                               .record = count_retries};
     struct setup setups[2];
 
@@ -287,6 +296,7 @@ static bool run_seed(void)
     enum ibv_mtu mtu = (enum ibv_mtu)(IBV_MTU_256 + draw(3));
     uint32_t psn = PSN_MASK - (uint32_t)draw(200); /* so that it wraps */
 
+    fabric->varies = seed / 4 % 2;
     fabric->longest_train = (uint32_t)draw(4);
     for (int i = 0; i < 2; i++)
         open_side(&sides[i], fabric->nodes[i].nics);

@@ -101,7 +101,7 @@ static _Noreturn void become_qemu(const char *folder, int console, const int end
         QEMU, "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
         "-accel", kvm ? "kvm" : "tcg", "-cpu", kvm ? "host" : "Nehalem", "-smp", "2", "-m", "2G",
         "-kernel", text_of("%s/kernel", folder), "-initrd", text_of("%s/initramfs", folder),
-        "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests",
+        "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check",
         "-serial", "stdio", "-device", "virtio-serial-pci,max_ports=6",
         "-virtfs", "local,path=/,mount_tag=root,security_model=none,multidevs=remap"};
     /* clang-format on */
