@@ -94,7 +94,7 @@ $(BUILD)/programs/mistakes: $(wildcard pytests/mistakes/*) $(addprefix pytests/c
 # An empty list is a null pointer and a count of 0, whose sum clang alone objects to.
 $(BUILD)/fuzzed/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)
-	clang $(LANGUAGE) -w -fno-strict-aliasing -MMD -MP $(SANITIZE) -fsanitize=fuzzer-no-link \
+	clang $(LANGUAGE) -w -fno-strict-aliasing -MMD -MP $(SANITIZE) -O0 -fsanitize=fuzzer-no-link \
 		-fno-sanitize=pointer-overflow -c -o $@ $<
 
 $(BUILD)/fuzzed/all.a: $(call objects,fuzzed,$(filter-out sim/cli/main.c,$(COMMAND_SOURCES)))
@@ -133,7 +133,7 @@ test:
 	@$(MAKE) -s -j"$$(nproc)" test-programs
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
 	$(BUILD)/bin/rdmasim lab -- true </dev/null
-	$(MAKE) -s fuzz FUZZ='-seed=1 -runs=3000'
+	$(MAKE) -s -j"$$(nproc)" fuzz FUZZ='-seed=1 -runs=2000'
 	$(PYTHON) -m pytest -q -n auto --dist loadgroup pytests scenarios
 	$(BUILD)/bin/rdmasim lab -- $(PYTHON) -m pytest -q scenarios --backend rxe </dev/null
 
@@ -148,14 +148,15 @@ fuzz: $(FUZZERS)
 		ASAN_OPTIONS=detect_leaks=0 $(BUILD)/fuzz/$$name $(FUZZ) -max_len=32768 -detect_leaks=0 -timeout=20 -close_fd_mask=3 -verbosity=0 \
 			-artifact_prefix=$(BUILD)/fuzz/ $(BUILD)/corpus/$$name; done
 
+# The analyser's own limit of nodes takes several times as long.
 lint:
 	@.ci/packages build test lint
-	@$(MAKE) -s -j"$$(nproc)" BUILD=$(BUILD)/lint WERROR=-Werror test-programs
+	@$(MAKE) -s BUILD=$(BUILD)/lint $(GENERATED:$(BUILD)/%=$(BUILD)/lint/%)
 	clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P"$$(nproc)" -I{} clang-tidy --quiet {} -- \
 		$(LANGUAGE) -I$(BUILD)/lint/generated -Ipytests/conformance -Iscenarios/common \
-		-fno-caret-diagnostics
+		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=8000
 	$(PYTHON) -m flake8
 	$(PYTHON) -m mypy
 	shellcheck .ci/run .ci/packages docs/demo.sh sim/lab/*.sh

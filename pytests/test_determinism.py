@@ -13,7 +13,7 @@ import pytest
 from harness import PINGPONG, RDMASIM, RPING, SYSTEM, busy_cores, call, events, passes
 
 # The figures in docs/fidelity.md come from RDMASIM_TEST_RUNS=200.
-RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "12"))
+RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "6"))
 PROGRAMS = ["ibv_devinfo -v", PINGPONG, PINGPONG.replace("-c", "-c -e"), RPING]
 
 

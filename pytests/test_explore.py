@@ -33,12 +33,14 @@ def test_timing_bugs_are_found_without_their_plans(explore, plan):
                    if (found := explore(commands, f"--first-seed {first} --runs 4 --jobs 1")))
     assert 0 < failure["departures"] <= 3
     assert run(commands, f"--plan {failure['plan']}").digest == failure["digest"]
-    assert with_result("replay", f"--yes {failure['trace']}").verdict == failure["verdict"] != "pass"
+    replay = with_result("replay", f"--yes {failure['trace']}")
+    assert replay.verdict == failure["verdict"] != "pass"
 
 
 def test_jobs_and_splitting_change_nothing(explore):
     def found(options):
-        return [(each["first_seed"], each["count"], each["digest"]) for each in explore(RACE, options)]
+        return [(each["first_seed"], each["count"], each["digest"])
+                for each in explore(RACE, options)]
 
     whole = found("--runs 24 --jobs 1")
     assert whole and found("--runs 24 --jobs 3") == whole
@@ -65,14 +67,15 @@ def test_ctrl_c_keeps_what_was_found(tmp_path):
 
 def test_sound_programs_survive_recoverable_trouble(explore):
     assert not explore(SHORT_PINGPONG, "--faults recoverable --runs 60")
-    assert not explore("rping -s -C 3 -V ::: rping -c -a host1 -C 3 -V", "--faults recoverable --runs 40")
+    assert not explore("rping -s -C 3 -V ::: rping -c -a host1 -C 3 -V",
+                       "--faults recoverable --runs 40")
 
 
 def test_fatal_trouble_finds_a_server_that_never_notices(explore):
-    assert {each["verdict"] for each in explore(scenario("valkey-idle-peer"), "--faults fatal --runs 24")} \
-        == {"hang"}
+    failures = explore(scenario("valkey-idle-peer"), "--faults fatal --runs 24")
+    assert {each["verdict"] for each in failures} == {"hang"}
 
 
-def test_failing_calls_finds_an_unchecked_result(explore):
+def test_failing_calls_finds_a_peer_left_waiting(explore):
     failures = explore(SHORT_PINGPONG.replace("-n 5", "-e -n 2"), "--faults calls --runs 60")
     assert failures and all("fail-call" in each["faults"][0]["rule"] for each in failures)

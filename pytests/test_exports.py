@@ -47,7 +47,8 @@ def test_captures_have_the_opcodes_of_soft_roce(tmp_path, commands, opcodes):
 
 
 def test_a_capture_shows_naks_and_retransmissions(tmp_path):
-    passes(PINGPONG.replace("-c", "-n 5"), f"--fault 'packet-loss host=2 when=2' --pcap {tmp_path}/p")
+    passes(PINGPONG.replace("-c", "-n 5"),
+           f"--fault 'packet-loss host=2 when=2' --pcap {tmp_path}/p")
     check_sound(tmp_path / "p")
     assert tshark(tmp_path / "p", "frame.number", where="infiniband.aeth.syndrome == 0x60")
     psns = tshark(tmp_path / "p", "infiniband.bth.psn",
@@ -91,7 +92,8 @@ def rendered(page):
 
 def test_the_page_opens_at_the_failure_of_a_long_run(tmp_path):
     run(PINGPONG.replace("-c", "-s 8 -n 12000"),
-        f"--checks off --fault 'error-completion host=2 op=send when=11000 status=12' --trace {tmp_path}/t")
+        f"--checks off --trace {tmp_path}/t "
+        "--fault 'error-completion host=2 op=send when=11000 status=12'")
     assert int(call("show", "--summary", tmp_path / "t").out.split()[0]) > 100000
     dom = rendered(export(tmp_path / "t", "html"))
     assert "error: injected-fault on host2" in dom and 'class="arrow"' in dom

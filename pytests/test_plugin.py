@@ -48,8 +48,8 @@ def test_it(rdmasim):
     assert rdmasim.run({RPING}, faults="stale-buffer host=1 op=read when=2").passed
 """)
     assert "error: injected-fault" in report and "[host2] data mismatch" in report
-    again = subprocess.run([*shlex.split(re.search(r"^again: (.*)", report, re.MULTILINE)[1]), "--yes"],
-                           text=True, capture_output=True, check=False)
+    command = shlex.split(re.search(r"^again: (.*)", report, re.MULTILINE)[1])
+    again = subprocess.run([*command, "--yes"], text=True, capture_output=True, check=False)
     assert again.returncode == 1 and re.search(r"digest \w+", report)[0] in again.stderr
 
 

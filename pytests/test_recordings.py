@@ -1,4 +1,4 @@
-"""Traces from a bare preload on Soft-RoCE: bounded, merged, scrubbed, and replayed in the simulator."""
+"""Traces from a bare preload on Soft-RoCE: bounded, merged, scrubbed and replayed."""
 
 import base64
 import json
@@ -17,7 +17,8 @@ PINGPONG = "ibv_rc_pingpong -g 1 -r 8"
 
 def fetch(place, folder, *names):
     for name in names:
-        (folder / name).write_bytes(base64.b64decode(place.shell(f"base64 {name} && rm {name}").out))
+        text = place.shell(f"base64 {name} && rm {name}").out
+        (folder / name).write_bytes(base64.b64decode(text))
         assert not [event for event in events(folder / name) if event["kind"] == "fault"]
     return [folder / name for name in names]
 

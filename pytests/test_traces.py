@@ -83,7 +83,7 @@ def test_samples_of_every_format_are_read_whole(name, count):
 
 def test_filters_and_the_summary(trace):
     def shown(*options):
-        return [json.loads(line) for line in call("show", "--json", *options, trace).out.splitlines()]
+        return list(map(json.loads, call("show", "--json", *options, trace).out.splitlines()))
 
     whole = events(trace)
     assert shown("--host", "2", "--kind", "ibv_post_send,ibv_poll_cq") == [

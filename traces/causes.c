@@ -137,6 +137,7 @@ static int64_t least_lead(const struct end *from, const struct end *to)
     return least;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): once for each trace at most
 static void place_peers(struct merge *merge, const struct merge_source *source, bool *placed)
 {
     for (size_t i = 0; i < source->end_count; i++) {

@@ -147,6 +147,7 @@ char *scrub_text(const char *text)
     return out;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
 json_t *scrub_json(const json_t *json)
 {
     json_t *copy = json_copy((json_t *)json), *value;

@@ -1,4 +1,4 @@
-"""The pytest plugin: the `rdmasim` fixture, its markers and options, and the report of a failure."""
+"""The pytest plugin: the `rdmasim` fixture, its markers and options, and failures' reports."""
 
 import re
 import shutil
@@ -41,7 +41,8 @@ def swept(marker: pytest.Mark, config: pytest.Config) -> list[dict[str, object]]
         seeds = [config.getoption("rdmasim_seed")]
     return [{name: value for name, value in (("profile", profile), ("seed", seed))
              if value is not None}
-            for profile in ([profiles] if isinstance(profiles, str) else profiles) for seed in seeds]
+            for profile in ([profiles] if isinstance(profiles, str) else profiles)
+            for seed in seeds]
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -84,7 +85,7 @@ def keep(result: Result, stem: Path) -> str:
     return "\n".join([*lines, result.report.rstrip(), f"again: {result.replay_command}"])
 
 
-@pytest.hookimpl(hookwrapper=True)
+@pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
     runner = getattr(item, "funcargs", {}).get("rdmasim")

@@ -54,7 +54,8 @@ def known_fields(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
 
 def lines_of(host: str, text: str) -> str:
     prefix = f"[{host}] "
-    return "".join(line[len(prefix):] + "\n" for line in text.split("\n") if line.startswith(prefix))
+    return "".join(line[len(prefix):] + "\n" for line in text.split("\n")
+                   if line.startswith(prefix))
 
 
 class Result:

@@ -10,6 +10,7 @@ import pytest
 from rdmasim import Result, Runner
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("RDMASIM_BUILD", ROOT / "build"))
 SEEDS = int(os.environ.get("SCENARIO_SEEDS", 12))
 
 
@@ -29,7 +30,7 @@ class Scenario:
         return [line for line in self.plan.read_text().splitlines() if line.startswith(options)]
 
     def commands(self, form: str, *arguments: str) -> list[list[str]]:
-        program = str(ROOT / "build/scenarios" / self.stem.parent.name / self.stem.name)
+        program = str(BUILD / "scenarios" / self.stem.parent.name / self.stem.name)
         return [[program, form, server, *arguments] for server in ("-", "host1")]
 
     def needs_simulator(self) -> list[str]:

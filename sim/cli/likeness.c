@@ -36,7 +36,8 @@ static void add_gid(struct likeness *host, const struct gid_fields *gid, const c
 
     if (gid->index >= MAX_GIDS || host->gids[gid->index])
         return;
-    host->gids[gid->index] = kinds[ipv4 + 2 * (strncmp(text, "fe80:", 5) == 0)][gid->version == 2];
+    host->gids[gid->index] =
+        kinds[ipv4 ? 1 : 2 * (strncmp(text, "fe80:", 5) == 0)][gid->version == 2];
     if (ipv4)
         add_name(host, text + 7, strlen(text + 7));
 }
@@ -95,7 +96,7 @@ static size_t host_named(const char *text, size_t *length)
 
         for (size_t i = 0; i < it->name_count + COUNT(own); i++) {
             const char *name = i < it->name_count ? it->names[i] : own[i - it->name_count];
-            char next = strncmp(text, name, strlen(name)) == 0 ? text[strlen(name)] : '.';
+            int next = strncmp(text, name, strlen(name)) == 0 ? text[strlen(name)] : '.';
 
             if (strlen(name) > *length && !isalnum((unsigned char)next) &&
                 !(next && strchr("._-/", next))) {
@@ -180,10 +181,9 @@ static PRINTF_LIKE(4) void copy_setting(struct options *options, size_t host, co
     va_end(arguments);
     setup_from_profile(&setup, options->profile, &problem);
     memcpy(&usual, &setup, sizeof(usual));
-    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): the one is a copy of the
-    // other's bytes
+    /* The one is a copy of the other's bytes, padding included. */
     if (setup_set(&setup, key, memcpy(trial, value, sizeof(trial)), &problem) &&
-        memcmp(&setup, &usual, sizeof(setup)) != 0)
+        memcmp(&setup, &usual, sizeof(setup)) != 0) // NOLINT(bugprone-suspicious-memory-*)
         take_plan_line(options, "set", text_of("host%zu.%s=%s", host, key, value), &problem);
 }
 

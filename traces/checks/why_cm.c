@@ -182,7 +182,7 @@ void on_cm_event(void)
     /* A request counts against its listener. */
     struct seen_id *owner = request ? thing_named(THING_CM_ID, event->listener) : id;
 
-    if (owner) {
+    if (!request || owner) {
         owner->it.fetched++;
         owner->it.last_fetched = model.here;
         owner->it.last_event = name_of("cm", event->event);
