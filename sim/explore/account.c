@@ -63,6 +63,13 @@ static int by_event(const void *left, const void *right)
     return (a->event > b->event) - (a->event < b->event);
 }
 
+/* A signal, an empty slot of the GID table, or a channel that was closed under its reader. */
+static bool is_routine(const struct event *event, uint64_t error)
+{
+    return error == EINTR || (error == ENODATA && event->kind == EVENT_ibv_query_gid_ex) ||
+           (error == EBADF && event->kind == EVENT_rdma_get_cm_event);
+}
+
 void account_take(struct account *account, struct merge *merge, struct check_setup setup)
 {
     struct map calls = {0};
@@ -77,8 +84,7 @@ void account_take(struct account *account, struct merge *merge, struct check_set
 
         map_put(&calls, key, (void *)ordinal);
         checks_read(event, ++number);
-        /* An empty slot of the GID table, or a signal, is no failure. */
-        if (error && error != EINTR && !(error == ENODATA && event->kind == EVENT_ibv_query_gid_ex))
+        if (error && !is_routine(event, error))
             add_mishap((struct mishap){number, event->host, event->kind, ordinal, error});
         if (event->kind == EVENT_host_ended && !AS(host_ended, event)->injected)
             note_ending(event, AS(host_ended, event)->exit, AS(host_ended, event)->signal);
