@@ -108,10 +108,11 @@ int lab_main(char **words)
 
     if (!command || !command[0])
         die("give a command: rdmasim lab -- COMMAND");
-    if (!lab_is_here())
+    if (!lab_is_here()) {
         /* The shared file system cannot truncate a file that has no name, which pytest does. */
         setenv("TMPDIR", "/dev/shm", true);
-    return guest_run(command, NEVER);
+        return guest_run(command, NEVER);
+    }
     execvp(command[0], command);
     die("cannot run %s: %s", command[0], strerror(errno));
 }
