@@ -70,7 +70,9 @@ def test_the_flight_recorder_keeps_the_set_up_and_the_end(place, tmp_path):
 
 
 def test_merging_ignores_a_wrong_clock_and_scrubbing_hides_names(place, tmp_path):
-    traces = record_pair(place, tmp_path, 20, before_client="unshare -T --monotonic 1000 -f")
+    set_back = """sh -c 'date -s "-1 hour" >/dev/null && exec "$@"' -"""
+    traces = record_pair(place, tmp_path, 20, before_client=set_back)
+    place.shell("date -s '+1 hour'")
     assert call("scrub", *traces, "--out", tmp_path / "out").status == 0
     copies = [tmp_path / "out" / trace.name for trace in traces]
     assert ADDRESS in call("show", *traces).out and ADDRESS not in call("show", *copies).out
