@@ -81,6 +81,19 @@ static inline bool strategy_picks(const struct strategy *strategy, uint64_t site
     return strategy->style != STYLE_SINGLE || random % (visit + 3) < 2;
 }
 
+static inline bool is_lock_point(unsigned point)
+{
+    return point > LAST_CALL_POINT && point < POINT_read;
+}
+
+/* Priorities mostly change at locks, and the thread then stays behind while messages come in. */
+static inline bool strategy_demotes(const struct strategy *strategy, unsigned point, uint64_t site,
+                                    uint64_t visit)
+{
+    return strategy->style == STYLE_PRIORITY && is_lock_point(point) &&
+           scramble(scramble(strategy->key + 4, site), visit) % (4 + visit / 4) == 0;
+}
+
 /*
  * While a seed holds one thread up, it may hold a second at a lock for as long. The first then goes
  * on while the second is half way through, which two unrelated picks would seldom bring about.
@@ -88,7 +101,7 @@ static inline bool strategy_picks(const struct strategy *strategy, uint64_t site
 static inline bool strategy_staggers(const struct strategy *strategy, unsigned point, uint64_t site,
                                      uint64_t visit)
 {
-    return point > LAST_CALL_POINT && point < POINT_read && strategy->key >> 62 &&
+    return is_lock_point(point) && (strategy->key >> 62 || strategy->style == STYLE_PRIORITY) &&
            scramble(scramble(strategy->key + 3, site), visit) % 4 == 0;
 }
 

@@ -67,7 +67,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
         if (strcmp(version, SIM_VERSION) != 0)
             give_up("librdmasim.so and the rdmasim command are from different builds");
         simulated = true;
-        process_start(environment);
+        process_start(argv, environment);
     } else {
         real_start(argv, environment);
     }

@@ -25,7 +25,8 @@ void point_pass(enum side side, unsigned point, uintptr_t address, uintptr_t fra
 {
     static uint32_t visits[SITE_COUNTERS], held;
     uint64_t ordinal = ++self->passages[side][point];
-    uint64_t place = scramble(address % PAGE_BYTES * PAGE_BYTES + frame % PAGE_BYTES, point);
+    uint64_t depth = (self->origin - frame) % PAGE_BYTES;
+    uint64_t place = scramble(address % PAGE_BYTES * PAGE_BYTES + depth, point);
 
     if (side == SIDE_BEFORE) {
         self->places[1] = self->places[0];
@@ -34,8 +35,8 @@ void point_pass(enum side side, unsigned point, uintptr_t address, uintptr_t fra
 
     uint64_t site = scramble(place + self->places[1] / 2, (shared->runner >> 32) * SIDES + side);
     uint64_t visit = matters ? ++visits[site % SITE_COUNTERS] : 0;
-    bool picked = visit && strategy_picks(&shared->strategy, site, visit);
-
+    bool picked = visit && (strategy_picks(&shared->strategy, site, visit) ||
+                            (!held && strategy_demotes(&shared->strategy, point, site, visit)));
     bool second = visit && held && strategy_staggers(&shared->strategy, point, site, visit);
 
     if (!picked && !second && !is_pinned(side, point, ordinal) && !is_pinned(side, point, 0))

@@ -80,6 +80,7 @@ struct thread {
     struct streak streak;
     uint32_t passages[SIDES][POINTS];
     uint64_t places[2]; /* of its latest points */
+    uintptr_t origin;   /* of the first thread's stack, which moves with the arguments */
 };
 
 enum { THREAD_STACK_BYTES = 512 << 10, TRAP_FLAG = 0x100 };
@@ -99,7 +100,7 @@ extern struct shared *shared;
 extern THREAD_LOCAL struct thread *self;
 
 /* trap.c */
-void process_start(char **environment);
+void process_start(char **argv, char **environment);
 struct thread *thread_create(struct process *process); /* NULL: out of memory */
 void thread_enter(struct thread *thread);
 void trap_rdtsc(bool on);

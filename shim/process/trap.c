@@ -147,7 +147,7 @@ static void show_lines_at_once(uint64_t output_inode)
         setvbuf(stdout, NULL, _IOLBF, 0);
 }
 
-void process_start(char **environment)
+void process_start(char **argv, char **environment)
 {
     static struct process process;
     long memory =
@@ -159,6 +159,7 @@ void process_start(char **environment)
     shared = (struct shared *)memory;
     self = thread;
     thread->slot = shared->running_slot;
+    thread->origin = (uintptr_t)argv;
 
     uint64_t mask = shared->exec_mask;
     stack_t stack = {.ss_sp = thread->stack, .ss_size = (char *)thread - (char *)thread->stack};

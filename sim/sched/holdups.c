@@ -3,7 +3,7 @@
 #include "sim/sched/journal.h"
 
 static struct occasion occasion;
-static uint64_t span_ns, last_span_ns;
+static uint64_t span_ns;
 
 static uint64_t answer_as(enum choice kind, const struct thread *thread, bool may_be_seeded)
 {
@@ -13,7 +13,7 @@ static uint64_t answer_as(enum choice kind, const struct thread *thread, bool ma
         {kind, host_of(thread)->number, thread->ordinal, (uint32_t)args[1], args[2]},
         .visit = may_be_seeded ? args[3] : 0,
         .site = args[4],
-        .favourite = args[5] && may_be_seeded ? 1 + last_span_ns : 0};
+        .favourite = args[5] && may_be_seeded ? 1 + thread->process->held_ns : 0};
     return span_ns = choice_answer(&occasion, run->max_delay_ns);
 }
 
@@ -35,7 +35,7 @@ void holdup_begin(struct thread *thread)
     /* Where nothing can happen meanwhile, a seed keeps its allowance for a better place. */
     if (scheduler_is_idle() && occasion.seeded)
         span_ns = 1;
-    last_span_ns = span_ns;
+    thread->process->held_ns = span_ns;
     choice_note(&occasion, span_ns, thread, journal_stack_of(thread));
     thread->demotion = now();
     if (occasion.name.kind == CHOICE_STALL)

@@ -79,6 +79,8 @@ static uint64_t delay_for(const struct strategy *strategy, const struct occasion
     case STYLE_SINGLE:
         return between(of_visit, SHORTEST_NS, most);
     case STYLE_PRIORITY:
+        if (is_lock_point(occasion->name.point))
+            return between(of_visit, 4 * SHORT_NS, MIN(most, STEADY_NS));
         return between(of_visit, SHORTEST_NS, MIN(most, SHORT_NS));
     default:
         return between(of_visit, 128, MIN(most, noise_scales[strategy->key % COUNT(noise_scales)]));

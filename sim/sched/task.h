@@ -64,6 +64,7 @@ struct process {
     struct map stacks;             /* the journal's numbers, by its own */
     struct placements *placements; /* see pins.c */
     uint64_t placed;
+    uint64_t held_ns; /* for how long one of its threads was last held up */
     uint32_t timeouts_seen;
     struct file **files;
     size_t file_slots;
