@@ -22,12 +22,16 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/unit/%,$(sort $(shell find shim sim traces
 UNIT_SOURCES := $(call sources,sim/fabric traces shim/faults)
 PROGRAMS := $(patsubst pytests/programs/%.c,$(BUILD)/programs/%,$(wildcard pytests/programs/*.c))
 SCENARIOS := $(patsubst %.c,$(BUILD)/%,$(filter-out scenarios/common/%,$(wildcard scenarios/*/*.c)))
+STACKS := $(addprefix $(BUILD)/stacks/,by_dlopen libswap.so Swap.class collectives)
+JDK = $(patsubst %/bin/javac,%,$(realpath $(shell command -v javac)))
+STACK_HEADERS = $(addprefix -isystem ,$(JDK)/include $(JDK)/include/linux $(shell mpicc --showme:incdirs))
 FUZZERS := $(BUILD)/fuzz/trace $(BUILD)/fuzz/plan
+FORGE := $(abspath $(BUILD))/forge
 FUZZ := -max_total_time=600
 GENERATED := $(BUILD)/generated/syscall_names.inc $(BUILD)/generated/event_fields.h
 C_FILES = $(sort $(shell find shim sim traces pytests scenarios -name '*.[ch]'))
 
-.PHONY: all scenarios install demo test test-programs fuzz lint format clean
+.PHONY: all scenarios install demo test test-forge test-programs fuzz lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -91,6 +95,18 @@ $(BUILD)/programs/mistakes: $(wildcard pytests/mistakes/*) $(addprefix pytests/c
 	$(CC) $(LANGUAGE) $(WARNINGS) -Ipytests/conformance -O0 -g -pthread -o $@ $(filter %.c,$^) \
 		-lrdmacm -libverbs
 
+$(BUILD)/stacks/by_dlopen: $(addprefix pytests/stacks/,by_dlopen.c link.c link.h)
+$(BUILD)/stacks/libswap.so: $(addprefix pytests/stacks/,jni.c link.c link.h)
+$(BUILD)/stacks/collectives: pytests/stacks/collectives.c
+$(BUILD)/stacks/libswap.so: FORCED := -shared -fPIC
+$(BUILD)/stacks/collectives: FORCED = $(shell mpicc --showme:link)
+$(filter-out %.class,$(STACKS)):
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(STACK_HEADERS) -O1 -g -o $@ $(filter %.c,$^) $(FORCED)
+
+$(BUILD)/stacks/%.class: pytests/stacks/%.java
+	javac -Xlint:all $(WERROR) -d $(@D) $<
+
 # An empty list is a null pointer and a count of 0, whose sum clang alone objects to.
 $(BUILD)/fuzzed/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)
@@ -115,7 +131,7 @@ $(SCENARIOS): $(BUILD)/%: %.c $(patsubst %.c,$(BUILD)/%.o,$(wildcard scenarios/c
 
 scenarios: all $(SCENARIOS)
 
-test-programs: scenarios $(UNIT_TESTS) $(PROGRAMS) $(BUILD)/programs/probe $(BUILD)/programs/mistakes
+test-programs: scenarios $(UNIT_TESTS) $(PROGRAMS) $(STACKS) $(BUILD)/programs/probe $(BUILD)/programs/mistakes
 
 # The command finds the preload in ../lib.
 install: all
@@ -127,7 +143,7 @@ demo:
 	@$(MAKE) -s -j"$$(nproc)" all
 	@docs/demo.sh $(BUILD)
 
-test: export RDMASIM_BUILD := $(abspath $(BUILD))
+test test-forge: export RDMASIM_BUILD := $(abspath $(BUILD))
 test:
 	@.ci/packages build demo lab test
 	@$(MAKE) -s -j"$$(nproc)" test-programs
@@ -136,6 +152,11 @@ test:
 	$(MAKE) -s -j"$$(nproc)" fuzz FUZZ='-seed=1 -runs=2000'
 	$(PYTHON) -m pytest -q -n auto --dist loadgroup pytests scenarios
 	$(BUILD)/bin/rdmasim lab -- $(PYTHON) -m pytest -q scenarios --backend rxe </dev/null
+
+# Newer releases of rdma-core and UCX than Debian has. This needs micromamba.
+test-forge: all
+	test -d $(FORGE) || micromamba create -y -q -p $(FORGE) -c conda-forge rdma-core=65 ucx=1.22
+	RDMASIM_FORGE=$(FORGE) $(PYTHON) -m pytest -q pytests/test_stacks.py
 
 # Each target starts from the samples or the scenarios' plans, and keeps what it learns in build/.
 fuzz: $(FUZZERS)
@@ -155,11 +176,11 @@ lint:
 	clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P"$$(nproc)" -I{} clang-tidy --quiet {} -- \
-		$(LANGUAGE) -I$(BUILD)/lint/generated -Ipytests/conformance -Iscenarios/common \
+		$(LANGUAGE) -I$(BUILD)/lint/generated -Ipytests/conformance -Iscenarios/common $(STACK_HEADERS) \
 		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=8000
 	$(PYTHON) -m flake8
 	$(PYTHON) -m mypy
-	shellcheck .ci/run .ci/packages docs/demo.sh sim/lab/*.sh
+	shellcheck .ci/run .ci/packages docs/demo.sh sim/lab/*.sh pytests/stacks/*.sh
 
 format:
 	clang-format -i $(C_FILES)

@@ -73,7 +73,8 @@ def kinds():
 
 def test_every_kind_has_a_case_and_a_row_in_the_manual():
     manual = (ROOT / "docs/checks.md").read_text()
-    assert {kind_of(case) for case in PLACES} | {"unfired-rule", "stray-write"} == set(kinds())
+    elsewhere = {"unfired-rule", "stray-write", "sanitizer-report"}
+    assert {kind_of(case) for case in PLACES} | elsewhere == set(kinds())
     assert not [kind for kind, severity in kinds().items()
                 if f"| `{kind}` | {severity} |" not in manual]
 

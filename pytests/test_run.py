@@ -196,3 +196,24 @@ def test_the_readme_shows_what_the_demo_prints():
     for line in ("[host2] data mismatch!", "rdmasim: the replay matches the recording"):
         assert line in demo.err and line in readme
     assert shlex.join(["--fault", "stale-buffer host=1 op=read when=3"]) in readme
+
+
+def refusing(*injections):
+    return ["strace", "-f", "-o/dev/null", "--seccomp-bpf", "-eclone,mount,personality",
+            *(f"-einject={each}" for each in injections), *RDMASIM]
+
+
+@pytest.mark.parametrize("command, lost", [
+    ([*NO_NAMESPACES, *RDMASIM], ["user namespaces are refused", "seccomp=unconfined"]),
+    (refusing("mount:error=EPERM", "personality:error=EPERM"),
+     ["pids vary", "systempaths=unconfined", "addresses vary", "seccomp=unconfined"]),
+], ids=["namespaces", "proc-and-personality"])
+def test_a_container_says_what_is_lost_and_what_restores_it(command, lost):
+    outcome = passes(RPING, command=command)
+    assert not outcome.result["replayable"]
+    assert not [words for words in lost if words not in outcome.err]
+
+
+def test_doctor_gives_each_loss():
+    out = call("doctor", command=refusing("mount:error=EPERM", "personality:error=EPERM")).out
+    assert "pids vary" in out and "addresses vary" in out

@@ -1,10 +1,11 @@
 """The simulated operating system: processes, signals, timers, spins and sockets."""
 
+import re
 import subprocess
 
 import pytest
 
-from harness import ROOT, SYSTEM, passes, python, repeats, run
+from harness import RDMASIM, ROOT, SYSTEM, call, events, passes, python, repeats, run
 
 
 @pytest.mark.parametrize("case, lines", [
@@ -41,6 +42,66 @@ def test_address_sanitizer_needs_no_set_up(tmp_path):
     subprocess.run(["cc", "-D_GNU_SOURCE", "-fsanitize=address", "-o", tmp_path / "asan",
                     ROOT / "pytests/programs/system.c"], check=True)
     assert "pd=1" in repeats(f"{tmp_path}/asan load_verbs").out
+
+
+FAULTY = """#include <stdlib.h>
+int main(int argc, char **argv) {
+    char *volatile bytes = malloc(1);
+    bytes[argc - 1] = 1;
+    argc += 0x7ffffffe;
+    return argc == 0;
+}"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("kind, words, line", [("address", "heap-buffer-overflow", 4),
+                                               ("undefined", "signed integer overflow", 5)])
+def test_a_sanitizers_report_is_a_crash(compiler, kind, words, line, tmp_path):
+    program = tmp_path / "faulty"
+    program.with_suffix(".c").write_text(FAULTY)
+    subprocess.run([compiler, "-g", f"-fsanitize={kind}", "-o", program, f"{program}.c"], check=True)
+    repeats(str(program))
+    for command in (f"{program} wrong", f"sh -c '{program} wrong; exit 0'"):
+        outcome = run(command)
+        assert outcome.verdict == "crash" and words in outcome.err
+        assert [finding["kind"] for finding in outcome.result["findings"]] == ["sanitizer-report"]
+        assert f"main faulty.c:{line}" in outcome.result["findings"][0]["stack"]
+
+
+COUNTING = f"{SYSTEM} spin_counting_until_woken"
+
+
+def test_a_loop_that_counts_is_named_and_can_be_declared():
+    report = run(COUNTING, "--wall-limit 2s").message("timeout")
+    assert "loop that makes no call, at spin_counting system.c:" in report
+    option = re.search(r"--yield-at system\+0x\w+", report)[0]
+    assert repeats(COUNTING, option).out == repeats(f"sh -c '{COUNTING}'", option).out == "woken\n"
+    assert run(f"{SYSTEM} spin_counting", option).verdict == "hang"
+    stale = call("run", "--yield-at", f"system+{int(option.split('+')[1], 16) - 1}", "--", SYSTEM)
+    assert stale.status == 2 and "no backward jump" in stale.err
+    assert "no process loaded a file named other" in passes("true", "--yield-at other+1").err
+
+
+def test_preemption_gets_it_through_and_owns_up():
+    outcome = passes(COUNTING, "--preempt on")
+    assert outcome.out == "woken\n" and not outcome.result["replayable"]
+    assert "--preempt" in outcome.err
+
+
+def test_ssh_starts_a_command_on_another_host(tmp_path):
+    ssh = f"{RDMASIM[0]} ssh"
+    script = (f"{ssh} -o A=b user@host3 ibv_rc_pingpong -g 1 -n 5 & sleep 1; "
+              f"{ssh} 198.18.0.2 -x ibv_rc_pingpong -g 1 -n 5 host3; wait; "
+              f'echo in | {ssh} host2 "cat; hostname; exit 7"; echo $?; {ssh} host4 true; echo $?')
+    outcome = repeats(f"sh -c '{script}'", f"--hosts 3 --trace {tmp_path}/trace")
+    assert [line.split()[1] for line in outcome.out.splitlines()[-4:]] == ["in", "host2", "7", "255"]
+    assert outcome.out.count("5 iters") == 2 and "there is no host 'host4'" in outcome.err
+    assert {event["host"] for event in events(tmp_path / "trace")
+            if event["kind"] == "packet"} == {"host2", "host3"}
+    assert "matches the recording" in call("replay", "--yes", tmp_path / "trace").err
+    lost = run(f"sh -c 'sleep 1; {ssh} host2 true'", "--hosts 2 --fault 'host-lost host=2 at=1ms'")
+    assert "No route to host" in lost.err
+    assert "only within a simulated run" in call("ssh", "host1", "true").err
 
 
 SERVER = """

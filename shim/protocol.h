@@ -37,6 +37,9 @@ enum {
     SIMULATED_CPUS = 4,
 };
 
+/* The caller's next child process is born on the host that has this struct in6_addr. */
+#define SYSCALL_NEXT_CHILD_ON 0x5a17
+
 /* From the watchdog. Linux never sends the second, but gdb cannot pass it on. */
 #define SIGNAL_PROBE (shared->debugged ? SIGPWR : SIGSTKFLT)
 
@@ -65,12 +68,19 @@ enum request_kind {
     REQUEST_FAULT, /* should `call` fail? A request's op, size and QP number. The reply is an errno
                     */
     REQUEST_POINT, /* hold up here? Side, point, ordinal, the visit if the seed picks it, site */
+    REQUEST_YIELD_POINT, /* new code is mapped. The reply has a declared jump to plant, or none */
     REQUEST_KINDS
 };
 
-enum idleness { IDLE_POLLED = 1, IDLE_READ_CLOCK = 2, IDLE_SPUN = 4, IDLE_CALLED = 8 };
+enum idleness {
+    IDLE_POLLED = 1,
+    IDLE_READ_CLOCK = 2,
+    IDLE_SPUN = 4,
+    IDLE_CALLED = 8,
+    IDLE_PREEMPTED = 16
+};
 enum wait_reason { WAIT_SLEEP, WAIT_FDS, WAIT_CHILD, WAIT_SIGNAL };
-enum probe_order { PROBE_RESUME, PROBE_STEP, PROBE_STOPPED };
+enum probe_order { PROBE_RESUME, PROBE_STEP, PROBE_STOPPED, PROBE_PREEMPTED };
 
 struct request {
     uint32_t kind;
@@ -86,9 +96,10 @@ struct request {
 struct back_edge {
     uint64_t address, target;
     uint8_t length, condition; /* the low four bits of a Jcc opcode, or ALWAYS_TAKEN */
+    bool declared;             /* not proved, but named by the user */
 };
 
-enum { ALWAYS_TAKEN = 16 };
+enum { ALWAYS_TAKEN = 16, BREAKPOINT = 0xcc };
 
 enum reply_kind {
     REPLY_DONE,
@@ -135,7 +146,7 @@ struct shared {
     uint64_t exec_mask;
     uint64_t placed;       /* how often the device has written to the running process */
     uint64_t watch_budget; /* see guards/buffers.c */
-    uint32_t checks, poison;
+    uint32_t checks, poison, has_yield_points;
     uint32_t guarding; /* some of the running process's buffers are protected */
     uint32_t errand_done, frame_count;
     uint64_t frames[STACK_FRAMES];

@@ -14,6 +14,8 @@
 
 enum { MAX_HANDLES = 1 << 21, MAX_SGES = 32, MAX_INLINE_BYTES = 1024 };
 
+#define DOORBELL_NS UINT64_C(400) /* from a post until the device reads it */
+
 struct work {
     uint64_t wr_id, remote_addr;
     uint64_t compare_add, swap;

@@ -2,23 +2,12 @@
 
 #include <link.h>
 
-#include "traces/base/basics.h"
-
 #define VERSION_HIDDEN 0x8000
 
 struct search {
     const char *library, *name;
     void *found;
 };
-
-/* Not libc's: a sanitizer that is still looking up its own strncmp() comes through here. */
-bool starts_with(const char *text, const char *prefix)
-{
-    for (; *prefix; text++, prefix++)
-        if (*text != *prefix)
-            return false;
-    return true;
-}
 
 static uintptr_t dynamic_value(const struct dl_phdr_info *module, long tag)
 {
@@ -92,6 +81,26 @@ void *library_symbol(const char *library, const char *name)
 
     dl_iterate_phdr(visit, &search);
     return search.found;
+}
+
+struct symbol_walk {
+    const char *name;
+    void (*visit)(void *address);
+};
+
+static int visit_definition(struct dl_phdr_info *module, size_t size, void *data)
+{
+    const struct symbol_walk *walk = data;
+    void *address = look_up(module, walk->name);
+
+    if (address)
+        walk->visit(address);
+    return 0;
+}
+
+void every_symbol(const char *name, void (*visit_symbol)(void *address))
+{
+    dl_iterate_phdr(visit_definition, &(struct symbol_walk){name, visit_symbol});
 }
 
 struct import_walk {

@@ -5,12 +5,12 @@
 #ifndef SHIM_SYMBOLS_H
 #define SHIM_SYMBOLS_H
 
-#include <stdbool.h>
-
-bool starts_with(const char *text, const char *prefix);
+#include "traces/base/basics.h"
 
 /* The default version of a symbol in the first loaded library whose name starts so; or NULL. */
 void *library_symbol(const char *library, const char *name);
+
+void every_symbol(const char *name, void (*visit_symbol)(void *address));
 
 /* Visits each slot through which the libraries whose names start so reach a function of another. */
 void library_imports(const char *library,

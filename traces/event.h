@@ -110,6 +110,7 @@
     X(buffer_touched, "addr:hex writing qpn:hex receive index wr_id:hex") \
     X(watch_spent, "posts") \
     X(crash, "signal addr:hex") \
+    X(sanitizer_report, "") \
     X(exit_called, "status") \
     X(library, "file:text") \
     X(argument, "index value:text") \

@@ -95,6 +95,7 @@ bool event_is_error(const struct event *event)
     case EVENT_cq_overrun:
     case EVENT_freed_use:
     case EVENT_crash:
+    case EVENT_sanitizer_report:
     case EVENT_stalled:
         return true;
     default:

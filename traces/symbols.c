@@ -97,18 +97,6 @@ static Dwarf_Addr address_of(Dwfl_Module *module, uint64_t offset)
     return 0;
 }
 
-bool is_system_library(const char *name)
-{
-    static const char *const libraries[] = {"libc.so",    "libc-",         "ld-linux",
-                                            "libpthread", "libibverbs.so", "librdmacm.so",
-                                            "librxe-",    "libstdc++"};
-
-    for (size_t i = 0; i < COUNT(libraries); i++)
-        if (strncmp(name, libraries[i], strlen(libraries[i])) == 0)
-            return true;
-    return false;
-}
-
 static void add_source(struct lines *lines, const char *function, const char *file, uint64_t line)
 {
     bool in_header = strstr(file, "/include/infiniband/") || strstr(file, "/include/rdma/") ||
@@ -179,7 +167,7 @@ static bool add_sources(struct lines *lines, Dwfl_Module *module, Dwarf_Addr add
 static void add_frame(struct lines *lines, struct module *module, uint64_t offset)
 {
     const char *name = module ? basename(module->path) : "?", *function = NULL;
-    bool own = module && !is_system_library(name);
+    bool own = module && !is_system_library(name) && !starts_with(name, "libstdc++");
     Dwfl_Module *debug = own ? debug_module(module) : NULL;
     Dwarf_Addr address = debug ? address_of(debug, offset - 1) : 0; /* within the call */
     GElf_Off within = 0;

@@ -18,8 +18,7 @@ static inline const char *stack_site(struct stacks *stacks, uint32_t number) /* 
     return stack_lines(stacks, number)[0];
 }
 
-bool is_system_library(const char *name); /* the C library, or a part of rdma-core */
-char *file_build_id(const char *path);    /* in hexadecimal, or NULL */
+char *file_build_id(const char *path); /* in hexadecimal, or NULL */
 
 /* From now on, a binary that is not where it was recorded is looked for in this folder too. */
 void symbols_look_in(const char *folder);

@@ -158,6 +158,22 @@ static void spin_counting(void)
         other_flag++;
 }
 
+static void *wake_later(void *unused)
+{
+    sleep(1);
+    flag = 1;
+    return NULL;
+}
+
+static void spin_counting_until_woken(void)
+{
+    pthread_t waker;
+
+    pthread_create(&waker, NULL, wake_later, NULL);
+    spin_counting();
+    puts("woken");
+}
+
 static void compute(void)
 {
     unsigned long sum = 1;
@@ -277,7 +293,7 @@ int main(int argc, char **argv)
                  CASE(spin_pair),     CASE(spin_for_ever), CASE(spin_until_alarm),
                  CASE(spin_counting), CASE(compute),       CASE(signals),
                  CASE(family),        CASE(unknown_call),  CASE(load_verbs),
-                 CASE(abort),         CASE(scribble)};
+                 CASE(abort),         CASE(scribble),      CASE(spin_counting_until_woken)};
 
     for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(cases[0]); i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {

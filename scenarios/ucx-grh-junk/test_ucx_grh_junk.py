@@ -5,7 +5,7 @@ import pytest
 def test_buggy(scenario):
     result = scenario.buggy()
     assert "dropped a datagram" in result.host(1).stderr
-    assert result.finding("exit") and scenario.buggy(profile="rxe").passed
+    assert result.finding("exit") and scenario.buggy(settings={"grh_junk": 0}).passed
 
 
 def test_fixed(scenario):

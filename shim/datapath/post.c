@@ -123,6 +123,9 @@ static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ib
 
     hand_over((struct posting){qp->context->cmd_fd, qp->handle, qp->qp_num}, &slot->qp.send, &work,
               wr->sg_list, wr->num_sge);
+    /* Senders of datagrams take any word from the peer as leave to use the buffer again. */
+    if (qp->qp_type == IBV_QPT_UD && work.sge_count)
+        shared->horizon_ns = MIN(shared->horizon_ns, shared->now_ns + DOORBELL_NS);
 }
 
 /*

@@ -79,7 +79,7 @@ enum fault_span { SPAN_WINDOW, SPAN_EFFECT, SPAN_NONE };
       .ops = OPS_OUTGOING, .span = SPAN_EFFECT, .needs = BIT(KEY_FOR)) \
     X(TIMEOUT, "timeout", TARGET_WORK, ANYWHERE, \
       "the request is never delivered, and ends in IBV_WC_RETRY_EXC_ERR whatever the retry " \
-      "settings; the QP fails, and the rest is flushed", .ops = OPS_REQUESTS, .needs_rc = true) \
+      "settings; the QP fails, and the rest is flushed", .ops = OPS_REQUESTS) \
     X(RNR_TIMEOUT, "rnr-timeout", TARGET_WORK, ANYWHERE, \
       "the same with IBV_WC_RNR_RETRY_EXC_ERR, as if the peer had no receive posted", \
       .ops = BIT(OP_SEND), .needs_rc = true) \

@@ -48,18 +48,6 @@ bool in_lock_wrapper(uintptr_t address)
     return address >= (uintptr_t)first && address < (uintptr_t)end;
 }
 
-static bool is_beneath_program(const char *library)
-{
-    static const char *const names[] = {"libc.so",    "libpthread", "ld-linux", "librdmasim",
-                                        "libibverbs", "librdmacm",  "librxe",   "libasan",
-                                        "libubsan",   "libnl-"};
-
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (starts_with(library, names[i]))
-            return true;
-    return false;
-}
-
 static void redirect(const char *library, const char *name, void **slot)
 {
     static const struct {
@@ -78,7 +66,7 @@ static void redirect(const char *library, const char *name, void **slot)
         lock_function **original = &originals[rows[i].point];
 
         if (!starts_with(name, rows[i].name) || !starts_with(rows[i].name, name) ||
-            *slot == rows[i].wrapper || is_beneath_program(library))
+            *slot == rows[i].wrapper || is_system_library(library))
             continue;
         if (*original ||
             (*original = library_symbol("libc.so", name) ?: library_symbol("libpthread", name)))

@@ -27,7 +27,12 @@ long on_mmap(struct call *call)
 {
     if (call->args[3] & MAP_FIXED)
         before_unmapping(call->args[0], call->args[1]);
-    return pass(call);
+
+    long result = pass(call);
+
+    if (call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS))
+        plant_yield_points();
+    return result;
 }
 
 long on_mprotect(struct call *call)

@@ -166,6 +166,10 @@ call_handler on_clock_gettime, on_clock_getres, on_gettimeofday, on_time, on_nan
 void on_probe_signal(int signal, siginfo_t *info, void *context);
 void on_trap_signal(int signal, siginfo_t *info, void *context);
 void probe_abandon(ucontext_t *context);
+void plant_yield_points(void);
+
+/* sanitizers.c */
+void sanitizers_listen(void);
 
 /* clone.c and exec.c */
 void exec_remember(char **environment);

@@ -7,7 +7,7 @@
 
 #include "shim/guards/guards.h"
 
-enum { BREAKPOINT = 0xcc, MAX_EDGES = 256 };
+enum { MAX_EDGES = 256 };
 
 /* In a signal frame's FXSAVE area: where the kernel's own notes lie, and the size among them. */
 enum { NOTES_OFFSET = 416, NOTES_END = 512, XSTATE_SIZE_WORD = 16 };
@@ -40,12 +40,27 @@ void probe_abandon(ucontext_t *context)
     self->stepping = false;
 }
 
-static void plant(struct back_edge edge)
+static bool plant(struct back_edge edge)
 {
     const uint8_t breakpoint = BREAKPOINT;
 
-    if (edge.address && edge_count < MAX_EDGES && patch_code((void *)edge.address, &breakpoint, 1))
-        edges[edge_count++] = edge;
+    if (!edge.address || edge_count == MAX_EDGES ||
+        !patch_code((void *)edge.address, &breakpoint, 1))
+        return false;
+    edges[edge_count++] = edge;
+    return true;
+}
+
+void plant_yield_points(void)
+{
+    while (shared->has_yield_points) {
+        struct back_edge edge = turn_ask((struct request){.kind = REQUEST_YIELD_POINT}).back_edge;
+
+        if (!edge.address)
+            return;
+        if (!plant(edge))
+            give_up("--yield-at: a process can have at most %d such points", MAX_EDGES);
+    }
 }
 
 static void report(ucontext_t *context, bool first)
@@ -103,7 +118,7 @@ static void take_edge(const struct back_edge *edge, greg_t *r)
         r[REG_RIP] = (greg_t)edge->address + edge->length;
     }
 
-    bool idle = hash && hash == self->spin_hash;
+    bool idle = hash && (edge->declared || hash == self->spin_hash);
 
     self->spin_hash = hash;
     if (idle)

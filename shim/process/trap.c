@@ -173,6 +173,7 @@ void process_start(char **argv, char **environment)
     install(SIGNAL_PROBE, on_probe_signal);
     stack_unwind(shared->frames); /* the unwinder makes a system call the first time */
     vdso_patch();
+    sanitizers_listen();
     choosing = shared->choosing;
     locks_adopt_libraries();
     trap_rdtsc(true);
@@ -182,6 +183,7 @@ void process_start(char **argv, char **environment)
             (struct request){.kind = REQUEST_HELLO, .args = {(uintptr_t)process.virtual_fds}})
             .value);
     drop_closed_fds();
+    plant_yield_points();
     thread->blocked = mask & OWN_SIGNALS;
     mask &= ~OWN_SIGNALS;
     RAW(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));

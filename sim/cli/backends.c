@@ -22,6 +22,9 @@ static void check_real(const struct options *options)
         die("--set, --choice, --poison and --profile shape a simulation, so they do not go with "
             "--backend %s",
             backend_names[wanted->backend]);
+    if (wanted->host_count > wanted->command_count || wanted->yield_point_count || wanted->preempt)
+        die("--hosts, --yield-at and --preempt need the simulator, and not --backend %s",
+            backend_names[wanted->backend]);
     if (getenv(SIM_VARIABLE))
         die("rdmasim cannot run inside a simulation (%s is set)", SIM_VARIABLE);
     if (rxe && wanted->host_count > MAX_LAB_HOSTS)

@@ -19,6 +19,7 @@ enum subcommand {
     FOR_EXPORT = 256,
     FOR_DIFF = 512,
     FOR_SCRUB = 1024,
+    FOR_SSH = 2048,
 };
 
 #define AT_FINDING UINT64_MAX
@@ -31,6 +32,7 @@ struct options {
     char *profile;   /* NULL: not given */
     char **settings; /* applied once the profile and the hosts are known */
     size_t setting_count;
+    uint64_t least_hosts;
     uint64_t *daemons;
     size_t daemon_count;
     struct filter filter;
@@ -80,6 +82,7 @@ int scrub_main(char **words);
 int check_main(char **words);
 int lab_main(char **words);
 int doctor_main(char **words);
+int ssh_main(char **words);
 
 /* traces.c: these die on what is not a trace. */
 struct trace_reader *open_trace(const char *path);

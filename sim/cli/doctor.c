@@ -8,6 +8,8 @@
 #include "sim/cli/cli.h"
 #include "sim/lab/guest.h"
 
+#define CAVEAT "this run may not repeat"
+
 static bool answer(bool good, const char *subject, const char *if_good, const char *if_not)
 {
     printf("%-4s %-10s %s\n", good ? "ok" : "no", subject, good ? if_good : if_not);
@@ -32,13 +34,14 @@ static bool try_simulator(void)
     (void)!read(ends[0], words, sizeof(words) - 1);
     close(ends[0]);
 
-    char *caveat = strstr(words, "this run may not repeat");
-
-    if (caveat)
-        caveat[strcspn(caveat, "\n")] = '\0';
-    if (answer(!status, "simulator", "a trial run passed", trim(words)))
-        answer(!caveat, "replay", "one seed gives one run", caveat);
-    return !status;
+    if (!answer(!status, "simulator", "a trial run passed", trim(words)))
+        return false;
+    if (!strstr(words, CAVEAT))
+        answer(true, "replay", "one seed gives one run", NULL);
+    for (char *rest = words, *line; (line = strsep(&rest, "\n"));)
+        if (strstr(line, CAVEAT))
+            answer(false, "replay", NULL, strstr(line, CAVEAT));
+    return true;
 }
 
 static size_t count_files(const char *pattern)

@@ -33,6 +33,10 @@ static const struct page {
     {FOR_CHECK, "check   [OPTIONS] TRACE...", "findings from traces alone",
      "Takes a run's trace, or the traces of its processes.\n\n"
      "  rdmasim check server.trace client.trace\n"},
+    {FOR_SSH, "ssh     HOST COMMAND...", "within a run: a command on another host",
+     "Stands in for ssh within a simulated run, and passes over ssh's options. The command keeps\n"
+     "the caller's streams, environment and folder.\n\n"
+     "  rdmasim run --hosts 2 -- rdmasim ssh host2 hostname\n"},
     {FOR_LAB, "lab     -- COMMAND", "run in a guest with Soft-RoCE",
      "Runs a command in a guest that has Soft-RoCE and this machine's files. Its device is rxe0,\n"
      "at 192.0.2.1, and every rdmasim run --backend rxe within it uses that one guest.\n"},

@@ -24,8 +24,7 @@ int main(int argc, char **argv)
         {"lab", lab_main},         {"doctor", doctor_main}, {"help", help_main},
         {"--help", help_main},     {"-h", help_main},       {"--version", version_main},
         {"explore", explore_main}, {"check", check_main},   {"export", export_main},
-        {"diff", diff_main},       {"scrub", scrub_main},
-
+        {"diff", diff_main},       {"scrub", scrub_main},   {"ssh", ssh_main},
     };
     struct problem problem;
     size_t index;

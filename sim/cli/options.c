@@ -24,9 +24,15 @@ static const struct option_row {
      "pin one free choice, as in host1.qp1.fetch.3=40us"},
     {"calm", "on|off", SHAPES, set_calm,
      "the seed feeds randomness alone, and only pinned choices depart (off)"},
+    {"hosts", "N", SHAPES, set_hosts,
+     "at least so many; those without a command wait for rdmasim ssh"},
     {"daemon", "N", SHAPES, add_daemon, "stop host N's command when the others have ended"},
     {"max-delay", "TIME", SHAPES, set_max_delay, "the longest pause that a seed may make (100ms)"},
     {"time-limit", "TIME", SHAPES, set_time_limit, "stop after this much virtual time (24h)"},
+    {"yield-at", "FILE+OFFSET", SHAPES, add_yield_point,
+     "the loop that this jump closes only waits, so let others run"},
+    {"preempt", "on|off", SHAPES, set_preempt,
+     "interrupt loops that make no call; the run is then not replayable (off)"},
     {"checks", "on|off", SHAPES, set_checks, "whether events are checked for findings (on)"},
     {"poison", "on|off", SHAPES, set_poison,
      "fill posted buffers with junk, and zero acknowledged CM events (off)"},
@@ -76,7 +82,7 @@ static const struct option_row {
     {"list-faults", NULL, FOR_RUN, show_faults, "list the kinds of fault"},
     {"list-checks", NULL, FOR_RUN | FOR_CHECK, show_checks, "list the kinds of finding"},
     {"list-settings", NULL, FOR_RUN, show_settings, "list the keys of --set"},
-    {"help", NULL, ~(unsigned)FOR_PLAN, show_help, "show this"},
+    {"help", NULL, ~(unsigned)(FOR_PLAN | FOR_SSH), show_help, "show this"},
 };
 
 static bool shapes_run(const struct option_row *row)

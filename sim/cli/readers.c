@@ -87,6 +87,31 @@ bool add_daemon(struct options *options, char *value, struct problem *problem)
     return true;
 }
 
+bool set_hosts(struct options *options, char *value, struct problem *problem)
+{
+    return read_number(value, 1, MAX_HOSTS, &options->least_hosts, problem);
+}
+
+bool add_yield_point(struct options *options, char *value, struct problem *problem)
+{
+    char *plus = strrchr(value, '+');
+    struct yield_point point = {0};
+
+    if (!plus || plus == value)
+        return complain(problem, "'%.80s' is not FILE+OFFSET, such as server+0x1a2f", value);
+    *plus = '\0';
+    if (!read_number(trim(plus + 1), 0, INT64_MAX, &point.offset, problem))
+        return false;
+    point.module = text_of("%s", basename(trim(value)));
+    APPEND(options->run.yield_points, options->run.yield_point_count, point);
+    return true;
+}
+
+bool set_preempt(struct options *options, char *value, struct problem *problem)
+{
+    return read_switch(value, &options->run.preempt, problem);
+}
+
 static bool read_limit(const char *value, uint64_t *limit_ns, struct problem *problem)
 {
     return read_time(value, limit_ns, problem) &&

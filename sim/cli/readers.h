@@ -14,6 +14,7 @@ option_reader set_seed, set_backend, set_profile, add_setting, add_fault, add_pl
     set_runs, set_first_seed, set_search_time, set_jobs, add_troubles, set_folder, set_yes,
     set_json_lines, show_faults, show_checks, show_settings, show_help, set_prefix, set_summary,
     set_errors_only, add_shown_hosts, set_shown_qp, add_shown_kinds, set_shown_events, set_format,
-    set_output, add_hidden, set_saved_plan, set_debug_host, set_stop;
+    set_output, add_hidden, set_saved_plan, set_debug_host, set_stop, set_hosts, add_yield_point,
+    set_preempt;
 
 #endif

@@ -70,7 +70,7 @@ void get_consent(const struct options *options)
 {
     char answer[8] = "";
 
-    for (uint32_t i = 0; i < options->run.host_count; i++) {
+    for (uint32_t i = 0; i < options->run.command_count; i++) {
         fprintf(stderr, "rdmasim: the trace runs on host%u:", i + 1);
         for (char **word = options->run.commands[i].argv; *word; word++) {
             const char *quote = !**word || strpbrk(*word, " \"$;&|") ? "'" : "";
@@ -127,7 +127,7 @@ static bool report_other_programs(const struct run *wanted, const json_t *build_
 {
     bool changed = false;
 
-    for (uint32_t i = 0; i < wanted->host_count; i++) {
+    for (uint32_t i = 0; i < wanted->command_count; i++) {
         const char *recorded = json_string_value(json_array_get(build_ids, i));
         char *id = file_build_id(wanted->commands[i].path);
 

@@ -26,6 +26,7 @@ void add_commands(struct options *options, char **words)
         *words = NULL;
         APPEND(wanted->commands, wanted->host_count, command);
     }
+    wanted->command_count = wanted->host_count;
 }
 
 static void check_host(const struct run *wanted, uint64_t host, const char *kind, const char *what)
@@ -83,7 +84,7 @@ static void find_programs(struct options *options)
         wanted->commands[options->daemons[i] - 1].daemon = true;
     }
     for (struct command *command = wanted->commands;
-         command < wanted->commands + wanted->host_count; command++) {
+         command < wanted->commands + wanted->command_count; command++) {
         if (!(command->path = program_find(command->argv[0], &problem)) ||
             !program_check(command->path, command->path, &problem))
             die("%s", problem.text);
@@ -160,6 +161,8 @@ void prepare_run(struct options *options)
 {
     struct run *wanted = &options->run;
 
+    while (wanted->host_count < options->least_hosts)
+        APPEND(wanted->commands, wanted->host_count, (struct command){.daemon = true});
     if (wanted->host_count > MAX_HOSTS)
         die("a run may have at most %d hosts", MAX_HOSTS);
     for (const struct rule *rule = wanted->rules; rule < wanted->rules + wanted->rule_count; rule++)
@@ -167,6 +170,8 @@ void prepare_run(struct options *options)
     if (!wanted->wall_limit_ns)
         wanted->wall_limit_ns = SECOND * (wanted->backend == BACKEND_SIM ? 600 : 60);
     check_host(wanted, wanted->debug_host, "the option", "--gdb");
+    if (wanted->debug_host > wanted->command_count)
+        die("--gdb: host%" PRIu64 " has no command of its own to attach to", wanted->debug_host);
     if (wanted->debug_host)
         wanted->wall_limit_ns = NEVER;
     check_backend(options);

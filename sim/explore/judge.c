@@ -50,6 +50,8 @@ static int weight_under_trouble(const struct trial *trial, const json_t *result,
 {
     if (is(finding, "hang") || is(finding, "timeout"))
         return may_wait_for_ever(trial, result) ? 0 : 3;
+    if (is(finding, "sanitizer-report"))
+        return 2;
     if (is(finding, "crash"))
         return has_crashed(result) ? 2 : 0;
     return strcmp(text_in(finding, "severity"), "error") == 0 &&

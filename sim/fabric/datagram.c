@@ -62,8 +62,7 @@ static const char *place(struct qp *qp, const struct wqe *receive, const struct 
     uint8_t grh[GRH_BYTES];
     const char *why = NULL;
 
-    /* Over IPv4 the first half is undefined. This junk reads as the start of an IPv6 header. */
-    memset(grh, quirks_of(qp)->tidy_completions ? 0 : 0x6a, sizeof(grh));
+    memset(grh, (int)qp->nic->setup->grh_junk, sizeof(grh));
     if (packet->path.global) {
         write_grh(packet, grh);
         why = dma_scatter(pd, &receive->work, 0, grh, sizeof(grh), (struct spoil){0});
@@ -76,6 +75,14 @@ static const char *place(struct qp *qp, const struct wqe *receive, const struct 
     if (own)
         fault_fired(qp, receive, own);
     return NULL;
+}
+
+/* RoCE has no service levels, and ConnectX cards use the field so. UCX depends on it. */
+static uint8_t packet_type(const struct path *path)
+{
+    enum { OVER_IPV6 = 1, OVER_IPV4 = 2, WITH_UDP = 8 };
+
+    return !path->v2 ? 0 : WITH_UDP | (IN6_IS_ADDR_V4MAPPED(&path->sgid) ? OVER_IPV4 : OVER_IPV6);
 }
 
 void datagram_receive(struct qp *qp, const struct packet *packet)
@@ -100,6 +107,8 @@ void datagram_receive(struct qp *qp, const struct packet *packet)
                           : (fits ? place(qp, receive, packet) : too_short);
     struct ibv_wc wc = receive_wc(qp, packet, GRH_BYTES + packet->length);
 
+    if (qp->nic->setup->link == LINK_ROCE && !quirks_of(qp)->plain_sl)
+        wc.sl = packet_type(&packet->path);
     if (injected)
         wc.status = injected;
     else if (why && quirks_of(qp)->vague_receive_errors)

@@ -17,6 +17,7 @@ static const uint8_t mellanox_syndromes[IBV_WC_GENERAL_ERR + 1] = {
 
 #define CONNECTX \
     .vendor = 0x02c9, .part = 4119, .gid_slots = MAX_GIDS, .syndromes = mellanox_syndromes, \
+    .grh_junk = 0x5a, \
     .limits = {.qps = 1 << 18, .qp_wrs = 1 << 15, .sges = 30, .inline_bytes = 828, .cqs = 1 << 20, \
                .cqes = (1 << 22) - 1, .mrs = 1 << 20, .mr_bytes = UINT64_MAX, .pds = 1 << 20, \
                .srqs = 1 << 20, .srq_wrs = (1 << 15) - 1, .ahs = 1 << 20, .mws = 1 << 20, \
@@ -33,7 +34,7 @@ static const struct setup profiles[] = {
                 .srqs = 917503, .srq_wrs = 1 << 20, .ahs = 32767, .mws = 524287, .rd_atomics = 128,
                 .message_bytes = 1U << 31},
      .quirks = {.rounds_queues = true, .frees_slots_early = true, .one_key = true,
-                .tidy_completions = true, .keeps_old_completions = true,
+                .tidy_completions = true, .plain_sl = true, .keeps_old_completions = true,
                 .checks_atomics_at_post = true, .forgets_bad_wr = true,
                 .holds_late_receives = true, .retries_for_ever = true, .lax_attributes = true,
                 .lax_read_depth = true, .few_async_events = true, .no_send_queue_error = true,

@@ -26,6 +26,7 @@ struct quirks {
     bool one_key;               /* lkey equals rkey, and every host counts keys and QPs alike */
     bool tidy_completions;      /* undefined fields are filled in, not junk */
     bool keeps_old_completions; /* those of a QP that was destroyed or reset */
+    bool plain_sl;              /* a datagram's wc.sl does not tell the kind of RoCE packet */
     bool checks_atomics_at_post;
     bool forgets_bad_wr;      /* for a send before RTS */
     bool holds_late_receives; /* posted in ERR, they are not flushed */
@@ -61,6 +62,7 @@ struct setup {
     uint32_t unreachable_gids; /* a bit for each index */
     uint16_t pkeys[MAX_PKEYS];
     uint64_t memlock_bytes, burst_bytes, megabits, delay_ns;
+    uint64_t grh_junk; /* the byte that fills the undefined half of a GRH over IPv4 */
     bool needs_grh, lacks_copy_on_fork;
 };
 

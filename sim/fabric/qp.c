@@ -3,7 +3,6 @@
 #include "sim/fabric/transport.h"
 
 /* From the post to the device's first look at the request. */
-#define DOORBELL_NS 400
 
 uint32_t qp_mtu(const struct qp *qp)
 {

@@ -176,6 +176,8 @@ static const struct setting settings[] = {
     {"delay", set_delay, .help = "how long a packet from this host is on its way"},
     {"grh_required", set_flag, AT(needs_grh),
      .help = "on: an InfiniBand port needs a GRH in every address"},
+    {"grh_junk", set_count, AT(grh_junk), 0, 255,
+     "the byte in the undefined half of a datagram's GRH over IPv4"},
     {"last_wqe_event", set_flag, AT(quirks.no_last_wqe_event), 1,
      .help = "off: IBV_EVENT_QP_LAST_WQE_REACHED is not sent"},
     {"late_flush", set_late_flush, AT(quirks.holds_late_sends), 1,

@@ -35,7 +35,7 @@ long unsupported(struct thread *thread, int error, const char *format, ...) PRIN
 syscall_handler sys_futex, sys_kill, sys_tkill;
 syscall_handler sys_alarm, sys_setitimer, sys_getitimer, sys_timer_create, sys_timer,
     sys_timerfd_create, sys_timerfd;
-syscall_handler sys_uname, sys_sysinfo, sys_getrandom, sys_rlimit;
+syscall_handler sys_uname, sys_sysinfo, sys_getrandom, sys_rlimit, sys_next_child_on;
 void timers_drop(struct process *process, bool at_exec);
 void random_bytes(struct host *host, void *bytes, size_t length);
 long random_open(struct thread *thread, int flags);

@@ -98,6 +98,8 @@ void kernel_call(struct thread *thread, bool again)
     uint64_t number = thread->request.number;
     syscall_handler *handler = number < COUNT(handlers) ? handlers[number] : NULL;
 
+    if (number == SYSCALL_NEXT_CHILD_ON)
+        handler = sys_next_child_on;
     if (!again) {
         kernel_thread_ended(thread);
         thread->wait = (struct wait){.deadline_ns = NEVER};
@@ -128,11 +130,12 @@ void kernel_start(void)
 void kernel_process_started(struct process *process, const struct process *parent)
 {
     uint64_t memlock = process->host->node->setup.memlock_bytes;
+    bool inherits = parent && parent->host == process->host;
 
     TAILQ_INIT(&process->timers);
     TAILQ_INIT(&process->pins);
-    process->memlock_bytes = parent ? parent->memlock_bytes : memlock;
-    process->memlock_ceiling = parent ? parent->memlock_ceiling : memlock;
+    process->memlock_bytes = inherits ? parent->memlock_bytes : memlock;
+    process->memlock_ceiling = inherits ? parent->memlock_ceiling : memlock;
     if (parent)
         files_inherit(process, parent);
 }

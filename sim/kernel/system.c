@@ -5,7 +5,9 @@
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
 
+#include "sim/fabric/address.h"
 #include "sim/kernel/file.h"
+#include "sim/sched/rules.h"
 
 long sys_uname(struct thread *thread, const uint64_t *args)
 {
@@ -15,6 +17,26 @@ long sys_uname(struct thread *thread, const uint64_t *args)
     memset(name.nodename, 0, sizeof(name.nodename));
     snprintf(name.nodename, sizeof(name.nodename), "host%u", host_of(thread)->number);
     return POKE(thread, args[0], name);
+}
+
+long sys_next_child_on(struct thread *thread, const uint64_t *args)
+{
+    struct host *host = host_of(thread);
+    struct in6_addr address;
+
+    if (PEEK(thread, args[0], address))
+        return -EFAULT;
+    if (!address_is_loopback(&address)) {
+        const struct port *port = port_with_address(host->node->fabric, &address);
+
+        if (!port)
+            return -ENETUNREACH;
+        host = &hosts[port->nic->node->number - 1];
+    }
+    if (host->lost || rules_way_opens(host_of(thread)->number, host->number) > now())
+        return -EHOSTUNREACH;
+    thread->process->next_child_host = host;
+    return 0;
 }
 
 long sys_sysinfo(struct thread *thread, const uint64_t *args)

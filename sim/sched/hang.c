@@ -23,6 +23,8 @@ static enum waiting describe_idler(FILE *out, const struct thread *thread)
                   ? "spins on an empty CQ"
                   : "spins on a full queue",
               out);
+    else if (idleness & IDLE_PREEMPTED)
+        fputs("is in a loop that makes no call", out);
     else if (idleness & IDLE_CALLED)
         fputs("repeats a system call that finds nothing to do", out);
     else
@@ -51,7 +53,7 @@ static void describe(struct thread *thread, bool with_stack)
 {
     const struct request *request = &thread->request;
     enum waiting how = WAITING_NOT;
-    char *words;
+    char *words, *loop = thread->state == THREAD_RUNNING ? spin_suspicion(thread) : NULL;
     size_t length;
     FILE *out = open_memstream(&words, &length);
 
@@ -62,7 +64,7 @@ static void describe(struct thread *thread, bool with_stack)
     else if (thread->state == THREAD_NAPPING || thread->state == THREAD_STOPPED)
         how = describe_idler(out, thread);
     else
-        fputs("is running", out);
+        fputs(loop ?: "is running", out);
     if (request->call && request->call < CALL_KINDS && thread->state != THREAD_RUNNING)
         fprintf(out, ", in %s", event_rows[request->call].name);
     fclose(out);
@@ -74,6 +76,7 @@ static void describe(struct thread *thread, bool with_stack)
     event->stack = with_stack && thread->state != THREAD_RUNNING ? journal_stack_of(thread) : 0;
     journal_by(thread, event);
     free(words);
+    free(loop);
 }
 
 void report_stall(enum verdict verdict, const char *headline)

@@ -52,7 +52,7 @@ void journal_open(void)
     struct utsname system = {0};
 
     uname(&system);
-    for (uint32_t i = 0; i < run->host_count; i++) {
+    for (uint32_t i = 0; i < run->command_count; i++) {
         char *id = file_build_id(run->commands[i].path);
 
         json_array_append_new(commands, strings_json(run->commands[i].argv, SIZE_MAX));
@@ -201,6 +201,11 @@ uint32_t journal_stack_of(struct thread *thread)
     return turn_errand(thread, REPLY_TELL_STACK)
                ? journal_stack(thread->process, shared->frames, shared->frame_count)
                : 0;
+}
+
+const char *journal_site(struct process *process, uint64_t return_address)
+{
+    return stack_site(&stacks, journal_stack(process, &return_address, 1));
 }
 
 struct stacks *journal_stacks(void)

@@ -24,6 +24,7 @@ uint64_t journal_pid(pid_t pid);
 /* A stack's number, from addresses in a process, or by asking a thread that waits for its turn. */
 uint32_t journal_stack(struct process *process, const uint64_t *addresses, uint32_t count);
 uint32_t journal_stack_of(struct thread *thread);
+const char *journal_site(struct process *process, uint64_t return_address); /* in words, or NULL */
 struct stacks *journal_stacks(void);
 struct place journal_place(uint32_t host, uint32_t stack); /* that of the latest event */
 

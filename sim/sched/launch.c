@@ -1,4 +1,5 @@
 /* Starting a host's command, in surroundings that do not depend on the caller's. */
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
 #include <linux/futex.h>
@@ -9,7 +10,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "sim/kernel/kernel.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/watch.h"
 
@@ -25,7 +25,8 @@ static const struct {
     {SIM_VARIABLE, SIM_VERSION},
     {"GLIBC_TUNABLES", "glibc.pthread.rseq=0"}, /* rseq would show the real core */
     /* The leak check runs a tracer outside the schedule. */
-    {"ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0"},
+    {"ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0:abort_on_error=1"},
+    {"UBSAN_OPTIONS", "halt_on_error=1:abort_on_error=1:print_stacktrace=1"},
 };
 
 static bool is_named(const char *entry, const char *name)
@@ -134,7 +135,6 @@ void launch(struct host *host)
     const struct command *command = &run->commands[host->number - 1];
     int streams[3];
 
-    describe_devices(host);
     watch_open_streams(host, streams);
 
     uint32_t slot = next_free_slot();

@@ -6,6 +6,7 @@
 #include "sim/kernel/kernel.h"
 #include "sim/sched/debugger.h"
 #include "sim/sched/journal.h"
+#include "sim/sched/loops.h"
 #include "sim/sched/memory.h"
 #include "sim/sched/program.h"
 #include "sim/sched/result.h"
@@ -42,6 +43,8 @@ static bool take_event(struct thread *thread, const struct record *record)
                           .text = bytes[field_bytes] ? bytes + field_bytes : NULL};
 
     memcpy(event.fields, bytes, field_bytes);
+    if (event.kind == EVENT_sanitizer_report)
+        result_judge(VERDICT_CRASH);
     if (event.kind != EVENT_stack)
         journal_by(thread, &event);
     else if (event.count)
@@ -102,7 +105,7 @@ static void on_hello(struct thread *thread)
     process_release_parent(process);
     debugger_attach(process);
     watch_stir();
-    thread->reply.value = (int64_t)host_of(thread)->output_inode;
+    thread->reply.value = (int64_t)process->output_inode;
     thread_continue(thread);
 }
 
@@ -112,8 +115,11 @@ static void on_born(struct thread *parent)
     const uint64_t *args = parent->request.args;
     struct process *process = parent->process;
 
-    if (!(args[2] & CLONE_THREAD))
-        process = process_create(host_of(parent), (pid_t)args[0], process);
+    if (!(args[2] & CLONE_THREAD)) {
+        process =
+            process_create(process->next_child_host ?: process->host, (pid_t)args[0], process);
+        parent->process->next_child_host = NULL;
+    }
 
     struct thread *child = thread_create(process, (pid_t)args[1]);
 
@@ -250,13 +256,21 @@ static void on_fault(struct thread *thread)
 void serve(struct thread *thread)
 {
     static void (*const handlers[REQUEST_KINDS])(struct thread *) = {
-        [REQUEST_HELLO] = on_hello,       [REQUEST_BORN] = on_born,
-        [REQUEST_EXEC] = on_exec,         [REQUEST_EXEC_FAILED] = on_exec_failed,
-        [REQUEST_EXIT] = on_exit_request, [REQUEST_SYSCALL] = on_syscall,
-        [REQUEST_YIELD] = thread_ready,   [REQUEST_IDLE] = on_idle,
-        [REQUEST_WAIT] = on_wait,         [REQUEST_UNMAP] = on_unmap,
-        [REQUEST_MOVED] = on_moved,       [REQUEST_PROBE] = spin_stop,
-        [REQUEST_FAULT] = on_fault,       [REQUEST_POINT] = holdup_begin,
+        [REQUEST_HELLO] = on_hello,
+        [REQUEST_BORN] = on_born,
+        [REQUEST_EXEC] = on_exec,
+        [REQUEST_EXEC_FAILED] = on_exec_failed,
+        [REQUEST_EXIT] = on_exit_request,
+        [REQUEST_SYSCALL] = on_syscall,
+        [REQUEST_YIELD] = thread_ready,
+        [REQUEST_IDLE] = on_idle,
+        [REQUEST_WAIT] = on_wait,
+        [REQUEST_UNMAP] = on_unmap,
+        [REQUEST_MOVED] = on_moved,
+        [REQUEST_PROBE] = spin_stop,
+        [REQUEST_FAULT] = on_fault,
+        [REQUEST_POINT] = holdup_begin,
+        [REQUEST_YIELD_POINT] = loops_give_yield_point,
     };
     uint32_t kind = thread->request.kind;
 

@@ -12,9 +12,10 @@ static const char *const verdict_names[] = {"pass", "fail", "crash", "hang", "ti
 static enum verdict verdict;
 static bool stopped;
 static int stop_signal;
-static const char *unreplayable;
+static const char **reasons; /* why it is not replayable */
+static size_t reason_count;
 
-static void judge(enum verdict new)
+void result_judge(enum verdict new)
 {
     if (verdict == VERDICT_PASS)
         verdict = new;
@@ -33,18 +34,20 @@ void result_host_ended(struct host *host, int status, int signal)
         say("host%u exited with status %d", host->number, status);
     journal_at(host, EVENT(host_ended, NULL, (uint64_t)MAX(status, 0), (uint64_t)signal, injected));
     if ((signal || status) && !injected)
-        judge(signal ? VERDICT_CRASH : VERDICT_FAIL);
+        result_judge(signal ? VERDICT_CRASH : VERDICT_FAIL);
 }
 
 void result_not_replayable(const char *why)
 {
-    if (!unreplayable)
-        unreplayable = why;
+    for (size_t i = 0; i < reason_count; i++)
+        if (reasons[i] == why)
+            return;
+    APPEND(reasons, reason_count, why);
 }
 
 void result_stop(enum verdict new)
 {
-    judge(new);
+    result_judge(new);
     stopped = true;
 }
 
@@ -86,7 +89,7 @@ static json_t *result_json(const char *digest)
                               json_pack("{so sI}", "rule", json_escaped(run->rules[i].text),
                                         "fired", (json_int_t)rule_firings(i)));
     return json_pack("{ss sI ss sb sI sI so so so}", "verdict", verdict_names[verdict], "seed",
-                     (json_int_t)run->seed, "digest", digest, "replayable", !unreplayable,
+                     (json_int_t)run->seed, "digest", digest, "replayable", !reason_count,
                      "virtual_ns", (json_int_t)(run->backend == BACKEND_SIM ? now() : 0), "wall_ns",
                      (json_int_t)wall_ns(), "hosts", host_list, "faults", fault_list, "findings",
                      is_passed_over() ? json_array() : findings_json(journal_stacks()));
@@ -105,8 +108,13 @@ static void print_report(const char *digest)
                 rule_firings(i) == 1 ? "" : "s");
     if (choices_unused() && !run->recorded)
         say("%zu of the pinned choices never came up", choices_unused());
-    if (unreplayable)
-        say("this run may not repeat, because %s", unreplayable);
+    for (size_t i = 0; i < run->yield_point_count; i++)
+        if (!run->yield_points[i].planted)
+            say(run->yield_points[i].loaded ? "--yield-at: the offset is outside the code of %s"
+                                            : "--yield-at: no process loaded a file named %s",
+                run->yield_points[i].module);
+    for (size_t i = 0; i < reason_count; i++)
+        say("this run may not repeat, because %s", reasons[i]);
     say("%s after %" PRIu64 ".%06" PRIu64 " s (seed %" PRIu64 ", digest %s)",
         stop_signal ? "interrupted" : verdict_names[verdict], now() / SECOND,
         now() % SECOND / MICROSECOND, run->seed, digest);
@@ -128,7 +136,7 @@ int result_report(void)
         rules_report_unfired();
     checks_finish();
     if (findings_have_error())
-        judge(VERDICT_FAIL);
+        result_judge(VERDICT_FAIL);
     journal_digest(digest);
     if (!is_passed_over())
         print_report(digest);

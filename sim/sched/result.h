@@ -9,10 +9,10 @@ enum verdict { VERDICT_PASS, VERDICT_FAIL, VERDICT_CRASH, VERDICT_HANG, VERDICT_
 
 void result_host_ended(struct host *host, int status, int signal);
 
-/* The first reason is the one that is given. */
-void result_not_replayable(const char *why);
+void result_not_replayable(const char *why); /* a constant */
 
-/* Ends the run here. The earliest verdict stands. */
+/* The earliest verdict stands. The second also ends the run here. */
+void result_judge(enum verdict verdict);
 void result_stop(enum verdict verdict);
 void result_stop_on_signal(int signal);
 bool result_stopped(void);

@@ -8,22 +8,31 @@
 #include "traces/reader.h"
 
 struct command {
-    char **argv;
-    char *path; /* argv[0], as found on PATH */
+    char **argv; /* NULL: the host has none, and counts as a daemon */
+    char *path;  /* argv[0], as found on PATH */
     bool daemon;
+};
+
+/* A backward jump, by its place in a file. */
+struct yield_point {
+    char *module;
+    uint64_t offset;
+    bool loaded, planted;
 };
 
 struct run {
     enum backend backend;
     struct command *commands;
     struct setup *setups;
-    uint32_t host_count;
+    uint32_t host_count, command_count;
     uint64_t seed, max_delay_ns, time_limit_ns, wall_limit_ns;
-    bool checks, notes, poison, prefix, only_failure_matters;
+    bool checks, notes, poison, prefix, preempt, only_failure_matters;
     uint64_t watch_budget;
     struct rule *rules;
     size_t rule_count;
     struct pinned choices;
+    struct yield_point *yield_points;
+    size_t yield_point_count;
     uint64_t calm_until_ns; /* before this, the seed answers no choice */
     bool calm;              /* the seed answers no choice */
     bool recoverable;       /* it may lose packets, within the retries */

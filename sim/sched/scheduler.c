@@ -172,7 +172,7 @@ static void settle(void)
 {
     files_show_readiness();
     watch_settle();
-    for (uint32_t i = 0; spinners_exist() && i < started_count; i++)
+    for (uint32_t i = 0; spinners_exist() && i < run->host_count; i++)
         release_spinners(&hosts[i]);
 }
 
@@ -218,7 +218,7 @@ static bool advance_phase(void)
 {
     static bool winding_down;
 
-    if (started_count < run->host_count) {
+    if (started_count < run->command_count) {
         if (!timer_armed(&start_timer) && all_waiting()) {
             start_timer.fire = start_next_host;
             timer_arm(&timeline, &start_timer,
@@ -288,7 +288,7 @@ static uint64_t horizon_for(const struct thread *thread, bool quiet, bool fresh)
                           ? choose(host_of(thread), CHOICE_SLICE, 0, SHORT_SLICE_NS)
                           : 0;
 
-    if (ready_count || started_count < run->host_count)
+    if (ready_count || started_count < run->command_count)
         horizon_ns = MIN(horizon_ns, slice_end_ns);
     else if (host_of(thread)->stopped_count || commands_done())
         horizon_ns = MIN(horizon_ns, now() + MILLISECOND);

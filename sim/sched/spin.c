@@ -3,6 +3,7 @@
 #include "sim/kernel/kernel.h"
 #include "sim/sched/decode.h"
 #include "sim/sched/journal.h"
+#include "sim/sched/loops.h"
 #include "sim/sched/memory.h"
 
 enum {
@@ -13,7 +14,8 @@ enum {
 };
 
 #define STEP_WALL_NS (30 * MICROSECOND)
-#define PATIENCE_NS (5 * SECOND)
+#define PATIENCE_NS (3 * SECOND)
+#define PREEMPTED_NS (4 * MILLISECOND) /* about what it takes the watchdog to notice */
 
 /* Memory that a cycle touches, and what it holds. */
 struct spot {
@@ -41,13 +43,19 @@ static struct probe {
 } probe;
 
 static size_t step_limit = FIRST_STEP_LIMIT, stopped_count;
-static uint64_t next_probe_ns;
+static uint64_t next_probe_ns, last_jump;
 static unsigned failures;
 
 void spin_reset(void)
 {
     failures = 0;
     next_probe_ns = 0;
+    last_jump = 0;
+}
+
+char *spin_suspicion(struct thread *thread)
+{
+    return failures > 1 ? loop_in_words(thread, last_jump) : NULL;
 }
 
 void spin_suspect(struct thread *thread, uint64_t stalled_ns)
@@ -61,10 +69,10 @@ void spin_suspect(struct thread *thread, uint64_t stalled_ns)
     next_probe_ns = stalled_ns + 5 * step_limit * STEP_WALL_NS;
     failures++;
     if (stalled_ns > PATIENCE_NS && !warned) {
-        say("host%u thread %u has made no call for 5 s. It is computing, or it spins in a loop "
-            "that "
-            "also counts, and no other thread can run until it stops",
-            host_of(thread)->number, thread->ordinal);
+        char *words = loop_in_words(thread, last_jump);
+
+        say("for 3 s now, host%u thread %u %s", host_of(thread)->number, thread->ordinal, words);
+        free(words);
         warned = true;
     }
     tgkill(thread->process->pid, thread->tid, SIGNAL_PROBE);
@@ -161,9 +169,10 @@ enum probe_order spin_step(struct thread *thread, bool first)
     if (state.address < probe.lowest.address ||
         (state.address == probe.lowest.address && state.hash < probe.lowest.hash))
         probe.lowest = state;
-    return probe.steps++ < step_limit && note_instruction(thread->process, state.address)
-               ? PROBE_STEP
-               : PROBE_RESUME;
+    if (probe.steps++ < step_limit && note_instruction(thread->process, state.address))
+        return PROBE_STEP;
+    last_jump = probe.edge.address ?: last_jump;
+    return run->preempt ? PROBE_PREEMPTED : PROBE_RESUME;
 }
 
 /* A breakpoint in an interpreter's loop, or in generated code, would do more harm than good. */
@@ -176,12 +185,26 @@ static bool may_plant(const struct process *process)
            !code.is_shared;
 }
 
+/* It may be computing, so like one that reads a clock it never counts as hung. */
+static void preempt(struct thread *thread)
+{
+    thread->reply.value = PROBE_PREEMPTED;
+    thread->request.args[1] = IDLE_READ_CLOCK | IDLE_PREEMPTED;
+    thread->interrupted = false;
+    thread_park(thread, THREAD_NAPPING, &host_of(thread)->idlers, now() + PREEMPTED_NS);
+}
+
 void spin_stop(struct thread *thread)
 {
-    struct cycle *cycle = thread->cycle = NEW(struct cycle);
-
     if (shared->guarding)
         turn_errand(thread, REPLY_EXPOSE_BUFFERS);
+    if (!probe.proved) {
+        preempt(thread);
+        return;
+    }
+
+    struct cycle *cycle = thread->cycle = NEW(struct cycle);
+
     *cycle = probe.cycle;
     probe.cycle = (struct cycle){0};
     for (struct spot *spot = cycle->spots; spot < cycle->spots + cycle->spot_count; spot++)

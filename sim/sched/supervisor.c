@@ -24,6 +24,17 @@
 
 enum { EXIT_TRY_PLAINER = 99 };
 
+#define NO_NAMESPACES                                                                             \
+    "user namespaces are refused here: pids vary, and System V IPC and abstract sockets are the " \
+    "machine's. In Docker, add --security-opt seccomp=unconfined; elsewhere, see the sysctls "    \
+    "user.max_user_namespaces and kernel.unprivileged_userns_clone"
+#define NO_PROC                                                                                    \
+    "a fresh /proc is refused here: pids vary, and System V IPC is the machine's. In Docker, add " \
+    "--security-opt systempaths=unconfined --security-opt apparmor=unconfined"
+#define NO_PERSONALITY                                                                         \
+    "personality() is refused here: addresses vary, and with them the digest. In Docker, add " \
+    "--security-opt seccomp=unconfined"
+
 const struct run *run;
 
 void stop_signals(sigset_t *set)
@@ -110,9 +121,11 @@ static void carry_out_simulation(int flags)
 {
     settle_on_core();
     if (!(flags & CLONE_NEWPID))
-        result_not_replayable("pid namespaces are refused here, so the programs' pids vary");
+        result_not_replayable(flags ? NO_PROC : NO_NAMESPACES);
     if (personality(ADDR_NO_RANDOMIZE) < 0)
-        result_not_replayable("personality() is refused here, so the programs' addresses vary");
+        result_not_replayable(NO_PERSONALITY);
+    if (run->preempt)
+        result_not_replayable("--preempt interrupts threads by the wall clock");
     turns_open();
     journal_open();
     kernel_start();

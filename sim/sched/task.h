@@ -51,7 +51,8 @@ struct thread {
 
 struct process {
     TAILQ_ENTRY(process) link;
-    struct host *host;
+    struct host *host, *next_child_host; /* the second is NULL for its own */
+    uint64_t output_inode;               /* of the pipe that its first ancestor was given */
     pid_t pid, parent_pid;
     int pidfd;
     bool loading; /* between an exec and the preload's first word */
@@ -79,7 +80,7 @@ struct host {
     uint32_t number;
     struct node *node;
     pid_t main_pid;
-    bool ended;
+    bool described, ended;
     bool lost, doomed;            /* by injected faults */
     uint64_t paused_until_ns;     /* likewise */
     int exit_status, exit_signal; /* -1 and 0 where there is none */

@@ -26,11 +26,15 @@ struct process *process_create(struct host *host, pid_t pid, const struct proces
     struct process *process = NEW(struct process);
 
     *process = (struct process){.host = host,
+                                .output_inode = parent ? parent->output_inode : host->output_inode,
                                 .pid = pid,
                                 .parent_pid = parent ? parent->pid : 0,
                                 .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
     if (process->pidfd < 0)
         die("cannot watch process %d: pidfd_open: %s", pid, strerror(errno));
+    if (!host->described)
+        describe_devices(host);
+    host->described = true;
     TAILQ_INIT(&process->threads);
     TAILQ_INIT(&process->futex_waiters);
     TAILQ_INIT(&process->child_waiters);

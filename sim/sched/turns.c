@@ -73,6 +73,7 @@ void turns_open(void)
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, shared_fd, 0);
     must(shared == MAP_FAILED ? -1 : 0, "mmap");
     shared->debugged = run->debug_host != 0;
+    shared->has_yield_points = run->yield_point_count != 0;
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, couriers), "socketpair");
     doorbell = must(eventfd(0, EFD_CLOEXEC), "eventfd");
     ticker = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create");
@@ -226,7 +227,7 @@ static bool take_request(struct thread *thread)
                                  ? spin_step(thread, shared->request.args[0])
                                  : PROBE_STOPPED;
 
-    if (order != PROBE_STOPPED ||
+    if (order < PROBE_STOPPED ||
         (shared->request.kind == REQUEST_POINT && !holdup_is_due(thread))) {
         wake(thread, (struct reply){.value = order});
         return false;

@@ -37,4 +37,26 @@ static inline uint64_t scramble(uint64_t key, uint64_t counter)
     return x ^ x >> 31;
 }
 
+/* Not by libc: a sanitizer that is still looking up its own strncmp() comes through here. */
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    for (; *prefix; text++, prefix++)
+        if (*text != *prefix)
+            return false;
+    return true;
+}
+
+/* By its file's name: a library that lies beneath the program, and is no part of it. */
+static inline bool is_system_library(const char *name)
+{
+    static const char *const prefixes[] = {"libc.so",  "libc-",     "ld-linux",      "libpthread",
+                                           "libasan.", "libubsan.", "libibverbs.so", "librdmacm.so",
+                                           "librxe-",  "libnl-",    "librdmasim"};
+
+    for (size_t i = 0; i < COUNT(prefixes); i++)
+        if (starts_with(name, prefixes[i]))
+            return true;
+    return false;
+}
+
 #endif

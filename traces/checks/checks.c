@@ -28,7 +28,23 @@ static void on_crash(void)
 
     mark(&finding, "crashed", model.here);
     finding.suspicion = SUSPECT_SYMPTOM;
+    if (!model.process->sanitizer_spoke)
+        report(&finding);
+    else
+        discard(&finding);
+}
+
+static void on_sanitizer_report(void)
+{
+    struct finding finding = draft(CHECK_SANITIZER_REPORT, model.here,
+                                   "A sanitizer stopped the process; its report is in the output");
+
+    mark(&finding, "stopped", model.here);
+    finding.suspicion = SUSPECT_SYMPTOM;
     report(&finding);
+    model.process->sanitizer_spoke = true;
+    if (!model.failed.event)
+        model.failed = model.here;
 }
 
 /* Only kept in case the host fails: shells and their children exit so all the time. */
@@ -99,6 +115,7 @@ static event_reader *const readers[EVENT_KINDS] = {
     READ(call_begun, on_call_begun), READ(waiting, on_waiting), READ(cq_state, on_cq_state),
     READ(qp_state, on_qp_state), READ(stalled, on_stalled),
     READ(crash, on_crash), READ(exit_called, on_exit_called), READ(host_ended, on_host_ended),
+    READ(sanitizer_report, on_sanitizer_report),
     READ(process_exec, on_process_end), READ(process_exit, on_process_end),
 };
 /* clang-format on */

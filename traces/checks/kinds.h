@@ -146,6 +146,7 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
     /* The run */ \
     X(INJECTED_FAULT, "injected-fault", NOTE, "a rule fired; its effects are listed under it", "") \
     X(CRASH, "crash", NOTE, "where a process aborted or made a bad access", "") \
+    X(SANITIZER_REPORT, "sanitizer-report", ERROR, "ASan or UBSan reported an error", "") \
     X(EXIT, "exit", NOTE, "where a process exited with a status other than 0", "") \
     X(HANG, "hang", ERROR, "what each thread waits on, and what each QP has outstanding", "") \
     X(TIMEOUT, "timeout", ERROR, "the same, at a time limit", "") \

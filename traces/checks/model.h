@@ -58,6 +58,7 @@ struct seen_process {
     struct seen_host *host;
     struct map contexts, things;
     uint64_t memlock, pinned;
+    bool sanitizer_spoke;
     struct place ended;
     struct failure {
         struct finding *finding;

@@ -1,0 +1,94 @@
+"""The stacks of docs/stacks.md: each passes, repeats under load, and owns up to a timeout."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from harness import BUILD, RDMASIM, ROOT, busy_cores, passes, run
+
+# The figures in docs/stacks.md come from RDMASIM_TEST_RUNS=20.
+RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "2"))
+FORGE = os.environ.get("RDMASIM_FORGE")
+BUILT, SOURCES = BUILD / "stacks", ROOT / "pytests/stacks"
+RETRY_EXCEEDED = "retry counter exceeded"
+
+
+@dataclass
+class Stack:
+    commands: str
+    success: str
+    error: str = RETRY_EXCEEDED
+    fault: str = "timeout host=2 when=3"
+    options: str = ""
+
+
+def pair(command, client=""):
+    return f"{command} ::: {command} host1 {client}"
+
+
+def libfabric(endpoint):
+    """Above the size that goes inline, where fi_pingpong does not look at its send CQ."""
+    return Stack(pair(f"fi_pingpong -p verbs -e {endpoint} -I 10 -S 900"), "900     10")
+
+
+def uct(test, transport):
+    return Stack(pair("ucx_perftest", f"-t {test} -d roce0:1 -x {transport} -n 20 -w 2"), "Final:")
+
+
+def ucp(program, transports):
+    """Without -e, ucx_perftest sets no handler for errors, and may wait on in silence."""
+    return Stack(pair(f"env UCX_TLS={transports} {program}", "-t tag_lat -n 20 -w 2 -e"), "Final:",
+                 "endpoint timeout", "timeout host=2 when=20")
+
+
+FIO = "fio --name=j --ioengine=rdma --port=8998 --bs=4k --size=64k --iodepth=1"
+MPIRUN = ("mpirun --allow-run-as-root -H host1,host2,host3,host4"
+          f" --mca plm_rsh_agent '{RDMASIM[0]} ssh' --mca btl self --mca pml ucx"
+          " --mca pml_ucx_tls any --mca pml_ucx_devices any")
+
+DEBIAN = {
+    "libfabric-msg": libfabric("msg"),
+    "libfabric-dgram": libfabric("dgram"),
+    "libfabric-rdm": libfabric("rdm"),
+    "ucx-rc": uct("put_lat -D bcopy", "rc_verbs"),
+    "ucx-ud": uct("am_lat", "ud_verbs"),
+    "ucx-tag": ucp("ucx_perftest", "rc_verbs,ud_verbs"),
+    "openmpi": Stack(f"{MPIRUN} {BUILT}/collectives", "rank 3 of 4 on host4: right",
+                     fault="timeout host=3 size=4096..", options="--hosts 4"),
+    "fio": Stack(f"{FIO} --rw=read ::: {FIO} --rw=write --hostname=host1 --verb=write",
+                 "io=64.0KiB"),
+    "java": Stack(pair(f"java -cp {BUILT} -Djava.library.path={BUILT} Swap"),
+                  "sum=80400 collected=true"),
+    "pyverbs": Stack(pair(f"{sys.executable} {SOURCES}/with_pyverbs.py"), "rounds=10", "retry exceeded"),
+    "dlopen": Stack(pair(f"{BUILT}/by_dlopen"), "sum=5050"),
+    "shell": Stack(f"{SOURCES}/both_ends.sh", "both ended", fault="timeout qp=2 when=3"),
+}
+CONDA_FORGE = {
+    "forge-ucx-rc": ucp(f"{FORGE}/bin/ucx_perftest", "rc_verbs,ud_verbs"),
+    "forge-ucx-ud": ucp(f"{FORGE}/bin/ucx_perftest", "ud_verbs"),
+    "forge-rping": Stack(f"{FORGE}/bin/rping -s -C 5 ::: {FORGE}/bin/rping -c -a host1 -C 5 -vV",
+                         "rdma-ping-4", "completion failed status 12"),
+}
+STACKS = CONDA_FORGE if FORGE else DEBIAN
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_passes_and_repeats_under_load(name):
+    stack = STACKS[name]
+    with busy_cores():
+        outcomes = [passes(stack.commands, stack.options) for _ in range(RUNS)]
+    assert len({outcome.digest for outcome in outcomes}) == 1
+    assert stack.success in outcomes[0].out
+    assert outcomes[0].result["replayable"] and not outcomes[0].message("unsupported")
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_shows_a_timeout_as_its_own_error(name):
+    stack = STACKS[name]
+    outcome = run(stack.commands, f"{stack.options} --fault '{stack.fault}' --time-limit 40s --prefix")
+    own_words = [line for line in (outcome.out + outcome.err).lower().splitlines()
+                 if line.startswith("[host")]
+    assert outcome.verdict != "pass" and outcome.result["faults"][0]["fired"]
+    assert any(stack.error in line for line in own_words), "\n".join(own_words[-12:])
