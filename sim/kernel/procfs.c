@@ -106,7 +106,6 @@ void procfs_build(struct tree *tree, const struct host *host)
         {"/dev/random", .open = open_random},
         {"/dev/urandom", .open = open_random},
     };
-    static const char *const cpu_lists[] = {"online", "possible", "present"};
 
     for (const struct entry *entry = fixed; entry < fixed + COUNT(fixed); entry++) {
         struct entry *copy = tree_add(tree, text_of("%s", entry->path),
@@ -116,9 +115,6 @@ void procfs_build(struct tree *tree, const struct host *host)
         copy->open = entry->open;
         copy->device = entry->open ? makedev(1, 9) : 0;
     }
-    for (size_t i = 0; i < COUNT(cpu_lists); i++)
-        tree_add(tree, text_of("/sys/devices/system/cpu/%s", cpu_lists[i]),
-                 text_of("0-%d\n", SIMULATED_CPUS - 1));
     tree_add(tree, text_of("/etc/hostname"), text_of("host%u\n", host->number));
     tree_add(tree, text_of("/proc/sys/kernel/hostname"), text_of("host%u\n", host->number));
     tree_add(tree, text_of("/proc/sys/kernel/random/boot_id"),

@@ -1,4 +1,4 @@
-/* What sysfs and /dev say of a host's devices and interfaces. */
+/* What sysfs and /dev say of a host's devices, interfaces and CPUs. */
 #include <arpa/inet.h>
 #include <sys/sysmacros.h>
 
@@ -129,6 +129,43 @@ static void add_interface(struct tree *tree, const struct host *host,
     free(in);
 }
 
+static void add_cpu_set(struct tree *tree, const char *in, const char *name, int first, int count)
+{
+    tree_add(tree, text_of("%s/%s", in, name), text_of("%x\n", ((1 << count) - 1) << first));
+    tree_add(tree, text_of("%s/%s_list", in, name),
+             text_of(count > 1 ? "%d-%d\n" : "%d\n", first, first + count - 1));
+}
+
+static void add_cpu(struct tree *tree, int cpu)
+{
+    char *in = text_of("/sys/devices/system/cpu/cpu%d/topology", cpu);
+
+    PUT("core_id", "%d\n", cpu);
+    PUT("physical_package_id", "0\n");
+    add_cpu_set(tree, in, "thread_siblings", cpu, 1);
+    add_cpu_set(tree, in, "core_siblings", 0, SIMULATED_CPUS);
+    free(in);
+}
+
+/* One package and one node, with one thread a core. */
+static void add_cpus(struct tree *tree)
+{
+    const char *in = "/sys/devices/system";
+
+    for (int cpu = 0; cpu < SIMULATED_CPUS; cpu++)
+        add_cpu(tree, cpu);
+    PUT("cpu/online", "0-%d\n", SIMULATED_CPUS - 1);
+    PUT("cpu/possible", "0-%d\n", SIMULATED_CPUS - 1);
+    PUT("cpu/present", "0-%d\n", SIMULATED_CPUS - 1);
+    PUT("node/online", "0\n");
+    PUT("node/possible", "0\n");
+    PUT("node/node0/cpulist", "0-%d\n", SIMULATED_CPUS - 1);
+    PUT("node/node0/cpumap", "%x\n", (1 << SIMULATED_CPUS) - 1);
+    PUT("node/node0/distance", "10\n");
+    PUT("node/node0/meminfo", "Node 0 MemTotal: %lu kB\nNode 0 MemFree: %lu kB\n",
+        HOST_MEMORY_BYTES >> 10, HOST_MEMORY_BYTES / 4 * 3 >> 10);
+}
+
 void sysfs_build(struct tree *tree, const struct host *host)
 {
     const struct node *node = host->node;
@@ -144,4 +181,5 @@ void sysfs_build(struct tree *tree, const struct host *host)
             add_nic(tree, host, nic);
     FOR_INTERFACES (interface, host)
         add_interface(tree, host, &interface);
+    add_cpus(tree);
 }

@@ -10,9 +10,10 @@
 #include <xxhash.h>
 
 /* Below these, what the tree lacks does not exist. Elsewhere it is the machine's. */
-static const char *const roots[] = {"/dev/infiniband", "/sys/class/infiniband",
-                                    "/sys/class/infiniband_verbs", "/sys/class/net",
-                                    "/sys/class/misc/rdma_cm"};
+static const char *const roots[] = {
+    "/dev/infiniband",          "/sys/class/infiniband",   "/sys/class/infiniband_verbs",
+    "/sys/class/net",           "/sys/class/misc/rdma_cm", "/sys/devices/system/cpu",
+    "/sys/devices/system/node", "/sys/fs/cgroup"};
 
 struct directory {
     struct file file;
