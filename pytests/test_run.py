@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -217,3 +218,14 @@ def test_a_container_says_what_is_lost_and_what_restores_it(command, lost):
 def test_doctor_gives_each_loss():
     out = call("doctor", command=refusing("mount:error=EPERM", "personality:error=EPERM")).out
     assert "pids vary" in out and "addresses vary" in out
+
+
+def test_a_run_has_its_own_scratch_files(caller):
+    with tempfile.NamedTemporaryFile("w", dir="/dev/shm") as given:
+        os.chmod(given.name, 0o644)
+        print("input", file=given, flush=True)
+        environment = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
+        outcome = passes(f"sh -c 'cat {given.name}; mktemp'", env=environment, **caller)
+    seen, made = outcome.out.split()
+    assert seen == "input" and made.startswith("/dev/shm/") and not os.path.exists(made)
+    assert f"such as {os.path.basename(made)}, ends with the run" in outcome.err

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -77,8 +78,8 @@ STACKS = CONDA_FORGE if FORGE else DEBIAN
 @pytest.mark.parametrize("name", STACKS)
 def test_passes_and_repeats_under_load(name):
     stack = STACKS[name]
-    with busy_cores():
-        outcomes = [passes(stack.commands, stack.options) for _ in range(RUNS)]
+    with busy_cores(), ThreadPoolExecutor(2) as pool:
+        outcomes = list(pool.map(lambda _: passes(stack.commands, stack.options), range(RUNS)))
     assert len({outcome.digest for outcome in outcomes}) == 1
     assert stack.success in outcomes[0].out
     assert outcomes[0].result["replayable"] and not outcomes[0].message("unsupported")

@@ -127,20 +127,34 @@ long on_ioctl(struct call *call)
     return _IOC_TYPE(request) == SOCK_IOC_TYPE ? forward(call) : on_fd(call);
 }
 
+/* Files for the machine's monitoring tools, by pid. Runtimes do without them where they must. */
+static bool is_process_registry(const char *path)
+{
+    return path && starts_with(path, "/tmp/hsperfdata_");
+}
+
+long on_mkdir(struct call *call)
+{
+    return is_process_registry((const char *)call->args[0]) ? -EACCES : pass(call);
+}
+
+static long on_absolute(struct call *call, const char *path)
+{
+    if (is_process_registry(path))
+        return -EACCES;
+    return path && path_may_be_virtual(path) ? forward(call) : pass(call);
+}
+
 long on_path(struct call *call)
 {
-    const char *path = (const char *)call->args[0];
-
-    return path && path_may_be_virtual(path) ? forward(call) : pass(call);
+    return on_absolute(call, (const char *)call->args[0]);
 }
 
 long on_path_at(struct call *call)
 {
     const char *path = (const char *)call->args[1];
-    bool absolute = path && path[0] == '/';
 
-    return (absolute ? path_may_be_virtual(path) : fd_is_virtual(call->args[0])) ? forward(call)
-                                                                                 : pass(call);
+    return path && path[0] == '/' ? on_absolute(call, path) : on_fd(call);
 }
 
 long on_socket(struct call *call)

@@ -177,7 +177,7 @@ call_handler on_clone, on_exit_call, on_wait, on_execve;
 
 /* descriptors.c, io.c, poll.c and mappings.c */
 call_handler on_close, on_close_range, on_dup, on_fcntl, on_flock, on_ioctl, on_path, on_path_at,
-    on_fd, on_socket;
+    on_mkdir, on_fd, on_socket;
 call_handler on_read, on_write, on_accept, on_connect, on_splice;
 call_handler on_poll, on_select, on_epoll_wait;
 call_handler on_mmap, on_munmap, on_mremap, on_madvise, on_brk, on_mprotect;

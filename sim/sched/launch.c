@@ -11,6 +11,7 @@
 #include <xxhash.h>
 
 #include "sim/sched/journal.h"
+#include "sim/sched/scratch.h"
 #include "sim/sched/watch.h"
 
 #define PADDING_VARIABLE "RDMASIM_PADDING"
@@ -71,6 +72,8 @@ static char **build_environment(void)
         if (!replaced)
             APPEND(entries, count, *entry);
     }
+    if (scratch_is_mounted() && !getenv("TMPDIR"))
+        APPEND(entries, count, "TMPDIR=" SCRATCH_FOLDER);
     /* The kernel aligns the strings and the pointers each to 16 bytes. */
     if (count % 2)
         APPEND(entries, count, PADDING_VARIABLE "_EVEN=");

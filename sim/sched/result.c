@@ -6,6 +6,7 @@
 #include "sim/sched/choices.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/rules.h"
+#include "sim/sched/scratch.h"
 
 static const char *const verdict_names[] = {"pass", "fail", "crash", "hang", "timeout"};
 
@@ -106,6 +107,8 @@ static void print_report(const char *digest)
         if (rule_firings(i))
             say("injected: %s (fired %" PRIu64 " time%s)", run->rules[i].text, rule_firings(i),
                 rule_firings(i) == 1 ? "" : "s");
+    if (verdict == VERDICT_PASS)
+        scratch_report_leftovers();
     if (choices_unused() && !run->recorded)
         say("%zu of the pinned choices never came up", choices_unused());
     for (size_t i = 0; i < run->yield_point_count; i++)

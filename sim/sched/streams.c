@@ -159,13 +159,13 @@ int input_pipe(void)
     return input[0];
 }
 
-bool is_input_pipe(int fd)
+bool is_input_pipe(const struct stat *status)
 {
     static uint64_t inode;
 
     if (!inode)
         inode = inode_of(input[0]);
-    return input[1] >= 0 && inode_of(fd) == inode;
+    return input[1] >= 0 && S_ISFIFO(status->st_mode) && status->st_ino == inode;
 }
 
 /* A line at a time, so that how the caller's bytes happen to arrive does not shape the run. */

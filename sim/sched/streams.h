@@ -2,6 +2,8 @@
 #ifndef SIM_SCHED_STREAMS_H
 #define SIM_SCHED_STREAMS_H
 
+#include <sys/stat.h>
+
 #include "sim/sched/task.h"
 
 struct output {
@@ -23,7 +25,7 @@ void outputs_drain(void);
 
 /* All hosts read one pipe. It is filled from the caller's input only when a thread waits on it. */
 int input_pipe(void);
-bool is_input_pipe(int fd);
+bool is_input_pipe(const struct stat *status);
 bool input_feed(void); /* false if it had already ended */
 
 #endif

@@ -19,17 +19,19 @@
 #include "sim/sched/debugger.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/result.h"
+#include "sim/sched/scratch.h"
 #include "sim/sched/streams.h"
 #include "sim/sched/watch.h"
 
 enum { EXIT_TRY_PLAINER = 99 };
 
-#define NO_NAMESPACES                                                                             \
-    "user namespaces are refused here: pids vary, and System V IPC and abstract sockets are the " \
-    "machine's. In Docker, add --security-opt seccomp=unconfined; elsewhere, see the sysctls "    \
+#define NO_NAMESPACES                                                                              \
+    "user namespaces are refused here: pids vary, and shared memory and abstract sockets are the " \
+    "machine's. In Docker, add --security-opt seccomp=unconfined; elsewhere, see the sysctls "     \
     "user.max_user_namespaces and kernel.unprivileged_userns_clone"
-#define NO_PROC                                                                                    \
-    "a fresh /proc is refused here: pids vary, and System V IPC is the machine's. In Docker, add " \
+#define NO_PROC                                                                                 \
+    "a fresh /proc is refused here: pids vary, and shared memory is the machine's. In Docker, " \
+    "add "                                                                                      \
     "--security-opt systempaths=unconfined --security-opt apparmor=unconfined"
 #define NO_PERSONALITY                                                                         \
     "personality() is refused here: addresses vary, and with them the digest. In Docker, add " \
@@ -122,6 +124,9 @@ static void carry_out_simulation(int flags)
     settle_on_core();
     if (!(flags & CLONE_NEWPID))
         result_not_replayable(flags ? NO_PROC : NO_NAMESPACES);
+    else if (!scratch_mount())
+        result_not_replayable("it cannot have a " SCRATCH_FOLDER
+                              " of its own, and may meet another run there");
     if (personality(ADDR_NO_RANDOMIZE) < 0)
         result_not_replayable(NO_PERSONALITY);
     if (run->preempt)

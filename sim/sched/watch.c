@@ -14,6 +14,8 @@ enum { MAX_POLLED = 1 << 20, IS_OUTPUT = 1 };
 
 static int set = -1;
 static size_t watched_count;
+static struct pollfd *terminals; /* those among them */
+static size_t terminal_count;
 static bool stirred;
 static struct thread *reader; /* the latest to wait for standard input */
 
@@ -33,6 +35,9 @@ static void drop(int fd)
     epoll_ctl(set, EPOLL_CTL_DEL, fd, NULL);
     close(fd);
     watched_count--;
+    for (size_t i = 0; i < terminal_count; i++)
+        if (terminals[i].fd == fd)
+            terminals[i] = terminals[--terminal_count];
 }
 
 void watch_open_streams(struct host *host, int streams[3])
@@ -43,6 +48,17 @@ void watch_open_streams(struct host *host, int streams[3])
 
         add(output->fd, EPOLLIN, (uintptr_t)output | IS_OUTPUT);
     }
+}
+
+static void note_kind(struct thread *thread, int fd)
+{
+    struct stat status = {0};
+
+    fstat(fd, &status);
+    if (is_input_pipe(&status))
+        reader = thread;
+    if (S_ISCHR(status.st_mode))
+        APPEND(terminals, terminal_count, (struct pollfd){fd, POLLIN});
 }
 
 void watch_parcels(struct thread *thread, uint64_t pollfds, uint64_t count)
@@ -63,8 +79,7 @@ void watch_parcels(struct thread *thread, uint64_t pollfds, uint64_t count)
                 next++;
             add(fds[i], next < end ? (uint16_t)next->events : 0, (uintptr_t)thread);
             APPEND(wait->watched, wait->watched_count, fds[i]);
-            if (is_input_pipe(fds[i]))
-                reader = thread;
+            note_kind(thread, fds[i]);
         }
     }
     free(wanted);
@@ -118,6 +133,11 @@ static bool look(void)
 
     if (capacity < watched_count)
         events = reallocate(events, (capacity = 2 * watched_count) * sizeof(*events));
+
+    /* A pseudo-terminal's data moves in a kernel worker, which poll waits for and epoll does not.
+     */
+    if (terminal_count)
+        poll(terminals, terminal_count, 0);
 
     int count = watched_count ? epoll_wait(set, events, (int)watched_count, 0) : 0;
 
