@@ -31,7 +31,7 @@ FUZZ := -max_total_time=600
 GENERATED := $(BUILD)/generated/syscall_names.inc $(BUILD)/generated/event_fields.h
 C_FILES = $(sort $(shell find shim sim traces pytests scenarios -name '*.[ch]'))
 
-.PHONY: all scenarios install demo test test-forge test-programs fuzz lint format clean
+.PHONY: all scenarios install demo test test-forge test-programs bench fuzz lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -143,7 +143,7 @@ demo:
 	@$(MAKE) -s -j"$$(nproc)" all
 	@docs/demo.sh $(BUILD)
 
-test test-forge: export RDMASIM_BUILD := $(abspath $(BUILD))
+test test-forge bench: export RDMASIM_BUILD := $(abspath $(BUILD))
 test:
 	@.ci/packages build demo lab test
 	@$(MAKE) -s -j"$$(nproc)" test-programs
@@ -157,6 +157,19 @@ test:
 test-forge: all
 	test -d $(FORGE) || micromamba create -y -q -p $(FORGE) -c conda-forge rdma-core=65 ucx=1.22
 	RDMASIM_FORGE=$(FORGE) $(PYTHON) -m pytest -q pytests/test_stacks.py
+
+$(BUILD)/bench/libibverbs.so.1: pytests/bench/null_verbs.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -shared -fPIC -Wl,-soname,$(@F) -o $@ $<
+
+$(BUILD)/bench/calls: pytests/bench/calls.c $(BUILD)/bench/libibverbs.so.1
+	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -Wl,-rpath,'$$ORIGIN' -o $@ $^
+
+# ROWS='pingpong qps' measures only those.
+bench:
+	@.ci/packages build demo lab bench
+	@$(MAKE) -s -j"$$(nproc)" all $(BUILD)/programs/load $(BUILD)/bench/calls
+	@PYTHONPATH=pytests $(PYTHON) -m bench $(ROWS)
 
 # Each target starts from the samples or the scenarios' plans, and keeps what it learns in build/.
 fuzz: $(FUZZERS)
