@@ -11,7 +11,10 @@ WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-init
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DRDMASIM_VERSION='"$(VERSION)"' -I. -I$(BUILD)/generated
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fno-strict-aliasing -MMD -MP $(CPPFLAGS)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lpcap -lz -ldw -lelf -lrdmacm -libverbs
+# Each event is a small structure to be zeroed, and gcc's own choice of instruction is slow to start.
+QUICK_FILLS := $(shell $(CC) -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign -E -xc /dev/null \
+	>/dev/null 2>&1 && echo -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lz -ldw -lelf -lrdmacm -libverbs
 
 sources = $(filter-out %_test.c,$(sort $(shell find $(1) -name '*.[cS]')))
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
@@ -25,7 +28,7 @@ SCENARIOS := $(patsubst %.c,$(BUILD)/%,$(filter-out scenarios/common/%,$(wildcar
 STACKS := $(addprefix $(BUILD)/stacks/,by_dlopen libswap.so Swap.class collectives)
 JDK = $(patsubst %/bin/javac,%,$(realpath $(shell command -v javac)))
 STACK_HEADERS = $(addprefix -isystem ,$(JDK)/include $(JDK)/include/linux $(shell mpicc --showme:incdirs))
-FUZZERS := $(BUILD)/fuzz/trace $(BUILD)/fuzz/plan
+FUZZERS := $(BUILD)/fuzz/trace $(BUILD)/fuzz/plan $(BUILD)/fuzz/commands
 FORGE := $(abspath $(BUILD))/forge
 FUZZ := -max_total_time=600
 GENERATED := $(BUILD)/generated/syscall_names.inc $(BUILD)/generated/event_fields.h
@@ -49,11 +52,11 @@ $(BUILD)/lib/librdmasim.so: $(call objects,preload,$(PRELOAD_SOURCES)) shim/expo
 
 $(BUILD)/command/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)
-	$(COMPILE) $(CFLAGS) -c -o $@ $<
+	$(COMPILE) $(CFLAGS) $(QUICK_FILLS) -c -o $@ $<
 
 $(BUILD)/preload/%.o: %
 	@mkdir -p $(@D)
-	$(COMPILE) $(CFLAGS) $(FORCED) -fPIC -fvisibility=hidden -ffunction-sections -c -o $@ $<
+	$(COMPILE) $(CFLAGS) $(FORCED) $(QUICK_FILLS) -fPIC -fvisibility=hidden -ffunction-sections -c -o $@ $<
 
 $(BUILD)/command/sim/lab/scripts.S.o: $(wildcard sim/lab/*.sh)
 $(foreach kind,command sanitized fuzzed,$(BUILD)/$(kind)/traces/export/page.S.o): traces/export/page.html
@@ -173,7 +176,7 @@ bench:
 
 # Each target starts from the samples or the scenarios' plans, and keeps what it learns in build/.
 fuzz: $(FUZZERS)
-	@mkdir -p $(BUILD)/corpus/trace $(BUILD)/corpus/plan
+	@mkdir -p $(addprefix $(BUILD)/corpus/,$(notdir $(FUZZERS)))
 	@cp traces/samples/*.trace $(BUILD)/corpus/trace
 	@{ printf 'RDMATRC\n\1\0\1\0'; tail -c+13 traces/samples/format-1.trace | zstd -d; } \
 		>$(BUILD)/corpus/trace/unpacked

@@ -62,7 +62,7 @@ def test_arguments_come_back_exactly(tmp_path):
 
 def test_cut_damaged_and_newer_traces(tmp_path):
     path = tmp_path / "trace"
-    passes(PINGPONG.replace("-c", "-n 4000 -s 8"), f"--trace {path}")
+    passes(PINGPONG.replace("-c", "-n 20000 -s 8"), f"--trace {path}")
     whole, lines = path.read_bytes(), call("show", path).out
     middle = len(whole) // 2
     path.write_bytes(whole[:middle])

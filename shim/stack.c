@@ -91,19 +91,10 @@ static void empty_table(void)
     known_count = 0;
 }
 
-uint32_t stack_of_call(stack_announcer *announce)
+static __attribute__((noinline)) uint32_t learn(uint32_t *bucket, stack_announcer *announce)
 {
-    uint32_t *bucket = &buckets[scramble(current.site, current.frame) % BUCKETS];
-    struct known stack;
+    struct known stack = {.frame = current.frame};
 
-    if (!current.call)
-        return 0;
-    for (uint32_t at = *bucket, tries = 0; at && tries < LONGEST_CHAIN; tries++) {
-        if (is_current(&known[at - 1]))
-            return known[at - 1].number;
-        at = known[at - 1].next;
-    }
-    stack = (struct known){.frame = current.frame};
     _Unwind_Backtrace(visit, &(struct walk){&stack});
     if (!stack.count || stack.frames[0] != current.site)
         stack = (struct known){.frame = current.frame, .count = 1, .frames = {current.site}};
@@ -114,6 +105,20 @@ uint32_t stack_of_call(stack_announcer *announce)
     known[known_count] = stack;
     *bucket = ++known_count;
     return stack.number;
+}
+
+uint32_t stack_of_call(stack_announcer *announce)
+{
+    uint32_t *bucket = &buckets[(current.site + current.frame / 16) % BUCKETS];
+
+    if (!current.call)
+        return 0;
+    for (uint32_t at = *bucket, tries = 0; at && tries < LONGEST_CHAIN; tries++) {
+        if (is_current(&known[at - 1]))
+            return known[at - 1].number;
+        at = known[at - 1].next;
+    }
+    return learn(bucket, announce);
 }
 
 void stacks_forget(void)

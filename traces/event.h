@@ -134,6 +134,7 @@
     X(process_start, "pid parent") \
     X(process_exec, "pid program:text") \
     X(process_exit, "pid exit signal") \
+    X(thread_exit, "") \
     X(host_ended, "exit signal injected") \
     X(output, "stream length hash:hex") \
     X(input, "length hash:hex") \

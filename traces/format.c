@@ -28,8 +28,8 @@ size_t event_encode(uint8_t out[EVENT_MAX_BYTES], const struct event *event, str
         event->thread != last->thread || event->context != last->context ||
         event->count != last->count)
         parts |= NEW_OWNER;
-    for (uint32_t i = 0; i < event->count; i++)
-        changed |= (uint64_t)(event->fields[i] != last->fields[i]) << i;
+    for (uint32_t i = event->count; i--;)
+        changed = 2 * changed + (event->fields[i] != last->fields[i]);
 
     size_t used = varint_encode(out, event->kind);
 

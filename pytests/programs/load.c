@@ -1,9 +1,11 @@
 /* Large and long runs. Each case checks its own work, and prints how much it did. */
 #include <arpa/inet.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -145,6 +147,43 @@ static uint64_t region(uint64_t mebibytes, uint64_t unused)
     return mebibytes;
 }
 
+static void *use_a_qp(void *unused)
+{
+    struct ibv_qp *qp = qp_to_itself(1);
+    struct ibv_mr *own = ibv_reg_mr(pd, pages, PAGE, RIGHTS);
+
+    post(qp, IBV_WR_RDMA_WRITE, (uintptr_t)pages[0], BYTES, (uintptr_t)pages[1]);
+    MUST(next_completion().status == IBV_WC_SUCCESS && own && !ibv_dereg_mr(own) &&
+         !ibv_destroy_qp(qp));
+    return NULL;
+}
+
+static uint64_t threads(uint64_t count, uint64_t unused)
+{
+    pthread_t thread;
+
+    open_device(1, pages, sizeof(pages));
+    for (uint64_t i = 0; i < count; i++)
+        MUST(!pthread_create(&thread, NULL, use_a_qp, NULL) && !pthread_join(thread, NULL));
+    return count;
+}
+
+static uint64_t processes(uint64_t count, uint64_t unused)
+{
+    int status;
+
+    MUST(ibv_get_device_list(NULL));
+    for (uint64_t i = 0; i < count; i++) {
+        if (!fork()) {
+            open_device(1, pages, sizeof(pages));
+            use_a_qp(NULL);
+            _exit(0);
+        }
+        MUST(wait(&status) > 0 && !status);
+    }
+    return count;
+}
+
 static double seconds(void)
 {
     struct timespec time;
@@ -180,9 +219,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         uint64_t (*run)(uint64_t, uint64_t);
-    } cases[] = {{"ring", ring}, {"all-to-all", all_to_all},
-                 {"qps", qps},   {"region", region},
-                 {"idle", idle}, {"copy", copy}};
+    } cases[] = {
+        {"ring", ring},       {"all-to-all", all_to_all}, {"qps", qps},   {"region", region},
+        {"threads", threads}, {"processes", processes},   {"idle", idle}, {"copy", copy}};
 
     for (size_t i = 0; argc > 2 && i < sizeof(cases) / sizeof(*cases); i++)
         if (strcmp(argv[1], cases[i].name) == 0)

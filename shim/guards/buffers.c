@@ -12,8 +12,9 @@
 enum {
     MAX_WATCHES = 1024,
     LONGEST_WATCH = 1 << 20,
-    MAX_OPEN_PAGES = 4, /* that one instruction can touch */
-    FAULT_COST = 6,     /* in calls of mprotect */
+    MAX_OPEN_PAGES = 4,     /* that one instruction can touch */
+    FAULT_COST = 6,         /* in calls of mprotect */
+    WATCHES_PER_COST = 128, /* a pass over so many takes as long as one such call */
     PATIENT_POLLS = 2,
     WRITE_FAULT = 2,
     POISON = 0xa5,
@@ -99,6 +100,7 @@ void buffers_protect(void)
     if (protected || !watched_buffers || current.call || only_polls())
         return;
     if (has_budget()) {
+        spent += watched_buffers / WATCHES_PER_COST;
         set_rights(true, PROT_READ);
         set_rights(false, PROT_NONE);
         shared->guarding = protected = true;

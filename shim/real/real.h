@@ -52,7 +52,8 @@ void trace_file_forget(void);
 /* The first byte goes in last: until then the zero there ends the trace. */
 static inline void put_record(uint8_t *place, const uint8_t *bytes, size_t length)
 {
-    memcpy(place + 1, bytes + 1, length - 1);
+    for (size_t i = 1; i < length; i++) /* too few for memcpy() to pay */
+        ((volatile uint8_t *)place)[i] = bytes[i];
     __atomic_store_n(place, *bytes, __ATOMIC_RELEASE);
 }
 

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/single_threaded.h>
 #include <sys/utsname.h>
 
 #include "shim/stack.h"
@@ -135,7 +136,8 @@ void trace_append(struct event *event)
     int kept_errno = errno;
 
     appending = true;
-    lock_take(&lock);
+    if (!__libc_single_threaded)
+        lock_take(&lock);
     if (!trace.begun)
         begin();
     if (!thread_number)

@@ -210,6 +210,15 @@ void count_empty_poll(const struct ibv_cq *cq)
     }
 }
 
+static int record_poll(const struct ibv_cq *cq, int count, const struct ibv_wc *wcs)
+{
+    if (!count)
+        count_empty_poll(cq);
+    for (int i = 0; i < count; i++)
+        record_completion(cq, &wcs[i]);
+    return count;
+}
+
 int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
     int (*poll)(struct ibv_cq *, int, struct ibv_wc *) = device_of(cq->context)->ops.poll_cq;
@@ -219,14 +228,9 @@ int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 
     if (error)
         return -error;
-
-    int count = real.strikes_work ? poll_with_faults(cq, wanted, wcs, poll) : poll(cq, wanted, wcs);
-
-    if (!count)
-        count_empty_poll(cq);
-    for (int i = 0; i < count; i++)
-        record_completion(cq, &wcs[i]);
-    return count;
+    return record_poll(
+        cq, real.strikes_work ? poll_with_faults(cq, wanted, wcs, poll) : poll(cq, wanted, wcs),
+        wcs);
 }
 
 static int poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
@@ -235,10 +239,23 @@ static int poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
     return poll_wrapped(cq, wanted, wcs);
 }
 
+/* On a real device with no rules, nearly every empty poll needs only to be counted. */
+static int poll_cq_unstruck(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
+{
+    int count = device_of(cq->context)->ops.poll_cq(cq, wanted, wcs);
+
+    if (!count && empty_polls && empty_polls != LONG_WAIT_POLLS - 1) {
+        empty_polls++;
+        return 0;
+    }
+    ENTER(ibv_poll_cq);
+    return record_poll(cq, count, wcs);
+}
+
 void wrap_data_path(struct ibv_context *context)
 {
     context->ops.post_send = post_send;
     context->ops.post_recv = post_recv;
     context->ops.post_srq_recv = post_srq_recv;
-    context->ops.poll_cq = poll_cq;
+    context->ops.poll_cq = simulated || real.rule_count ? poll_cq : poll_cq_unstruck;
 }

@@ -68,6 +68,7 @@ struct port {
     struct qp_list senders; /* QPs that may have something to send, served in turn */
     struct timer transmit, flap;
     uint64_t busy_until_ns, last_arrival_ns, last_cm_arrival_ns;
+    uint64_t inbound_ns; /* when the latest request that is on its way here arrives */
 };
 
 struct nic {

@@ -236,7 +236,7 @@ static const char *cannot_leave(const struct packet *packet)
 
 void wire_send(struct packet *packet)
 {
-    struct port *port = packet->path.from;
+    struct port *port = packet->path.from, *end;
     struct fabric *fabric = fabric_of(port->nic);
     const struct setup *setup = port->nic->setup;
     uint64_t overhead = setup->link == LINK_IB ? IB_OVERHEAD_BYTES : ETHERNET_OVERHEAD_BYTES;
@@ -264,6 +264,8 @@ void wire_send(struct packet *packet)
             MAX(port->last_cm_arrival_ns, port->last_arrival_ns + fate.cm_ns);
         fate.stray_ns += port->last_cm_arrival_ns - port->last_arrival_ns;
     }
+    if (packet->kind == PACKET_REQUEST && packet->last && (end = path_end(&packet->path)))
+        end->inbound_ns = port->last_arrival_ns + fate.stray_ns;
     if (fate.doubled)
         timer_arm(fabric->timeline, &copy_of(packet)->arrival, port->last_arrival_ns);
     timer_arm(fabric->timeline, &packet->arrival, port->last_arrival_ns + fate.stray_ns);

@@ -1,8 +1,11 @@
 /* The supervisor's side of the data path: the shared slots and rings, and posted work. */
 #include <fcntl.h>
 
+#include "sim/fabric/transport.h"
 #include "sim/kernel/faults.h"
 #include "sim/kernel/uverbs.h"
+
+#define CLOSE_BEHIND_NS (3 * MICROSECOND)
 
 static struct completion *entry_at(const struct object *cq, uint64_t index)
 {
@@ -77,6 +80,18 @@ int ring_resize(struct object *cq)
     return 0;
 }
 
+/* A poller wakes once for a send's completion and a message close behind it, which halves the
+ * turns. */
+static void stir_for(const struct qp *qp, bool receive)
+{
+    uint64_t inbound_ns = qp_port(qp)->inbound_ns;
+
+    if (!receive && inbound_ns > now() && inbound_ns - now() <= CLOSE_BEHIND_NS)
+        host_stir_at(host_of_nic(qp->nic), inbound_ns);
+    else
+        host_stir(host_of_nic(qp->nic));
+}
+
 bool ring_push(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool receive, uint32_t freed)
 {
     struct object *object = cq->owner;
@@ -87,7 +102,7 @@ bool ring_push(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool recei
     *entry_at(object, object->produced) = (struct completion){
         *wc, frees ? ((struct object *)qp->owner)->handle : 0, freed, receive, 0};
     slot_of(object)->cq.produced = ++object->produced;
-    host_stir(host_of_nic(cq->nic));
+    stir_for(qp, receive);
     return true;
 }
 

@@ -1,14 +1,14 @@
 /* The same rules strike these packets as the simulator's, which netem could not count or select. */
 #include <linux/if_tun.h>
 #include <net/ethernet.h>
-#include <pcap/pcap.h>
 #include <sys/ioctl.h>
-#include <sys/time.h>
 #include <unistd.h>
 
+#include "shim/clocks.h"
 #include "sim/fabric/fabric.h"
 #include "sim/lab/lab.h"
 #include "sim/sched/rules.h"
+#include "traces/export/capture.h"
 
 enum { MAX_FRAME_BYTES = 9216, FRAMES_AT_ONCE = 64, ROCE_PORT = 4791 };
 enum { UDP_BYTES = 8, BTH_BYTES = 12, ICRC_BYTES = 4 };
@@ -25,24 +25,15 @@ static struct switch_port {
     uint64_t clear_ns; /* when the last delayed frame from it arrives */
 } ports[MAX_LAB_HOSTS + 1];
 
-static pcap_dumper_t *capture;
-
 void switch_open(void)
 {
-    if (run->pcap_fd < 0)
-        return;
-
-    pcap_t *format = pcap_open_dead(DLT_EN10MB, MAX_FRAME_BYTES);
-    FILE *file = fdopen(run->pcap_fd, "w");
-
-    if (!format || !file || !(capture = pcap_dump_fopen(format, file)))
-        die("--pcap: cannot write %s", run->pcap_path);
-    pcap_close(format);
+    if (run->pcap_fd >= 0)
+        capture_open(fdopen(run->pcap_fd, "w"), MAX_FRAME_BYTES);
 }
 
 void switch_close(void)
 {
-    if (capture && (pcap_dump_flush(capture) || ferror(pcap_dump_file(capture))))
+    if (run->pcap_fd >= 0 && !capture_close())
         die("--pcap: cannot write %s: %s", run->pcap_path, strerror(errno));
 }
 
@@ -71,11 +62,11 @@ static int64_t roce_bytes(const struct frame *frame)
 static void deliver(struct timer *timer)
 {
     struct frame *frame = CONTAINER_OF(timer, struct frame, timer);
-    struct pcap_pkthdr header = {.caplen = (uint32_t)frame->length, .len = (uint32_t)frame->length};
+    struct timespec time;
 
-    if (capture && roce_bytes(frame) >= 0) {
-        gettimeofday(&header.ts, NULL);
-        pcap_dump((u_char *)capture, &header, frame->bytes);
+    if (run->pcap_fd >= 0 && roce_bytes(frame) >= 0) {
+        clock_gettime(CLOCK_REALTIME, &time);
+        capture_add(frame->bytes, frame->length, timespec_ns(&time));
     }
     for (uint32_t n = 1; n <= run->host_count; n++)
         if (n != frame->from && (!frame->to || frame->to == n) && !ports[n].down &&

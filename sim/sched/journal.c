@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "sim/sched/comparison.h"
@@ -17,6 +18,7 @@ static XXH3_state_t *digest;
 static struct trace_writer *writer;
 static const struct exporter *capture;
 static struct stacks stacks;
+static struct map pid_numbers;
 static uint64_t event_count, observation_count;
 static void (*diversion)(const struct event *);
 
@@ -128,12 +130,17 @@ void journal_at(const struct host *host, struct event *event)
 
 uint64_t journal_pid(pid_t pid)
 {
-    static struct map numbers;
-    uintptr_t number = (uintptr_t)map_get(&numbers, (uint64_t)pid);
+    static uintptr_t last;
+    uintptr_t number = (uintptr_t)map_get(&pid_numbers, (uint64_t)pid);
 
     if (pid && !number)
-        map_put(&numbers, (uint64_t)pid, (void *)(number = numbers.count + 1));
+        map_put(&pid_numbers, (uint64_t)pid, (void *)(number = ++last));
     return number;
+}
+
+void journal_forget_pid(pid_t pid)
+{
+    map_remove(&pid_numbers, (uint64_t)pid);
 }
 
 static uint32_t module_at(const char *path)

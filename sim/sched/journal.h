@@ -20,6 +20,7 @@ void journal_mix(const void *bytes, size_t length);
 
 /* A pid as events give it: processes counted from 1, whatever the kernel calls them. */
 uint64_t journal_pid(pid_t pid);
+void journal_forget_pid(pid_t pid);
 
 /* A stack's number, from addresses in a process, or by asking a thread that waits for its turn. */
 uint32_t journal_stack(struct process *process, const uint64_t *addresses, uint32_t count);

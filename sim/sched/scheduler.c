@@ -156,6 +156,19 @@ void host_stir(struct host *host)
         if (thread->state == THREAD_NAPPING)
             thread_wake(thread);
     host->stirred = true;
+    timer_cancel(&timeline, &host->stir);
+}
+
+static void stir_now(struct timer *timer)
+{
+    host_stir(CONTAINER_OF(timer, struct host, stir));
+}
+
+void host_stir_at(struct host *host, uint64_t due_ns)
+{
+    host->stir.fire = stir_now;
+    if (!timer_armed(&host->stir))
+        timer_arm(&timeline, &host->stir, due_ns);
 }
 
 /* A stopped thread goes on as soon as anything that its loop reads has changed. */

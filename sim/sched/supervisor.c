@@ -113,6 +113,7 @@ static void settle_on_core(void)
     CPU_SET(MAX(sched_getcpu(), 0), &one);
     sched_setaffinity(0, sizeof(one), &one);
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    prctl(PR_SET_TIMERSLACK, 10 * MICROSECOND);
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     if (files.rlim_max <= FD_COURIER || setrlimit(RLIMIT_NOFILE, &files))

@@ -87,6 +87,7 @@ struct host {
     struct thread_list idlers;    /* napping or stopped */
     uint32_t stopped_count, threads_created;
     bool stirred; /* its memory may have changed since the stopped ones were last looked at */
+    struct timer stir;
     uint64_t random_counter;
     uint64_t output_inode;
 };
@@ -134,6 +135,7 @@ void process_interrupt(struct process *process);
 void wake_all(struct thread_list *queue);
 void host_pause(struct host *host, uint64_t until_ns);
 void host_stir(struct host *host); /* something happened that an idle thread may be looking for */
+void host_stir_at(struct host *host, uint64_t due_ns); /* or at any stir before that */
 
 bool scheduler_is_idle(void); /* nothing but the running thread has anything to do */
 

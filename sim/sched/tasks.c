@@ -111,8 +111,10 @@ void thread_exited(struct thread *thread)
 {
     struct process *process = thread->process;
 
+    /* Not sched_yield(), which does not reach a process of another session. */
     while (!is_gone(thread))
-        sched_yield();
+        usleep(1);
+    journal_by(thread, &(struct event){.kind = EVENT_thread_exit});
     thread_destroy(thread);
     futex_recheck();
     host_stir(process->host);
@@ -177,6 +179,7 @@ void process_exited(struct process *process)
         process_interrupt(parent);
     }
     turns_forget_process(process);
+    journal_forget_pid(process->pid);
     map_clear(&process->stacks);
     free(process->placements);
     free(process->code);

@@ -53,6 +53,14 @@ static void on_exit_called(void)
     model.host->last_exit = model.process->things.count ? model.here : model.host->last_exit;
 }
 
+/* Only a simulation says for certain that nothing more comes from it. */
+static void on_process_exit(void)
+{
+    on_process_end();
+    if (model.setup.simulated && model.process->number)
+        process_retire();
+}
+
 static void on_host_ended(void)
 {
     const struct host_ended_fields *ended = FIELDS(host_ended);
@@ -116,7 +124,8 @@ static event_reader *const readers[EVENT_KINDS] = {
     READ(qp_state, on_qp_state), READ(stalled, on_stalled),
     READ(crash, on_crash), READ(exit_called, on_exit_called), READ(host_ended, on_host_ended),
     READ(sanitizer_report, on_sanitizer_report),
-    READ(process_exec, on_process_end), READ(process_exit, on_process_end),
+    READ(process_exec, on_process_end), READ(process_exit, on_process_exit),
+    READ(thread_exit, on_thread_exit),
 };
 /* clang-format on */
 

@@ -119,6 +119,41 @@ static void unlist(struct map *map, uint64_t key, const void *thing)
         map_remove(map, key);
 }
 
+static void forget_thread(struct seen_thread *thread)
+{
+    map_remove(&model.by_number, thread_key(thread->host, thread->number));
+    TAILQ_REMOVE(&model.threads, thread, link);
+    if (model.thread == thread)
+        model.thread = NULL;
+    free(thread->pieces);
+    free(thread);
+}
+
+void on_thread_exit(void)
+{
+    forget_thread(model.thread);
+}
+
+static void forget_process(struct seen_process *process)
+{
+    TAILQ_FOREACH_SAFE (thread, &model.threads, link)
+        if (thread->process == process)
+            forget_thread(thread);
+    unlist(&model.by_number, numbered(KEY_PROCESS, process->number), process);
+    TAILQ_REMOVE(&model.processes, process, link);
+    if (model.process == process)
+        model.process = NULL;
+    map_clear(&process->contexts);
+    free(process);
+}
+
+void process_retire(void)
+{
+    model.process->retired = true;
+    if (!model.process->references)
+        forget_process(model.process);
+}
+
 static void forget(struct seen *thing)
 {
     struct seen_host *host = thing->process->host;
@@ -138,6 +173,8 @@ static void forget(struct seen *thing)
         free(qp->last_sent);
         free(qp->last_datagram_in);
     }
+    if (!--thing->process->references && thing->process->retired && thing->process != model.process)
+        forget_process(thing->process);
     free(thing);
 }
 
@@ -173,6 +210,7 @@ void *thing_create(enum thing type, uint64_t id, size_t bytes)
                            .context = model.event->context,
                            .id = id,
                            .created = model.here};
+    model.process->references++;
     if (thing->device)
         thing->device->live[type]++;
     TAILQ_INSERT_TAIL(&model.live[type], thing, link);
@@ -189,14 +227,10 @@ void model_close(void)
     }
     TAILQ_DRAIN (device, &model.devices, link)
         device_free(device);
-    TAILQ_DRAIN (thread, &model.threads, link) {
-        free(thread->pieces);
-        free(thread);
-    }
-    TAILQ_DRAIN (process, &model.processes, link) {
-        map_clear(&process->contexts);
-        free(process);
-    }
+    TAILQ_FOREACH_SAFE (thread, &model.threads, link)
+        forget_thread(thread);
+    TAILQ_FOREACH_SAFE (process, &model.processes, link)
+        forget_process(process);
     TAILQ_DRAIN (host, &model.hosts, link) {
         map_clear(&host->qps);
         map_clear(&host->keys);

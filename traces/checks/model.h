@@ -58,7 +58,8 @@ struct seen_process {
     struct seen_host *host;
     struct map contexts, things;
     uint64_t memlock, pinned;
-    bool sanitizer_spoke;
+    uint64_t references; /* from its things, living or remembered */
+    bool sanitizer_spoke, retired;
     struct place ended;
     struct failure {
         struct finding *finding;
@@ -227,6 +228,8 @@ typedef void event_reader(void);
 void model_open(struct check_setup setup);
 void model_enter(const struct event *event, uint64_t number);
 void model_close(void);
+event_reader on_thread_exit;
+void process_retire(void); /* the event's: it is forgotten once its things are */
 struct seen_host *host_numbered(uint64_t number); /* made if need be */
 struct seen_thread *thread_numbered(const struct seen_host *host, uint64_t number);
 void *thing_create(enum thing type, uint64_t id, size_t bytes); /* on the event's open device */

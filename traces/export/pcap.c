@@ -5,11 +5,11 @@
 #include <infiniband/verbs.h>
 #include <net/ethernet.h>
 #include <netinet/in.h>
-#include <pcap/pcap.h>
 #include <string.h>
 #include <zlib.h>
 
 #include "event_fields.h"
+#include "traces/export/capture.h"
 #include "traces/export/export.h"
 
 enum {
@@ -49,18 +49,12 @@ static const struct form {
 };
 /* clang-format on */
 
-static pcap_dumper_t *capture;
 static struct event cm_message; /* it comes just before its packet */
 static uint8_t frame[LARGEST_FRAME];
 
 static void begin(FILE *out, struct stacks *stacks)
 {
-    pcap_t *format =
-        pcap_open_dead_with_tstamp_precision(DLT_EN10MB, LARGEST_FRAME, PCAP_TSTAMP_PRECISION_NANO);
-
-    if (!format || !(capture = pcap_dump_fopen(format, out)))
-        die("cannot write the capture");
-    pcap_close(format);
+    capture_open(out, LARGEST_FRAME);
 }
 
 static uint32_t address_of(uint64_t host)
@@ -115,10 +109,6 @@ static void dump(const struct event *event, uint8_t opcode, uint64_t psn, bool a
 {
     const struct packet_fields *packet = AS(packet, event);
     size_t pad = -payload % 4, length = (size_t)(end - frame) + payload + pad + ICRC_BYTES;
-    struct pcap_pkthdr header = {
-        {(time_t)(EPOCH_SECONDS + event->time_ns / SECOND), (suseconds_t)(event->time_ns % SECOND)},
-        (uint32_t)length,
-        (uint32_t)length};
 
     put_lower_headers(event, length);
     frame[BTH] = opcode;
@@ -128,7 +118,7 @@ static void dump(const struct event *event, uint8_t opcode, uint64_t psn, bool a
     put_big_endian(frame + BTH + 8,
                    (uint64_t)(asks && opcode < UC_OPCODES) << 31 | (psn & 0xffffff), 4);
     put_icrc(length);
-    pcap_dump((u_char *)capture, &header, frame);
+    capture_add(frame, length, EPOCH_SECONDS * SECOND + event->time_ns);
     memset(frame, 0, length);
 }
 
@@ -188,10 +178,7 @@ static void add(const struct event *event, uint64_t number)
 
 static bool end(const json_t *findings)
 {
-    bool good = !pcap_dump_flush(capture) && !ferror(pcap_dump_file(capture));
-
-    pcap_dump_close(capture);
-    return good;
+    return capture_close();
 }
 
 const struct exporter pcap_exporter = {"pcap", begin, add, NULL, end};

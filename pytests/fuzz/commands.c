@@ -1,0 +1,259 @@
+/*
+ * Any bytes as commands to uverbs and ucma, and as posted work. Each input starts with a connected
+ * pair of QPs and a listening CM id. The process is a stand-in, whose memory is one array.
+ */
+#include <arpa/inet.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sim/kernel/faults.h"
+#include "sim/kernel/ucma.h"
+#include "sim/kernel/uverbs.h"
+#include "sim/sched/journal.h"
+
+enum { VERBS_FD = 3, CM_FD, MEMORY_BYTES = 1 << 16, COMMAND_AT = 0xf000, MOST_TIMERS = 256 };
+enum { PD = 1, MR, CQ, FIRST_QP };
+enum step { STEP_VERBS, STEP_CM, STEP_POST, STEP_CLOSE, STEPS };
+
+static uint8_t memory[MEMORY_BYTES];
+static struct process process;
+static struct thread thread;
+static int next_fd;
+
+/* These take the place of sim/sched/memory.c. */
+int peek(const struct process *of, uint64_t address, void *bytes, size_t length)
+{
+    if (address > MEMORY_BYTES || length > MEMORY_BYTES - address)
+        return -EFAULT;
+    memcpy(bytes, memory + address, length);
+    return 0;
+}
+
+int poke(const struct process *of, uint64_t address, const void *bytes, size_t length)
+{
+    if (address > MEMORY_BYTES || length > MEMORY_BYTES - address)
+        return -EFAULT;
+    memcpy(memory + address, bytes, length);
+    return 0;
+}
+
+int peek_string(const struct process *of, uint64_t address, char *text, size_t size)
+{
+    return -EFAULT;
+}
+
+/* The device must stay within what was registered. */
+void dma_read(const struct process *of, uint64_t address, void *bytes, size_t length)
+{
+    if (peek(of, address, bytes, length))
+        abort();
+}
+
+void dma_write(const struct process *of, uint64_t address, const void *bytes, size_t length)
+{
+    if (poke(of, address, bytes, length))
+        abort();
+}
+
+void mappings_walk(const struct process *of, bool (*visit)(const struct mapping *, void *),
+                   void *data)
+{
+    visit(&(struct mapping){.end = MEMORY_BYTES, .readable = true, .writable = true, .path = ""},
+          data);
+}
+
+bool mapping_at(const struct process *of, uint64_t address, struct mapping *mapping)
+{
+    return false;
+}
+
+char thread_kernel_state(const struct thread *of)
+{
+    return 'X';
+}
+
+static void run_timers(void)
+{
+    for (int i = 0; i < MOST_TIMERS && timeline_step(&timeline); i++)
+        continue;
+}
+
+/* As the preload does when a call returns. One that would block is given up. */
+static int64_t finish_call(void)
+{
+    if (thread.reply.kind == REPLY_NEW_FD)
+        file_arrived(&thread, next_fd++, thread.reply.file);
+    thread_unpark(&thread);
+    kernel_thread_ended(&thread);
+
+    int64_t value = thread.reply.value;
+
+    thread.reply = (struct reply){0};
+    return value;
+}
+
+static int64_t write_to(int fd, const void *head, const void *body, size_t bytes)
+{
+    memcpy(mempcpy(memory + COMMAND_AT, head, sizeof(uint64_t)), body, bytes);
+    thread.request = (struct request){.number = SYS_write,
+                                      .args = {(uint64_t)fd, COMMAND_AT, sizeof(uint64_t) + bytes}};
+    kernel_call(&thread, false);
+    return finish_call();
+}
+
+static void must_write(int fd, uint32_t number, const void *body, size_t bytes)
+{
+    if (write_to(fd, &(struct ib_uverbs_cmd_hdr){number, 0, 512}, body, bytes) < 0)
+        abort();
+    run_timers();
+}
+
+#define VERBS(number, form, ...)                                                              \
+    must_write(VERBS_FD, IB_USER_VERBS_CMD_##number, &(struct ib_uverbs_##form){__VA_ARGS__}, \
+               sizeof(struct ib_uverbs_##form))
+#define CM(number, form, ...)                                                            \
+    must_write(CM_FD, RDMA_USER_CM_CMD_##number, &(struct rdma_ucm_##form){__VA_ARGS__}, \
+               sizeof(struct rdma_ucm_##form))
+
+static const struct context *device(void)
+{
+    return context_of(file_at(&process, VERBS_FD));
+}
+
+static void connect_qp(uint32_t handle, uint32_t peer)
+{
+    struct ib_uverbs_qp_dest dest = {.is_global = 1, .port_num = 1, .hop_limit = 1};
+
+    memcpy(dest.dgid, &hosts->node->ports->gids->gid, sizeof(dest.dgid));
+    VERBS(MODIFY_QP, modify_qp, .qp_handle = handle, .qp_state = IBV_QPS_INIT, .port_num = 1,
+          .qp_access_flags = 15,
+          .attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+    VERBS(MODIFY_QP, modify_qp, .qp_handle = handle, .qp_state = IBV_QPS_RTR, .dest = dest,
+          .path_mtu = IBV_MTU_256, .dest_qp_num = device()->objects[peer]->qp->qpn,
+          .max_dest_rd_atomic = 2,
+          .attr_mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                       IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    VERBS(MODIFY_QP, modify_qp, .qp_handle = handle, .qp_state = IBV_QPS_RTS, .timeout = 4,
+          .retry_cnt = 1, .rnr_retry = 1, .max_rd_atomic = 2,
+          .attr_mask = IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                       IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+static void open_verbs(void)
+{
+    struct nic *nic = hosts->node->nics;
+
+    nic->next_qpn = nic->next_key = 2; /* so that an input means the same each time */
+    VERBS(GET_CONTEXT, get_context, 0);
+    VERBS(ALLOC_PD, alloc_pd, 0);
+    VERBS(REG_MR, reg_mr, .length = MEMORY_BYTES, .pd_handle = PD, .access_flags = 31);
+    VERBS(CREATE_CQ, create_cq, .cqe = 8, .comp_channel = -1);
+    for (int i = 0; i < 2; i++)
+        VERBS(CREATE_QP, create_qp, .pd_handle = PD, .send_cq_handle = CQ, .recv_cq_handle = CQ,
+              .max_send_wr = 4, .max_recv_wr = 4, .max_send_sge = 2, .max_recv_sge = 2,
+              .qp_type = IBV_QPT_RC);
+    connect_qp(FIRST_QP, FIRST_QP + 1);
+    connect_qp(FIRST_QP + 1, FIRST_QP);
+}
+
+static uint32_t create_id(void)
+{
+    CM(CREATE_ID, create_id, .uid = 1, .ps = RDMA_PS_TCP, .qp_type = IBV_QPT_RC);
+    return ((const struct rdma_ucm_create_id_resp *)memory)->id;
+}
+
+/* Gives the first id's number. */
+static uint32_t open_cm(void)
+{
+    const struct sockaddr_in address = {AF_INET, htons(7000), {inet_addr("198.18.0.1")}};
+    struct rdma_ucm_bind bind = {.id = create_id(), .addr_size = sizeof(address)};
+    struct rdma_ucm_resolve_addr resolve = {.id = create_id(), .dst_size = sizeof(address)};
+
+    memcpy(&bind.addr, &address, sizeof(address));
+    memcpy(&resolve.dst_addr, &address, sizeof(address));
+    must_write(CM_FD, RDMA_USER_CM_CMD_BIND, &bind, sizeof(bind));
+    CM(LISTEN, listen, bind.id, 2);
+    must_write(CM_FD, RDMA_USER_CM_CMD_RESOLVE_ADDR, &resolve, sizeof(resolve));
+    CM(RESOLVE_ROUTE, resolve_route, resolve.id);
+    return bind.id;
+}
+
+static void post(uint8_t detail, const uint8_t *bytes, size_t length)
+{
+    struct record *record = allocate(sizeof(*record) + length);
+
+    *record = (struct record){RECORD_SEND + detail % 3, (uint32_t)(sizeof(*record) + length),
+                              .subject = VERBS_FD, .detail = detail / 3 % 16};
+    memcpy(record + 1, bytes, length);
+    uverbs_post(&thread, record);
+    free(record);
+}
+
+/* Ids count on from one input to the next, so small numbers in a command stand for this input's. */
+static void write_cm(uint8_t detail, const uint8_t *bytes, size_t length, uint32_t first_id)
+{
+    uint32_t words[2 * UINT8_MAX + 1] = {0};
+
+    memcpy(words, bytes, length);
+    for (size_t i = 0; i < length / sizeof(*words); i++)
+        words[i] = words[i] >> 3 == 0x1d ? first_id + words[i] % 8 : words[i];
+    write_to(CM_FD, &(struct rdma_ucm_cmd_hdr){detail % 32, 0, (uint16_t)(detail * 4)}, words,
+             length);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    static struct setup setup;
+    static struct run wanted = {.setups = &setup, .host_count = 1, .trace_fd = -1, .pcap_fd = -1};
+    static struct host host = {.number = 1, .idlers = TAILQ_HEAD_INITIALIZER(host.idlers)};
+
+    setup_from_profile(&setup, "roce", &(struct problem){0});
+    run = &wanted;
+    hosts = &host;
+    shared = NEW(struct shared);
+    journal_open();
+    kernel_start();
+    return 0;
+}
+
+/* A step is its kind, a detail, and its length in pairs of bytes. */
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
+{
+    process = (struct process){.host = hosts};
+    thread = (struct thread){.process = &process};
+    next_fd = VERBS_FD;
+    memset(memory, 0, sizeof(memory));
+    kernel_process_started(&process, NULL);
+    uverbs_open(&thread, hosts->node->nics, 0);
+    finish_call();
+    ucma_open(&thread, 0);
+    finish_call();
+    open_verbs();
+
+    uint32_t first_id = open_cm();
+
+    for (const uint8_t *end = bytes + length; end - bytes >= 3;) {
+        uint8_t kind = bytes[0], detail = bytes[1];
+        size_t size = MIN(2 * (size_t)bytes[2], (size_t)(end - bytes) - 3);
+        const struct ib_uverbs_cmd_hdr header = {
+            detail % 64 | (detail & 64 ? IB_USER_VERBS_CMD_FLAG_EXTENDED : 0), 0, kind};
+
+        bytes += 3;
+        if (kind % STEPS == STEP_VERBS)
+            write_to(VERBS_FD, &header, bytes, size);
+        else if (kind % STEPS == STEP_CM)
+            write_cm(detail, bytes, size, first_id);
+        else if (kind % STEPS == STEP_POST)
+            post(detail, bytes, size);
+        else
+            sys_close(&thread, (uint64_t[]){detail});
+        if (kind < 128)
+            run_timers();
+        files_show_readiness();
+        bytes += size;
+    }
+    kernel_process_ended(&process);
+    while (timeline_step(&timeline))
+        continue;
+    return 0;
+}
