@@ -1,5 +1,5 @@
-# `make` builds and installs nothing else. `make demo`, `make test` and `make lint` first install
-# the Debian packages that they lack.
+# `make` builds and installs nothing else. The targets demo, test, bench, lint, deb and wheel first
+# install the Debian packages that they lack.
 
 VERSION := 0.1.0
 BUILD := build
@@ -29,16 +29,18 @@ STACKS := $(addprefix $(BUILD)/stacks/,by_dlopen libswap.so Swap.class collectiv
 JDK = $(patsubst %/bin/javac,%,$(realpath $(shell command -v javac)))
 STACK_HEADERS = $(addprefix -isystem ,$(JDK)/include $(JDK)/include/linux $(shell mpicc --showme:incdirs))
 FUZZERS := $(BUILD)/fuzz/trace $(BUILD)/fuzz/plan $(BUILD)/fuzz/commands
+MANUAL := $(BUILD)/share/rdmasim.1
+DIST := $(BUILD)/dist
 FORGE := $(abspath $(BUILD))/forge
 FUZZ := -max_total_time=600
 GENERATED := $(BUILD)/generated/syscall_names.inc $(BUILD)/generated/event_fields.h
 C_FILES = $(sort $(shell find shim sim traces pytests scenarios -name '*.[ch]'))
 
-.PHONY: all scenarios install demo test test-forge test-programs bench fuzz lint format clean
+.PHONY: all scenarios install deb wheel demo test test-forge test-programs bench fuzz lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/bin/rdmasim $(BUILD)/lib/librdmasim.so
+all: $(BUILD)/bin/rdmasim $(BUILD)/lib/librdmasim.so $(MANUAL)
 
 $(BUILD)/bin/rdmasim: $(call objects,command,$(COMMAND_SOURCES))
 	@mkdir -p $(@D)
@@ -136,10 +138,29 @@ scenarios: all $(SCENARIOS)
 
 test-programs: scenarios $(UNIT_TESTS) $(PROGRAMS) $(STACKS) $(BUILD)/programs/probe $(BUILD)/programs/mistakes
 
-# The command finds the preload in ../lib.
+$(MANUAL): $(BUILD)/bin/rdmasim
+	@mkdir -p $(@D)
+	$< help --man >$@
+
+# The command finds the preload in ../lib, and the Python package finds the command above itself.
 install: all
-	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/bin/rdmasim
-	install -D -t $(DESTDIR)$(PREFIX)/lib -m 644 $(BUILD)/lib/librdmasim.so
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/rdmasim
+	install -D -t "$(DESTDIR)$(PREFIX)/lib" -m 644 $(BUILD)/lib/librdmasim.so
+	install -D -t "$(DESTDIR)$(PREFIX)/share/man/man1" -m 644 $(MANUAL)
+	install -D -t "$(DESTDIR)$(PREFIX)/share/doc/rdmasim" -m 644 docs/*.md docs/*.png
+	@if command -v $(PYTHON) >/dev/null; then \
+		$(PYTHON) -B pytests/shipping/place.py "$(DESTDIR)" "$(PREFIX)" $(VERSION); \
+	else echo "There is no $(PYTHON), so the pytest plugin is left out; PYTHON= names another."; fi
+
+deb:
+	@.ci/packages build ship
+	@$(MAKE) -s -j"$$(nproc)" all
+	@rm -rf $(BUILD)/deb && $(MAKE) -s install DESTDIR=$(BUILD)/deb/root PREFIX=/usr
+	@.ci/deb $(BUILD)/deb $(VERSION) $(DIST)
+
+wheel:
+	@.ci/packages build ship
+	$(PYTHON) -m pip wheel -q --no-index --no-deps --no-build-isolation -w $(DIST) .
 
 demo:
 	@.ci/packages build demo
@@ -148,7 +169,7 @@ demo:
 
 test test-forge bench: export RDMASIM_BUILD := $(abspath $(BUILD))
 test:
-	@.ci/packages build demo lab test
+	@.ci/packages build demo lab ship test
 	@$(MAKE) -s -j"$$(nproc)" test-programs
 	@set -e; for test in $(UNIT_TESTS); do $$test; done
 	$(BUILD)/bin/rdmasim lab -- true </dev/null
@@ -196,7 +217,7 @@ lint:
 		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=8000
 	$(PYTHON) -m flake8
 	$(PYTHON) -m mypy
-	shellcheck .ci/run .ci/packages docs/demo.sh sim/lab/*.sh pytests/stacks/*.sh
+	shellcheck .ci/run .ci/packages .ci/deb docs/demo.sh sim/lab/*.sh pytests/stacks/*.sh
 
 format:
 	clang-format -i $(C_FILES)

@@ -109,6 +109,16 @@ def events(trace: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in shown.out.splitlines()]
 
 
+def marked_processes(mark: str) -> list[int]:
+    found = []
+    for entry in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [int(entry.parent.name)] if mark.encode() in entry.read_bytes() else []
+        except OSError:
+            pass
+    return found
+
+
 @contextlib.contextmanager
 def busy_cores() -> Iterator[None]:
     hog = ["timeout", str(PATIENCE_SECONDS), "sh", "-c", "while :; do :; done"]

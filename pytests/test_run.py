@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, PINGPONG, PROBE, RDMASIM, ROOT, RPING, SYSTEM, call, passes, probe,
-                     run, with_result)
+from harness import (BUILD, PINGPONG, PROBE, RDMASIM, ROOT, RPING, SYSTEM, call, marked_processes,
+                     passes, probe, run, with_result)
 
 
 def test_devinfo_shows_an_active_port(caller):
@@ -143,16 +143,6 @@ def test_input_reaches_the_program():
 
 def test_json_on_standard_output():
     assert json.loads(call("run", "--json", "-", "--", "true").out)["verdict"] == "pass"
-
-
-def marked_processes(mark):
-    found = []
-    for entry in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            found += [int(entry.parent.name)] if mark.encode() in entry.read_bytes() else []
-        except OSError:
-            pass
-    return found
 
 
 # Refusing its first three clones leaves the command with no namespaces.

@@ -10,19 +10,19 @@ from pathlib import Path
 Word = str | int | os.PathLike[str]
 Command = str | os.PathLike[str] | Sequence[Word]
 
-BUILT = Path(__file__).resolve().parents[2] / "build/bin/rdmasim"
-
 
 class Error(Exception):
     """rdmasim refused the call, or could not carry it out. The text is its own."""
 
 
 def executable() -> str:
-    """RDMASIM_COMMAND; else the one in this package's checkout, or on PATH."""
+    """RDMASIM_COMMAND; else the one that was built or installed with this package, or on PATH."""
     if given := os.environ.get("RDMASIM_COMMAND"):
         return given
-    if BUILT.is_file():
-        return str(BUILT)
+    above = Path(__file__).resolve().parents
+    for prefix in [*(folder / "build" for folder in above[2:3]), *above[1:5]]:
+        if (prefix / "bin/rdmasim").is_file():
+            return str(prefix / "bin/rdmasim")
     if found := shutil.which("rdmasim"):
         return found
     raise Error("the rdmasim command is not on PATH: build it with make, or set RDMASIM_COMMAND")

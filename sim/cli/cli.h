@@ -53,7 +53,16 @@ char **read_options(struct options *options, char **words, char ***operands, siz
 bool take_plan_line(void *options, char *name, char *value, struct problem *problem);
 bool take_recorded_line(struct options *options, char *name, char *value, struct problem *problem);
 
-void print_options(enum subcommand subcommand);
+void options_list(enum subcommand subcommand,
+                  void (*show)(const char *name, const char *value, const char *help));
+
+/* help.c and manual.c. In `more`, a line that is set in is an example. */
+extern const struct page {
+    enum subcommand subcommand; /* 0 after the last */
+    const char *usage, *summary, *more;
+} pages[];
+
+_Noreturn void print_manual(void);
 _Noreturn void print_help(enum subcommand subcommand);
 _Noreturn void list_faults(void);
 _Noreturn void list_settings(void);
@@ -83,6 +92,7 @@ int check_main(char **words);
 int lab_main(char **words);
 int doctor_main(char **words);
 int ssh_main(char **words);
+int help_main(char **words);
 
 /* traces.c: these die on what is not a trace. */
 struct trace_reader *open_trace(const char *path);

@@ -4,10 +4,7 @@
 #include "sim/cli/cli.h"
 #include "traces/checks/kinds.h"
 
-static const struct page {
-    enum subcommand subcommand;
-    const char *usage, *summary, *more;
-} pages[] = {
+const struct page pages[] = {
     {FOR_RUN, "run     [OPTIONS] -- COMMAND [::: COMMAND]...", "run once",
      "Runs each command on a simulated host of its own: host1, host2, ...\n\n"
      "  rdmasim run -- rping -s -C 3 ::: rping -c -a host1 -C 3 -V\n"},
@@ -42,14 +39,20 @@ static const struct page {
      "at 192.0.2.1, and every rdmasim run --backend rxe within it uses that one guest.\n"},
     {FOR_DOCTOR, "doctor", "what works on this machine",
      "Says what works on this machine, and how to mend the rest.\n"},
+    {0},
 };
+
+static void print_option(const char *name, const char *value, const char *help)
+{
+    printf("  --%s %-*s %s\n", name, 22 - (int)strlen(name), value, help);
+}
 
 void print_help(enum subcommand subcommand)
 {
     if (!subcommand)
         puts("rdmasim runs RDMA programs on a simulated fabric, where one seed always gives one "
              "run.\n");
-    for (const struct page *page = pages; page < pages + COUNT(pages); page++) {
+    for (const struct page *page = pages; page->subcommand; page++) {
         if (!subcommand)
             printf("  rdmasim %-46s %s\n", page->usage, page->summary);
         else if (page->subcommand == subcommand)
@@ -61,8 +64,25 @@ void print_help(enum subcommand subcommand)
              "Each takes --help. Exit status: 0 a pass; 1 the programs failed or hung; 2 the call "
              "was\n"
              "wrong, or rdmasim could not do it.");
-    print_options(subcommand);
+    options_list(subcommand, print_option);
     exit(EXIT_PASS);
+}
+
+int help_main(char **words)
+{
+    const char *names[COUNT(pages)] = {NULL};
+    struct problem problem;
+    size_t index = 0;
+
+    if (!*words)
+        print_help(0);
+    if (strcmp(*words, "--man") == 0)
+        print_manual();
+    for (size_t i = 0; pages[i].subcommand; i++)
+        names[i] = text_of("%.*s", (int)strcspn(pages[i].usage, " "), pages[i].usage);
+    if (!read_word(*words, WORDS(names), "subcommand", &index, &problem))
+        die("%s", problem.text);
+    print_help(pages[index].subcommand);
 }
 
 static void print_row(const char *name, const char *help)

@@ -3,11 +3,6 @@
 
 #include "sim/cli/cli.h"
 
-static int help_main(char **words)
-{
-    print_help(0);
-}
-
 static int version_main(char **words)
 {
     puts("rdmasim " RDMASIM_VERSION);

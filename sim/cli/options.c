@@ -96,12 +96,12 @@ static bool reads_file(const struct option_row *row)
     return row->read == add_plan || row->read == add_suppressions;
 }
 
-void print_options(enum subcommand subcommand)
+void options_list(enum subcommand subcommand,
+                  void (*show)(const char *name, const char *value, const char *help))
 {
     for (const struct option_row *row = rows; row < rows + COUNT(rows); row++)
         if (row->places & subcommand)
-            printf("  --%s %-*s %s\n", row->name, 22 - (int)strlen(row->name), row->value ?: "",
-                   row->help);
+            show(row->name, row->value ?: "", row->help);
 }
 
 static const struct option_row *find_row(const char *name, enum subcommand place,

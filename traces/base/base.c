@@ -11,7 +11,8 @@ static void say_list(const char *format, va_list arguments)
         fputs("rdmasim: out of memory\n", stderr);
         return;
     }
-    fprintf(stderr, "rdmasim: %s\n", line);
+    fprintf(stderr, "rdmasim: %s%s\n", line,
+            errno == EMFILE && strstr(line, strerror(EMFILE)) ? "; raise ulimit -Hn" : "");
     free(line);
 }
 

@@ -9,6 +9,8 @@
 
 static void *library;
 static pcap_dumper_t *dumper;
+static FILE *file;
+static int first_error;
 
 static void *function(const char *name)
 {
@@ -34,6 +36,7 @@ void capture_open(FILE *out, int longest_frame)
     if (!format || !out || !(dumper = PCAP(dump_fopen)(format, out)))
         die("cannot write the capture");
     PCAP(close)(format);
+    file = out;
 }
 
 void capture_add(const uint8_t *frame, size_t length, uint64_t time_ns)
@@ -46,14 +49,15 @@ void capture_add(const uint8_t *frame, size_t length, uint64_t time_ns)
 
     dump = dump ?: PCAP(dump);
     dump((u_char *)dumper, &header, frame);
+    if (!first_error && ferror(file))
+        first_error = errno ?: EIO;
 }
 
 bool capture_close(void)
 {
-    bool good = !PCAP(dump_flush)(dumper) && !ferror(PCAP(dump_file)(dumper));
-    int error = errno;
-
+    if (PCAP(dump_flush)(dumper) && !first_error)
+        first_error = errno ?: EIO;
     PCAP(dump_close)(dumper);
-    errno = error;
-    return good;
+    errno = first_error;
+    return !first_error;
 }
