@@ -10,7 +10,8 @@ import subprocess
 
 import pytest
 
-from harness import PINGPONG, RDMASIM, RPING, SYSTEM, busy_cores, call, events, passes
+from harness import (PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, busy_cores, call, events, passes, run,
+                     scenario)
 
 # The figures in docs/fidelity.md come from RDMASIM_TEST_RUNS=200.
 RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "6"))
@@ -29,6 +30,18 @@ def test_one_seed_gives_one_run_under_load(commands, caller):
 def test_threads_processes_and_spins_repeat_under_load(commands):
     with busy_cores():
         assert len({passes(commands, "--seed 3").digest for _ in range(RUNS)}) == 1
+
+
+PLANS = [path.with_suffix(".plan") for path in sorted(ROOT.glob("scenarios/*/*.c"))
+         if path.with_suffix(".plan").exists()]
+
+
+@pytest.mark.parametrize("plan", PLANS, ids=lambda plan: f"{plan.parent.name}/{plan.stem}")
+def test_each_scenario_repeats(plan):
+    for seed in range(1, 1 + max(2, RUNS // 3)):
+        commands = scenario(f"{plan.parent.name}/{plan.stem}", "buggy" if seed % 2 else "fixed")
+        first, second = (run(commands, f"--plan {plan} --seed {seed}") for _ in range(2))
+        assert first.digest == second.digest and first.result["replayable"], f"seed {seed}"
 
 
 @pytest.mark.parametrize("commands", PROGRAMS)

@@ -1,6 +1,7 @@
 /*
- * Any bytes as commands to uverbs and ucma, and as posted work. Each input starts with a connected
- * pair of QPs and a listening CM id. The process is a stand-in, whose memory is one array.
+ * Any bytes as commands to uverbs and ucma, and as posted work. Each input starts from a set of
+ * live objects, and its bytes flip bits in the sound commands that made those. The process is a
+ * stand-in, whose memory is one array.
  */
 #include <arpa/inet.h>
 #include <sys/syscall.h>
@@ -12,13 +13,19 @@
 #include "sim/sched/journal.h"
 
 enum { VERBS_FD = 3, CM_FD, MEMORY_BYTES = 1 << 16, COMMAND_AT = 0xf000, MOST_TIMERS = 256 };
-enum { PD = 1, MR, CQ, FIRST_QP };
+enum { PD = 1, MR, CQ, FIRST_QP, SECOND_QP, SRQ, UD_QP, AH, MW };
+enum { COMMANDS = 64, LONGEST = 2 * UINT8_MAX };
 enum step { STEP_VERBS, STEP_CM, STEP_POST, STEP_CLOSE, STEPS };
 
 static uint8_t memory[MEMORY_BYTES];
 static struct process process;
 static struct thread thread;
 static int next_fd;
+
+static struct body {
+    _Alignas(8) uint8_t bytes[LONGEST];
+    size_t length;
+} sound[2][COMMANDS]; /* by descriptor */
 
 /* These take the place of sim/sched/memory.c. */
 int peek(const struct process *of, uint64_t address, void *bytes, size_t length)
@@ -105,6 +112,8 @@ static void must_write(int fd, uint32_t number, const void *body, size_t bytes)
 {
     if (write_to(fd, &(struct ib_uverbs_cmd_hdr){number, 0, 512}, body, bytes) < 0)
         abort();
+    memcpy(sound[fd - VERBS_FD][number].bytes, body, bytes);
+    sound[fd - VERBS_FD][number].length = bytes;
     run_timers();
 }
 
@@ -139,6 +148,27 @@ static void connect_qp(uint32_t handle, uint32_t peer)
                        IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
+static void open_datagrams(void)
+{
+    struct ib_uverbs_create_ah ah = {.pd_handle = PD,
+                                     .attr = {.grh.hop_limit = 1, .is_global = 1, .port_num = 1}};
+
+    VERBS(CREATE_SRQ, create_srq, .pd_handle = PD, .max_wr = 4, .max_sge = 2);
+    VERBS(MODIFY_SRQ, modify_srq, .srq_handle = SRQ, .attr_mask = IBV_SRQ_LIMIT, .srq_limit = 1);
+    VERBS(CREATE_QP, create_qp, .pd_handle = PD, .send_cq_handle = CQ, .recv_cq_handle = CQ,
+          .srq_handle = SRQ, .is_srq = 1, .max_send_wr = 4, .max_send_sge = 2,
+          .qp_type = IBV_QPT_UD);
+    VERBS(MODIFY_QP, modify_qp, .qp_handle = UD_QP, .qp_state = IBV_QPS_INIT, .port_num = 1,
+          .attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+    VERBS(MODIFY_QP, modify_qp, .qp_handle = UD_QP, .qp_state = IBV_QPS_RTR,
+          .attr_mask = IBV_QP_STATE);
+    VERBS(MODIFY_QP, modify_qp, .qp_handle = UD_QP, .qp_state = IBV_QPS_RTS,
+          .attr_mask = IBV_QP_STATE | IBV_QP_SQ_PSN);
+    VERBS(ATTACH_MCAST, attach_mcast, .gid = {0xff}, .qp_handle = UD_QP);
+    memcpy(ah.attr.grh.dgid, &hosts->node->ports->gids->gid, sizeof(ah.attr.grh.dgid));
+    must_write(VERBS_FD, IB_USER_VERBS_CMD_CREATE_AH, &ah, sizeof(ah));
+}
+
 static void open_verbs(void)
 {
     struct nic *nic = hosts->node->nics;
@@ -152,53 +182,118 @@ static void open_verbs(void)
         VERBS(CREATE_QP, create_qp, .pd_handle = PD, .send_cq_handle = CQ, .recv_cq_handle = CQ,
               .max_send_wr = 4, .max_recv_wr = 4, .max_send_sge = 2, .max_recv_sge = 2,
               .qp_type = IBV_QPT_RC);
-    connect_qp(FIRST_QP, FIRST_QP + 1);
-    connect_qp(FIRST_QP + 1, FIRST_QP);
+    open_datagrams();
+    VERBS(ALLOC_MW, alloc_mw, .pd_handle = PD, .mw_type = IBV_MW_TYPE_2);
+    VERBS(RESIZE_CQ, resize_cq, .cq_handle = CQ, .cqe = 6);
+    VERBS(REQ_NOTIFY_CQ, req_notify_cq, CQ);
+    connect_qp(FIRST_QP, SECOND_QP);
+    connect_qp(SECOND_QP, FIRST_QP);
 }
 
-static uint32_t create_id(void)
+static uint32_t create_id(uint16_t space, uint8_t type, uint16_t port)
 {
-    CM(CREATE_ID, create_id, .uid = 1, .ps = RDMA_PS_TCP, .qp_type = IBV_QPT_RC);
-    return ((const struct rdma_ucm_create_id_resp *)memory)->id;
-}
+    const struct sockaddr_in address = {AF_INET, htons(port), {inet_addr("198.18.0.1")}};
 
-/* Gives the first id's number. */
-static uint32_t open_cm(void)
-{
-    const struct sockaddr_in address = {AF_INET, htons(7000), {inet_addr("198.18.0.1")}};
-    struct rdma_ucm_bind bind = {.id = create_id(), .addr_size = sizeof(address)};
-    struct rdma_ucm_resolve_addr resolve = {.id = create_id(), .dst_size = sizeof(address)};
+    CM(CREATE_ID, create_id, .uid = 1, .ps = space, .qp_type = type);
+
+    struct rdma_ucm_bind bind = {((const struct rdma_ucm_create_id_resp *)memory)->id,
+                                 sizeof(address)};
 
     memcpy(&bind.addr, &address, sizeof(address));
-    memcpy(&resolve.dst_addr, &address, sizeof(address));
     must_write(CM_FD, RDMA_USER_CM_CMD_BIND, &bind, sizeof(bind));
-    CM(LISTEN, listen, bind.id, 2);
+    return bind.id;
+}
+
+/* A connection is left half made, and a group joined. */
+static void open_cm(void)
+{
+    const struct sockaddr_in server = {AF_INET, htons(7000), {inet_addr("198.18.0.1")}},
+                             group = {AF_INET, 0, {inet_addr("239.1.1.1")}};
+    const struct rdma_ucm_event_resp *event = (const void *)memory;
+    struct rdma_ucm_join_mcast join = {.id = create_id(RDMA_PS_UDP, IBV_QPT_UD, 7001),
+                                       .addr_size = sizeof(group)};
+    struct rdma_ucm_resolve_addr resolve = {.id = create_id(RDMA_PS_TCP, IBV_QPT_RC, 7002),
+                                            .dst_size = sizeof(server)};
+    uint32_t listener = create_id(RDMA_PS_TCP, IBV_QPT_RC, 7000);
+
+    memcpy(&join.addr, &group, sizeof(group));
+    memcpy(&resolve.dst_addr, &server, sizeof(server));
+    CM(LISTEN, listen, listener, 2);
     must_write(CM_FD, RDMA_USER_CM_CMD_RESOLVE_ADDR, &resolve, sizeof(resolve));
     CM(RESOLVE_ROUTE, resolve_route, resolve.id);
-    return bind.id;
+    CM(CONNECT, connect, {.qp_num = 2, .valid = 1}, resolve.id);
+    do
+        CM(GET_EVENT, get_event, 0);
+    while (event->event != RDMA_CM_EVENT_CONNECT_REQUEST);
+
+    uint32_t request = event->id;
+
+    must_write(CM_FD, RDMA_USER_CM_CMD_JOIN_MCAST, &join, sizeof(join));
+    CM(QUERY, query, .id = request);
+    CM(INIT_QP_ATTR, init_qp_attr, .id = request, .qp_state = IBV_QPS_RTR);
+    CM(MIGRATE_ID, migrate_id, .id = request, .fd = CM_FD);
+#define KEEP(number, form, ...)                                                               \
+    memcpy(sound[1][RDMA_USER_CM_CMD_##number].bytes, &(struct rdma_ucm_##form){__VA_ARGS__}, \
+           sound[1][RDMA_USER_CM_CMD_##number].length = sizeof(struct rdma_ucm_##form))
+    KEEP(ACCEPT, accept, 1, {.qp_num = 3, .valid = 1}, request);
+    KEEP(REJECT, reject, request);
+    KEEP(DISCONNECT, disconnect, request);
+    KEEP(NOTIFY, notify, request);
+    KEEP(SET_OPTION, set_option, .id = request);
+    KEEP(DESTROY_ID, destroy_id, .id = request);
+}
+
+static struct body sound_work(void)
+{
+    const struct object *const *objects = (const void *)device()->objects;
+    const struct region *region =
+        objects[MR] && objects[MR]->kind == OBJECT_MR ? objects[MR]->region : &(struct region){0};
+    struct body body = {.length = sizeof(struct work) + sizeof(struct ibv_sge)};
+    struct work *work = (struct work *)body.bytes;
+
+    *work = (struct work){.length = 512,
+                          .opcode = IBV_WR_SEND,
+                          .flags = IBV_SEND_SIGNALED,
+                          .rkey = region->rkey,
+                          .ah = AH,
+                          .remote_qpn = 4,
+                          .region_key = region->lkey,
+                          .sge_count = 1};
+    work->sges[0] = (struct ibv_sge){0, 512, region->lkey};
+    return body;
+}
+
+static void flip(struct body *body, const uint8_t *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        body->bytes[i] ^= bytes[i];
+    body->length = MAX(body->length, length);
 }
 
 static void post(uint8_t detail, const uint8_t *bytes, size_t length)
 {
-    struct record *record = allocate(sizeof(*record) + length);
+    struct body body = sound_work();
 
-    *record = (struct record){RECORD_SEND + detail % 3, (uint32_t)(sizeof(*record) + length),
-                              .subject = VERBS_FD, .detail = detail / 3 % 16};
-    memcpy(record + 1, bytes, length);
+    flip(&body, bytes, length);
+
+    struct record *record = allocate(sizeof(*record) + body.length);
+
+    *record = (struct record){RECORD_SEND + detail % 3, (uint32_t)(sizeof(*record) + body.length),
+                              .subject = VERBS_FD, .detail = FIRST_QP + detail / 3 % 8};
+    memcpy(record + 1, body.bytes, body.length);
     uverbs_post(&thread, record);
     free(record);
 }
 
-/* Ids count on from one input to the next, so small numbers in a command stand for this input's. */
-static void write_cm(uint8_t detail, const uint8_t *bytes, size_t length, uint32_t first_id)
+/* The two kinds of header are alike. */
+static void command(int fd, uint8_t detail, uint8_t room, const uint8_t *bytes, size_t length)
 {
-    uint32_t words[2 * UINT8_MAX + 1] = {0};
+    struct body body = detail & 128 ? (struct body){0} : sound[fd - VERBS_FD][detail % COMMANDS];
+    const struct ib_uverbs_cmd_hdr header = {
+        detail % COMMANDS | (detail & 64 ? IB_USER_VERBS_CMD_FLAG_EXTENDED : 0), 0, room * 4};
 
-    memcpy(words, bytes, length);
-    for (size_t i = 0; i < length / sizeof(*words); i++)
-        words[i] = words[i] >> 3 == 0x1d ? first_id + words[i] % 8 : words[i];
-    write_to(CM_FD, &(struct rdma_ucm_cmd_hdr){detail % 32, 0, (uint16_t)(detail * 4)}, words,
-             length);
+    flip(&body, bytes, length);
+    write_to(fd, &header, body.bytes, body.length);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -229,21 +324,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     ucma_open(&thread, 0);
     finish_call();
     open_verbs();
-
-    uint32_t first_id = open_cm();
-
+    open_cm();
     for (const uint8_t *end = bytes + length; end - bytes >= 3;) {
         uint8_t kind = bytes[0], detail = bytes[1];
         size_t size = MIN(2 * (size_t)bytes[2], (size_t)(end - bytes) - 3);
-        const struct ib_uverbs_cmd_hdr header = {
-            detail % 64 | (detail & 64 ? IB_USER_VERBS_CMD_FLAG_EXTENDED : 0), 0, kind};
 
         bytes += 3;
-        if (kind % STEPS == STEP_VERBS)
-            write_to(VERBS_FD, &header, bytes, size);
-        else if (kind % STEPS == STEP_CM)
-            write_cm(detail, bytes, size, first_id);
-        else if (kind % STEPS == STEP_POST)
+        if (kind % STEPS <= STEP_CM)
+            command(VERBS_FD + kind % STEPS, detail, kind, bytes, size);
+        else if (kind % STEPS == STEP_POST && device())
             post(detail, bytes, size);
         else
             sys_close(&thread, (uint64_t[]){detail});

@@ -37,6 +37,11 @@ static int poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
     return count;
 }
 
+void *datapath_spare_page(void)
+{
+    return current.call ? files[current.context % MAX_VIRTUAL_FD] : NULL;
+}
+
 int datapath_open(struct ibv_context *context, struct ibv_context_ops *ops)
 {
     long file = RAW(SYS_mmap, NULL, DEVICE_FILE_BYTES, PROT_READ | PROT_WRITE,

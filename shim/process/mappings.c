@@ -1,6 +1,7 @@
 /* A region pins pages, not addresses: the supervisor hears before registered memory is unmapped. */
 #include <sys/mman.h>
 
+#include "shim/datapath/datapath.h"
 #include "shim/guards/guards.h"
 
 static bool may_be_pinned(long start, long length)
@@ -25,6 +26,9 @@ static void before_unmapping(long start, long length)
 
 long on_mmap(struct call *call)
 {
+    if (datapath_spare_page() && call->args[3] == MAP_SHARED &&
+        (uint32_t)call->args[4] == current.context && !call->args[5])
+        return (long)datapath_spare_page();
     if (call->args[3] & MAP_FIXED)
         before_unmapping(call->args[0], call->args[1]);
 
@@ -43,6 +47,8 @@ long on_mprotect(struct call *call)
 
 long on_munmap(struct call *call)
 {
+    if (call->args[0] && call->args[0] == (long)datapath_spare_page())
+        return 0;
     if (call->number == SYS_shmdt)
         buffers_release((uintptr_t)call->args[0], UINT64_MAX);
     if (call->number == SYS_munmap)

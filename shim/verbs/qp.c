@@ -7,8 +7,6 @@
 static void record_srq(const struct ibv_srq *srq, const struct ibv_pd *pd,
                        const struct ibv_srq_attr *attr)
 {
-    if (pd)
-        on(pd->context);
     RECORD(ibv_create_srq, NULL, error_unless(srq), srq ? srq->handle : 0, attr->max_wr,
            attr->max_sge, pd ? pd->handle : 0);
 }
@@ -16,6 +14,8 @@ static void record_srq(const struct ibv_srq *srq, const struct ibv_pd *pd,
 EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
     ENTER_OR(ibv_create_srq, NO_OBJECT);
+    on(pd->context);
+
     struct ibv_srq *srq = REAL(ibv_create_srq)(pd, srq_init_attr);
 
     record_srq(srq, pd, &srq_init_attr->attr);
@@ -26,6 +26,8 @@ struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
                                       struct ibv_srq_init_attr_ex *attr)
 {
     ENTER_OR(ibv_create_srq, NO_OBJECT);
+    on(context);
+
     struct ibv_srq *srq = device_of(context)->create_srq_ex(context, attr);
 
     record_srq(srq, attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL, &attr->attr);
@@ -98,9 +100,10 @@ static void record_qp(const struct ibv_qp *qp, const struct ibv_pd *pd,
 EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
     ENTER_OR(ibv_create_qp, NO_OBJECT);
+    on(pd->context);
+
     struct ibv_qp *qp = REAL(ibv_create_qp)(pd, qp_init_attr);
 
-    on(pd->context);
     record_qp(qp, pd, qp_init_attr);
     return qp;
 }
@@ -108,11 +111,12 @@ EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
 struct ibv_qp *wrapped_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
     ENTER_OR(ibv_create_qp, NO_OBJECT);
+    on(context);
+
     struct ibv_qp *qp = device_of(context)->create_qp_ex(context, attr);
 
     if (qp && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
         batch_attach(qp, attr->send_ops_flags);
-    on(context);
     record_qp(qp, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
               (const struct ibv_qp_init_attr *)attr);
     return qp;
