@@ -63,6 +63,7 @@ enum style {
 struct strategy {
     uint64_t key, epoch;
     uint32_t style, stride, turn;
+    bool spares_threads; /* so that no pause of theirs hides what a late device does */
 };
 
 /* A site is a place in the code or a kind of step. Its visits count from 1. */
@@ -87,7 +88,7 @@ static inline bool is_lock_point(unsigned point)
 }
 
 /* Priorities mostly change at locks, and the thread then stays behind while messages come in. */
-static inline bool strategy_demotes(const struct strategy *strategy, unsigned point, uint64_t site,
+static inline bool strategy_favours(const struct strategy *strategy, unsigned point, uint64_t site,
                                     uint64_t visit)
 {
     return strategy->style == STYLE_PRIORITY && is_lock_point(point) &&
@@ -98,11 +99,16 @@ static inline bool strategy_demotes(const struct strategy *strategy, unsigned po
  * While a seed holds one thread up, it may hold a second at a lock for as long. The first then goes
  * on while the second is half way through, which two unrelated picks would seldom bring about.
  */
-static inline bool strategy_staggers(const struct strategy *strategy, unsigned point, uint64_t site,
-                                     uint64_t visit)
+static inline bool strategy_staggers(const struct strategy *strategy, enum side side,
+                                     unsigned point, uint64_t site, uint64_t visit)
 {
+    /* Just outside a critical section, its work shows and what follows from it is yet to come. */
+    bool has_let_go = side == SIDE_AFTER &&
+                      (point == POINT_pthread_mutex_unlock || point == POINT_pthread_spin_unlock ||
+                       point == POINT_pthread_rwlock_unlock);
+
     return is_lock_point(point) && (strategy->key >> 62 || strategy->style == STYLE_PRIORITY) &&
-           scramble(scramble(strategy->key + 3, site), visit) % 4 == 0;
+           scramble(scramble(strategy->key + 3, site), visit) % (has_let_go ? 2 : 7) == 0;
 }
 
 #endif

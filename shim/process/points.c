@@ -36,8 +36,8 @@ void point_pass(enum side side, unsigned point, uintptr_t address, uintptr_t fra
     uint64_t site = scramble(place + self->places[1] / 2, (shared->runner >> 32) * SIDES + side);
     uint64_t visit = matters ? ++visits[site % SITE_COUNTERS] : 0;
     bool picked = visit && (strategy_picks(&shared->strategy, site, visit) ||
-                            (!held && strategy_demotes(&shared->strategy, point, site, visit)));
-    bool second = visit && held && strategy_staggers(&shared->strategy, point, site, visit);
+                            (!held && strategy_favours(&shared->strategy, point, site, visit)));
+    bool second = visit && held && strategy_staggers(&shared->strategy, side, point, site, visit);
 
     if (!picked && !second && !is_pinned(side, point, ordinal) && !is_pinned(side, point, 0))
         return;

@@ -113,8 +113,10 @@ void lag_place(struct qp *qp, struct span span, const uint8_t *bytes, size_t len
 
     if (node_of(span)->late_receiver || !may_pass(span, length))
         node_catch_up(node_of(span));
+    /* Words, lines and longer data are told apart, since a flag is to pass what it stands for. */
     if (is_relaxed(span) || length > LINE_BYTES)
-        delay_ns = leeway(qp, LEEWAY_PLACE, ++qp->placements, length > LINE_BYTES);
+        delay_ns = leeway(qp, LEEWAY_PLACE, ++qp->placements,
+                          (length > sizeof(uint64_t)) + (length > LINE_BYTES));
     if (!delay_ns) {
         put(span, bytes, length, NULL);
     } else if (length <= LINE_BYTES) {

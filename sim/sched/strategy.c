@@ -22,8 +22,10 @@ struct strategy strategy_of(uint64_t seed)
     static const struct {
         enum style style;
         uint32_t stride;
-    } round[] = {{STYLE_FIRST, 6},  {STYLE_STEADY, 4}, {STYLE_NOISE, 12},    {STYLE_SINGLE, 3},
-                 {STYLE_FADING, 9}, {STYLE_FIRST, 14}, {STYLE_PRIORITY, 24}, {STYLE_STEADY, 10}};
+        bool spares_threads;
+    } round[] = {{STYLE_FIRST, 6},     {STYLE_STEADY, 4},  {STYLE_NOISE, 12},
+                 {STYLE_SINGLE, 3},    {STYLE_FADING, 9},  {STYLE_FIRST, 14},
+                 {STYLE_PRIORITY, 24}, {STYLE_STEADY, 10}, {STYLE_FADING, 4, true}};
     uint64_t row = (seed - 1) % COUNT(round), lap = (seed - 1) / COUNT(round);
     uint32_t stride = round[row].stride;
 
@@ -31,8 +33,9 @@ struct strategy strategy_of(uint64_t seed)
         return (struct strategy){.style = STYLE_CALM};
     if (round[row].style >= STYLE_NOISE)
         stride = stride * (1 + lap % 4) / 2;
-    return (struct strategy){scramble(seed, 0), scramble(row, lap / stride), round[row].style,
-                             stride, (uint32_t)(lap % stride)};
+    return (struct strategy){scramble(seed, 0),        scramble(row, lap / stride),
+                             round[row].style,         stride,
+                             (uint32_t)(lap % stride), round[row].spares_threads};
 }
 
 /* The order of ready threads and the length of turns vary only in some styles, to keep the rest
@@ -41,6 +44,8 @@ bool strategy_varies(const struct strategy *strategy, enum choice kind)
 {
     if (kind == CHOICE_LOSS || kind == CHOICE_FLAP)
         return run->recoverable;
+    if (strategy->spares_threads && choice_kinds[kind].owner == OF_THREAD)
+        return false;
     if (kind == CHOICE_PAUSE || kind == CHOICE_SLICE)
         return strategy->style == STYLE_NOISE;
     if (strategy->style == STYLE_NOISE)
