@@ -34,7 +34,8 @@ def check_installed(prefix, folder, python=sys.executable, **variables):
     assert "data mismatch" in sh(*run, status=1, cwd=folder)
     assert "matches the recording" in sh(*replay, status=1, cwd=folder)
     (folder / "test_user.py").write_text(USERS_TEST)
-    assert "1 passed" in sh(*hidden, python, "-m", "pytest", "-q", "test_user.py", cwd=folder, **variables)
+    assert "1 passed" in sh(*hidden, python, "-m", "pytest", "-q", "test_user.py", cwd=folder,
+                            **variables)
     assert list(prefix.glob("share/man/man1/rdmasim.1*"))
 
 
@@ -50,16 +51,20 @@ def test_deb(tmp_path):
     needs = sh("dpkg-deb", "--field", package, "Depends")
     assert "ibverbs-providers" in needs and "libjansson" in needs
     sh("dpkg-deb", "--extract", package, tmp_path)
-    check_installed(tmp_path / "usr", tmp_path, PYTHONPATH=f"{tmp_path}/usr/lib/python3/dist-packages")
+    check_installed(tmp_path / "usr", tmp_path,
+                    PYTHONPATH=f"{tmp_path}/usr/lib/python3/dist-packages")
 
 
 def test_a_wheel_from_git(tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "__pycache__", "*.egg-info"))
-    sh("sh", "-c", "git init -q && git add . && git -c user.name=test -c user.email= commit -qm all", cwd=source)
+    shutil.copytree(ROOT, source,
+                    ignore=shutil.ignore_patterns(".*", "build", "__pycache__", "*.egg-info"))
+    sh("sh", "-c", "git init -q && git add . && git -c user.name=test -c user.email= commit -qm all",
+       cwd=source)
     sh(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", venv)
     pip = [venv / "bin/python", "-m", "pip", "--no-cache-dir"]
-    sh(*pip, "wheel", "--no-index", "--no-deps", "--no-build-isolation", f"git+file://{source}", cwd=tmp_path, CFLAGS="-O0")
+    sh(*pip, "wheel", "--no-index", "--no-deps", "--no-build-isolation", f"git+file://{source}",
+       cwd=tmp_path, CFLAGS="-O0")
     shutil.rmtree(source)
     wheel, = tmp_path.glob("*.whl")
     assert wheel.name == f"rdmasim-{call('--version').out.split()[1]}-py3-none-linux_x86_64.whl"

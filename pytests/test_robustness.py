@@ -1,4 +1,4 @@
-"""The tested program is buggy, and the machine unkind: each run still ends in a verdict or an error."""
+"""Buggy programs and an unkind machine: each run still ends in a verdict or an error."""
 
 import contextlib
 import os
@@ -55,7 +55,8 @@ def test_a_kill_from_outside_at_any_moment(tmp_path):
 
 
 def on_a_full_disk(folder, line):
-    script = f'mount -t tmpfs -o size=8k none "$0" && cat /dev/zero >"$0/all" 2>&-; exec "$@" {line}'
+    fill = 'mount -t tmpfs -o size=8k none "$0" && cat /dev/zero >"$0/all" 2>&-'
+    script = f'{fill}; exec "$@" {line}'
     return call(command=["unshare", "-rm", "sh", "-c", script, folder, *RDMASIM])
 
 
@@ -67,7 +68,8 @@ def test_a_full_disk_is_named(option, tmp_path):
 
 
 def test_a_full_disk_under_the_output_or_a_search(tmp_path):
-    assert "output is lost: No space" in on_a_full_disk(tmp_path, f"run -- echo a >{tmp_path}/log").err
+    echo = on_a_full_disk(tmp_path, f"run -- echo a >{tmp_path}/log")
+    assert "output is lost: No space" in echo.err
     search = on_a_full_disk(tmp_path, f"explore --runs 2 --out {tmp_path}/found -- false")
     assert search.status == 2 and "No space left on device" in search.err
 

@@ -62,7 +62,8 @@ DEBIAN = {
                  "io=64.0KiB"),
     "java": Stack(pair(f"java -cp {BUILT} -Djava.library.path={BUILT} Swap"),
                   "sum=80400 collected=true"),
-    "pyverbs": Stack(pair(f"{sys.executable} {SOURCES}/with_pyverbs.py"), "rounds=10", "retry exceeded"),
+    "pyverbs": Stack(pair(f"{sys.executable} {SOURCES}/with_pyverbs.py"), "rounds=10",
+                     "retry exceeded"),
     "dlopen": Stack(pair(f"{BUILT}/by_dlopen"), "sum=5050"),
     "shell": Stack(f"{SOURCES}/both_ends.sh", "both ended", fault="timeout qp=2 when=3"),
 }
@@ -88,7 +89,8 @@ def test_passes_and_repeats_under_load(name):
 @pytest.mark.parametrize("name", STACKS)
 def test_shows_a_timeout_as_its_own_error(name):
     stack = STACKS[name]
-    outcome = run(stack.commands, f"{stack.options} --fault '{stack.fault}' --time-limit 40s --prefix")
+    outcome = run(stack.commands,
+                  f"{stack.options} --fault '{stack.fault}' --time-limit 40s --prefix")
     own_words = [line for line in (outcome.out + outcome.err).lower().splitlines()
                  if line.startswith("[host")]
     assert outcome.verdict != "pass" and outcome.result["faults"][0]["fired"]

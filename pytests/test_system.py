@@ -59,7 +59,8 @@ int main(int argc, char **argv) {
 def test_a_sanitizers_report_is_a_crash(compiler, kind, words, line, tmp_path):
     program = tmp_path / "faulty"
     program.with_suffix(".c").write_text(FAULTY)
-    subprocess.run([compiler, "-g", f"-fsanitize={kind}", "-o", program, f"{program}.c"], check=True)
+    subprocess.run([compiler, "-g", f"-fsanitize={kind}", "-o", program, f"{program}.c"],
+                   check=True)
     repeats(str(program))
     for command in (f"{program} wrong", f"sh -c '{program} wrong; exit 0'"):
         outcome = run(command)
@@ -94,7 +95,7 @@ def test_ssh_starts_a_command_on_another_host(tmp_path):
               f"{ssh} 198.18.0.2 -x ibv_rc_pingpong -g 1 -n 5 host3; wait; "
               f'echo in | {ssh} host2 "cat; hostname; exit 7"; echo $?; {ssh} host4 true; echo $?')
     outcome = repeats(f"sh -c '{script}'", f"--hosts 3 --trace {tmp_path}/trace")
-    assert [line.split()[1] for line in outcome.out.splitlines()[-4:]] == ["in", "host2", "7", "255"]
+    assert outcome.out.replace("[host1] ", "").endswith("in\nhost2\n7\n255\n")
     assert outcome.out.count("5 iters") == 2 and "there is no host 'host4'" in outcome.err
     assert {event["host"] for event in events(tmp_path / "trace")
             if event["kind"] == "packet"} == {"host2", "host3"}

@@ -34,7 +34,8 @@ def cost(commands: str) -> tuple[float, float]:
 
 def compare(name: str, commands: Callable[[int], str], small: int, large: int,
             work: Callable[[int], int] = int) -> float:
-    (short, little), (long, much) = sorted(cost(commands(small)) for _ in range(3))[1], cost(commands(large))
+    short, little = sorted(cost(commands(small)) for _ in range(3))[1]
+    long, much = cost(commands(large))
     growth = work(large) / work(small)
     row(f"{large:,} {name}: time for a unit", f"{long:.2f} s", f"{small:,}: {short:.2f} s",
         long / short / growth, most=1.5)

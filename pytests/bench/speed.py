@@ -6,6 +6,7 @@ import re
 import shutil
 import statistics
 import tempfile
+from errno import ENODEV
 from pathlib import Path
 
 from bench.measuring import LOAD, medians, output, pair, row, seconds, simulated
@@ -13,6 +14,7 @@ from guest import ADDRESS, Guest
 from harness import BUILD, LIBRARY, RDMASIM
 
 PINGPONG = "ibv_rc_pingpong -g 1 -s 4096"
+AWAIT_SERVER = "for _ in $(seq 600); do ss -ltn | grep -q :18515 && break; sleep 0.1; done"
 MEBIBYTE = 1 << 20
 
 
@@ -50,11 +52,14 @@ def against_rxe() -> None:
 
 def start_up() -> None:
     rping = shutil.which("rping") or "rping"
-    ours, bare = medians(
-        41, lambda: seconds(simulated("rping -s -C 3 ::: rping -c -a host1 -C 3")),
-        lambda: seconds([rping, "-s", "-C", "3"], 19) + seconds([rping, "-c", "-a", "127.0.0.1"], 19))
-    row("a whole run of `rping -C 3`", f"{ours * 1e3:.1f} ms",
-        f"two rpings with no device, {bare * 1e3:.1f} ms", ours / bare, most=8)
+    commands = "rping -s -C 3 ::: rping -c -a host1 -C 3"
+    ours, unwatched, bare = medians(
+        41, lambda: seconds(simulated(commands)),
+        lambda: seconds(simulated(commands, "--watch", "none")),
+        lambda: sum(seconds([rping, side, "-a", "127.0.0.1"], ENODEV) for side in ("-s", "-c")))
+    for name, span in ("a whole run of `rping -C 3`", ours), ("with `--watch none`", unwatched):
+        row(name, f"{span * 1e3:.1f} ms", f"two rpings with no device, {bare * 1e3:.1f} ms",
+            span / bare, most=8)
 
 
 def bandwidth() -> None:
@@ -87,7 +92,7 @@ def recording() -> None:
     def figure(command: str, column: int, prefix: str) -> float:
         line = f"{prefix} {command} -F -d rxe0 -x 1"
         status, out, err = guest.shell(
-            f"{line} >/dev/null & until ss -ltn | grep -q :18515; do sleep 0.1; done; "
+            f"{line} >/dev/null & {AWAIT_SERVER}; "
             f"{line} {ADDRESS}; wait $!; status=$?; rm -f *.trace; exit $status")
         assert not status, out + err
         return float(re.findall(r"^ +\d+ +\d+ .*", out, re.MULTILINE)[-1].split()[column])
@@ -130,7 +135,7 @@ def trace_size() -> None:
         report("a simulated run's trace, small messages", [Path(folder, "run")])
         line = f"LD_PRELOAD={LIBRARY} RDMASIM_TRACE={folder}/%p.trace {command}"
         output([*RDMASIM, "lab", "--", "sh", "-c",
-                f"{line} & until ss -ltn | grep -q :18515; do sleep 0.1; done; {line} {ADDRESS}; wait"])
+                f"{line} & {AWAIT_SERVER}; {line} {ADDRESS}; wait"])
         report("a preload's trace, small messages", list(Path(folder).glob("*.trace")))
 
 
