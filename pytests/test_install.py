@@ -59,8 +59,8 @@ def test_a_wheel_from_git(tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
     shutil.copytree(ROOT, source,
                     ignore=shutil.ignore_patterns(".*", "build", "__pycache__", "*.egg-info"))
-    sh("sh", "-c", "git init -q && git add . && git -c user.name=test -c user.email= commit -qm all",
-       cwd=source)
+    commit = "git -c user.name=test -c user.email= commit -qm all"
+    sh("sh", "-c", f"git init -q && git add . && {commit}", cwd=source)
     sh(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", venv)
     pip = [venv / "bin/python", "-m", "pip", "--no-cache-dir"]
     sh(*pip, "wheel", "--no-index", "--no-deps", "--no-build-isolation", f"git+file://{source}",

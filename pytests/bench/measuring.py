@@ -19,7 +19,7 @@ def output(words: Words, **how: Any) -> str:
                           timeout=PATIENCE_SECONDS, check=False, **how)
     if done.returncode:
         sys.exit(f"{words} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
-    return done.stdout
+    return str(done.stdout)
 
 
 def seconds(words: Words, status: int = 0) -> float:

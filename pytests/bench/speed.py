@@ -116,7 +116,7 @@ def wrapper() -> None:
     with tempfile.TemporaryDirectory() as folder:
         samples = [costs(LD_PRELOAD=str(LIBRARY), RDMASIM_TRACE=f"{folder}/trace") + costs()
                    for _ in range(7)]
-    post, poll, bare_post, bare_poll = map(statistics.median, zip(*samples))
+    post, poll, bare_post, bare_poll = (float(statistics.median(each)) for each in zip(*samples))
     row("the wrapper, a recorded request", f"{post:.1f} ns", f"direct, {bare_post:.1f} ns",
         post - bare_post, " ns more", most=100)
     row("the wrapper, an empty poll", f"{poll:.1f} ns", f"direct, {bare_poll:.1f} ns",
