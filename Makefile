@@ -203,7 +203,7 @@ fuzz: $(FUZZERS)
 		>$(BUILD)/corpus/trace/unpacked
 	@for plan in scenarios/*/*.plan; do cp $$plan $(BUILD)/corpus/plan/$$(echo $$plan | tr / -); done
 	@set -e; for name in $(notdir $(FUZZERS)); do echo "fuzzing $$name"; \
-		ASAN_OPTIONS=detect_leaks=0 $(BUILD)/fuzz/$$name $(FUZZ) -max_len=32768 -detect_leaks=0 -timeout=20 -close_fd_mask=3 -verbosity=0 \
+		ASAN_OPTIONS=detect_leaks=0 $(BUILD)/fuzz/$$name $(FUZZ) -max_len=32768 -detect_leaks=0 -timeout=20 -close_fd_mask=3 -verbosity=0 -print_funcs=0 \
 			-artifact_prefix=$(BUILD)/fuzz/ $(BUILD)/corpus/$$name; done
 
 # The analyser's own limit of nodes takes several times as long.
