@@ -67,7 +67,7 @@ def region() -> None:
 
 def messages() -> None:
     peak = compare("messages", lambda count: on_each(2, "ring", count // 2), 10**6, 10**7)
-    row("the supervisor after those", f"{peak:.0f} MiB", "", peak, " MiB", most=100)
+    row("the supervisor after those", f"{peak:.0f} MiB", "none", peak, " MiB", most=100)
 
 
 ROWS = [ring, all_to_all, qps, region, messages]

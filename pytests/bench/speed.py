@@ -98,9 +98,10 @@ def recording() -> None:
         return float(re.findall(r"^ +\d+ +\d+ .*", out, re.MULTILINE)[-1].split()[column])
 
     shim = f"LD_PRELOAD={LIBRARY} RDMASIM_TRACE=%p.trace"
-    ours, bare = medians(9, lambda: figure("ib_send_lat -n 2000", 4, shim),
-                         lambda: figure("ib_send_lat -n 2000", 4, ""))
-    row("recording ib_send_lat on Soft-RoCE", f"{ours:.1f} µs", f"no shim, {bare:.1f} µs",
+    # The least latency, since in an emulated guest the typical one varies twofold from run to run.
+    ours, bare = medians(9, lambda: figure("ib_send_lat -n 2000", 2, shim),
+                         lambda: figure("ib_send_lat -n 2000", 2, ""))
+    row("recording ib_send_lat on Soft-RoCE, least", f"{ours:.1f} µs", f"no shim, {bare:.1f} µs",
         ours / bare, most=1.05)
     ours, bare = medians(9, lambda: figure("ib_write_bw -n 300", 3, shim),
                          lambda: figure("ib_write_bw -n 300", 3, ""))

@@ -17,6 +17,10 @@ void *datapath_spare_page(void);
 int datapath_open(struct ibv_context *context, struct ibv_context_ops *ops);
 void datapath_close(int device_fd);
 
+/* Nearly all polls are empty ones in a long row. True if this was one, and has been accounted for.
+ */
+bool datapath_poll_in_vain(const struct ibv_cq *cq);
+
 /* As ibv_wr_complete(3): all of the requests are posted, or none. */
 int datapath_post_batch(struct ibv_qp *qp, struct ibv_send_wr *list);
 

@@ -11,6 +11,13 @@ void *device_file(const struct ibv_context *context)
     return files[(unsigned)context->cmd_fd % MAX_VIRTUAL_FD];
 }
 
+bool datapath_poll_in_vain(const struct ibv_cq *cq)
+{
+    const union object_slot *slot = object_slot(device_file(cq->context), cq->handle);
+
+    return slot->cq.produced == slot->cq.consumed && !slot->cq.broken && turn_idle_briefly();
+}
+
 static int poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
     char *file = device_file(cq->context);

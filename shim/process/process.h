@@ -118,6 +118,10 @@ void turn_spend(uint64_t cost_ns);              /* on something that had an effe
 void turn_look(void);                           /* on a system call that had none */
 void turn_shorten(void);                        /* the supervisor will soon have something to do */
 void turn_idle(enum idleness idleness, unsigned weight);
+
+/* turn_idle() for one more direct poll of a long streak. False, with nothing done, if it might nap.
+ */
+bool turn_idle_briefly(void);
 uint64_t turn_read_clock(bool tsc, unsigned weight);
 void outbox_put(struct record record, const void *bytes, size_t length);
 

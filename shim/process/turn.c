@@ -100,7 +100,7 @@ void turn_spend(uint64_t cost_ns)
     shared->worked = true;
 }
 
-static void lengthen(struct streak *streak, enum idleness idleness, unsigned weight)
+static inline void lengthen(struct streak *streak, enum idleness idleness, unsigned weight)
 {
     if (!streak->length)
         streak->since_ns = shared->now_ns;
@@ -131,11 +131,14 @@ static void nap(struct streak *streak, uint64_t at_least_ns)
 }
 
 /* A loop that makes system calls is more than a bounded look at a CQ, so it tires sooner. */
+static uint64_t tiring_effort(const struct streak *streak)
+{
+    return streak->effort > 4 * streak->length ? LONG_STREAK / 16 : LONG_STREAK;
+}
+
 static bool is_weary(const struct streak *streak)
 {
-    bool traps = streak->effort > 4 * streak->length;
-
-    return streak->effort > (traps ? LONG_STREAK / 16 : LONG_STREAK) &&
+    return streak->effort > tiring_effort(streak) &&
            streak->effort - streak->turn_effort > POLLS_BETWEEN_NAPS &&
            !(streak->idleness & IDLE_READ_CLOCK);
 }
@@ -152,6 +155,23 @@ void turn_idle(enum idleness idleness, unsigned weight)
 
     if (weary || (shared->now_ns >= shared->horizon_ns && streak->length >= SHORTEST_STREAK))
         nap(streak, 0);
+}
+
+bool turn_idle_briefly(void)
+{
+    struct streak *streak = &self->streak;
+    uint64_t point = UINT64_C(1) << EVENT_ibv_poll_cq % 64;
+
+    if (!streak->polled || streak->length < SHORTEST_STREAK ||
+        (choosing && !(streak->idle_points & point)) ||
+        shared->now_ns + POLL_NS >= shared->horizon_ns)
+        return false;
+    if (!shared->quiet && streak->effort >= tiring_effort(streak) &&
+        streak->effort - streak->turn_effort >= POLLS_BETWEEN_NAPS)
+        return false;
+    lengthen(streak, IDLE_POLLED, WEIGHT_DIRECT);
+    shared->now_ns += POLL_NS;
+    return true;
 }
 
 /* Such a call is part of the waiting in a loop that polls, and no sign of waiting by itself. */

@@ -1,4 +1,5 @@
 /* Posting and polling. These have no symbols: programs jump through the context's table. */
+#include "shim/datapath/datapath.h"
 #include "shim/process/process.h"
 #include "shim/real/work.h"
 #include "shim/verbs/verbs.h"
@@ -233,18 +234,28 @@ int poll_wrapped(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
         wcs);
 }
 
+static bool needs_only_counting(void)
+{
+    return empty_polls && empty_polls != LONG_WAIT_POLLS - 1;
+}
+
 static int poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
+    if (simulated && needs_only_counting() && !shared->may_fail[EVENT_ibv_poll_cq] &&
+        datapath_poll_in_vain(cq)) {
+        empty_polls++;
+        return 0;
+    }
     ENTER(ibv_poll_cq);
     return poll_wrapped(cq, wanted, wcs);
 }
 
-/* On a real device with no rules, nearly every empty poll needs only to be counted. */
+/* On a real device with no rules. */
 static int poll_cq_unstruck(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
     int count = device_of(cq->context)->ops.poll_cq(cq, wanted, wcs);
 
-    if (!count && empty_polls && empty_polls != LONG_WAIT_POLLS - 1) {
+    if (!count && needs_only_counting()) {
         empty_polls++;
         return 0;
     }
