@@ -131,3 +131,14 @@ def test_doctor(place, tmp_path):
     assert "apt-get install qemu-system-x86" in bare.out and "no   image" in bare.out
     broken = call("doctor", env={"HOME": str(tmp_path), "LD_PRELOAD": "vgpreload.so"})
     assert broken.status == 1 and "no   simulator" in broken.out and "valgrind" in broken.out
+
+
+@pytest.mark.parametrize("words, boots", [("Kernel panic - not syncing", 3), ("bad option", 1)])
+def test_only_a_panic_at_boot_is_tried_again(words, boots, tmp_path):
+    emulator = tmp_path / "qemu-system-x86_64"
+    emulator.write_text(f"#!/bin/sh\necho '{words}'\necho >>{tmp_path}/boots\n")
+    emulator.chmod(0o755)
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    outcome = call("lab", "--", "true", env={**os.environ, "PATH": path})
+    assert outcome.status == 2 and words in outcome.err
+    assert (tmp_path / "boots").stat().st_size == boots == 1 + outcome.err.count("started again")

@@ -19,7 +19,7 @@
 
 /* In the order that guest.sh knows them by. */
 enum port { PORT_JOB, PORT_CONTROL, PORT_IN, PORT_OUT, PORT_ERR, PORTS };
-enum { TICK_MS = 200, CONSOLE_TAIL_BYTES = 1500 };
+enum { TICK_MS = 200, CONSOLE_TAIL_BYTES = 1500, MOST_BOOTS = 3 };
 
 struct guest {
     pid_t pid;
@@ -204,9 +204,9 @@ static void attend(struct guest *guest, const char *job)
                                {ports[PORT_CONTROL], POLLIN},
                                {guest->signals, POLLIN},
                                {*job ? ports[PORT_JOB] : -1, POLLOUT},
-                               {guest->input_ended || guest->status >= 0 ? -1
-                                : room                                   ? STDIN_FILENO
-                                                                         : ports[PORT_IN],
+                               {!guest->ready || guest->input_ended || guest->status >= 0 ? -1
+                                : room ? STDIN_FILENO
+                                       : ports[PORT_IN],
                                 room ? POLLIN : POLLOUT}};
 
         if (poll(fds, COUNT(fds), TICK_MS) <= 0 && guest->status >= 0)
@@ -230,12 +230,26 @@ static void attend(struct guest *guest, const char *job)
     }
 }
 
+static const char *console_tail(const struct guest *guest)
+{
+    static char tail[CONSOLE_TAIL_BYTES + 1];
+    off_t size = lseek(guest->console, 0, SEEK_END);
+    ssize_t got =
+        pread(guest->console, tail, CONSOLE_TAIL_BYTES, MAX(size - CONSOLE_TAIL_BYTES, 0));
+
+    tail[MAX(got, 0)] = '\0';
+    return tail;
+}
+
+/* Under emulation, one CPU now and then meets code that the other is patching as Linux starts. */
+static bool panicked_at_boot(const struct guest *guest)
+{
+    return !guest->ready && !guest->stop_signal && strstr(console_tail(guest), "Kernel panic");
+}
+
 static _Noreturn void report_failure(const struct guest *guest)
 {
-    off_t size = lseek(guest->console, 0, SEEK_END);
-
-    lseek(guest->console, MAX(size - CONSOLE_TAIL_BYTES, 0), SEEK_SET);
-    copy(guest->console, STDERR_FILENO);
+    fputs(console_tail(guest), stderr);
     die("the guest %s %s; the end of its console is above", guest->gone ? "ended" : "got stuck",
         guest->ready ? "before its command did" : "as it started");
 }
@@ -251,13 +265,19 @@ int guest_run(char *const *argv, uint64_t limit_ns)
         die("%s", problem.text);
 
     char *job = job_text(argv), *folder = image_prepare();
-    struct guest guest = {
-        .status = -1, .deadline_ns = monotonic_ns() + BOOT_PATIENCE_NS, .limit_ns = limit_ns};
+    struct guest guest;
 
-    boot(&guest, folder);
-    attend(&guest, job);
-    kill(guest.pid, SIGKILL);
-    waitpid(guest.pid, NULL, 0);
+    for (int boots = 1;; boots++) {
+        guest = (struct guest){
+            .status = -1, .deadline_ns = monotonic_ns() + BOOT_PATIENCE_NS, .limit_ns = limit_ns};
+        boot(&guest, folder);
+        attend(&guest, job);
+        kill(guest.pid, SIGKILL);
+        waitpid(guest.pid, NULL, 0);
+        if (boots == MOST_BOOTS || !panicked_at_boot(&guest))
+            break;
+        say("the guest's kernel panicked before the command began, so it is started again");
+    }
     free(folder);
     free(job);
     if (guest.status < 0 && !guest.stop_signal)
