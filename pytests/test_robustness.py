@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -34,6 +35,13 @@ def test_a_kill_at_any_virtual_time(host):
     assert {"pass"} < {outcome.verdict for outcome in outcomes} <= {"pass", "fail", "hang", "crash"}
 
 
+def kill_the_youngest(program):
+    for pid in reversed(marked_processes(str(program))):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == f"{program.name}\n":
+                return os.kill(pid, signal.SIGKILL)
+
+
 def test_a_kill_from_outside_at_any_moment(tmp_path):
     program = tmp_path / "victim"
     program.symlink_to(LOAD)
@@ -44,13 +52,10 @@ def test_a_kill_from_outside_at_any_moment(tmp_path):
             deadline = time.monotonic() + PATIENCE_SECONDS
             while command.poll() is None and time.monotonic() < deadline:
                 time.sleep(0.003 * (seed % 16 + 1))
-                for pid in marked_processes(str(program))[-1:]:
-                    with contextlib.suppress(OSError):
-                        if Path(f"/proc/{pid}/comm").read_text() == "victim\n":
-                            os.kill(pid, signal.SIGKILL)
+                kill_the_youngest(program)
             command.terminate()
             err = command.stderr.read()
-        assert command.returncode == 1 and "digest" in err, err
+        assert command.returncode == 1 and re.search("(crash|fail) after", err), err
         assert not marked_processes(str(program))
 
 

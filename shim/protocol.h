@@ -143,6 +143,7 @@ struct shared {
     uint32_t worked;  /* in this turn the thread did more than look and wait */
     uint32_t did_io;  /* ... and may have made a real descriptor ready */
     uint32_t in_call; /* the real system call under way, plus 1 */
+    uint32_t forking; /* the thread waits for a new process to report itself */
     uint64_t exec_mask;
     uint64_t placed;       /* how often the device has written to the running process */
     uint64_t watch_budget; /* see guards/buffers.c */

@@ -113,9 +113,17 @@ long on_clone(struct call *call)
     }
     if (!shared->free_slot)
         return -EAGAIN;
-    if ((flags & ~harmless) == thread || (flags & ~harmless) == (CLONE_VM | CLONE_VFORK))
-        return clone_sharing_memory(call, flags, stack);
-    return flags & ~harmless ? forward(call) : clone_with_copy(call, flags, stack);
+
+    long kind = flags & ~harmless;
+
+    if (kind && kind != thread && kind != (CLONE_VM | CLONE_VFORK))
+        return forward(call);
+    shared->forking = kind != thread;
+
+    long id = (kind ? clone_sharing_memory : clone_with_copy)(call, flags, stack);
+
+    shared->forking = false;
+    return id;
 }
 
 long on_exit_call(struct call *call)

@@ -41,7 +41,7 @@ void result_host_ended(struct host *host, int status, int signal)
 void result_not_replayable(const char *why)
 {
     for (size_t i = 0; i < reason_count; i++)
-        if (reasons[i] == why)
+        if (strcmp(reasons[i], why) == 0)
             return;
     APPEND(reasons, reason_count, why);
 }

@@ -1,6 +1,7 @@
 /* Who runs next, for how long, and what it means when nobody can. */
 #include "sim/kernel/kernel.h"
 #include "sim/sched/choices.h"
+#include "sim/sched/deaths.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/result.h"
 #include "sim/sched/spin.h"
@@ -360,8 +361,9 @@ static void run_quietly(void)
     if (watch_last_resort())
         return;
     if (!thread || quiet_ns >= HANG_POLLS * POLL_NS) {
-        report_stall(VERDICT_HANG,
-                     "Every thread waits, and nothing is under way that could end that");
+        if (!collect_unseen_death())
+            report_stall(VERDICT_HANG,
+                         "Every thread waits, and nothing is under way that could end that");
         return;
     }
     thread_unpark(thread);

@@ -13,6 +13,7 @@
 #include "shim/clocks.h"
 #include "shim/courier.h"
 #include "sim/kernel/kernel.h"
+#include "sim/sched/deaths.h"
 #include "sim/sched/debugger.h"
 #include "sim/sched/journal.h"
 #include "sim/sched/memory.h"
@@ -150,7 +151,7 @@ void turn_give(struct thread *thread)
     shared->running_slot = thread->slot;
     shared->runner = runner_key(host_of(thread)->number, thread->ordinal);
     shared->free_slot = next_free_slot();
-    shared->worked = shared->did_io = shared->in_call = 0;
+    shared->worked = shared->did_io = shared->in_call = shared->forking = 0;
     if (thread->gift_fd >= 0) {
         must((int)sendmsg(couriers[0], parcel_wrap(&parcel, &thread->gift_fd, 1), 0), "sendmsg");
         if (thread->owns_gift)
@@ -210,6 +211,12 @@ static void on_tick(struct thread *thread, bool first)
         progress = shared->progress;
         since_ns = wall_ns();
         spin_reset();
+    } else if (shared->forking) {
+        if (newborn_is_dead(thread)) {
+            result_not_replayable(KILLED_FROM_OUTSIDE);
+            shared->forking = false;
+            wake(thread, (struct reply){0});
+        }
     } else if (shared->in_call && !thread->process->loading) {
         check_blocked(thread, wall_ns() - since_ns);
     } else if (!thread->process->loading) {
@@ -242,7 +249,7 @@ static void on_death(struct thread *thread, struct process *process)
         launch_check(process);
         drain_outbox(thread);
     } else {
-        result_not_replayable("a process was killed from outside");
+        result_not_replayable(KILLED_FROM_OUTSIDE);
     }
     process_exited(process);
 }
