@@ -7,13 +7,13 @@
 
 #include "shim/queues.h"
 
-/* Maps the device's file, and puts this data path into `ops`. Returns 0 or an errno. */
 /*
  * The provider maps the file's first page for each queue, and never uses it. Within a verbs call
  * they all get this one, or vm.max_map_count would limit their number. NULL outside such a call.
  */
 void *datapath_spare_page(void);
 
+/* Maps the device's file, and puts this data path into `ops`. Returns 0 or an errno. */
 int datapath_open(struct ibv_context *context, struct ibv_context_ops *ops);
 void datapath_close(int device_fd);
 

@@ -2,8 +2,6 @@
 #include "sim/fabric/cm.h"
 #include "sim/fabric/transport.h"
 
-/* From the post to the device's first look at the request. */
-
 uint32_t qp_mtu(const struct qp *qp)
 {
     bool negotiated = qp->type != IBV_QPT_UD && qp->attr.path_mtu;

@@ -28,9 +28,7 @@ static long check_signal(struct thread *thread, int signal)
 /* A child that has ended, and that nobody has waited for, can still be sent a signal. */
 static bool is_zombie(pid_t pid)
 {
-    struct process process = {.pid = pid};
-
-    return pid > 0 && thread_kernel_state(&(struct thread){.process = &process, .tid = pid}) == 'Z';
+    return pid > 0 && pid_kernel_state(pid) == 'Z';
 }
 
 long sys_kill(struct thread *thread, const uint64_t *args)

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "sim/fabric/address.h"
+#include "sim/kernel/device.h"
 #include "sim/kernel/file.h"
 #include "sim/sched/rules.h"
 
@@ -31,7 +32,7 @@ long sys_next_child_on(struct thread *thread, const uint64_t *args)
 
         if (!port)
             return -ENETUNREACH;
-        host = &hosts[port->nic->node->number - 1];
+        host = host_of_nic(port->nic);
     }
     if (host->lost || rules_way_opens(host_of(thread)->number, host->number) > now())
         return -EHOSTUNREACH;

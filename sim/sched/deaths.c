@@ -8,12 +8,6 @@
 
 enum { PATIENCE_MS = 1000 };
 
-static bool is_alive(pid_t pid)
-{
-    return !strchr("ZX", thread_kernel_state(&(struct thread){
-                             .process = &(struct process){.pid = pid}, .tid = pid}));
-}
-
 bool newborn_is_dead(const struct thread *parent)
 {
     /* Until it sleeps, it may have yet to fork. */
@@ -29,7 +23,7 @@ bool newborn_is_dead(const struct thread *parent)
     while (dead && getdelim(&word, &size, ' ', children) > 0) {
         pid_t pid = (pid_t)strtol(word, NULL, 10);
 
-        dead = process_with_pid(pid) || !is_alive(pid);
+        dead = process_with_pid(pid) || strchr("ZX", pid_kernel_state(pid));
     }
     if (children)
         fclose(children);

@@ -78,10 +78,7 @@ bool debugger_is_on(void)
 
 static bool is_held(void)
 {
-    struct process process = {.pid = inferior};
-
-    return strchr("tT",
-                  thread_kernel_state(&(struct thread){.process = &process, .tid = inferior}));
+    return strchr("tT", pid_kernel_state(inferior));
 }
 
 void debugger_attach(const struct process *process)

@@ -30,4 +30,11 @@ bool mapping_at(const struct process *process, uint64_t address, struct mapping 
 /* The letter of /proc/PID/stat; 'X' if it has gone. */
 char thread_kernel_state(const struct thread *thread);
 
+/* The same for a process's first thread, whether or not the simulator knows the process. */
+static inline char pid_kernel_state(pid_t pid)
+{
+    return thread_kernel_state(
+        &(struct thread){.process = &(struct process){.pid = pid}, .tid = pid});
+}
+
 #endif

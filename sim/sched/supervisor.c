@@ -31,8 +31,7 @@ enum { EXIT_TRY_PLAINER = 99 };
     "user.max_user_namespaces and kernel.unprivileged_userns_clone"
 #define NO_PROC                                                                                 \
     "a fresh /proc is refused here: pids vary, and shared memory is the machine's. In Docker, " \
-    "add "                                                                                      \
-    "--security-opt systempaths=unconfined --security-opt apparmor=unconfined"
+    "add --security-opt systempaths=unconfined --security-opt apparmor=unconfined"
 #define NO_PERSONALITY                                                                         \
     "personality() is refused here: addresses vary, and with them the digest. In Docker, add " \
     "--security-opt seccomp=unconfined"

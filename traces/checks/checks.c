@@ -20,6 +20,9 @@ static void on_gap(void)
 
 static void on_crash(void)
 {
+    if (model.process->sanitizer_spoke)
+        return;
+
     const struct crash_fields *crash = FIELDS(crash);
     struct finding finding =
         draft(CHECK_CRASH, model.here, "The process got SIG%s%s",
@@ -28,10 +31,7 @@ static void on_crash(void)
 
     mark(&finding, "crashed", model.here);
     finding.suspicion = SUSPECT_SYMPTOM;
-    if (!model.process->sanitizer_spoke)
-        report(&finding);
-    else
-        discard(&finding);
+    report(&finding);
 }
 
 static void on_sanitizer_report(void)
