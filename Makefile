@@ -4,6 +4,10 @@
 VERSION := 0.1.0
 BUILD := build
 PREFIX := /usr/local
+# Some shells leave the tilde of PREFIX=~/.local as it is, and the recipes quote their paths.
+home = $(if $(filter ~ ~/%,$(firstword $(1))),$(HOME)$(patsubst ~%,%,$(1)),$(1))
+override PREFIX := $(call home,$(PREFIX))
+override DESTDIR := $(call home,$(DESTDIR))
 PYTHON := /usr/bin/python3
 
 CFLAGS ?= -O2 -g
@@ -12,8 +16,8 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DRDMASIM_VERSION='"$(VERSION)"' -I. -I$(BU
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fno-strict-aliasing -MMD -MP $(CPPFLAGS)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 # Each event is a small structure to be zeroed, and gcc's own choice of instruction is slow to start.
-QUICK_FILLS := $(shell $(CC) -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign -E -xc /dev/null \
-	>/dev/null 2>&1 && echo -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+FILL_STRATEGY := -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign
+QUICK_FILLS := $(shell $(CC) $(FILL_STRATEGY) -E -xc /dev/null >/dev/null 2>&1 && echo $(FILL_STRATEGY))
 LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lz -ldw -lelf -lrdmacm -libverbs
 
 sources = $(filter-out %_test.c,$(sort $(shell find $(1) -name '*.[cS]')))

@@ -45,6 +45,12 @@ def test_make_install(tmp_path):
     check_installed(tmp_path / "opt/own", tmp_path, PYTHONPATH=f"{tmp_path}{site}")
 
 
+def test_make_install_takes_a_tilde_that_the_shell_left(tmp_path):
+    sh("make", "-s", f"BUILD={BUILD}", "install", f"DESTDIR={tmp_path}", "PREFIX=~/own",
+       HOME="/home/a user")
+    assert (tmp_path / "home/a user/own/bin/rdmasim").exists()
+
+
 def test_deb(tmp_path):
     sh("make", "-s", f"BUILD={BUILD}", "deb", f"DIST={tmp_path}")
     package, = tmp_path.glob("*.deb")
