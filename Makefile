@@ -1,7 +1,7 @@
 # `make` builds and installs nothing else. The targets demo, test, bench, lint, deb and wheel first
 # install the Debian packages that they lack.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD := build
 PREFIX := /usr/local
 # Some shells leave the tilde of PREFIX=~/.local as it is, and the recipes quote their paths.
@@ -23,10 +23,9 @@ LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lz -ldw -lelf -lrdmacm -li
 sources = $(filter-out %_test.c,$(sort $(shell find $(1) -name '*.[cS]')))
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
 
-PRELOAD_SOURCES := $(call sources,shim) traces/event.c traces/format.c traces/names.c
-COMMAND_SOURCES := $(call sources,sim traces shim/faults)
+COMMAND_SOURCES := $(call sources,sim traces)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/unit/%,$(sort $(shell find shim sim traces -name '*_test.c')))
-UNIT_SOURCES := $(call sources,sim/fabric traces shim/faults)
+UNIT_SOURCES := $(call sources,sim/fabric traces) sim/core/timeline.c
 PROGRAMS := $(patsubst pytests/programs/%.c,$(BUILD)/programs/%,$(wildcard pytests/programs/*.c))
 SCENARIOS := $(patsubst %.c,$(BUILD)/%,$(filter-out scenarios/common/%,$(wildcard scenarios/*/*.c)))
 STACKS := $(addprefix $(BUILD)/stacks/,by_dlopen libswap.so Swap.class collectives)
@@ -37,7 +36,7 @@ MANUAL := $(BUILD)/share/rdmasim.1
 DIST := $(BUILD)/dist
 FORGE := $(abspath $(BUILD))/forge
 FUZZ := -max_total_time=600
-GENERATED := $(BUILD)/generated/syscall_names.inc $(BUILD)/generated/event_fields.h
+GENERATED := $(BUILD)/generated/syscall_names.inc
 C_FILES = $(sort $(shell find shim sim traces pytests scenarios -name '*.[ch]'))
 
 .PHONY: all scenarios install deb wheel demo test test-forge test-programs bench fuzz lint format clean
@@ -46,40 +45,23 @@ C_FILES = $(sort $(shell find shim sim traces pytests scenarios -name '*.[ch]'))
 
 all: $(BUILD)/bin/rdmasim $(BUILD)/lib/librdmasim.so $(MANUAL)
 
+include shim/build.mk
+
 $(BUILD)/bin/rdmasim: $(call objects,command,$(COMMAND_SOURCES))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
-
-# Its signal handlers must not enter the loader, hence -z now.
-$(BUILD)/lib/librdmasim.so: $(call objects,preload,$(PRELOAD_SOURCES)) shim/exports.map
-	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(filter %.o,$^) -static-libgcc \
-		-Wl,-z,now,-z,initfirst,-z,defs,--gc-sections,--version-script=shim/exports.map
 
 $(BUILD)/command/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)
 	$(COMPILE) $(CFLAGS) $(QUICK_FILLS) -c -o $@ $<
 
-$(BUILD)/preload/%.o: %
-	@mkdir -p $(@D)
-	$(COMPILE) $(CFLAGS) $(FORCED) $(QUICK_FILLS) -fPIC -fvisibility=hidden -ffunction-sections -c -o $@ $<
-
 $(BUILD)/command/sim/lab/scripts.S.o: $(wildcard sim/lab/*.sh)
 $(foreach kind,command sanitized fuzzed,$(BUILD)/$(kind)/traces/export/page.S.o): traces/export/page.html
-$(BUILD)/preload/shim/dlsym.c.o: FORCED := -O2
 
 $(BUILD)/generated/syscall_names.inc:
 	@mkdir -p $(@D)
 	echo '#include <sys/syscall.h>' | $(CC) -E -dM - | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort > $@
-
-# A structure for each row of events: a member for each field but the text, and `error` for errno.
-$(BUILD)/generated/event_fields.h: traces/event.h
-	@mkdir -p $(@D)
-	printf '#include "$<"\n#define X(name, fields) @name fields\nALL_EVENTS(X)\n' | \
-		$(CC) -I. -E -P - | tr -d '\n' | tr @ '\n' | \
-		sed -En -e '1c#include <stdint.h>' -e 's/"//g; s/[a-z_]+:text//; s/:[a-z_]+//g; s/ errno/ error/; s/ *$$//' \
-			-e 's/ +/, /g; s/^(\w+), (.*)/struct \1_fields { uint64_t \2; };/p' > $@
 
 $(BUILD)/sanitized/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)

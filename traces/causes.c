@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "event_fields.h"
 #include "traces/base/base.h"
 
 enum { TIMED_MESSAGES = 8, MOST_ENDS = 1 << 16 };
@@ -84,11 +83,11 @@ static void learn(struct end *end, const struct event *event)
 
 static void survey(struct merge_source *source, size_t index)
 {
-    char problem[TRACE_PROBLEM_BYTES];
+    char err[TRACE_PROBLEM_BYTES];
     struct stat status;
     struct trace_reader *reader =
         !fstat(trace_fd(source->reader), &status) && S_ISREG(status.st_mode)
-            ? trace_reader_open(source->path, problem)
+            ? trace_reader_open(source->path, err)
             : NULL;
     const struct event *event;
 
@@ -164,7 +163,7 @@ static void place_peers(struct merge *merge, const struct merge_source *source, 
 
 void causes_find(struct merge *merge)
 {
-    bool *placed = allocate(merge->count);
+    bool *placed = xzalloc(merge->count);
     uint64_t earliest = 0;
 
     for (size_t i = 0; i < merge->count; i++)

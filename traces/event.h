@@ -1,169 +1,200 @@
 /*
  * The event vocabulary. One stream of these feeds the trace, the digest and the checks.
  *
- * A row gives a kind's name and its fields, as NAME or NAME:TYPE. The types are in names.c; one of
- * type `text` is the event's string, and those whose type begins `opt` are shown only when they
- * are not 0; `raw` ones are for exports. A trace stores the rows that it was written with, and is
- * read by their names. So that old traces stay readable, a row may gain fields at its end, and must
- * not change otherwise.
+ * A row gives a kind's name and its fields:
+ *
+ *   NUM(name)          a number
+ *   TYPED(name, type)  a number that is shown by its type, from names.c. One whose type begins
+ * `opt` is shown only when it is not 0, and a `raw` one is only for exports TEXT(name)         the
+ * event's one string ERRNO              the errno of a call, or 0; its member is `error`
+ *
+ * Each row becomes a struct, which EVENT() writes and AS() reads, so the compiler checks both.
+ *
+ * A trace stores the rows that it was written with, and is read by their names. So that old traces
+ * stay readable, a row may gain fields at its end, and must not change otherwise.
+ *
+ * A `serial` is the identity of a work request (WR): its number, from 1, among those that its
+ * process has posted. It is 0 where a real device, which carries only the wr_id, has lost it.
  */
 #ifndef TRACES_EVENT_H
 #define TRACES_EVENT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 /* clang-format off */
 /* What a program asked of libibverbs and librdmacm, recorded when the call returns. */
 #define CALL_EVENTS(X) \
-    X(ibv_open_device, "errno:errno device:text") \
-    X(ibv_close_device, "errno:errno") \
-    X(ibv_query_device, "errno:errno") \
-    X(ibv_query_port, "errno:errno port") \
-    X(ibv_query_gid, "errno:errno port index gid:text") \
-    X(ibv_query_qp, "errno:errno qpn:hex state:state") \
-    X(ibv_alloc_pd, "errno:errno pd") \
-    X(ibv_dealloc_pd, "errno:errno pd") \
-    X(ibv_reg_mr, "errno:errno pd addr:hex length access:hex lkey:hex rkey:hex iova:hex") \
-    X(ibv_dereg_mr, "errno:errno lkey:hex") \
-    X(ibv_alloc_mw, "errno:errno pd type rkey:hex") \
-    X(ibv_bind_mw, "errno:errno qpn:hex wr_id:hex rkey:hex addr:hex length access:hex " \
-                   "flags:hex lkey:hex") \
-    X(ibv_dealloc_mw, "errno:errno rkey:hex") \
-    X(ibv_create_comp_channel, "errno:errno fd") \
-    X(ibv_destroy_comp_channel, "errno:errno fd") \
-    X(ibv_create_cq, "errno:errno cq asked:signed cqe channel:signed vector:opt") \
-    X(ibv_resize_cq, "errno:errno cq asked:signed cqe") \
-    X(ibv_destroy_cq, "errno:errno cq") \
-    X(ibv_req_notify_cq, "errno:errno cq solicited_only") \
-    X(ibv_get_cq_event, "errno:errno fd cq") \
-    X(ibv_ack_cq_events, "cq count") \
-    X(ibv_get_async_event, "errno:errno event:async object:hex") \
-    X(ibv_ack_async_event, "event:async object:hex") \
-    X(ibv_create_srq, "errno:errno srq max_wr max_sge pd") \
-    X(ibv_modify_srq, "errno:errno srq mask:hex max_wr limit") \
-    X(ibv_destroy_srq, "errno:errno srq") \
-    X(ibv_create_qp, "errno:errno qpn:hex type:qp_type send_cq recv_cq max_send_wr max_recv_wr " \
-                     "max_send_sge max_recv_sge max_inline signal_all pd srq:signed") \
-    X(ibv_modify_qp, "errno:errno qpn:hex mask:hex state:state mtu:optsigned dest_qpn:opthex " \
-                     "rq_psn:opthex sq_psn:opthex timeout:opt retry_cnt:opt rnr_retry:opt " \
-                     "min_rnr_timer:opt sgid_index:opt port:opt pkey_index:opt qkey:opthex " \
-                     "access:opthex max_rd_atomic:opt max_dest_rd_atomic:opt dlid:opt " \
-                     "ah_port:opt cur_state:opt dgid:text") \
-    X(ibv_destroy_qp, "errno:errno qpn:hex") \
-    X(ibv_create_ah, "errno:errno ah port dlid sgid_index pd dgid:text") \
-    X(ibv_destroy_ah, "errno:errno ah") \
-    X(ibv_attach_mcast, "errno:errno qpn:hex lid gid:text") \
-    X(ibv_detach_mcast, "errno:errno qpn:hex lid gid:text") \
-    X(ibv_post_send, "errno:errno qpn:hex wr_id:hex opcode:wr flags:hex length addr:hex lkey:hex " \
-                     "remote_addr:opthex rkey:opthex extra_sges:opt imm:opthex ah:opt " \
-                     "remote_qpn:opthex qkey:opthex") \
-    X(ibv_post_recv, "errno:errno qpn:hex wr_id:hex length addr:hex lkey:hex extra_sges:opt") \
-    X(ibv_post_srq_recv, "errno:errno srq wr_id:hex length addr:hex lkey:hex extra_sges:opt") \
-    X(ibv_poll_cq, "cq qpn:hex wr_id:hex status:status vendor_err:opthex opcode:wc length " \
-                   "imm:opthex empty_polls:opt") \
-    X(rdma_create_event_channel, "errno:errno fd") \
-    X(rdma_destroy_event_channel, "fd") \
-    X(rdma_create_id, "errno:errno id:hex space:hex") \
-    X(rdma_destroy_id, "errno:errno id:hex") \
-    X(rdma_bind_addr, "errno:errno id:hex address:text") \
-    X(rdma_resolve_addr, "errno:errno id:hex timeout_ms address:text") \
-    X(rdma_resolve_route, "errno:errno id:hex timeout_ms") \
-    X(rdma_listen, "errno:errno id:hex backlog:signed address:text") \
-    X(rdma_create_qp, "errno:errno id:hex qpn:hex") \
-    X(rdma_connect, "errno:errno id:hex private_bytes responder_resources initiator_depth " \
-                    "retry_count rnr_retry_count qpn:hex address:text") \
-    X(rdma_accept, "errno:errno id:hex private_bytes responder_resources initiator_depth " \
-                   "retry_count rnr_retry_count qpn:hex address:text") \
-    X(rdma_reject, "errno:errno id:hex private_bytes") \
-    X(rdma_disconnect, "errno:errno id:hex") \
-    X(rdma_migrate_id, "errno:errno id:hex fd:signed") \
-    X(rdma_join_multicast, "errno:errno id:hex address:text") \
-    X(rdma_leave_multicast, "errno:errno id:hex address:text") \
-    X(rdma_get_cm_event, "errno:errno id:hex event:cm status:signed private_bytes:opt " \
-                         "listener:opthex address:text") \
-    X(rdma_ack_cm_event, "id:hex event:cm object:hex listener:opthex") \
-    X(ibv_get_device_list, "errno:errno count") \
-    X(ibv_fork_init, "errno:errno") \
-    X(ibv_query_gid_ex, "errno:errno") \
-    X(ibv_query_pkey, "errno:errno") \
-    X(ibv_query_srq, "errno:errno") \
-    X(ibv_rereg_mr, "errno:errno") \
-    X(ibv_create_ah_from_wc, "errno:errno") \
-    X(rdma_get_devices, "errno:errno") \
-    X(rdma_getaddrinfo, "errno:errno") \
-    X(rdma_create_ep, "errno:errno id:hex address:text") \
-    X(rdma_get_request, "errno:errno") \
-    X(rdma_create_qp_ex, "errno:errno") \
-    X(rdma_create_srq, "errno:errno") \
-    X(rdma_set_option, "errno:errno") \
-    X(rdma_init_qp_attr, "errno:errno") \
-    X(rdma_establish, "errno:errno") \
-    X(rdma_notify, "errno:errno")
+    X(ibv_open_device, ERRNO TEXT(device)) \
+    X(ibv_close_device, ERRNO) \
+    X(ibv_query_device, ERRNO) \
+    X(ibv_query_port, ERRNO NUM(port)) \
+    X(ibv_query_gid, ERRNO NUM(port) NUM(index) TEXT(gid)) \
+    X(ibv_query_qp, ERRNO TYPED(qpn, hex) TYPED(state, state)) \
+    X(ibv_alloc_pd, ERRNO NUM(pd)) \
+    X(ibv_dealloc_pd, ERRNO NUM(pd)) \
+    X(ibv_reg_mr, ERRNO NUM(pd) TYPED(addr, hex) NUM(length) TYPED(access, hex) TYPED(lkey, hex) \
+      TYPED(rkey, hex) TYPED(iova, hex)) \
+    X(ibv_dereg_mr, ERRNO TYPED(lkey, hex)) \
+    X(ibv_alloc_mw, ERRNO NUM(pd) NUM(type) TYPED(rkey, hex)) \
+    X(ibv_bind_mw, ERRNO TYPED(qpn, hex) TYPED(wr_id, hex) TYPED(rkey, hex) TYPED(addr, hex) \
+      NUM(length) TYPED(access, hex) TYPED(flags, hex) TYPED(lkey, hex) TYPED(serial, opt)) \
+    X(ibv_dealloc_mw, ERRNO TYPED(rkey, hex)) \
+    X(ibv_create_comp_channel, ERRNO NUM(fd)) \
+    X(ibv_destroy_comp_channel, ERRNO NUM(fd)) \
+    X(ibv_create_cq, ERRNO NUM(cq) TYPED(asked, signed) NUM(cqe) TYPED(channel, signed) \
+      TYPED(vector, opt)) \
+    X(ibv_resize_cq, ERRNO NUM(cq) TYPED(asked, signed) NUM(cqe)) \
+    X(ibv_destroy_cq, ERRNO NUM(cq)) \
+    X(ibv_req_notify_cq, ERRNO NUM(cq) NUM(solicited_only)) \
+    X(ibv_get_cq_event, ERRNO NUM(fd) NUM(cq)) \
+    X(ibv_ack_cq_events, NUM(cq) NUM(count)) \
+    X(ibv_get_async_event, ERRNO TYPED(event, async) TYPED(object, hex)) \
+    X(ibv_ack_async_event, TYPED(event, async) TYPED(object, hex)) \
+    X(ibv_create_srq, ERRNO NUM(srq) NUM(max_wr) NUM(max_sge) NUM(pd)) \
+    X(ibv_modify_srq, ERRNO NUM(srq) TYPED(mask, hex) NUM(max_wr) NUM(limit)) \
+    X(ibv_destroy_srq, ERRNO NUM(srq)) \
+    X(ibv_create_qp, ERRNO TYPED(qpn, hex) TYPED(type, qp_type) NUM(send_cq) NUM(recv_cq) \
+      NUM(max_send_wr) NUM(max_recv_wr) NUM(max_send_sge) NUM(max_recv_sge) NUM(max_inline) \
+      NUM(signal_all) NUM(pd) TYPED(srq, signed)) \
+    X(ibv_modify_qp, ERRNO TYPED(qpn, hex) TYPED(mask, hex) TYPED(state, state) \
+      TYPED(mtu, optsigned) TYPED(dest_qpn, opthex) TYPED(rq_psn, opthex) TYPED(sq_psn, opthex) \
+      TYPED(timeout, opt) TYPED(retry_cnt, opt) TYPED(rnr_retry, opt) TYPED(min_rnr_timer, opt) \
+      TYPED(sgid_index, opt) TYPED(port, opt) TYPED(pkey_index, opt) TYPED(qkey, opthex) \
+      TYPED(access, opthex) TYPED(max_rd_atomic, opt) TYPED(max_dest_rd_atomic, opt) \
+      TYPED(dlid, opt) TYPED(ah_port, opt) TYPED(cur_state, opt) TEXT(dgid)) \
+    X(ibv_destroy_qp, ERRNO TYPED(qpn, hex)) \
+    X(ibv_create_ah, ERRNO NUM(ah) NUM(port) NUM(dlid) NUM(sgid_index) NUM(pd) TEXT(dgid)) \
+    X(ibv_destroy_ah, ERRNO NUM(ah)) \
+    X(ibv_attach_mcast, ERRNO TYPED(qpn, hex) NUM(lid) TEXT(gid)) \
+    X(ibv_detach_mcast, ERRNO TYPED(qpn, hex) NUM(lid) TEXT(gid)) \
+    X(ibv_post_send, ERRNO TYPED(qpn, hex) TYPED(wr_id, hex) TYPED(opcode, wr) TYPED(flags, hex) \
+      NUM(length) TYPED(addr, hex) TYPED(lkey, hex) TYPED(remote_addr, opthex) \
+      TYPED(rkey, opthex) TYPED(extra_sges, opt) TYPED(imm, opthex) TYPED(ah, opt) \
+      TYPED(remote_qpn, opthex) TYPED(qkey, opthex) TYPED(serial, opt)) \
+    X(ibv_post_recv, ERRNO TYPED(qpn, hex) TYPED(wr_id, hex) NUM(length) TYPED(addr, hex) \
+      TYPED(lkey, hex) TYPED(extra_sges, opt) TYPED(serial, opt)) \
+    X(ibv_post_srq_recv, ERRNO NUM(srq) TYPED(wr_id, hex) NUM(length) TYPED(addr, hex) \
+      TYPED(lkey, hex) TYPED(extra_sges, opt) TYPED(serial, opt)) \
+    X(ibv_poll_cq, NUM(cq) TYPED(qpn, hex) TYPED(wr_id, hex) TYPED(status, status) \
+      TYPED(vendor_err, opthex) TYPED(opcode, wc) NUM(length) TYPED(imm, opthex) \
+      TYPED(empty_polls, opt) TYPED(serial, opt)) \
+    X(rdma_create_event_channel, ERRNO NUM(fd)) \
+    X(rdma_destroy_event_channel, NUM(fd)) \
+    X(rdma_create_id, ERRNO TYPED(id, hex) TYPED(space, hex)) \
+    X(rdma_destroy_id, ERRNO TYPED(id, hex)) \
+    X(rdma_bind_addr, ERRNO TYPED(id, hex) TEXT(address)) \
+    X(rdma_resolve_addr, ERRNO TYPED(id, hex) NUM(timeout_ms) TEXT(address)) \
+    X(rdma_resolve_route, ERRNO TYPED(id, hex) NUM(timeout_ms)) \
+    X(rdma_listen, ERRNO TYPED(id, hex) TYPED(backlog, signed) TEXT(address)) \
+    X(rdma_create_qp, ERRNO TYPED(id, hex) TYPED(qpn, hex)) \
+    X(rdma_connect, ERRNO TYPED(id, hex) NUM(private_bytes) NUM(responder_resources) \
+      NUM(initiator_depth) NUM(retry_count) NUM(rnr_retry_count) TYPED(qpn, hex) TEXT(address)) \
+    X(rdma_accept, ERRNO TYPED(id, hex) NUM(private_bytes) NUM(responder_resources) \
+      NUM(initiator_depth) NUM(retry_count) NUM(rnr_retry_count) TYPED(qpn, hex) TEXT(address)) \
+    X(rdma_reject, ERRNO TYPED(id, hex) NUM(private_bytes)) \
+    X(rdma_disconnect, ERRNO TYPED(id, hex)) \
+    X(rdma_migrate_id, ERRNO TYPED(id, hex) TYPED(fd, signed)) \
+    X(rdma_join_multicast, ERRNO TYPED(id, hex) TEXT(address)) \
+    X(rdma_leave_multicast, ERRNO TYPED(id, hex) TEXT(address)) \
+    X(rdma_get_cm_event, ERRNO TYPED(id, hex) TYPED(event, cm) TYPED(status, signed) \
+      TYPED(private_bytes, opt) TYPED(listener, opthex) TEXT(address)) \
+    X(rdma_ack_cm_event, TYPED(id, hex) TYPED(event, cm) TYPED(object, hex) \
+      TYPED(listener, opthex)) \
+    X(ibv_get_device_list, ERRNO NUM(count)) \
+    X(ibv_fork_init, ERRNO) \
+    X(ibv_query_gid_ex, ERRNO) \
+    X(ibv_query_pkey, ERRNO) \
+    X(ibv_query_srq, ERRNO) \
+    X(ibv_rereg_mr, ERRNO) \
+    X(ibv_create_ah_from_wc, ERRNO) \
+    X(rdma_get_devices, ERRNO) \
+    X(rdma_getaddrinfo, ERRNO) \
+    X(rdma_create_ep, ERRNO TYPED(id, hex) TEXT(address)) \
+    X(rdma_get_request, ERRNO) \
+    X(rdma_create_qp_ex, ERRNO) \
+    X(rdma_create_srq, ERRNO) \
+    X(rdma_set_option, ERRNO) \
+    X(rdma_init_qp_attr, ERRNO) \
+    X(rdma_establish, ERRNO) \
+    X(rdma_notify, ERRNO)
 
 /* What else the preload sees. An `sge` is one entry of the list of the post that follows it. */
 #define PROCESS_EVENTS(X) \
-    X(call_begun, "object:hex call:text") \
-    X(sge, "addr:hex length lkey:hex") \
-    X(memlock, "bytes:signed") \
-    X(freed_use, "type:thing object:hex") \
-    X(buffer_touched, "addr:hex writing qpn:hex receive index wr_id:hex") \
-    X(watch_spent, "posts") \
-    X(crash, "signal addr:hex") \
-    X(sanitizer_report, "") \
-    X(exit_called, "status") \
-    X(library, "file:text") \
-    X(argument, "index value:text") \
-    X(machine, "name:text") \
-    X(kernel, "release:text") \
-    X(clock, "realtime_ns") \
-    X(gap, "events")
+    X(call_begun, TYPED(object, hex) TEXT(call)) \
+    X(sge, TYPED(addr, hex) NUM(length) TYPED(lkey, hex)) \
+    X(memlock, TYPED(bytes, signed)) \
+    X(freed_use, TYPED(type, thing) TYPED(object, hex)) \
+    X(buffer_touched, TYPED(addr, hex) NUM(writing) TYPED(qpn, hex) NUM(receive) NUM(index) \
+      TYPED(wr_id, hex)) \
+    X(watch_spent, NUM(posts)) \
+    X(crash, NUM(signal) TYPED(addr, hex)) \
+    X(sanitizer_report, ) \
+    X(exit_called, NUM(status)) \
+    X(library, TEXT(file)) \
+    X(argument, NUM(index) TEXT(value)) \
+    X(machine, TEXT(name)) \
+    X(kernel, TEXT(release)) \
+    X(clock, NUM(realtime_ns)) \
+    X(gap, NUM(events))
 
 /* What a host has. A `port` forgets its earlier GIDs. A GID's `version` is of RoCE, or 0. */
 #define SETUP_EVENTS(X) \
-    X(device, "device link:link ports max_qp max_qp_wr max_sge max_inline:signed max_cq max_cqe " \
-              "max_mr max_mr_size:signed max_pd max_srq max_srq_wr max_ah max_mw max_rd_atom " \
-              "max_res_rd_atom vectors vendor:hex part name:text") \
-    X(firmware, "device version:text") \
-    X(port, "device port up mtu lid max_msg_sz needs_grh") \
-    X(gid, "device port index version reaches:reach gid:text") \
-    X(pkey, "device port index pkey:hex")
+    X(device, NUM(device) TYPED(link, link) NUM(ports) NUM(max_qp) NUM(max_qp_wr) NUM(max_sge) \
+      TYPED(max_inline, signed) NUM(max_cq) NUM(max_cqe) NUM(max_mr) TYPED(max_mr_size, signed) \
+      NUM(max_pd) NUM(max_srq) NUM(max_srq_wr) NUM(max_ah) NUM(max_mw) NUM(max_rd_atom) \
+      NUM(max_res_rd_atom) NUM(vectors) TYPED(vendor, hex) NUM(part) TEXT(name)) \
+    X(firmware, NUM(device) TEXT(version)) \
+    X(port, NUM(device) NUM(port) NUM(up) NUM(mtu) NUM(lid) NUM(max_msg_sz) NUM(needs_grh)) \
+    X(gid, NUM(device) NUM(port) NUM(index) NUM(version) TYPED(reaches, reach) TEXT(gid)) \
+    X(pkey, NUM(device) NUM(port) NUM(index) TYPED(pkey, hex))
 
 /* What happened around the program. An `index` counts a queue's requests from 1. */
 #define RUN_EVENTS(X) \
-    X(process_start, "pid parent") \
-    X(process_exec, "pid program:text") \
-    X(process_exit, "pid exit signal") \
-    X(thread_exit, "") \
-    X(host_ended, "exit signal injected") \
-    X(output, "stream length hash:hex") \
-    X(input, "length hash:hex") \
-    X(choice, "value name:text") \
-    X(fault, "rule qpn:hex wr_id:hex hits:hits kind:text") \
-    X(packet, "qpn:hex dest_qpn:hex psn:hex count length to service:raw marks:raw mtu:raw " \
-              "pkey:raw addr:raw rkey:raw total:raw imm:raw qkey:raw syndrome:raw what:text") \
-    X(cm_message, "from_id to_id space:raw from_port:raw to_port:raw qpn:raw psn:raw mtu:raw " \
-                  "status:raw responder_resources:raw initiator_depth:raw retry_count:raw " \
-                  "rnr_retry_count:raw timeout:raw") \
-    X(packet_lost, "qpn:hex dest_qpn:hex psn:hex count length to why:text") \
-    X(retry, "qpn:hex psn:hex left index rnr:opt why:text") \
-    X(work_failed, "qpn:hex receive index wr_id:hex status:status why:text") \
-    X(qp_failed, "qpn:hex why:text") \
-    X(cq_overrun, "size qpn:hex receive flushing:opt") \
-    X(buffer_changed, "qpn:hex index") \
-    X(unmapped, "addr:hex length") \
-    X(orphan_dma, "addr:hex writing") \
-    X(overtaken, "rkey:hex addr:hex length") \
-    X(waiting, "how:waiting for_thread:opt addr:opthex words:text") \
-    X(cq_state, "cq held receives armed notified") \
-    X(qp_state, "qpn:hex ordinal state:state sends receives stalled:opt") \
-    X(stalled, "proved headline:text")
+    X(process_start, NUM(pid) NUM(parent)) \
+    X(process_exec, NUM(pid) TEXT(program)) \
+    X(process_exit, NUM(pid) NUM(exit) NUM(signal)) \
+    X(thread_exit, ) \
+    X(host_ended, NUM(exit) NUM(signal) NUM(injected)) \
+    X(output, NUM(stream) NUM(length) TYPED(hash, hex)) \
+    X(input, NUM(length) TYPED(hash, hex)) \
+    X(choice, NUM(value) TEXT(name)) \
+    X(fault, NUM(rule) TYPED(qpn, hex) TYPED(wr_id, hex) TYPED(hits, hits) TEXT(kind) \
+      TYPED(serial, opt)) \
+    X(packet, TYPED(qpn, hex) TYPED(dest_qpn, hex) TYPED(psn, hex) NUM(count) NUM(length) \
+      NUM(to) TYPED(service, raw) TYPED(marks, raw) TYPED(mtu, raw) TYPED(pkey, raw) \
+      TYPED(addr, raw) TYPED(rkey, raw) TYPED(total, raw) TYPED(imm, raw) TYPED(qkey, raw) \
+      TYPED(syndrome, raw) TEXT(what)) \
+    X(cm_message, NUM(from_id) NUM(to_id) TYPED(space, raw) TYPED(from_port, raw) \
+      TYPED(to_port, raw) TYPED(qpn, raw) TYPED(psn, raw) TYPED(mtu, raw) TYPED(status, raw) \
+      TYPED(responder_resources, raw) TYPED(initiator_depth, raw) TYPED(retry_count, raw) \
+      TYPED(rnr_retry_count, raw) TYPED(timeout, raw)) \
+    X(packet_lost, TYPED(qpn, hex) TYPED(dest_qpn, hex) TYPED(psn, hex) NUM(count) NUM(length) \
+      NUM(to) TEXT(why)) \
+    X(retry, TYPED(qpn, hex) TYPED(psn, hex) NUM(left) NUM(index) TYPED(rnr, opt) TEXT(why)) \
+    X(work_failed, TYPED(qpn, hex) NUM(receive) NUM(index) TYPED(wr_id, hex) \
+      TYPED(status, status) TEXT(why) TYPED(serial, opt)) \
+    X(qp_failed, TYPED(qpn, hex) TEXT(why)) \
+    X(cq_overrun, NUM(size) TYPED(qpn, hex) NUM(receive) TYPED(flushing, opt)) \
+    X(buffer_changed, TYPED(qpn, hex) NUM(index)) \
+    X(unmapped, TYPED(addr, hex) NUM(length)) \
+    X(orphan_dma, TYPED(addr, hex) NUM(writing)) \
+    X(overtaken, TYPED(rkey, hex) TYPED(addr, hex) NUM(length)) \
+    X(waiting, TYPED(how, waiting) TYPED(for_thread, opt) TYPED(addr, opthex) TEXT(words)) \
+    X(cq_state, NUM(cq) NUM(held) NUM(receives) NUM(armed) NUM(notified)) \
+    X(qp_state, TYPED(qpn, hex) NUM(ordinal) TYPED(state, state) NUM(sends) NUM(receives) \
+      TYPED(stalled, opt)) \
+    X(stalled, NUM(proved) TEXT(headline)) \
+    X(unsupported, ERRNO TEXT(what)) \
+    X(stray_write, ) \
+    X(rule_unfired, NUM(rule) TYPED(why, unfired) NUM(matches) TEXT(rule_text))
 
 /* What the numbers in `stack` stand for. These get no number, and readers keep them to themselves. */
 #define DEFINITIONS(X) \
-    X(module, "number path:text") \
-    X(build_id, "module id:text") \
-    X(stack, "number")
+    X(module, NUM(number) TEXT(path)) \
+    X(build_id, NUM(module) TEXT(id)) \
+    X(stack, NUM(number))
 
 #define ALL_EVENTS(X) CALL_EVENTS(X) PROCESS_EVENTS(X) SETUP_EVENTS(X) RUN_EVENTS(X) DEFINITIONS(X)
 /* clang-format on */
@@ -189,19 +220,19 @@ enum reach { REACH_NO, REACH_YES, REACH_UNKNOWN };
 /* What a fault acts on. */
 enum hits { HITS_CALL, HITS_DATA, HITS_COMPLETION, HITS_WORK, HITS_PATH };
 
-enum thing {
-    THING_PD,
-    THING_MR,
-    THING_MW,
-    THING_AH,
-    THING_CQ,
-    THING_CHANNEL,
-    THING_SRQ,
-    THING_QP,
-    THING_CM_CHANNEL,
-    THING_CM_ID,
-    THING_CM_EVENT,
-    THINGS
+enum object_type {
+    OBJ_PD,
+    OBJ_MR,
+    OBJ_MW,
+    OBJ_AH,
+    OBJ_CQ,
+    OBJ_CHANNEL,
+    OBJ_SRQ,
+    OBJ_QP,
+    OBJ_CM_CHANNEL,
+    OBJ_CM_ID,
+    OBJ_CM_EVENT,
+    OBJ_TYPES
 };
 
 enum waiting {
@@ -219,6 +250,31 @@ enum waiting {
  */
 enum { STACK_FRAMES = 16, FRAME_OFFSET_BITS = 40, MAX_MODULES = 4096, MAX_STACKS = 1 << 18 };
 
+/* Why a rule never fired. */
+enum unfired {
+    UNFIRED_NO_MATCH,     /* nothing matched its selectors */
+    UNFIRED_TOO_LATE,     /* the run ended before its at= */
+    UNFIRED_NO_TARGET,    /* a host fault found nothing to act on */
+    UNFIRED_NO_EFFECT,    /* it took `matches` WRs, and none got as far as its effect */
+    UNFIRED_NOT_SELECTED, /* `matches` matched, and when= or p= took none that got so far */
+};
+
+#define NUM(name) uint64_t name;
+#define TYPED(name, type) uint64_t name;
+#define TEXT(name)
+#define ERRNO uint64_t error;
+#define X(name, members)   \
+    struct name##_fields { \
+        members            \
+    };                     \
+    _Static_assert(sizeof(struct name##_fields) <= EVENT_MAX_FIELDS * sizeof(uint64_t), #name);
+ALL_EVENTS(X)
+#undef X
+#undef NUM
+#undef TYPED
+#undef TEXT
+#undef ERRNO
+
 struct event {
     uint64_t time_ns;
     uint32_t kind;
@@ -227,21 +283,28 @@ struct event {
     uint32_t thread;  /* likewise, and counted through all processes of the host */
     uint32_t context; /* the descriptor of the open device, within which handles count; 0: none */
     uint32_t stack;   /* 0: none */
-    uint32_t count;
-    uint64_t fields[EVENT_MAX_FIELDS];
+    uint32_t count;   /* of its fields */
+    union {
+        uint64_t fields[EVENT_MAX_FIELDS]; /* for code that treats all kinds alike */
+#define X(name, members) struct name##_fields as_##name;
+        ALL_EVENTS(X)
+#undef X
+    };
     const char *text; /* or NULL */
 };
 
-/* An event of the named kind, from its text (or NULL) and then its numeric fields. */
-#define EVENT(name, string, ...)                                                    \
-    (&(struct event){.kind = EVENT_##name,                                          \
-                     .count = sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t), \
-                     .fields = {__VA_ARGS__},                                       \
+/* An event of the named kind, from its text (or NULL) and designated initialisers for its fields.
+ */
+#define EVENT(name, string, ...)                                               \
+    (&(struct event){.kind = EVENT_##name,                                     \
+                     .count = sizeof(struct name##_fields) / sizeof(uint64_t), \
+                     .as_##name = {__VA_ARGS__},                               \
                      .text = (string)})
 
-/* An event's fields by name. The structures are made from the rows, into event_fields.h. */
-#define AS(name, event) ((const struct name##_fields *)(event)->fields)
+/* An event's fields by name. */
+#define AS(name, event) ((const struct name##_fields *)&(event)->as_##name)
 
+/* `fields` is the row as a trace's header has it: "NAME NAME:TYPE ...". */
 struct event_row {
     const char *name, *fields;
 };
@@ -254,6 +317,7 @@ static inline int is_observation(const struct event *event)
     return event->kind == EVENT_buffer_touched || event->kind == EVENT_watch_spent;
 }
 
+bool event_has_errno(enum event_kind kind);      /* which is then its first field */
 uint64_t event_error(const struct event *event); /* the errno of a call that failed, or 0 */
 
 #endif

@@ -4,7 +4,6 @@
 #include <rdma/rdma_cma.h>
 #include <string.h>
 
-#include "event_fields.h"
 #include "traces/base/basics.h"
 
 static struct layout {
@@ -56,7 +55,7 @@ uint64_t event_essence(const struct event *event)
         return 0;
     for (uint32_t i = 0; i < EVENT_MAX_FIELDS; i++)
         if (layout_of(event->kind)->essential >> i & 1)
-            essence = scramble(essence, event->fields[i]);
+            essence = hash64(essence, event->fields[i]);
     return essence | 1;
 }
 

@@ -79,13 +79,13 @@ const char *value_name(const char *type, uint64_t value)
     return NULL;
 }
 
-enum thing async_subject(uint64_t event_type)
+enum object_type async_subject(uint64_t event_type)
 {
     if (event_type == IBV_EVENT_CQ_ERR)
-        return THING_CQ;
+        return OBJ_CQ;
     if (event_type == IBV_EVENT_SRQ_ERR || event_type == IBV_EVENT_SRQ_LIMIT_REACHED)
-        return THING_SRQ;
+        return OBJ_SRQ;
     return event_type <= IBV_EVENT_PATH_MIG_ERR || event_type == IBV_EVENT_QP_LAST_WQE_REACHED
-               ? THING_QP
-               : THINGS;
+               ? OBJ_QP
+               : OBJ_TYPES;
 }

@@ -13,6 +13,7 @@ static inline const char *name_of(const char *type, uint64_t value)
     return value_name(type, value) ?: "?";
 }
 
-enum thing async_subject(uint64_t event_type); /* THINGS: it is about a port or the device */
+enum object_type
+async_subject(uint64_t event_type); /* OBJ_TYPES: it is about a port or the device */
 
 #endif

@@ -12,7 +12,7 @@ enum { TRACE_PROBLEM_BYTES = 160 };
 struct trace_reader;
 
 /* NULL, with the reason in `problem`, unless the file begins as a trace that this version reads. */
-struct trace_reader *trace_reader_open(const char *path, char problem[TRACE_PROBLEM_BYTES]);
+struct trace_reader *trace_reader_open(const char *path, char err[TRACE_PROBLEM_BYTES]);
 void trace_reader_close(struct trace_reader *reader);
 
 /* The event lasts until the next call. Its stack is among the reader's own. */

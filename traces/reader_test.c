@@ -18,7 +18,8 @@ static off_t size;
 
 static struct event event_number(uint64_t i)
 {
-    struct event event = *EVENT(packet, i % 2 ? "ACK" : NULL, scramble(0, i), i, UINT64_MAX);
+    struct event event =
+        *EVENT(packet, i % 2 ? "ACK" : NULL, .qpn = hash64(0, i), .dest_qpn = i, .psn = UINT64_MAX);
 
     event.time_ns = i * i;
     event.host = (uint32_t)(i % 3);
@@ -48,8 +49,8 @@ static int write_trace(void **state)
 /* Whatever is handed out must be what was written. */
 static enum trace_status read_all(uint64_t *count)
 {
-    char problem[TRACE_PROBLEM_BYTES];
-    struct trace_reader *reader = trace_reader_open(path, problem);
+    char err[TRACE_PROBLEM_BYTES];
+    struct trace_reader *reader = trace_reader_open(path, err);
     enum trace_status status = TRACE_DAMAGED;
     const struct event *event;
 
@@ -79,7 +80,7 @@ static void damage_never_gives_a_wrong_event(void **state)
     uint64_t count, noticed = 0;
 
     for (uint64_t i = 0; i < 200; i++) {
-        off_t at = (off_t)(scramble(3, i) % (uint64_t)size);
+        off_t at = (off_t)(hash64(3, i) % (uint64_t)size);
         uint8_t byte;
 
         assert_int_equal(pread(fd, &byte, 1, at), 1);

@@ -28,7 +28,7 @@ void scrub_learn_name(const char *name)
         if (strcasecmp(names[i], name) == 0)
             return;
     if (*name)
-        APPEND(names, name_count, text_of("%s", name));
+        APPEND(names, name_count, xasprintf("%s", name));
 }
 
 /* Into 198.19.0.0/16, which is set aside for tests. Wildcards, loopback and groups say nothing. */
@@ -75,7 +75,7 @@ static size_t take_address(char **out, const char *text)
             scrub_ipv6(&address);
         else
             scrub_ipv4(address.s6_addr);
-        append_text(out, "%s", inet_ntop(family, &address, word, sizeof(word)));
+        str_appendf(out, "%s", inet_ntop(family, &address, word, sizeof(word)));
         return length;
     }
     return 0;
@@ -96,7 +96,7 @@ static size_t take_name(char **out, const char *text)
     }
     if (!length)
         return 0;
-    append_text(out, "machine%zu", best + 1);
+    str_appendf(out, "machine%zu", best + 1);
     while (text[length] == '.' && isalpha((unsigned char)text[length + 1]))
         length += 1 + strspn(text + length + 1,
                              "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-");
@@ -117,17 +117,17 @@ static size_t take_folder(char **out, const char *text)
         return 0;
     for (size_t i = 0; i < COUNT(public); i++) {
         if (strncmp(text, public[i], strlen(public[i])) == 0 && (*text == '/' || length == 2)) {
-            append_text(out, "%.*s", (int)length, text);
+            str_appendf(out, "%.*s", (int)length, text);
             return length;
         }
     }
-    append_text(out, "%sfolder%u/", *text == '/' ? "/" : "", number_for(&folders, text, length));
+    str_appendf(out, "%sfolder%u/", *text == '/' ? "/" : "", number_for(&folders, text, length));
     return length;
 }
 
 char *scrub_text(const char *text)
 {
-    char *out = text_of("%s", "");
+    char *out = xasprintf("%s", "");
 
     for (const char *at = text; *at;) {
         /* As in -a10.0.0.1, an option's value may follow its letter at once. */
@@ -141,7 +141,7 @@ char *scrub_text(const char *text)
             !(at > text && at[-1] == '.' && at - 1 > text && isdigit((unsigned char)at[-2])))
             taken = take_address(&out, at);
         if (!taken)
-            append_text(&out, "%c", *at);
+            str_appendf(&out, "%c", *at);
         at += taken ?: 1;
     }
     return out;

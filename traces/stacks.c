@@ -25,7 +25,7 @@ uint64_t stack_hash(const struct stacks *stacks, uint32_t number)
 
 static void append_module(struct stacks *stacks, const char *path)
 {
-    APPEND(stacks->modules, stacks->module_count, (struct module){text_of("%s", path)});
+    APPEND(stacks->modules, stacks->module_count, (struct module){xasprintf("%s", path)});
 }
 
 uint32_t stacks_add_module(struct stacks *stacks, const char *path, const char *build_id)
@@ -38,11 +38,11 @@ uint32_t stacks_add_module(struct stacks *stacks, const char *path, const char *
         return 0;
     append_module(stacks, path);
     if (build_id)
-        stacks->modules[stacks->module_count - 1].build_id = text_of("%s", build_id);
+        stacks->modules[stacks->module_count - 1].build_id = xasprintf("%s", build_id);
     if (stacks->announce)
-        stacks->announce(EVENT(module, path, stacks->module_count));
+        stacks->announce(EVENT(module, path, .number = stacks->module_count));
     if (stacks->announce && build_id)
-        stacks->announce(EVENT(build_id, build_id, stacks->module_count));
+        stacks->announce(EVENT(build_id, build_id, .module = stacks->module_count));
     return stacks->module_count;
 }
 
@@ -56,7 +56,7 @@ static void append_stack(struct stacks *stacks, const uint64_t *frames, uint32_t
 
         stack.frames[i] = frames[i];
         stack.hash =
-            XXH3_64bits_withSeed(name, strlen(name), scramble(stack.hash, frame_offset(frames[i])));
+            XXH3_64bits_withSeed(name, strlen(name), hash64(stack.hash, frame_offset(frames[i])));
     }
     APPEND(stacks->stacks, stacks->count, stack);
 }
@@ -109,7 +109,7 @@ bool stacks_learn(struct stacks *stacks, const struct event *definition)
     } else {
         if (!number || number > stacks->module_count || stacks->modules[number - 1].build_id)
             return false;
-        stacks->modules[number - 1].build_id = text_of("%s", definition->text ?: "");
+        stacks->modules[number - 1].build_id = xasprintf("%s", definition->text ?: "");
     }
     return true;
 }

@@ -43,7 +43,7 @@ void summary_add(const struct event *event)
     host->counts[event->kind]++;
     host->errors[event->kind] += event_is_error(event);
     if (event->kind == EVENT_argument && host->counts[event->kind] <= MOST_FACTS)
-        append_text(&host->command, " %s", event->text ?: "");
+        str_appendf(&host->command, " %s", event->text ?: "");
 
     FILE *line = is_fact(event->kind) && host->fact_count < MOST_FACTS
                      ? open_memstream(&host->facts[host->fact_count++], &length)
@@ -67,7 +67,7 @@ static void print_text(FILE *out, const char *label, const char *text)
 static void print_host(FILE *out, struct host_summary *host, const json_t *command)
 {
     for (size_t i = 0; !host->counts[EVENT_argument] && i < json_array_size(command); i++)
-        append_text(&host->command, " %s", json_string_value(json_array_get(command, i)) ?: "?");
+        str_appendf(&host->command, " %s", json_string_value(json_array_get(command, i)) ?: "?");
     fprintf(out, "\nhost%u\n", host->number);
     print_text(out, "  command", host->command);
     for (uint32_t i = 0; i < host->fact_count; i++)

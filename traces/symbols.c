@@ -47,7 +47,7 @@ char *file_build_id(const char *path)
     char *text = NULL;
 
     for (ssize_t i = 0; i < MIN(length, 64); i++)
-        append_text(&text, "%02x", ((const uint8_t *)bytes)[i]);
+        str_appendf(&text, "%02x", ((const uint8_t *)bytes)[i]);
     elf_end(elf);
     if (fd >= 0)
         close(fd);
@@ -75,7 +75,7 @@ static void open_if_same(struct debug_info *debug, const struct module *module, 
 static Dwfl_Module *debug_module(struct module *module)
 {
     if (!module->debug) {
-        char *nearby = text_of("%s/%s", other_folder ?: ".", basename(module->path));
+        char *nearby = xasprintf("%s/%s", other_folder ?: ".", basename(module->path));
 
         open_if_same(module->debug = NEW(struct debug_info), module, module->path);
         if (!module->debug->module && module->build_id)
@@ -103,7 +103,7 @@ static void add_source(struct lines *lines, const char *function, const char *fi
                      strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0;
 
     APPEND(lines->items, lines->count,
-           (struct line){text_of("%s %s:%" PRIu64, function ?: "?", basename(file), line),
+           (struct line){xasprintf("%s %s:%" PRIu64, function ?: "?", basename(file), line),
                          !in_header});
 }
 
@@ -179,10 +179,10 @@ static void add_frame(struct lines *lines, struct module *module, uint64_t offse
         function = dwfl_module_addrinfo(debug, address, &within, &symbol, NULL, NULL, NULL);
     if (within >= symbol.st_size)
         function = NULL;
-    APPEND(
-        lines->items, lines->count,
-        (struct line){
-            text_of("%s%s%s+0x%" PRIx64, function ?: "", function ? " " : "", name, offset), own});
+    APPEND(lines->items, lines->count,
+           (struct line){
+               xasprintf("%s%s%s+0x%" PRIx64, function ?: "", function ? " " : "", name, offset),
+               own});
 }
 
 char *const *stack_lines(struct stacks *stacks, uint32_t number)
@@ -206,7 +206,7 @@ char *const *stack_lines(struct stacks *stacks, uint32_t number)
         end--;
     if (first == lines.count)
         first = 0;
-    stack->lines = allocate((lines.count + 1) * sizeof(char *));
+    stack->lines = xzalloc((lines.count + 1) * sizeof(char *));
     for (size_t i = 0; i < lines.count; i++) {
         if (i >= first && i < end)
             stack->lines[kept++] = lines.items[i].text;

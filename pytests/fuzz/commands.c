@@ -7,10 +7,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sim/kernel/faults.h"
-#include "sim/kernel/ucma.h"
-#include "sim/kernel/uverbs.h"
-#include "sim/sched/journal.h"
+#include "sim/core/journal.h"
+#include "sim/rdma/faults.h"
+#include "sim/rdma/ucma.h"
+#include "sim/rdma/uverbs.h"
 
 enum { VERBS_FD = 3, CM_FD, MEMORY_BYTES = 1 << 16, COMMAND_AT = 0xf000, MOST_TIMERS = 256 };
 enum { PD = 1, MR, CQ, FIRST_QP, SECOND_QP, SRQ, UD_QP, AH, MW };
@@ -27,7 +27,7 @@ static struct body {
     size_t length;
 } sound[2][COMMANDS]; /* by descriptor */
 
-/* These take the place of sim/sched/memory.c. */
+/* These take the place of sim/os/memory.c. */
 int peek(const struct process *of, uint64_t address, void *bytes, size_t length)
 {
     if (address > MEMORY_BYTES || length > MEMORY_BYTES - address)
@@ -248,17 +248,17 @@ static struct body sound_work(void)
     const struct object *const *objects = (const void *)device()->objects;
     const struct region *region =
         objects[MR] && objects[MR]->kind == OBJECT_MR ? objects[MR]->region : &(struct region){0};
-    struct body body = {.length = sizeof(struct work) + sizeof(struct ibv_sge)};
-    struct work *work = (struct work *)body.bytes;
+    struct body body = {.length = sizeof(struct wr_desc) + sizeof(struct ibv_sge)};
+    struct wr_desc *work = (struct wr_desc *)body.bytes;
 
-    *work = (struct work){.length = 512,
-                          .opcode = IBV_WR_SEND,
-                          .flags = IBV_SEND_SIGNALED,
-                          .rkey = region->rkey,
-                          .ah = AH,
-                          .remote_qpn = 4,
-                          .region_key = region->lkey,
-                          .sge_count = 1};
+    *work = (struct wr_desc){.length = 512,
+                             .opcode = IBV_WR_SEND,
+                             .flags = IBV_SEND_SIGNALED,
+                             .rkey = region->rkey,
+                             .ah = AH,
+                             .remote_qpn = 4,
+                             .mr_lkey = region->lkey,
+                             .sge_count = 1};
     work->sges[0] = (struct ibv_sge){0, 512, region->lkey};
     return body;
 }
@@ -276,7 +276,7 @@ static void post(uint8_t detail, const uint8_t *bytes, size_t length)
 
     flip(&body, bytes, length);
 
-    struct record *record = allocate(sizeof(*record) + body.length);
+    struct record *record = xzalloc(sizeof(*record) + body.length);
 
     *record = (struct record){RECORD_SEND + detail % 3, (uint32_t)(sizeof(*record) + body.length),
                               .subject = VERBS_FD, .detail = FIRST_QP + detail / 3 % 8};
@@ -298,11 +298,12 @@ static void command(int fd, uint8_t detail, uint8_t room, const uint8_t *bytes, 
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-    static struct setup setup;
-    static struct run wanted = {.setups = &setup, .host_count = 1, .trace_fd = -1, .pcap_fd = -1};
+    static struct host_setup setup;
+    static struct run_config wanted = {
+        .setups = &setup, .host_count = 1, .trace_fd = -1, .pcap_fd = -1};
     static struct host host = {.number = 1, .idlers = TAILQ_HEAD_INITIALIZER(host.idlers)};
 
-    setup_from_profile(&setup, "roce", &(struct problem){0});
+    setup_from_profile(&setup, "roce", &(struct errbuf){0});
     run = &wanted;
     hosts = &host;
     shared = NEW(struct shared);

@@ -23,8 +23,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsig
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    char problem[TRACE_PROBLEM_BYTES];
-    struct trace_reader *reader = trace_reader_open(as_file(bytes, length), problem);
+    char err[TRACE_PROBLEM_BYTES];
+    struct trace_reader *reader = trace_reader_open(as_file(bytes, length), err);
     struct stacks stacks = {0};
     struct merge merge = {.stacks = &stacks};
     uint64_t number = 0;

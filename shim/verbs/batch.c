@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shim/datapath/datapath.h"
-#include "shim/real/work.h"
+#include "shim/device/work.h"
+#include "shim/sim/datapath/datapath.h"
 #include "shim/verbs/verbs.h"
 
 /* A request, with the storage that it keeps from one batch to the next. */

@@ -1,12 +1,12 @@
 /* Giving a finished batch to a real provider, through its own ibv_wr_* calls. */
-#include "shim/faults/rule.h"
 #include "shim/verbs/verbs.h"
+#include "traces/rules/rule.h"
 
 static void begin_request(const struct ibv_qp_ex *own, struct ibv_qp_ex *qp,
                           const struct ibv_send_wr *wr)
 {
     uint64_t addr = wr->wr.rdma.remote_addr;
-    uint32_t rkey = rule_op_of(wr->opcode) == OP_ATOMIC ? wr->wr.atomic.rkey : wr->wr.rdma.rkey;
+    uint32_t rkey = opcode_op(wr->opcode) == OP_ATOMIC ? wr->wr.atomic.rkey : wr->wr.rdma.rkey;
 
     switch (wr->opcode) {
     case IBV_WR_RDMA_WRITE:
@@ -42,7 +42,7 @@ void batch_give(const struct ibv_qp_ex *own, struct ibv_qp_ex *qp, const struct 
     qp->wr_id = wr->wr_id;
     qp->wr_flags = wr->send_flags;
     begin_request(own, qp, wr);
-    if (rule_op_of(wr->opcode) == OP_OTHER || wr->opcode == IBV_WR_ATOMIC_WRITE)
+    if (opcode_op(wr->opcode) == OP_OTHER || wr->opcode == IBV_WR_ATOMIC_WRITE)
         return;
     if (qp->qp_base.qp_type == IBV_QPT_UD)
         own->wr_set_ud_addr(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);

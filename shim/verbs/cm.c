@@ -3,7 +3,7 @@
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
 
-#include "shim/real/lab_host.h"
+#include "shim/device/lab_host.h"
 #include "shim/verbs/verbs.h"
 
 static const char *address_text(const struct sockaddr *address, char text[ADDRESS_TEXT_BYTES])
@@ -27,8 +27,8 @@ static const char *address_text(const struct sockaddr *address, char text[ADDRES
 static int on_id(int result, const struct rdma_cm_id *id, const struct sockaddr *address)
 {
     char text[ADDRESS_TEXT_BYTES];
-    struct event *event =
-        EVENT(rdma_bind_addr, address_text(address, text), error_of(result), (uintptr_t)id);
+    struct event *event = EVENT(rdma_bind_addr, address_text(address, text),
+                                .error = error_of(result), .id = (uintptr_t)id);
 
     event->kind = current.call;
     record(event);
@@ -40,10 +40,12 @@ static int on_connection(int result, const struct rdma_cm_id *id,
 {
     char text[ADDRESS_TEXT_BYTES];
     struct rdma_conn_param param = given ? *given : (struct rdma_conn_param){0};
-    struct event *event = EVENT(rdma_connect, address_text(&id->route.addr.dst_addr, text),
-                                error_of(result), (uintptr_t)id, param.private_data_len,
-                                param.responder_resources, param.initiator_depth, param.retry_count,
-                                param.rnr_retry_count, id->qp ? id->qp->qp_num : param.qp_num);
+    struct event *event = EVENT(
+        rdma_connect, address_text(&id->route.addr.dst_addr, text), .error = error_of(result),
+        .id = (uintptr_t)id, .private_bytes = param.private_data_len,
+        .responder_resources = param.responder_resources, .initiator_depth = param.initiator_depth,
+        .retry_count = param.retry_count, .rnr_retry_count = param.rnr_retry_count,
+        .qpn = id->qp ? id->qp->qp_num : param.qp_num);
 
     event->kind = current.call;
     if (id->verbs)
@@ -59,16 +61,16 @@ EXPORTED struct rdma_event_channel *rdma_create_event_channel(void)
 
     struct rdma_event_channel *channel = REAL(rdma_create_event_channel)();
 
-    RECORD(rdma_create_event_channel, NULL, error_unless(channel),
-           channel ? (uint64_t)channel->fd : 0);
+    RECORD(rdma_create_event_channel, NULL, .error = error_unless(channel),
+           .fd = channel ? (uint64_t)channel->fd : 0);
     return channel;
 }
 
 EXPORTED void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
     ENTER(rdma_destroy_event_channel);
-    RECORD(rdma_destroy_event_channel, NULL, (uint64_t)channel->fd);
-    object_dying(channel, THING_CM_CHANNEL, (uint64_t)channel->fd);
+    RECORD(rdma_destroy_event_channel, NULL, .fd = (uint64_t)channel->fd);
+    object_dying(channel, OBJ_CM_CHANNEL, (uint64_t)channel->fd);
     REAL(rdma_destroy_event_channel)(channel);
 }
 
@@ -78,14 +80,15 @@ EXPORTED int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_i
     ENTER_OR(rdma_create_id, MINUS_ONE);
     int result = REAL(rdma_create_id)(channel, id, context, ps);
 
-    RECORD(rdma_create_id, NULL, error_of(result), result ? 0 : (uintptr_t)*id, ps);
+    RECORD(rdma_create_id, NULL, .error = error_of(result), .id = result ? 0 : (uintptr_t)*id,
+           .space = ps);
     return result;
 }
 
 EXPORTED int rdma_destroy_id(struct rdma_cm_id *id)
 {
     ENTER_OR(rdma_destroy_id, MINUS_ONE);
-    object_dying(id, THING_CM_ID, (uintptr_t)id);
+    object_dying(id, OBJ_CM_ID, (uintptr_t)id);
     record_begun((uintptr_t)id);
     return on_id(REAL(rdma_destroy_id)(id), id, NULL);
 }
@@ -107,8 +110,8 @@ EXPORTED int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr,
         REAL(rdma_resolve_addr)(id, lab_source(src_addr, dst_addr, &own), dst_addr, timeout_ms);
     char text[ADDRESS_TEXT_BYTES];
 
-    RECORD(rdma_resolve_addr, address_text(dst_addr, text), error_of(result), (uintptr_t)id,
-           (uint32_t)timeout_ms);
+    RECORD(rdma_resolve_addr, address_text(dst_addr, text), .error = error_of(result),
+           .id = (uintptr_t)id, .timeout_ms = (uint32_t)timeout_ms);
     return result;
 }
 
@@ -117,7 +120,8 @@ EXPORTED int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
     ENTER_OR(rdma_resolve_route, MINUS_ONE);
     int result = REAL(rdma_resolve_route)(id, timeout_ms);
 
-    RECORD(rdma_resolve_route, NULL, error_of(result), (uintptr_t)id, (uint32_t)timeout_ms);
+    RECORD(rdma_resolve_route, NULL, .error = error_of(result), .id = (uintptr_t)id,
+           .timeout_ms = (uint32_t)timeout_ms);
     return result;
 }
 
@@ -127,8 +131,8 @@ EXPORTED int rdma_listen(struct rdma_cm_id *id, int backlog)
     int result = REAL(rdma_listen)(id, backlog);
     char text[ADDRESS_TEXT_BYTES];
 
-    RECORD(rdma_listen, address_text(&id->route.addr.src_addr, text), error_of(result),
-           (uintptr_t)id, (uint64_t)backlog);
+    RECORD(rdma_listen, address_text(&id->route.addr.src_addr, text), .error = error_of(result),
+           .id = (uintptr_t)id, .backlog = (uint64_t)backlog);
     return result;
 }
 
@@ -138,7 +142,8 @@ EXPORTED int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
     ENTER_OR(rdma_create_qp, MINUS_ONE);
     int result = REAL(rdma_create_qp)(id, pd, qp_init_attr);
 
-    RECORD(rdma_create_qp, NULL, error_of(result), (uintptr_t)id, result ? 0 : id->qp->qp_num);
+    RECORD(rdma_create_qp, NULL, .error = error_of(result), .id = (uintptr_t)id,
+           .qpn = result ? 0 : id->qp->qp_num);
     return result;
 }
 
@@ -159,7 +164,8 @@ EXPORTED int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_
     ENTER_OR(rdma_reject, MINUS_ONE);
     int result = REAL(rdma_reject)(id, private_data, private_data_len);
 
-    RECORD(rdma_reject, NULL, error_of(result), (uintptr_t)id, private_data_len);
+    RECORD(rdma_reject, NULL, .error = error_of(result), .id = (uintptr_t)id,
+           .private_bytes = private_data_len);
     return result;
 }
 
@@ -174,8 +180,8 @@ EXPORTED int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *c
     ENTER_OR(rdma_migrate_id, MINUS_ONE);
     int result = REAL(rdma_migrate_id)(id, channel);
 
-    RECORD(rdma_migrate_id, NULL, error_of(result), (uintptr_t)id,
-           (uint64_t)(channel ? channel->fd : -1));
+    RECORD(rdma_migrate_id, NULL, .error = error_of(result), .id = (uintptr_t)id,
+           .fd = (uint64_t)(channel ? channel->fd : -1));
     return result;
 }
 
@@ -213,11 +219,12 @@ EXPORTED int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_c
 
     if (got)
         RECORD(rdma_get_cm_event,
-               request ? address_text(&got->id->route.addr.dst_addr, text) : NULL, 0,
-               (uintptr_t)got->id, got->event, (uint64_t)got->status,
-               got->param.conn.private_data_len, request ? (uintptr_t)got->listen_id : 0);
+               request ? address_text(&got->id->route.addr.dst_addr, text) : NULL,
+               .id = (uintptr_t)got->id, .event = got->event, .status = (uint64_t)got->status,
+               .private_bytes = got->param.conn.private_data_len,
+               .listener = request ? (uintptr_t)got->listen_id : 0);
     else if (errno != EAGAIN)
-        RECORD(rdma_get_cm_event, NULL, error_of(result));
+        RECORD(rdma_get_cm_event, NULL, .error = error_of(result));
     return result;
 }
 
@@ -225,9 +232,11 @@ EXPORTED int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
     ENTER(rdma_ack_cm_event);
     if (event)
-        RECORD(rdma_ack_cm_event, NULL, (uintptr_t)event->id, event->event, (uintptr_t)event,
-               event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? (uintptr_t)event->listen_id : 0);
-    object_dying(event, THING_CM_EVENT, (uintptr_t)event);
+        RECORD(rdma_ack_cm_event, NULL, .id = (uintptr_t)event->id, .event = event->event,
+               .object = (uintptr_t)event,
+               .listener =
+                   event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? (uintptr_t)event->listen_id : 0);
+    object_dying(event, OBJ_CM_EVENT, (uintptr_t)event);
     return REAL(rdma_ack_cm_event)(event);
 }
 
@@ -249,6 +258,6 @@ EXPORTED int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *res, s
 
     RECORD(rdma_create_ep,
            address_text(res->ai_flags & RAI_PASSIVE ? res->ai_src_addr : res->ai_dst_addr, text),
-           error_of(result), result ? 0 : (uintptr_t)*id);
+           .error = error_of(result), .id = result ? 0 : (uintptr_t)*id);
     return result;
 }

@@ -29,7 +29,7 @@ void lock_give(bool *lock)
 
 static struct bucket *open_bucket(const void *object)
 {
-    struct bucket *bucket = &buckets[scramble(0, (uintptr_t)object) % BUCKETS];
+    struct bucket *bucket = &buckets[hash64(0, (uintptr_t)object) % BUCKETS];
 
     lock_take(&bucket->lock);
     return bucket;

@@ -1,8 +1,8 @@
 /* Opening and querying devices, and their asynchronous events. */
 #include <string.h>
 
-#include "shim/datapath/datapath.h"
-#include "shim/real/lab_host.h"
+#include "shim/device/lab_host.h"
+#include "shim/sim/datapath/datapath.h"
 #include "shim/verbs/verbs.h"
 #include "traces/names.h"
 
@@ -40,7 +40,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 
     int result = device_of(context)->query_port(context, port, attr, bytes);
 
-    RECORD(ibv_query_port, NULL, error_of(result), port);
+    RECORD(ibv_query_port, NULL, .error = error_of(result), .port = port);
     return result;
 }
 
@@ -82,7 +82,7 @@ EXPORTED struct ibv_device **ibv_get_device_list(int *num_devices)
         *num_devices = count;
     errno = error;
     /* A process that only looks at the list gets no trace. */
-    RECORD(ibv_get_device_list, NULL, error_unless(list), (uint64_t)count);
+    RECORD(ibv_get_device_list, NULL, .error = error_unless(list), .count = (uint64_t)count);
     if (real.active)
         real_saw_devices(count);
     errno = error;
@@ -103,7 +103,7 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
     if (context && real.active)
         record_inventory(context);
     objects_adopt_libraries();
-    RECORD(ibv_open_device, device->name, error_unless(context));
+    RECORD(ibv_open_device, device->name, .error = error_unless(context));
     return context;
 }
 
@@ -121,7 +121,7 @@ EXPORTED int ibv_close_device(struct ibv_context *context)
 
     int result = REAL(ibv_close_device)(context);
 
-    RECORD(ibv_close_device, NULL, error_of(result));
+    RECORD(ibv_close_device, NULL, .error = error_of(result));
     return result;
 }
 
@@ -130,7 +130,7 @@ EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_att
     ENTER_OR(ibv_query_device, ERRNO);
     int result = REAL(ibv_query_device)(context, device_attr);
 
-    RECORD(ibv_query_device, NULL, error_of(result));
+    RECORD(ibv_query_device, NULL, .error = error_of(result));
     return result;
 }
 
@@ -142,7 +142,7 @@ EXPORTED int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 
     int result = REAL(ibv_query_port)(context, port_num, port_attr);
 
-    RECORD(ibv_query_port, NULL, error_of(result), port_num);
+    RECORD(ibv_query_port, NULL, .error = error_of(result), .port = port_num);
     return result;
 }
 
@@ -155,21 +155,21 @@ EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int in
     int result = REAL(ibv_query_gid)(context, port_num, index, gid);
     char text[ADDRESS_TEXT_BYTES];
 
-    RECORD(ibv_query_gid, result ? NULL : gid_text(gid, text), error_of(result), port_num,
-           (uint32_t)index);
+    RECORD(ibv_query_gid, result ? NULL : gid_text(gid, text), .error = error_of(result),
+           .port = port_num, .index = (uint32_t)index);
     return result;
 }
 
 static uint64_t subject_of(const struct ibv_async_event *event)
 {
     switch (async_subject(event->event_type)) {
-    case THING_CQ:
+    case OBJ_CQ:
         on(event->element.cq->context);
         return event->element.cq->handle;
-    case THING_SRQ:
+    case OBJ_SRQ:
         on(event->element.srq->context);
         return event->element.srq->handle;
-    case THING_QP:
+    case OBJ_QP:
         on(event->element.qp->context);
         return event->element.qp->qp_num;
     default:
@@ -186,10 +186,10 @@ EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_e
     int result = REAL(ibv_get_async_event)(context, event);
 
     if (result && errno != EAGAIN)
-        RECORD(ibv_get_async_event, NULL, error_of(result));
+        RECORD(ibv_get_async_event, NULL, .error = error_of(result));
     if (result)
         return result;
-    RECORD(ibv_get_async_event, NULL, 0, event->event_type, subject_of(event));
+    RECORD(ibv_get_async_event, NULL, .event = event->event_type, .object = subject_of(event));
     if (real.active &&
         (event->event_type == IBV_EVENT_GID_CHANGE || event->event_type == IBV_EVENT_PORT_ACTIVE))
         record_inventory(context);
@@ -199,6 +199,6 @@ EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_e
 EXPORTED void ibv_ack_async_event(struct ibv_async_event *event)
 {
     ENTER(ibv_ack_async_event);
-    RECORD(ibv_ack_async_event, NULL, event->event_type, subject_of(event));
+    RECORD(ibv_ack_async_event, NULL, .event = event->event_type, .object = subject_of(event));
     REAL(ibv_ack_async_event)(event);
 }

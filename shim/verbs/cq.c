@@ -1,7 +1,7 @@
 /* Completion queues and their channels. */
 #include <stdlib.h>
 
-#include "shim/real/work.h"
+#include "shim/device/work.h"
 #include "shim/verbs/verbs.h"
 
 EXPORTED struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
@@ -11,27 +11,28 @@ EXPORTED struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *co
 
     struct ibv_comp_channel *channel = REAL(ibv_create_comp_channel)(context);
 
-    RECORD(ibv_create_comp_channel, NULL, error_unless(channel),
-           channel ? (uint64_t)channel->fd : 0);
+    RECORD(ibv_create_comp_channel, NULL, .error = error_unless(channel),
+           .fd = channel ? (uint64_t)channel->fd : 0);
     return channel;
 }
 
 EXPORTED int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
     ENTER_OR(ibv_destroy_comp_channel, ERRNO);
-    on_dying(channel->context, channel, THING_CHANNEL, (uint64_t)channel->fd);
+    on_dying(channel->context, channel, OBJ_CHANNEL, (uint64_t)channel->fd);
 
     int fd = channel->fd, result = REAL(ibv_destroy_comp_channel)(channel);
 
-    RECORD(ibv_destroy_comp_channel, NULL, error_of(result), (uint64_t)fd);
+    RECORD(ibv_destroy_comp_channel, NULL, .error = error_of(result), .fd = (uint64_t)fd);
     return result;
 }
 
 static void record_creation(const struct ibv_cq *cq, int asked,
                             const struct ibv_comp_channel *channel, uint32_t vector)
 {
-    RECORD(ibv_create_cq, NULL, error_unless(cq), cq ? cq->handle : 0, (uint64_t)asked,
-           cq ? (uint64_t)cq->cqe : 0, (uint64_t)(channel ? channel->fd : -1), vector);
+    RECORD(ibv_create_cq, NULL, .error = error_unless(cq), .cq = cq ? cq->handle : 0,
+           .asked = (uint64_t)asked, .cqe = cq ? (uint64_t)cq->cqe : 0,
+           .channel = (uint64_t)(channel ? channel->fd : -1), .vector = vector);
 }
 
 EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
@@ -67,14 +68,15 @@ EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 
     int result = REAL(ibv_resize_cq)(cq, cqe);
 
-    RECORD(ibv_resize_cq, NULL, error_of(result), cq->handle, (uint64_t)cqe, (uint64_t)cq->cqe);
+    RECORD(ibv_resize_cq, NULL, .error = error_of(result), .cq = cq->handle, .asked = (uint64_t)cqe,
+           .cqe = (uint64_t)cq->cqe);
     return result;
 }
 
 EXPORTED int ibv_destroy_cq(struct ibv_cq *cq)
 {
     ENTER_OR(ibv_destroy_cq, ERRNO);
-    on_dying(cq->context, cq, THING_CQ, cq->handle);
+    on_dying(cq->context, cq, OBJ_CQ, cq->handle);
     record_begun(cq->handle);
 
     uint32_t handle = cq->handle;
@@ -84,7 +86,7 @@ EXPORTED int ibv_destroy_cq(struct ibv_cq *cq)
         free(companion_take(cq));
         completions_forget(cq);
     }
-    RECORD(ibv_destroy_cq, NULL, error_of(result), handle);
+    RECORD(ibv_destroy_cq, NULL, .error = error_of(result), .cq = handle);
     return result;
 }
 
@@ -93,10 +95,12 @@ int wrapped_req_notify_cq(struct ibv_cq *cq, int solicited_only)
     ENTER_OR(ibv_req_notify_cq, ERRNO);
     on(cq->context);
 
-    bool lost = real.rule_count && real_rules_on(FAULT_LOST_NOTIFICATION, (struct subject){0});
+    bool lost =
+        real.rule_count && real_rules_on(FAULT_LOST_NOTIFICATION, (struct match_context){0});
     int result = lost ? 0 : device_of(cq->context)->ops.req_notify_cq(cq, solicited_only);
 
-    RECORD(ibv_req_notify_cq, NULL, error_of(result), cq->handle, solicited_only != 0);
+    RECORD(ibv_req_notify_cq, NULL, .error = error_of(result), .cq = cq->handle,
+           .solicited_only = solicited_only != 0);
     return result;
 }
 
@@ -110,7 +114,8 @@ EXPORTED int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **
     int fd = channel->fd, result = REAL(ibv_get_cq_event)(channel, cq, cq_context);
 
     if (!result || errno != EAGAIN)
-        RECORD(ibv_get_cq_event, NULL, error_of(result), (uint64_t)fd, result ? 0 : (*cq)->handle);
+        RECORD(ibv_get_cq_event, NULL, .error = error_of(result), .fd = (uint64_t)fd,
+               .cq = result ? 0 : (*cq)->handle);
     return result;
 }
 
@@ -119,6 +124,6 @@ EXPORTED void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)
     ENTER(ibv_ack_cq_events);
     on(cq->context);
 
-    RECORD(ibv_ack_cq_events, NULL, cq->handle, nevents);
+    RECORD(ibv_ack_cq_events, NULL, .cq = cq->handle, .count = nevents);
     REAL(ibv_ack_cq_events)(cq, nevents);
 }

@@ -1,7 +1,7 @@
 /* Posting and polling. These have no symbols: programs jump through the context's table. */
-#include "shim/datapath/datapath.h"
-#include "shim/process/process.h"
-#include "shim/real/work.h"
+#include "shim/device/work.h"
+#include "shim/sim/datapath/datapath.h"
+#include "shim/sim/process/process.h"
 #include "shim/verbs/verbs.h"
 
 enum { MOST_SGES = 256, LONG_WAIT_POLLS = 1 << 16 };
@@ -19,7 +19,7 @@ static struct extent extent_of(const struct ibv_sge *sges, int count, int error)
 
     /* A refused request may claim more entries than it has. */
     count = MIN(count, error ? 1 : MOST_SGES);
-    extent.length = list_length(sges, count);
+    extent.length = sge_list_length(sges, count);
     if (count > 0) {
         extent.addr = sges[0].addr;
         extent.lkey = sges[0].lkey;
@@ -34,7 +34,7 @@ static void record_post(struct event *event, const struct ibv_sge *sges, int cou
         return;
     }
     for (int i = 0; count > 1 && i < MIN(count, MOST_SGES); i++)
-        RECORD(sge, NULL, sges[i].addr, sges[i].length, sges[i].lkey);
+        RECORD(sge, NULL, .addr = sges[i].addr, .length = sges[i].length, .lkey = sges[i].lkey);
     record(event);
 }
 
@@ -46,7 +46,7 @@ static uint64_t extra_sges(int count)
 static void record_send(const struct ibv_qp *qp, const struct ibv_send_wr *wr, int error)
 {
     struct extent extent = extent_of(wr->sg_list, wr->num_sge, error);
-    enum rule_op op = rule_op_of(wr->opcode);
+    enum op op = opcode_op(wr->opcode);
     bool remote = op == OP_WRITE || op == OP_READ || op == OP_ATOMIC;
     bool copied = wr->send_flags & IBV_SEND_INLINE && (op == OP_SEND || op == OP_WRITE);
     bool has_word = wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_RDMA_WRITE &&
@@ -55,13 +55,16 @@ static void record_send(const struct ibv_qp *qp, const struct ibv_send_wr *wr, i
     bool datagram = qp->qp_type == IBV_QPT_UD && wr->wr.ud.ah && !error;
     uint64_t rkey = op == OP_ATOMIC ? wr->wr.atomic.rkey : (remote ? wr->wr.rdma.rkey : 0);
 
-    record_post(EVENT(ibv_post_send, NULL, (uint64_t)error, qp->qp_num, wr->wr_id, wr->opcode,
-                      wr->send_flags, extent.length, extent.addr, copied ? 0 : extent.lkey,
-                      remote ? wr->wr.rdma.remote_addr : 0,
-                      wr->opcode == IBV_WR_BIND_MW ? wr->bind_mw.rkey : rkey,
-                      extra_sges(wr->num_sge), has_word ? wr->imm_data : 0,
-                      datagram ? wr->wr.ud.ah->handle : 0, datagram ? wr->wr.ud.remote_qpn : 0,
-                      datagram ? wr->wr.ud.remote_qkey : 0),
+    record_post(EVENT(ibv_post_send, NULL, .error = (uint64_t)error, .qpn = qp->qp_num,
+                      .wr_id = wr->wr_id, .opcode = wr->opcode, .flags = wr->send_flags,
+                      .length = extent.length, .addr = extent.addr,
+                      .lkey = copied ? 0 : extent.lkey,
+                      .remote_addr = remote ? wr->wr.rdma.remote_addr : 0,
+                      .rkey = wr->opcode == IBV_WR_BIND_MW ? wr->bind_mw.rkey : rkey,
+                      .extra_sges = extra_sges(wr->num_sge), .imm = has_word ? wr->imm_data : 0,
+                      .ah = datagram ? wr->wr.ud.ah->handle : 0,
+                      .remote_qpn = datagram ? wr->wr.ud.remote_qpn : 0,
+                      .qkey = datagram ? wr->wr.ud.remote_qkey : 0),
                 wr->sg_list, copied ? 0 : wr->num_sge);
 }
 
@@ -87,10 +90,11 @@ static bool goes_singly(const void *list, const void *bad)
 
 int send_error(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
 {
-    return injected_error((struct subject){.qp = notes_of(qp)->ordinal,
-                                           .op = rule_op_of(wr->opcode),
-                                           .size = extent_of(wr->sg_list, wr->num_sge, 0).length},
-                          qp->qp_num);
+    return injected_error(
+        (struct match_context){.qp = notes_of(qp)->ordinal,
+                               .op = opcode_op(wr->opcode),
+                               .size = extent_of(wr->sg_list, wr->num_sge, 0).length},
+        qp->qp_num);
 }
 
 static int post_singly(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
@@ -133,10 +137,10 @@ static int give_receives_singly(struct ibv_qp *qp, struct ibv_srq *srq, struct i
                                 struct ibv_recv_wr **bad)
 {
     for (struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
-        struct subject subject = {.qp = qp ? notes_of(qp)->ordinal : 0,
-                                  .call = current.call,
-                                  .op = OP_RECV,
-                                  .size = extent_of(wr->sg_list, wr->num_sge, 0).length};
+        struct match_context subject = {.qp = qp ? notes_of(qp)->ordinal : 0,
+                                        .call = current.call,
+                                        .op = OP_RECV,
+                                        .size = extent_of(wr->sg_list, wr->num_sge, 0).length};
         struct ibv_recv_wr copy = *wr, *refused = &copy;
         int error = injected_error(subject, qp ? qp->qp_num : 0);
         struct struck *struck = NULL;
@@ -164,8 +168,9 @@ static int post_receives(struct ibv_qp *qp, struct ibv_srq *srq, uint32_t queue,
         int own = error && (!bad || !*bad || wr == *bad) ? error : 0;
         struct extent extent = extent_of(wr->sg_list, wr->num_sge, own);
         struct event *event =
-            EVENT(ibv_post_recv, NULL, (uint64_t)own, queue, wr->wr_id, extent.length, extent.addr,
-                  extent.lkey, extra_sges(wr->num_sge));
+            EVENT(ibv_post_recv, NULL, .error = (uint64_t)own, .qpn = queue, .wr_id = wr->wr_id,
+                  .length = extent.length, .addr = extent.addr, .lkey = extent.lkey,
+                  .extra_sges = extra_sges(wr->num_sge));
 
         event->kind = current.call;
         record_post(event, wr->sg_list, wr->num_sge);
@@ -194,10 +199,12 @@ void record_completion(const struct ibv_cq *cq, const struct ibv_wc *wc)
                           wc->opcode == IBV_WC_COMP_SWAP || wc->opcode == IBV_WC_FETCH_ADD);
 
     on(cq->context);
-    RECORD(ibv_poll_cq, NULL, cq->handle, wc->qp_num, wc->wr_id, wc->status,
-           good ? 0 : wc->vendor_err, good ? wc->opcode : UNKNOWN_OPCODE, sized ? wc->byte_len : 0,
-           good && wc->opcode & IBV_WC_RECV && wc->wc_flags & IBV_WC_WITH_IMM ? wc->imm_data : 0,
-           empty_polls);
+    RECORD(ibv_poll_cq, NULL, .cq = cq->handle, .qpn = wc->qp_num, .wr_id = wc->wr_id,
+           .status = wc->status, .vendor_err = good ? 0 : wc->vendor_err,
+           .opcode = good ? wc->opcode : UNKNOWN_OPCODE, .length = sized ? wc->byte_len : 0,
+           .imm = good && wc->opcode & IBV_WC_RECV && wc->wc_flags & IBV_WC_WITH_IMM ? wc->imm_data
+                                                                                     : 0,
+           .empty_polls = empty_polls);
     empty_polls = 0;
 }
 

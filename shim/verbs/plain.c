@@ -9,14 +9,14 @@
 #define FAILED_MINUS_ONE(result) error_of(result)
 #define FAILED_NO_OBJECT(result) error_unless(result)
 
-#define PLAIN(type, name, convention, parameters, arguments) \
-    EXPORTED type name(SPREAD parameters)                    \
-    {                                                        \
-        ENTER_OR(name, convention);                          \
-        type result = REAL(name)(SPREAD arguments);          \
-                                                             \
-        RECORD(name, NULL, FAILED_##convention(result));     \
-        return result;                                       \
+#define PLAIN(type, name, convention, parameters, arguments)      \
+    EXPORTED type name(SPREAD parameters)                         \
+    {                                                             \
+        ENTER_OR(name, convention);                               \
+        type result = REAL(name)(SPREAD arguments);               \
+                                                                  \
+        RECORD(name, NULL, .error = FAILED_##convention(result)); \
+        return result;                                            \
     }
 
 /* clang-format off */
@@ -58,6 +58,6 @@ EXPORTED int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num,
     ENTER_OR(ibv_query_gid_ex, ERRNO);
     int result = REAL(_ibv_query_gid_ex)(context, port_num, gid_index, entry, flags, entry_size);
 
-    RECORD(ibv_query_gid_ex, NULL, error_of(result));
+    RECORD(ibv_query_gid_ex, NULL, .error = error_of(result));
     return result;
 }

@@ -1,14 +1,14 @@
 /* Queue pairs and shared receive queues. */
 #include <stdlib.h>
 
-#include "shim/real/work.h"
+#include "shim/device/work.h"
 #include "shim/verbs/verbs.h"
 
 static void record_srq(const struct ibv_srq *srq, const struct ibv_pd *pd,
                        const struct ibv_srq_attr *attr)
 {
-    RECORD(ibv_create_srq, NULL, error_unless(srq), srq ? srq->handle : 0, attr->max_wr,
-           attr->max_sge, pd ? pd->handle : 0);
+    RECORD(ibv_create_srq, NULL, .error = error_unless(srq), .srq = srq ? srq->handle : 0,
+           .max_wr = attr->max_wr, .max_sge = attr->max_sge, .pd = pd ? pd->handle : 0);
 }
 
 EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
@@ -45,15 +45,16 @@ EXPORTED int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, 
     const struct ibv_srq_attr *attr = srq_attr;
     int mask = srq_attr_mask, result = REAL(ibv_modify_srq)(srq, srq_attr, mask);
 
-    RECORD(ibv_modify_srq, NULL, error_of(result), srq->handle, (uint32_t)mask,
-           MASKED(IBV_SRQ_MAX_WR, max_wr), MASKED(IBV_SRQ_LIMIT, srq_limit));
+    RECORD(ibv_modify_srq, NULL, .error = error_of(result), .srq = srq->handle,
+           .mask = (uint32_t)mask, .max_wr = MASKED(IBV_SRQ_MAX_WR, max_wr),
+           .limit = MASKED(IBV_SRQ_LIMIT, srq_limit));
     return result;
 }
 
 EXPORTED int ibv_destroy_srq(struct ibv_srq *srq)
 {
     ENTER_OR(ibv_destroy_srq, ERRNO);
-    on_dying(srq->context, srq, THING_SRQ, srq->handle);
+    on_dying(srq->context, srq, OBJ_SRQ, srq->handle);
     buffers_release_queue(srq->context->cmd_fd, srq->handle);
     record_begun(srq->handle);
 
@@ -62,7 +63,7 @@ EXPORTED int ibv_destroy_srq(struct ibv_srq *srq)
 
     if (!result)
         struck_forget_queue(srq);
-    RECORD(ibv_destroy_srq, NULL, error_of(result), handle);
+    RECORD(ibv_destroy_srq, NULL, .error = error_of(result), .srq = handle);
     return result;
 }
 
@@ -90,11 +91,13 @@ static void record_qp(const struct ibv_qp *qp, const struct ibv_pd *pd,
             (struct qp_notes){__atomic_add_fetch(&real.state->qps_created, 1, __ATOMIC_RELAXED),
                               attr->sq_sig_all};
 
-    RECORD(ibv_create_qp, NULL, error_unless(qp), qp ? qp->qp_num : 0, attr->qp_type,
-           cq_handle(qp ? qp->send_cq : NULL), cq_handle(qp ? qp->recv_cq : NULL), cap->max_send_wr,
-           cap->max_recv_wr, cap->max_send_sge, cap->max_recv_sge, cap->max_inline_data,
-           attr->sq_sig_all != 0, pd ? pd->handle : 0,
-           qp && qp->srq ? qp->srq->handle : UINT64_MAX);
+    RECORD(ibv_create_qp, NULL, .error = error_unless(qp), .qpn = qp ? qp->qp_num : 0,
+           .type = attr->qp_type, .send_cq = cq_handle(qp ? qp->send_cq : NULL),
+           .recv_cq = cq_handle(qp ? qp->recv_cq : NULL), .max_send_wr = cap->max_send_wr,
+           .max_recv_wr = cap->max_recv_wr, .max_send_sge = cap->max_send_sge,
+           .max_recv_sge = cap->max_recv_sge, .max_inline = cap->max_inline_data,
+           .signal_all = attr->sq_sig_all != 0, .pd = pd ? pd->handle : 0,
+           .srq = qp && qp->srq ? qp->srq->handle : UINT64_MAX);
 }
 
 EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
@@ -130,7 +133,7 @@ EXPORTED int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_
 
     int result = REAL(ibv_query_qp)(qp, attr, attr_mask, init_attr);
 
-    RECORD(ibv_query_qp, NULL, error_of(result), qp->qp_num, qp->state);
+    RECORD(ibv_query_qp, NULL, .error = error_of(result), .qpn = qp->qp_num, .state = qp->state);
     return result;
 }
 
@@ -152,25 +155,30 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr
     bool global = mask & IBV_QP_AV && attr->ah_attr.is_global;
     char text[ADDRESS_TEXT_BYTES];
 
-    RECORD(ibv_modify_qp, global ? gid_text(&attr->ah_attr.grh.dgid, text) : NULL, error_of(result),
-           qp->qp_num, (uint32_t)mask, mask & IBV_QP_STATE ? attr->qp_state : qp->state,
-           mask & IBV_QP_PATH_MTU ? mtu_bytes(attr->path_mtu) : 0,
-           MASKED(IBV_QP_DEST_QPN, dest_qp_num), MASKED(IBV_QP_RQ_PSN, rq_psn),
-           MASKED(IBV_QP_SQ_PSN, sq_psn), MASKED(IBV_QP_TIMEOUT, timeout),
-           MASKED(IBV_QP_RETRY_CNT, retry_cnt), MASKED(IBV_QP_RNR_RETRY, rnr_retry),
-           MASKED(IBV_QP_MIN_RNR_TIMER, min_rnr_timer), global ? attr->ah_attr.grh.sgid_index : 0,
-           MASKED(IBV_QP_PORT, port_num), MASKED(IBV_QP_PKEY_INDEX, pkey_index),
-           MASKED(IBV_QP_QKEY, qkey), MASKED(IBV_QP_ACCESS_FLAGS, qp_access_flags),
-           MASKED(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic),
-           MASKED(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic), MASKED(IBV_QP_AV, ah_attr.dlid),
-           MASKED(IBV_QP_AV, ah_attr.port_num), MASKED(IBV_QP_CUR_STATE, cur_qp_state));
+    RECORD(
+        ibv_modify_qp, global ? gid_text(&attr->ah_attr.grh.dgid, text) : NULL,
+        .error = error_of(result), .qpn = qp->qp_num, .mask = (uint32_t)mask,
+        .state = mask & IBV_QP_STATE ? attr->qp_state : qp->state,
+        .mtu = mask & IBV_QP_PATH_MTU ? mtu_bytes(attr->path_mtu) : 0,
+        .dest_qpn = MASKED(IBV_QP_DEST_QPN, dest_qp_num), .rq_psn = MASKED(IBV_QP_RQ_PSN, rq_psn),
+        .sq_psn = MASKED(IBV_QP_SQ_PSN, sq_psn), .timeout = MASKED(IBV_QP_TIMEOUT, timeout),
+        .retry_cnt = MASKED(IBV_QP_RETRY_CNT, retry_cnt),
+        .rnr_retry = MASKED(IBV_QP_RNR_RETRY, rnr_retry),
+        .min_rnr_timer = MASKED(IBV_QP_MIN_RNR_TIMER, min_rnr_timer),
+        .sgid_index = global ? attr->ah_attr.grh.sgid_index : 0,
+        .port = MASKED(IBV_QP_PORT, port_num), .pkey_index = MASKED(IBV_QP_PKEY_INDEX, pkey_index),
+        .qkey = MASKED(IBV_QP_QKEY, qkey), .access = MASKED(IBV_QP_ACCESS_FLAGS, qp_access_flags),
+        .max_rd_atomic = MASKED(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic),
+        .max_dest_rd_atomic = MASKED(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
+        .dlid = MASKED(IBV_QP_AV, ah_attr.dlid), .ah_port = MASKED(IBV_QP_AV, ah_attr.port_num),
+        .cur_state = MASKED(IBV_QP_CUR_STATE, cur_qp_state));
     return result;
 }
 
 EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 {
     ENTER_OR(ibv_destroy_qp, ERRNO);
-    on_dying(qp->context, qp, THING_QP, qp->qp_num);
+    on_dying(qp->context, qp, OBJ_QP, qp->qp_num);
     buffers_release_queue(qp->context->cmd_fd, qp->handle);
     record_begun(qp->qp_num);
 
@@ -183,7 +191,7 @@ EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
         free(companion_take(notes_key));
         struck_forget_queue(qp);
     }
-    RECORD(ibv_destroy_qp, NULL, error_of(result), qpn);
+    RECORD(ibv_destroy_qp, NULL, .error = error_of(result), .qpn = qpn);
     return result;
 }
 
@@ -195,7 +203,8 @@ EXPORTED int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint1
     int result = REAL(ibv_attach_mcast)(qp, gid, lid);
     char text[ADDRESS_TEXT_BYTES];
 
-    RECORD(ibv_attach_mcast, gid_text(gid, text), error_of(result), qp->qp_num, lid);
+    RECORD(ibv_attach_mcast, gid_text(gid, text), .error = error_of(result), .qpn = qp->qp_num,
+           .lid = lid);
     return result;
 }
 
@@ -207,6 +216,7 @@ EXPORTED int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint1
     int result = REAL(ibv_detach_mcast)(qp, gid, lid);
     char text[ADDRESS_TEXT_BYTES];
 
-    RECORD(ibv_detach_mcast, gid_text(gid, text), error_of(result), qp->qp_num, lid);
+    RECORD(ibv_detach_mcast, gid_text(gid, text), .error = error_of(result), .qpn = qp->qp_num,
+           .lid = lid);
     return result;
 }

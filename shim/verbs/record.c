@@ -1,8 +1,8 @@
 /* Reaching the real libraries, and where events go. */
 #include <arpa/inet.h>
 
-#include "shim/stack.h"
-#include "shim/symbols.h"
+#include "shim/base/stack.h"
+#include "shim/base/symbols.h"
 #include "shim/verbs/verbs.h"
 
 /* Never kept: a program may unload the library and load it again elsewhere. */
@@ -32,7 +32,7 @@ static void put_in_outbox(const struct event *event)
                                .subject = event->kind, .detail = event->count},
                bytes, (size_t)(end - bytes));
     if (shared->stop_count && event->kind == shared->stop_kind &&
-        shared->runner == shared->stop_runner && !--shared->stop_count)
+        shared->running_thread == shared->stop_thread && !--shared->stop_count)
         RAW(SYS_tgkill, RAW(SYS_getpid), RAW(SYS_gettid), SIGSTOP);
 }
 
@@ -73,7 +73,7 @@ void record_here(struct event *event)
 
 void record_once(struct event *event)
 {
-    uint64_t key = scramble(scramble(current.call, event->fields[0]), event->fields[1]);
+    uint64_t key = hash64(hash64(current.call, event->fields[0]), event->fields[1]);
 
     for (size_t i = 0; i < repeats.count; i++)
         if (repeats.keys[i] == key)
@@ -87,10 +87,10 @@ void record_once(struct event *event)
 
 void record_begun(uint64_t object)
 {
-    record_once(EVENT(call_begun, event_rows[current.call].name, object));
+    record_once(EVENT(call_begun, event_rows[current.call].name, .object = object));
 }
 
-int injected_error(struct subject subject, uint32_t qpn)
+int injected_error(struct match_context subject, uint32_t qpn)
 {
     if (simulated)
         return shared->may_fail[current.call]
@@ -107,7 +107,7 @@ int injected_error(struct subject subject, uint32_t qpn)
 
 int injected_call_error(void)
 {
-    int error = injected_error((struct subject){0}, 0);
+    int error = injected_error((struct match_context){0}, 0);
 
     if (error && current.call != EVENT_ibv_poll_cq)
         record(&(struct event){.kind = current.call, .count = 1, .fields = {(uint64_t)error}});

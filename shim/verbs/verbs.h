@@ -9,8 +9,8 @@
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
 
-#include "shim/guards/guards.h"
-#include "shim/real/real.h"
+#include "shim/device/real.h"
+#include "shim/sim/guards/guards.h"
 #include "traces/event.h"
 
 /* record.c */
@@ -60,15 +60,15 @@ static inline void on(const struct ibv_context *context)
 }
 
 /* Before a call that destroys an object. */
-static inline void on_dying(const struct ibv_context *context, const void *object, enum thing thing,
-                            uint64_t id)
+static inline void on_dying(const struct ibv_context *context, const void *object,
+                            enum object_type thing, uint64_t id)
 {
     on(context);
     object_dying(object, thing, id);
 }
 
 /* The errno that a rule has for the call that this thread is in, or 0. */
-int injected_error(struct subject subject, uint32_t qpn);
+int injected_error(struct match_context subject, uint32_t qpn);
 
 /* The same for a call that posts nothing. It also sets errno, and records the call. */
 int injected_call_error(void);

@@ -13,7 +13,7 @@
 
 static void check_real(const struct options *options)
 {
-    const struct run *wanted = &options->run;
+    const struct run_config *wanted = &options->run;
     bool rxe = wanted->backend == BACKEND_RXE;
     glob_t devices;
 
@@ -41,12 +41,12 @@ static void check_real(const struct options *options)
 
 void check_backend(const struct options *options)
 {
-    const struct run *wanted = &options->run;
-    struct problem problem;
+    const struct run_config *wanted = &options->run;
+    struct errbuf err;
 
     for (size_t i = 0; i < wanted->rule_count; i++)
-        if (!rule_works_on(&wanted->rules[i], wanted->backend, &problem))
-            die("%s", problem.text);
+        if (!rule_works_on(&wanted->rules[i], wanted->backend, &err))
+            die("%s", err.text);
     if (wanted->pcap_path && wanted->backend == BACKEND_DEVICE)
         die("--pcap is not supported with --backend device; it is with sim and rxe");
     if (wanted->pcap_path && strcmp(wanted->pcap_path, "-") == 0)
@@ -61,7 +61,7 @@ void check_backend(const struct options *options)
 
 static char *output_option(const char *name, const char *path)
 {
-    char *copy = text_of("%s", path), *folder = realpath(dirname(copy), NULL);
+    char *copy = xasprintf("%s", path), *folder = realpath(dirname(copy), NULL);
     bool stream = !strcmp(path, "-") || !strcmp(path, "/dev/stdout") ||
                   !strcmp(path, "/dev/stderr") || !strcmp(path, "/dev/null");
 
@@ -69,11 +69,11 @@ static char *output_option(const char *name, const char *path)
         die("--%s: the guest has its own /dev, /proc and /sys, so %s would be lost", name, path);
     free(copy);
     free(folder);
-    return text_of("--%s=%s", name, path);
+    return xasprintf("--%s=%s", name, path);
 }
 
 /* By the options as they were read, since a plan may have come from a pipe. */
-int rerun_in_guest(const struct run *wanted)
+int rerun_in_guest(const struct run_config *wanted)
 {
     const char *const outputs[][2] = {
         {"trace", wanted->trace_path}, {"json", wanted->json_path}, {"pcap", wanted->pcap_path}};
@@ -85,9 +85,9 @@ int rerun_in_guest(const struct run *wanted)
     for (size_t i = 0; i < wanted->plan_lines; i++) {
         const char *line = wanted->plan[i], *space = strchr(line, ' ');
 
-        APPEND(argv, count, text_of("--%.*s=%s", (int)(space - line), line, space + 1));
+        APPEND(argv, count, xasprintf("--%.*s=%s", (int)(space - line), line, space + 1));
     }
-    APPEND(argv, count, text_of("--wall-limit=%" PRIu64 "ns", wanted->wall_limit_ns));
+    APPEND(argv, count, xasprintf("--wall-limit=%" PRIu64 "ns", wanted->wall_limit_ns));
     if (wanted->prefix)
         APPEND(argv, count, "--prefix");
     if (wanted->notes)

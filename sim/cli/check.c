@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "sim/cli/cli.h"
-#include "sim/sched/result.h"
+#include "sim/core/result.h"
 
 int check_main(char **words)
 {
@@ -27,11 +27,11 @@ int check_main(char **words)
                                (json_int_t)number, "findings", findings_json(stacks));
 
     findings_print(stderr, stacks, failed || options.run.notes);
-    say("%s in %lu events of %zu trace%s", failed ? "a failure" : "no failure", number, count,
-        count == 1 ? "" : "s");
+    log_msg("%s in %lu events of %zu trace%s", failed ? "a failure" : "no failure", number, count,
+            count == 1 ? "" : "s");
     empty_file(options.run.json_fd);
     if (!write_json(result, options.run.json_fd, options.run.json_path))
-        return EXIT_CANNOT;
+        return EXIT_TOOL_ERROR;
     free(paths);
     return failed ? EXIT_PROGRAMS_FAILED : EXIT_PASS;
 }

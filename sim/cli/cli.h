@@ -27,7 +27,7 @@ enum subcommand {
 /* What the options have said so far. */
 struct options {
     enum subcommand subcommand;
-    struct run run;
+    struct run_config run;
     struct search search;
     char *profile;   /* NULL: not given */
     char **settings; /* applied once the profile and the hosts are known */
@@ -50,8 +50,8 @@ struct options default_options(enum subcommand subcommand);
  * `run` begin the commands. Returns the words after "--" (or those commands), or NULL.
  */
 char **read_options(struct options *options, char **words, char ***operands, size_t *operand_count);
-bool take_plan_line(void *options, char *name, char *value, struct problem *problem);
-bool take_recorded_line(struct options *options, char *name, char *value, struct problem *problem);
+bool take_plan_line(void *options, char *name, char *value, struct errbuf *err);
+bool take_recorded_line(struct options *options, char *name, char *value, struct errbuf *err);
 
 void options_list(enum subcommand subcommand,
                   void (*show)(const char *name, const char *value, const char *help));
@@ -71,7 +71,7 @@ _Noreturn void list_checks(void);
 /* run.c */
 void add_commands(struct options *options, char **words);
 void prepare_run(struct options *options); /* dies unless it is sound */
-void open_outputs(struct run *wanted);
+void open_outputs(struct run_config *wanted);
 int start_run(struct options *options);
 int open_output(const char *path, const char *option); /* -1 for no path. It is not emptied yet */
 void empty_file(int fd);
@@ -79,7 +79,7 @@ bool same_file(int a, int b);
 
 /* backends.c */
 void check_backend(const struct options *options);
-int rerun_in_guest(const struct run *wanted);
+int rerun_in_guest(const struct run_config *wanted);
 
 int run_main(char **words);
 int explore_main(char **words);

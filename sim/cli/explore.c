@@ -8,7 +8,7 @@ static struct options options;
 /* Each trial has a seed of its own, so one that was given says where they begin. */
 static void take_seed_out(void)
 {
-    struct run *wanted = &options.run;
+    struct run_config *wanted = &options.run;
     size_t kept = 0;
 
     for (size_t i = 0; i < wanted->plan_lines; i++)

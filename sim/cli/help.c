@@ -71,7 +71,7 @@ void print_help(enum subcommand subcommand)
 int help_main(char **words)
 {
     const char *names[COUNT(pages)] = {NULL};
-    struct problem problem;
+    struct errbuf err;
     size_t index = 0;
 
     if (!*words)
@@ -79,9 +79,9 @@ int help_main(char **words)
     if (strcmp(*words, "--man") == 0)
         print_manual();
     for (size_t i = 0; pages[i].subcommand; i++)
-        names[i] = text_of("%.*s", (int)strcspn(pages[i].usage, " "), pages[i].usage);
-    if (!read_word(*words, WORDS(names), "subcommand", &index, &problem))
-        die("%s", problem.text);
+        names[i] = xasprintf("%.*s", (int)strcspn(pages[i].usage, " "), pages[i].usage);
+    if (!parse_name(*words, NAME_TABLE(names), "subcommand", &index, &err))
+        die("%s", err.text);
     print_help(pages[index].subcommand);
 }
 

@@ -21,16 +21,16 @@ int main(int argc, char **argv)
         {"explore", explore_main}, {"check", check_main},   {"export", export_main},
         {"diff", diff_main},       {"scrub", scrub_main},   {"ssh", ssh_main},
     };
-    struct problem problem;
+    struct errbuf err;
     size_t index;
 
     /* A standard stream that the caller closed must not become one of the run's files. */
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            return EXIT_CANNOT;
+            return EXIT_TOOL_ERROR;
     if (argc < 2)
         die("give a subcommand, such as run; see rdmasim --help");
-    if (!read_word(argv[1], WORDS(subcommands), "subcommand", &index, &problem))
-        die("%s", problem.text);
+    if (!parse_name(argv[1], NAME_TABLE(subcommands), "subcommand", &index, &err))
+        die("%s", err.text);
     return subcommands[index].main(argv + 2);
 }

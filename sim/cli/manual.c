@@ -42,7 +42,7 @@ static void put_entry(const char *name, const char *help)
 
 static void put_option(const char *name, const char *value, const char *help)
 {
-    char *words = text_of("--%s %s", name, value);
+    char *words = xasprintf("--%s %s", name, value);
 
     put_entry(words, help);
     free(words);
@@ -105,5 +105,5 @@ void print_manual(void)
                 "finding. 2 says that the call was wrong, or that rdmasim could not do it.");
     put_section("\"SEE ALSO\"",
                 "The whole manual is in share/doc/rdmasim, or in docs/ of the source.");
-    exit(fflush(stdout) ? EXIT_CANNOT : EXIT_PASS);
+    exit(fflush(stdout) ? EXIT_TOOL_ERROR : EXIT_PASS);
 }

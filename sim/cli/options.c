@@ -105,22 +105,22 @@ void options_list(enum subcommand subcommand,
 }
 
 static const struct option_row *find_row(const char *name, enum subcommand place,
-                                         struct problem *problem)
+                                         struct errbuf *err)
 {
     const char *names[COUNT(rows)];
-    char *spelled[COUNT(rows)], *given = text_of("%s%s", place == FOR_PLAN ? "" : "--", name);
+    char *spelled[COUNT(rows)], *given = xasprintf("%s%s", place == FOR_PLAN ? "" : "--", name);
     size_t index;
 
     for (size_t i = 0; i < COUNT(rows); i++) {
-        spelled[i] = text_of("%s%s", place == FOR_PLAN ? "" : "--", rows[i].name);
+        spelled[i] = xasprintf("%s%s", place == FOR_PLAN ? "" : "--", rows[i].name);
         names[i] = rows[i].places & place ? spelled[i] : NULL;
     }
 
-    bool found = read_word(given, WORDS(names), "option", &index, problem);
+    bool found = parse_name(given, NAME_TABLE(names), "option", &index, err);
 
     for (size_t i = 0; i < COUNT(rows); i++) {
         if (!found && place == FOR_REPLAY && shapes_run(&rows[i]) && strcmp(given, spelled[i]) == 0)
-            complain(problem, "replay takes %s from the trace; use run to try another", given);
+            set_error(err, "replay takes %s from the trace; use run to try another", given);
         free(spelled[i]);
     }
     free(given);
@@ -128,31 +128,31 @@ static const struct option_row *find_row(const char *name, enum subcommand place
 }
 
 static bool apply(struct options *options, const struct option_row *row, char *value,
-                  struct problem *problem)
+                  struct errbuf *err)
 {
     if (!row->value != !value)
-        return complain(problem, value ? "--%s takes no value" : "--%s needs a value: %s",
-                        row->name, row->value);
+        return set_error(err, value ? "--%s takes no value" : "--%s needs a value: %s", row->name,
+                         row->value);
     if (shapes_run(row) && !reads_file(row))
-        APPEND(options->run.plan, options->run.plan_lines, text_of("%s %s", row->name, value));
-    return row->read(options, value, problem) ||
-           (!reads_file(row) && complain_within(problem, "--%s", row->name));
+        APPEND(options->run.plan, options->run.plan_lines, xasprintf("%s %s", row->name, value));
+    return row->read(options, value, err) ||
+           (!reads_file(row) && prefix_error(err, "--%s", row->name));
 }
 
-bool take_plan_line(void *options, char *name, char *value, struct problem *problem)
+bool take_plan_line(void *options, char *name, char *value, struct errbuf *err)
 {
-    const struct option_row *row = find_row(name + strspn(name, "-"), FOR_PLAN, problem);
+    const struct option_row *row = find_row(name + strspn(name, "-"), FOR_PLAN, err);
 
-    return row && apply(options, row, value, problem);
+    return row && apply(options, row, value, err);
 }
 
-bool take_recorded_line(struct options *options, char *name, char *value, struct problem *problem)
+bool take_recorded_line(struct options *options, char *name, char *value, struct errbuf *err)
 {
-    const struct option_row *row = find_row(name, FOR_PLAN, problem);
+    const struct option_row *row = find_row(name, FOR_PLAN, err);
 
     if (row && (!shapes_run(row) || reads_file(row)))
-        return complain(problem, "a trace may not give the option --%s", row->name);
-    return row && apply(options, row, value, problem);
+        return set_error(err, "a trace may not give the option --%s", row->name);
+    return row && apply(options, row, value, err);
 }
 
 struct options default_options(enum subcommand subcommand)
@@ -169,7 +169,7 @@ struct options default_options(enum subcommand subcommand)
 
 char **read_options(struct options *options, char **words, char ***operands, size_t *operand_count)
 {
-    struct problem problem;
+    struct errbuf err;
 
     for (; *words && strcmp(*words, "--") != 0; words++) {
         if ((*words)[0] != '-' && !operands)
@@ -179,17 +179,17 @@ char **read_options(struct options *options, char **words, char ***operands, siz
             continue;
         }
 
-        char *name = text_of("%s", strcmp(*words, "-h") == 0   ? "help"
-                                   : strcmp(*words, "-o") == 0 ? "output"
-                                                               : *words + strspn(*words, "-"));
+        char *name = xasprintf("%s", strcmp(*words, "-h") == 0   ? "help"
+                                     : strcmp(*words, "-o") == 0 ? "output"
+                                                                 : *words + strspn(*words, "-"));
         char *value = split_at(name, "=");
-        const struct option_row *row = find_row(name, options->subcommand, &problem);
+        const struct option_row *row = find_row(name, options->subcommand, &err);
         char *next = row && row->value && !value && words[1] && strncmp(words[1], "--", 2) != 0
-                         ? text_of("%s", *++words)
+                         ? xasprintf("%s", *++words)
                          : NULL;
 
-        if (!row || !apply(options, row, value ?: next, &problem))
-            die("%s", problem.text);
+        if (!row || !apply(options, row, value ?: next, &err))
+            die("%s", err.text);
         free(name);
         free(next);
     }

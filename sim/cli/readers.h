@@ -6,7 +6,7 @@
 
 enum { FIRST_WATCH_BUDGET = 3000 };
 
-typedef bool option_reader(struct options *options, char *value, struct problem *problem);
+typedef bool option_reader(struct options *options, char *value, struct errbuf *err);
 
 option_reader set_seed, set_backend, set_profile, add_setting, add_fault, add_plan, add_choice,
     add_daemon, set_time_limit, set_wall_limit, set_max_delay, set_checks, set_calm, set_poison,

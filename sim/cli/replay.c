@@ -3,20 +3,20 @@
 #include <unistd.h>
 
 #include "sim/cli/cli.h"
-#include "sim/sched/choices.h"
+#include "sim/core/choices.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
 
 /* A trace may come from anyone, so it gets no say in which files are read or written. */
 static void take_plan(struct options *options, const char *path, const json_t *lines)
 {
-    struct problem problem;
+    struct errbuf err;
 
     for (size_t i = 0; i < json_array_size(lines); i++) {
-        char *name = text_of("%s", json_string_value(json_array_get(lines, i)) ?: "");
+        char *name = xasprintf("%s", json_string_value(json_array_get(lines, i)) ?: "");
 
-        if (!take_recorded_line(options, name, split_at(name, " "), &problem))
-            die("%s: %s", path, problem.text);
+        if (!take_recorded_line(options, name, split_at(name, " "), &err))
+            die("%s: %s", path, err.text);
         free(name);
     }
 }
@@ -26,21 +26,21 @@ static void take_choices(struct options *options, const char *path)
     struct trace_reader *reader = open_trace(path);
     const struct event *event;
     enum trace_status status;
-    struct problem problem;
+    struct errbuf err;
 
     while ((status = trace_read(reader, &event)) == TRACE_EVENT) {
         struct choice_name name;
 
         if (event->kind != EVENT_choice)
             continue;
-        if (!choice_name_read(event->text ?: "", &name, &problem))
-            die("%s: %s", path, problem.text);
-        pinned_add(&options->run.choices, name, event->fields[0]);
+        if (!choice_name_read(event->text ?: "", &name, &err))
+            die("%s: %s", path, err.text);
+        forced_add(&options->run.choices, name, event->fields[0]);
     }
     if (status == TRACE_DAMAGED)
         die("%s: the trace is damaged", path);
     if (status == TRACE_TRUNCATED)
-        say("warning: %s is cut short; from there on the replay is calm", path);
+        log_msg("warning: %s is cut short; from there on the replay is calm", path);
     trace_reader_close(reader);
 }
 
@@ -123,7 +123,7 @@ bool report_changed_programs(char **paths, size_t count)
 }
 
 /* Commands that were given may name other files than the recording did. */
-static bool report_other_programs(const struct run *wanted, const json_t *build_ids)
+static bool report_other_programs(const struct run_config *wanted, const json_t *build_ids)
 {
     bool changed = false;
 
@@ -132,7 +132,7 @@ static bool report_other_programs(const struct run *wanted, const json_t *build_
         char *id = file_build_id(wanted->commands[i].path);
 
         if (recorded && id && strcmp(id, recorded) != 0) {
-            say("the binary has changed since the recording: %s", wanted->commands[i].path);
+            log_msg("the binary has changed since the recording: %s", wanted->commands[i].path);
             changed = true;
         }
         free(id);
@@ -142,10 +142,11 @@ static bool report_other_programs(const struct run *wanted, const json_t *build_
 
 static void save_pinned_plan(const struct options *options)
 {
-    const struct pinned *choices = &options->run.choices;
+    const struct forced_choices *choices = &options->run.choices;
     struct trial trial = {.seed = options->run.seed, .calm = true};
 
-    for (const struct pinned_row *row = choices->rows; row < choices->rows + choices->count; row++)
+    for (const struct forced_choice *row = choices->rows; row < choices->rows + choices->count;
+         row++)
         APPEND(trial.departures, trial.departure_count, (struct departure){row->name, row->value});
     run = &options->run;
     write_plan(options->plan_path, &trial, NULL);
@@ -154,7 +155,7 @@ static void save_pinned_plan(const struct options *options)
 
 static int replay_simulated(struct options *options, char **paths, char **commands)
 {
-    struct run *wanted = &options->run;
+    struct run_config *wanted = &options->run;
     const json_t *header = trace_header(wanted->recorded),
                  *recorded = json_object_get(header, "commands");
     struct merge merge;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "sim/cli/cli.h"
-#include "sim/explore/steer.h"
+#include "sim/replay/steer.h"
 #include "sim/sched/task.h"
 #include "traces/names.h"
 
@@ -23,7 +23,7 @@ static size_t learn_hosts(char **paths, size_t count)
 /* A command starts when those before it wait, so those that name no peer must come first. */
 static void put_servers_first(char **paths, size_t count)
 {
-    char **given = memcpy(allocate(count * sizeof(*paths)), paths, count * sizeof(*paths));
+    char **given = memcpy(xzalloc(count * sizeof(*paths)), paths, count * sizeof(*paths));
     size_t placed = 0;
 
     for (int clients = 0; clients < 2; clients++)
@@ -36,12 +36,12 @@ static void put_servers_first(char **paths, size_t count)
 static char *mishap_text(const struct mishap *it)
 {
     if (it->call)
-        return text_of("%s failed with %s on host%u", event_rows[it->call].name,
-                       name_of("errno", it->outcome), it->host);
-    return text_of("a %s on qp %u of host%u %s%s", it->work.receive ? "receive" : "request",
-                   it->work.qp, it->host,
-                   it->outcome == MISHAP_UNFINISHED ? "never completed" : "ended in IBV_WC_",
-                   it->outcome == MISHAP_UNFINISHED ? "" : name_of("status", it->outcome));
+        return xasprintf("%s failed with %s on host%u", event_rows[it->call].name,
+                         name_of("errno", it->outcome), it->host);
+    return xasprintf("a %s on qp %u of host%u %s%s", it->work.receive ? "receive" : "request",
+                     it->work.qp, it->host,
+                     it->outcome == MISHAP_UNFINISHED ? "never completed" : "ended in IBV_WC_",
+                     it->outcome == MISHAP_UNFINISHED ? "" : name_of("status", it->outcome));
 }
 
 /* The first thing of the recording that the replay lacks, or NULL. */
@@ -61,8 +61,8 @@ static char *what_is_missing(const struct account *recorded, const struct accoun
         if (one_was_killed && account_ending(replayed, host) == ENDING_UNKNOWN)
             continue;
         if (ending != ENDING_UNKNOWN && ending != account_ending(replayed, host))
-            return text_of("host%u ended with %s %d", host,
-                           ending >= ENDING_SIGNAL ? "signal" : "status", ending % ENDING_SIGNAL);
+            return xasprintf("host%u ended with %s %d", host,
+                             ending >= ENDING_SIGNAL ? "signal" : "status", ending % ENDING_SIGNAL);
     }
     return NULL;
 }
@@ -81,17 +81,17 @@ static int conclude(const struct account *recorded, const struct account *replay
     size_t disorder = count_out_of_order(recorded, replayed, NULL);
 
     if (disorder)
-        say("%zu completions could not be brought into their recorded order", disorder);
+        log_msg("%zu completions could not be brought into their recorded order", disorder);
     if (!missing && status == EXIT_PASS && !recorded->mishap_count && !all_ended_well(recorded))
-        missing = text_of("a process hung, crashed or was killed");
+        missing = xasprintf("a process hung, crashed or was killed");
     if (missing)
-        say("the failure did not come back: in the recording, %s", missing);
+        log_msg("the failure did not come back: in the recording, %s", missing);
     else if (all_ended_well(recorded))
-        say("the recording shows no failure, and the programs ended alike in the replay");
+        log_msg("the recording shows no failure, and the programs ended alike in the replay");
     else
-        say("the failure came back%s%s", recorded->mishap_count ? ": " : "",
-            recorded->mishap_count ? mishap_text(recorded->mishaps) : "");
-    return missing ? EXIT_CANNOT : status;
+        log_msg("the failure came back%s%s", recorded->mishap_count ? ": " : "",
+                recorded->mishap_count ? mishap_text(recorded->mishaps) : "");
+    return missing ? EXIT_TOOL_ERROR : status;
 }
 
 int replay_real(struct options *options, char **paths, size_t count, char **commands)
@@ -120,12 +120,13 @@ int replay_real(struct options *options, char **paths, size_t count, char **comm
     if (!commands)
         get_consent(options);
     if (recorded.has_gap)
-        say("the recording lacks its middle, so the replay is steered to fail earlier, and not to "
+        log_msg(
+            "the recording lacks its middle, so the replay is steered to fail earlier, and not to "
             "the order of completions");
     open_trials(options);
 
     struct trial trial = steer(&recorded, &outcome, &replayed);
-    char *path = text_of("/proc/self/fd/%d", outcome.trace_fd);
+    char *path = xasprintf("/proc/self/fd/%d", outcome.trace_fd);
 
     if (options->plan_path)
         write_plan(options->plan_path, &trial, NULL);

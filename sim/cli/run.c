@@ -8,11 +8,11 @@
 #include "sim/cli/cli.h"
 #include "sim/lab/guest.h"
 #include "sim/lab/lab.h"
-#include "sim/sched/program.h"
+#include "sim/os/program.h"
 
 void add_commands(struct options *options, char **words)
 {
-    struct run *wanted = &options->run;
+    struct run_config *wanted = &options->run;
 
     for (bool last = false; !last; words++) {
         struct command command = {.argv = words};
@@ -29,30 +29,31 @@ void add_commands(struct options *options, char **words)
     wanted->command_count = wanted->host_count;
 }
 
-static void check_host(const struct run *wanted, uint64_t host, const char *kind, const char *what)
+static void check_host(const struct run_config *wanted, uint64_t host, const char *kind,
+                       const char *what)
 {
     if (host > wanted->host_count)
         die("%s '%s' is for host%" PRIu64 ", but the last host is host%u", kind, what, host,
             wanted->host_count);
 }
 
-static void apply_setting(struct run *wanted, const char *setting)
+static void apply_setting(struct run_config *wanted, const char *setting)
 {
-    char *key = text_of("%s", setting), *value = trim(split_at(key, "=")),
+    char *key = xasprintf("%s", setting), *value = trim(split_at(key, "=")),
          *dotted = split_at(key, ".");
-    struct problem problem;
+    struct errbuf err;
     uint64_t host = 0;
 
     if (dotted &&
-        (strncasecmp(key, "host", 4) != 0 || !read_number(key + 4, 1, MAX_HOSTS, &host, &problem)))
+        (strncasecmp(key, "host", 4) != 0 || !parse_number(key + 4, 1, MAX_HOSTS, &host, &err)))
         die("--set: '%s' is not a host; write hostN.KEY=VALUE", key);
     check_host(wanted, host, "the setting", setting);
     for (uint32_t i = 0; i < wanted->host_count; i++) {
-        char *copy = text_of("%s", value);
+        char *copy = xasprintf("%s", value);
 
         if ((!host || host == i + 1) &&
-            !setup_set(&wanted->setups[i], trim(dotted ?: key), copy, &problem))
-            die("--set: %s", problem.text);
+            !setup_set(&wanted->setups[i], trim(dotted ?: key), copy, &err))
+            die("--set: %s", err.text);
         free(copy);
     }
     free(key);
@@ -60,23 +61,23 @@ static void apply_setting(struct run *wanted, const char *setting)
 
 static void build_setups(struct options *options)
 {
-    struct run *wanted = &options->run;
-    struct problem problem;
+    struct run_config *wanted = &options->run;
+    struct errbuf err;
 
-    wanted->setups = allocate(wanted->host_count * sizeof(*wanted->setups));
+    wanted->setups = xzalloc(wanted->host_count * sizeof(*wanted->setups));
     for (uint32_t i = 0; i < wanted->host_count; i++)
-        setup_from_profile(&wanted->setups[i], options->profile ?: "roce", &problem);
+        setup_from_profile(&wanted->setups[i], options->profile ?: "roce", &err);
     for (size_t i = 0; i < options->setting_count; i++)
         apply_setting(wanted, options->settings[i]);
     for (uint32_t i = 0; i < wanted->host_count; i++)
-        if (!setup_check(&wanted->setups[i], &problem))
-            die("--set: host%u: %s", i + 1, problem.text);
+        if (!setup_check(&wanted->setups[i], &err))
+            die("--set: host%u: %s", i + 1, err.text);
 }
 
 static void find_programs(struct options *options)
 {
-    struct run *wanted = &options->run;
-    struct problem problem;
+    struct run_config *wanted = &options->run;
+    struct errbuf err;
     bool some_end = false;
 
     for (size_t i = 0; i < options->daemon_count; i++) {
@@ -85,9 +86,9 @@ static void find_programs(struct options *options)
     }
     for (struct command *command = wanted->commands;
          command < wanted->commands + wanted->command_count; command++) {
-        if (!(command->path = program_find(command->argv[0], &problem)) ||
-            !program_check(command->path, command->path, &problem))
-            die("%s", problem.text);
+        if (!(command->path = program_find(command->argv[0], &err)) ||
+            !program_check(command->path, command->path, &err))
+            die("%s", err.text);
         some_end |= !command->daemon;
     }
     if (!some_end)
@@ -101,7 +102,7 @@ static char *find_library(void)
     if (!own)
         die("cannot find librdmasim.so: /proc/self/exe: %s", strerror(errno));
 
-    char *path = text_of("%s/lib/librdmasim.so", dirname(dirname(own)));
+    char *path = xasprintf("%s/lib/librdmasim.so", dirname(dirname(own)));
 
     free(own);
     if (access(path, R_OK))
@@ -141,7 +142,7 @@ void empty_file(int fd)
         (void)!ftruncate(fd, 0);
 }
 
-void open_outputs(struct run *wanted)
+void open_outputs(struct run_config *wanted)
 {
     if (wanted->trace_path && strcmp(wanted->trace_path, "-") == 0)
         die("--trace: a trace cannot share standard output with the programs; give a file");
@@ -159,7 +160,7 @@ void open_outputs(struct run *wanted)
 
 void prepare_run(struct options *options)
 {
-    struct run *wanted = &options->run;
+    struct run_config *wanted = &options->run;
 
     while (wanted->host_count < options->least_hosts)
         APPEND(wanted->commands, wanted->host_count, (struct command){.daemon = true});
@@ -182,7 +183,7 @@ void prepare_run(struct options *options)
 
 int start_run(struct options *options)
 {
-    struct run *wanted = &options->run;
+    struct run_config *wanted = &options->run;
 
     prepare_run(options);
     if (wanted->backend == BACKEND_RXE && !lab_is_here())

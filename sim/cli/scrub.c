@@ -18,7 +18,7 @@ static void learn_names(const char *path)
         if (event->kind != EVENT_machine || !event->text)
             continue;
 
-        char *name = text_of("%.*s", (int)strcspn(event->text, "."), event->text);
+        char *name = xasprintf("%.*s", (int)strcspn(event->text, "."), event->text);
 
         scrub_learn_name(name);
         free(name);
@@ -26,7 +26,7 @@ static void learn_names(const char *path)
     if (status == TRACE_DAMAGED)
         die("%s: the trace is damaged", path);
     if (status == TRACE_TRUNCATED)
-        say("warning: %s is cut short", path);
+        log_msg("warning: %s is cut short", path);
     trace_reader_close(reader);
 }
 
@@ -81,7 +81,7 @@ int scrub_main(char **words)
     /* A file's own name may hold that of its machine. */
     for (size_t i = 0; i < count; i++) {
         char *name = scrub_text(basename(paths[i])),
-             *to = text_of("%s/%s", options.search.folder, name);
+             *to = xasprintf("%s/%s", options.search.folder, name);
 
         copy_scrubbed(paths[i], to);
         puts(to);

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "shim/protocol.h"
+#include "shim/abi/protocol.h"
 #include "sim/cli/cli.h"
 
 enum { EXIT_SSH_FAILED = 255 };
@@ -31,7 +31,8 @@ static bool reach(const char *name)
     struct addrinfo *found;
 
     if (getaddrinfo(name, NULL, &hints, &found)) {
-        say("ssh: there is no host '%s'; --hosts N gives a run hosts that have no command", name);
+        log_msg("ssh: there is no host '%s'; --hosts N gives a run hosts that have no command",
+                name);
         return false;
     }
 
@@ -39,7 +40,7 @@ static bool reach(const char *name)
         syscall(SYSCALL_NEXT_CHILD_ON, &((struct sockaddr_in6 *)found->ai_addr)->sin6_addr);
 
     if (error)
-        say("ssh: cannot reach %s: %s", name, strerror(errno));
+        log_msg("ssh: cannot reach %s: %s", name, strerror(errno));
     freeaddrinfo(found);
     return !error;
 }
@@ -55,7 +56,7 @@ int ssh_main(char **words)
     if (!getenv(SIM_VARIABLE))
         die("rdmasim ssh works only within a simulated run");
     for (; *words; words++)
-        append_text(&line, "%s%s", line ? " " : "", *words);
+        str_appendf(&line, "%s%s", line ? " " : "", *words);
     close_range(STDERR_FILENO + 1, ~0U, 0);
     signal(SIGCHLD, SIG_DFL);
     if (!reach(strchr(host, '@') ? strrchr(host, '@') + 1 : host))

@@ -18,8 +18,8 @@ static uint64_t event_of_finding(char **paths)
 
     if (!count || !all[0]->at.event)
         die("--stop-at finding: the trace has none");
-    say("the first finding is %s, at event %lu", check_kinds[all[0]->kind].name,
-        number = all[0]->at.event);
+    log_msg("the first finding is %s, at event %lu", check_kinds[all[0]->kind].name,
+            number = all[0]->at.event);
     checks_close();
     merge_close(&merge);
     return number;
@@ -42,14 +42,14 @@ static struct event event_numbered(const char *path, uint64_t wanted)
 
 void find_stop(struct options *options, char **paths)
 {
-    struct run *wanted = &options->run;
+    struct run_config *wanted = &options->run;
     uint64_t last = options->stop_at == AT_FINDING ? event_of_finding(paths) : options->stop_at;
     struct event target = event_numbered(paths[0], last);
     struct trace_reader *reader = open_trace(paths[0]);
     const struct event *event;
 
     wanted->debug_host = wanted->debug_host ?: target.host;
-    wanted->stop = (struct stop){.thread = target.thread, .kind = target.kind};
+    wanted->stop = (struct debug_stop){.thread = target.thread, .kind = target.kind};
     wanted->watch_budget = is_observation(&target) ? UINT64_MAX : 0;
     for (uint64_t number = 0; number < last && trace_read(reader, &event) == TRACE_EVENT;
          number++) {

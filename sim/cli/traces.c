@@ -9,11 +9,11 @@
 
 struct trace_reader *open_trace(const char *path)
 {
-    char problem[TRACE_PROBLEM_BYTES];
-    struct trace_reader *reader = trace_reader_open(path, problem);
+    char err[TRACE_PROBLEM_BYTES];
+    struct trace_reader *reader = trace_reader_open(path, err);
 
     if (!reader)
-        die("%s: %s", path, problem);
+        die("%s: %s", path, err);
     return reader;
 }
 
@@ -38,7 +38,7 @@ char **read_paths(struct options *options, char **words, size_t *count)
 void open_merged(struct merge *merge, char **paths, size_t count)
 {
     *merge = (struct merge){.stacks = NEW(struct stacks)};
-    symbols_look_in(dirname(text_of("%s", paths[0])));
+    symbols_look_in(dirname(xasprintf("%s", paths[0])));
     for (size_t i = 0; i < count; i++) {
         merge_add(merge, paths[i], open_trace(paths[i]));
         if (count > 1 && !trace_is_of(merge->sources[i].reader, BACKEND_BARE))
@@ -58,7 +58,7 @@ void close_merged(struct merge *merge)
         if (source->status == TRACE_DAMAGED)
             die("%s: the trace is damaged after event %lu", source->path, source->count);
         if (source->status == TRACE_TRUNCATED)
-            say("warning: %s is cut short after event %lu", source->path, source->count);
+            log_msg("warning: %s is cut short after event %lu", source->path, source->count);
     }
     merge_close(merge);
 }

@@ -5,16 +5,16 @@ static struct options *given;
 
 void take_trial(struct options *options, const struct trial *trial)
 {
-    struct problem problem;
+    struct errbuf err;
 
     for (char **line = trial_lines(trial); *line; line++)
-        if (!take_plan_line(options, *line, split_at(*line, " "), &problem))
-            die("%s", problem.text);
+        if (!take_plan_line(options, *line, split_at(*line, " "), &err))
+            die("%s", err.text);
 }
 
 static int carry_out(const struct trial *trial, struct trial_files files)
 {
-    struct run *wanted = &given->run;
+    struct run_config *wanted = &given->run;
 
     take_trial(given, trial);
     for (size_t i = 0; i < wanted->rule_count; i++)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "sim/sched/result.h"
+#include "sim/core/result.h"
 #include "sim/sched/task.h"
 
 enum { USUAL_RUNS = 500, KEPT_EXAMPLES = 4, FEW_DEPARTURES = 2, MOST_SHRUNK = 20 };
@@ -30,7 +30,7 @@ static void add_failure(const struct outcome *outcome)
         group++;
     if (group == groups + group_count) {
         APPEND(groups, group_count,
-               (struct group){text_of("%s", outcome->cause), .replayable = true});
+               (struct group){xasprintf("%s", outcome->cause), .replayable = true});
         group = &groups[group_count - 1];
     }
 
@@ -153,7 +153,7 @@ static uint64_t runs_wanted(const struct search *search)
             troubles_learn(&calm);
         outcome_free(&calm);
         if (search->troubles & BIT(TROUBLE_FATAL) && !troubles_can_strike())
-            say("--faults fatal finds no moment to strike: the calm run has no RDMA traffic");
+            log_msg("--faults fatal finds no moment to strike: the calm run has no RDMA traffic");
     }
     if (search->runs || search->time_ns != NEVER)
         return search->runs ?: UINT64_MAX;
@@ -164,18 +164,18 @@ int explore(const struct search *search)
 {
     bool interrupted = false;
 
-    firings = allocate(run->rule_count * sizeof(*firings));
+    firings = xzalloc(run->rule_count * sizeof(*firings));
     sweep(search, runs_wanted(search));
 
     json_t *result = json_pack("{sI so}", "runs", (json_int_t)runs_done, "failures",
                                save_all(search, &interrupted));
 
     for (size_t i = 0; i < run->rule_count; i++)
-        if (!firings[i] && !rule_says(&run->rules[i], KEY_OPTIONAL))
-            say("the rule '%s' never fired", run->rules[i].text);
-    say("%s%" PRIu64 " of %" PRIu64 " runs failed%s", interrupted ? "interrupted; " : "", failures,
-        runs_done, group_count > 1 ? text_of(", for %zu causes", group_count) : "");
+        if (!firings[i] && !rule_has_key(&run->rules[i], KEY_OPTIONAL))
+            log_msg("the rule '%s' never fired", run->rules[i].text);
+    log_msg("%s%" PRIu64 " of %" PRIu64 " runs failed%s", interrupted ? "interrupted; " : "",
+            failures, runs_done, group_count > 1 ? xasprintf(", for %zu causes", group_count) : "");
     if (!write_json(result, run->json_fd, run->json_path))
-        return EXIT_CANNOT;
+        return EXIT_TOOL_ERROR;
     return group_count ? EXIT_PROGRAMS_FAILED : (interrupted ? 128 + SIGINT : EXIT_PASS);
 }

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "sim/sched/run.h"
+#include "sim/core/config.h"
 #include "traces/base/base.h"
 
 enum trouble { TROUBLE_TIMING, TROUBLE_RECOVERABLE, TROUBLE_FATAL, TROUBLE_CALLS, TROUBLES };
@@ -33,7 +33,7 @@ struct trial_files {
 };
 
 struct search {
-    const struct run *run;
+    const struct run_config *run;
     uint64_t first_seed, runs /* 0: the default */, time_ns, jobs /* 0: one for each core */;
     unsigned troubles; /* a bit for each */
     const char *folder;

@@ -86,11 +86,11 @@ char *cause_of_failure(const struct trial *trial, const json_t *result)
     if (strcmp(text_in(result, "verdict"), "pass") == 0 ||
         (may_fail_cleanly(trial) && !finding && !has_crashed(result)))
         return NULL;
-    append_text(&cause, "%s %s", text_in(finding, "kind"), text_in(finding, "host"));
+    str_appendf(&cause, "%s %s", text_in(finding, "kind"), text_in(finding, "host"));
     for (size_t i = 0; i < FRAMES_COMPARED; i++)
-        append_text(&cause, ", %s",
+        str_appendf(&cause, ", %s",
                     json_string_value(json_array_get(json_object_get(finding, "stack"), i)) ?: "");
     if (!finding)
-        append_text(&cause, "%s", text_in(result, "verdict"));
+        str_appendf(&cause, "%s", text_in(result, "verdict"));
     return cause;
 }

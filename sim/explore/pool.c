@@ -29,7 +29,7 @@ void pool_open(const struct search *wanted)
     if (sched_getaffinity(0, sizeof(cores), &cores))
         die("sched_getaffinity: %s", strerror(errno));
     job_count = search->jobs ?: (size_t)CPU_COUNT(&cores);
-    jobs = allocate(job_count * sizeof(*jobs));
+    jobs = xzalloc(job_count * sizeof(*jobs));
     stop_signals(&awaited);
     sigaddset(&awaited, SIGCHLD);
     sigprocmask(SIG_BLOCK, &awaited, NULL);
@@ -199,11 +199,11 @@ void outcome_free(struct outcome *outcome)
 
 struct trace_reader *outcome_trace(const struct outcome *outcome)
 {
-    char *path = text_of("/proc/self/fd/%d", outcome->trace_fd), problem[TRACE_PROBLEM_BYTES];
-    struct trace_reader *reader = trace_reader_open(path, problem);
+    char *path = xasprintf("/proc/self/fd/%d", outcome->trace_fd), err[TRACE_PROBLEM_BYTES];
+    struct trace_reader *reader = trace_reader_open(path, err);
 
     if (!reader)
-        die("cannot read a run's own trace: %s", problem);
+        die("cannot read a run's own trace: %s", err);
     free(path);
     return reader;
 }

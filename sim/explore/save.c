@@ -17,7 +17,7 @@ static const char *text_in(const json_t *object, const char *key)
 
 void make_folder(const char *path)
 {
-    char *partial = text_of("%s/", path);
+    char *partial = xasprintf("%s/", path);
 
     for (char *slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
@@ -67,7 +67,7 @@ void write_plan(const char *path, const struct trial *trial, const json_t *story
 
 static void print_lines(const char *text)
 {
-    char *copy = text_of("%s", text), *rest = copy;
+    char *copy = xasprintf("%s", text), *rest = copy;
 
     for (char *line; (line = strsep(&rest, "\n"));) {
         fputs("  ", stderr);
@@ -89,9 +89,9 @@ static void tell(const json_t *entry, const json_t *finding)
     for (size_t i = 0; i < json_array_size(history); i++) {
         const json_t *mark = json_array_get(history, i), *stack = json_object_get(mark, "stack");
         const char *caller = json_string_value(json_array_get(stack, 1));
-        char *line = text_of("%s at %s%s%s", text_in(mark, "what"),
-                             json_string_value(json_array_get(stack, 0)) ?: "?",
-                             caller ? ", from " : "", caller ?: "");
+        char *line = xasprintf("%s at %s%s%s", text_in(mark, "what"),
+                               json_string_value(json_array_get(stack, 0)) ?: "?",
+                               caller ? ", from " : "", caller ?: "");
 
         print_lines(line);
         free(line);
@@ -112,9 +112,9 @@ json_t *save_failure(const struct search *search, const struct trial *trial, uin
     const json_t *finding = finding_at_fault(trial, outcome.result);
     const char *verdict = text_in(outcome.result, "verdict"),
                *kind = finding ? text_in(finding, "kind") : verdict;
-    char *plan = text_of("%s/%s-%" PRIu64 ".plan", search->folder, kind, seed);
-    char *trace = text_of("%.*strace", (int)strlen(plan) - 4, plan),
-         *log = text_of("%.*slog", (int)strlen(plan) - 4, plan);
+    char *plan = xasprintf("%s/%s-%" PRIu64 ".plan", search->folder, kind, seed);
+    char *trace = xasprintf("%.*strace", (int)strlen(plan) - 4, plan),
+         *log = xasprintf("%.*slog", (int)strlen(plan) - 4, plan);
     json_t *entry = json_incref(outcome.result), *story = story_of(&outcome);
 
     make_folder(search->folder);
@@ -129,11 +129,12 @@ json_t *save_failure(const struct search *search, const struct trial *trial, uin
                                      json_escaped(trace), "log", json_escaped(log), "first_seed",
                                      (json_int_t)seed, "count", (json_int_t)count, "departures",
                                      (json_int_t)trial->departure_count, "story", story));
-    say("%s: %s%s%s, in %" PRIu64 " of %" PRIu64 " runs, first with seed %" PRIu64, verdict, kind,
-        *text_in(finding, "host") ? " on " : "", text_in(finding, "host"), count, runs, seed);
+    log_msg("%s: %s%s%s, in %" PRIu64 " of %" PRIu64 " runs, first with seed %" PRIu64, verdict,
+            kind, *text_in(finding, "host") ? " on " : "", text_in(finding, "host"), count, runs,
+            seed);
     if (!outcome.cause)
-        say("warning: it did not come back, so the run depends on something outside the "
-            "simulation");
+        log_msg("warning: it did not come back, so the run depends on something outside the "
+                "simulation");
     tell(entry, finding);
     outcome_free(&outcome);
     free(plan);

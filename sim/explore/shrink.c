@@ -1,7 +1,6 @@
 /* Delta debugging over a run's departures from the calm one, and then over their sizes. */
 #include <string.h>
 
-#include "event_fields.h"
 #include "sim/explore/explore.h"
 
 enum { MOST_RUNS = 600, FEWEST_RUNS = 30, MOST_TRIED_ALONE = 16 };
@@ -17,7 +16,7 @@ static struct trial blank(size_t room)
 {
     struct trial trial = best;
 
-    trial.departures = allocate((room + 1) * sizeof(*trial.departures));
+    trial.departures = xzalloc((room + 1) * sizeof(*trial.departures));
     trial.departure_count = 0;
     return trial;
 }
@@ -223,16 +222,15 @@ static bool take_departures_of(const struct trial *failing)
     uint64_t wall_ns = (uint64_t)json_integer_value(json_object_get(outcome.result, "wall_ns"));
     struct trial pinned = *failing;
     const struct event *event;
-    struct problem problem;
+    struct errbuf err;
 
     runs_left = MAX(FEWEST_RUNS, MIN(MOST_RUNS, PATIENCE_NS / MAX(wall_ns, 1)));
     pinned.calm = true;
     while (reader && trace_read(reader, &event) == TRACE_EVENT) {
         struct departure departure = {.value = AS(choice, event)->value};
 
-        if (event->kind == EVENT_choice &&
-            choice_name_read(event->text, &departure.name, &problem) &&
-            !pinned_find(&run->choices, departure.name))
+        if (event->kind == EVENT_choice && choice_name_read(event->text, &departure.name, &err) &&
+            !forced_find(&run->choices, departure.name))
             APPEND(pinned.departures, pinned.departure_count, departure);
     }
     trace_reader_close(reader);

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "event_fields.h"
 #include "sim/explore/explore.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
@@ -15,10 +14,10 @@ static char *value_text(enum choice kind, uint64_t value, const char *gap)
     size_t unit = 0;
 
     if (!choice_kinds[kind].is_time)
-        return text_of("%" PRIu64, value);
+        return xasprintf("%" PRIu64, value);
     for (; unit + 1 < COUNT(units) && value % 1000 == 0; unit++)
         value /= 1000;
-    return text_of("%" PRIu64 "%s%s", value, gap, units[unit]);
+    return xasprintf("%" PRIu64 "%s%s", value, gap, units[unit]);
 }
 
 char **trial_lines(const struct trial *trial)
@@ -27,19 +26,19 @@ char **trial_lines(const struct trial *trial)
     size_t count = 0;
 
     if (trial->seed)
-        APPEND(lines, count, text_of("seed %" PRIu64, trial->seed));
+        APPEND(lines, count, xasprintf("seed %" PRIu64, trial->seed));
     if (trial->seed && trial->calm)
-        APPEND(lines, count, text_of("calm on"));
+        APPEND(lines, count, xasprintf("calm on"));
     if (*trial->rule)
-        APPEND(lines, count, text_of("fault %s", trial->rule));
+        APPEND(lines, count, xasprintf("fault %s", trial->rule));
     for (char **line = trial->lines; line && *line; line++)
-        APPEND(lines, count, text_of("%s", *line));
+        APPEND(lines, count, xasprintf("%s", *line));
     for (const struct departure *it = trial->departures;
          it < trial->departures + trial->departure_count; it++) {
         char *value = value_text(it->name.kind, it->value, "");
 
         choice_name_write(it->name, name);
-        APPEND(lines, count, text_of("choice %s=%s", name, value));
+        APPEND(lines, count, xasprintf("choice %s=%s", name, value));
         free(value);
     }
     APPEND(lines, count, NULL);
@@ -57,8 +56,8 @@ static char *place_text(struct stacks *stacks, uint32_t stack)
     char *const *lines = stack_lines(stacks, stack);
 
     if (!lines[0])
-        return text_of("%s", "");
-    return text_of(" (%s%s%s)", lines[0], lines[1] ? ", from " : "", lines[1] ?: "");
+        return xasprintf("%s", "");
+    return xasprintf(" (%s%s%s)", lines[0], lines[1] ? ", from " : "", lines[1] ?: "");
 }
 
 static char *opening(struct choice_name name, const struct event *event, struct stacks *stacks)
@@ -68,16 +67,16 @@ static char *opening(struct choice_name name, const struct event *event, struct 
     char *value = value_text(name.kind, AS(choice, event)->value, " "), *text = NULL;
     char *place = place_text(stacks, event->stack);
 
-    append_text(&text, "host%u", name.host);
+    str_appendf(&text, "host%u", name.host);
     if (kind->owner)
-        append_text(&text, "'s %s %u", kind->owner == OF_QP ? "qp" : "thread", name.who);
-    append_text(&text, " %.*s%s%s", (int)(gap - kind->words), kind->words, value, gap + 2);
+        str_appendf(&text, "'s %s %u", kind->owner == OF_QP ? "qp" : "thread", name.who);
+    str_appendf(&text, " %.*s%s%s", (int)(gap - kind->words), kind->words, value, gap + 2);
     if (name.point)
-        append_text(&text, " %s", point_name(name.point));
+        str_appendf(&text, " %s", point_name(name.point));
     if (name.ordinal)
-        append_text(&text, " number %" PRIu64 "%s.", name.ordinal, place);
+        str_appendf(&text, " number %" PRIu64 "%s.", name.ordinal, place);
     else if (name.kind != CHOICE_START)
-        append_text(&text, ", every time%s.", place);
+        str_appendf(&text, ", every time%s.", place);
     free(value);
     free(place);
     return text;
@@ -100,9 +99,9 @@ static void note_news(struct sentence *sentence, const struct event *event, stru
     char *place = place_text(stacks, event->stack);
 
     sentence->meanwhile =
-        text_of(" Meanwhile %s of host%u got through %s%s.",
-                event->host == sentence->host && sentence->thread ? "another thread" : "a thread",
-                event->host, event_rows[event->kind].name, place);
+        xasprintf(" Meanwhile %s of host%u got through %s%s.",
+                  event->host == sentence->host && sentence->thread ? "another thread" : "a thread",
+                  event->host, event_rows[event->kind].name, place);
     free(place);
 }
 
@@ -111,19 +110,19 @@ json_t *story_of(const struct outcome *outcome)
     const struct trial *trial = &outcome->trial;
     struct trace_reader *reader = outcome_trace(outcome);
     struct sentence sentences[MOST_SENTENCES];
-    struct pinned untold = {0};
+    struct forced_choices untold = {0};
     json_t *story = json_array();
     const struct event *event;
     size_t count = 0;
 
     for (size_t i = 0; i < trial->departure_count; i++)
-        pinned_add(&untold, trial->departures[i].name, 0);
+        forced_add(&untold, trial->departures[i].name, 0);
     while (trace_read(reader, &event) == TRACE_EVENT) {
         struct choice_name name;
-        struct problem problem;
-        struct pinned_row *row =
-            event->kind == EVENT_choice && choice_name_read(event->text, &name, &problem)
-                ? pinned_find(&untold, name)
+        struct errbuf err;
+        struct forced_choice *row =
+            event->kind == EVENT_choice && choice_name_read(event->text, &name, &err)
+                ? forced_find(&untold, name)
                 : NULL;
 
         if (row && !row->used && count < MOST_SENTENCES) {
@@ -138,7 +137,7 @@ json_t *story_of(const struct outcome *outcome)
     if (*trial->rule)
         json_array_append_new(story, json_sprintf("This was injected: %s.", trial->rule));
     for (struct sentence *sentence = sentences; sentence < sentences + count; sentence++) {
-        append_text(&sentence->text, "%s", sentence->meanwhile ?: "");
+        str_appendf(&sentence->text, "%s", sentence->meanwhile ?: "");
         json_array_append_new(story, json_escaped(sentence->text));
         free(sentence->text);
         free(sentence->meanwhile);

@@ -18,7 +18,7 @@ struct cm_id *cm_create(struct node *node, enum rdma_port_space space, enum ibv_
                          .service = service,
                          .source.address = mapped_address(INADDR_ANY),
                          .ack_timeout = USUAL_ACK_TIMEOUT};
-    id->psn = scramble(node->number, id->number) & PSN_MASK;
+    id->psn = hash64(node->number, id->number) & PSN_MASK;
     TAILQ_INIT(&id->memberships);
     TAILQ_INSERT_TAIL(&node->cm_ids, id, link);
     map_put(&node->fabric->cm_ids, id->number, id);

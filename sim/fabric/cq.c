@@ -70,8 +70,9 @@ static void overrun(struct cq *cq, struct qp *qp)
 
     if (!cq->overrun) {
         cq->overrun = true;
-        nic_record(cq->nic, EVENT(cq_overrun, NULL, cq->size, qp->qpn, cq != qp->send_cq,
-                                  qp->attr.qp_state == IBV_QPS_ERR));
+        nic_record(cq->nic, EVENT(cq_overrun, NULL, .size = cq->size, .qpn = qp->qpn,
+                                  .receive = cq != qp->send_cq,
+                                  .flushing = qp->attr.qp_state == IBV_QPS_ERR));
         fabric_of(cq->nic)->hooks->async(cq->nic, cq->owner, IBV_EVENT_CQ_ERR, 0);
     }
     if (qp->attr.qp_state == IBV_QPS_ERR)
@@ -276,9 +277,9 @@ static bool push(struct qp *qp, const struct wqe *wqe, const struct ibv_wc *wc, 
     if (rule && planned == wc->status)
         fault_fired(qp, wqe, rule);
     if (wqe->status)
-        nic_record(qp->nic,
-                   EVENT(work_failed, wqe->why, qp->qpn, receive,
-                         receive && qp->srq ? 0 : cqe.freed, wqe->work.wr_id, wqe->status));
+        nic_record(qp->nic, EVENT(work_failed, wqe->why, .qpn = qp->qpn, .receive = receive,
+                                  .index = receive && qp->srq ? 0 : cqe.freed,
+                                  .wr_id = wqe->work.wr_id, .status = wqe->status));
     if (firing(qp, wqe, FAULT_DROP_COMPLETION))
         return true;
     if (firing(qp, wqe, FAULT_CQ_OVERRUN))
@@ -289,7 +290,7 @@ static bool push(struct qp *qp, const struct wqe *wqe, const struct ibv_wc *wc, 
            (!firing(qp, wqe, FAULT_DUPLICATE_COMPLETION) || show_when_due(cq, &cqe));
 }
 
-static struct ibv_wc send_wc(const struct qp *qp, const struct work *work)
+static struct ibv_wc send_wc(const struct qp *qp, const struct wr_desc *work)
 {
     static const enum ibv_wc_opcode opcodes[] = {
         [IBV_WR_RDMA_WRITE] = IBV_WC_RDMA_WRITE,

@@ -68,9 +68,9 @@ static const char *place(struct qp *qp, const struct wqe *receive, const struct 
         why = dma_scatter(pd, &receive->work, 0, grh, sizeof(grh), (struct spoil){0});
     }
     if (why || (why = dma_scatter(pd, &receive->work, GRH_BYTES, packet->data, packet->length,
-                                  (struct spoil){packet->spoiler ?: own, 0, packet->length})))
+                                  (struct spoil){packet->data_fault ?: own, 0, packet->length})))
         return why;
-    if (packet->spoiler)
+    if (packet->data_fault)
         spoiler_fired(packet);
     if (own)
         fault_fired(qp, receive, own);

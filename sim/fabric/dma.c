@@ -32,13 +32,13 @@ static bool next_piece(struct cursor *cursor, unsigned access, struct span *span
     return !cursor->why;
 }
 
-static struct cursor cursor_at(const struct pd *pd, const struct work *work, uint64_t offset,
+static struct cursor cursor_at(const struct pd *pd, const struct wr_desc *work, uint64_t offset,
                                size_t length)
 {
     return (struct cursor){pd, work->sges, work->sges + work->sge_count, offset, length, NULL};
 }
 
-const char *dma_check(const struct pd *pd, const struct work *work, unsigned access)
+const char *dma_check(const struct pd *pd, const struct wr_desc *work, unsigned access)
 {
     struct cursor cursor = cursor_at(pd, work, 0, work->flags & IBV_SEND_INLINE ? 0 : work->length);
     struct span span;
@@ -49,7 +49,7 @@ const char *dma_check(const struct pd *pd, const struct work *work, unsigned acc
     return cursor.why;
 }
 
-const char *dma_gather(const struct pd *pd, const struct work *work, uint64_t offset,
+const char *dma_gather(const struct pd *pd, const struct wr_desc *work, uint64_t offset,
                        uint8_t *bytes, size_t length)
 {
     struct cursor cursor = cursor_at(pd, work, offset, length);
@@ -64,7 +64,7 @@ const char *dma_gather(const struct pd *pd, const struct work *work, uint64_t of
     return cursor.why;
 }
 
-bool dma_is_as_posted(const struct pd *pd, const struct work *work, const uint8_t *first_bytes,
+bool dma_is_as_posted(const struct pd *pd, const struct wr_desc *work, const uint8_t *first_bytes,
                       size_t length)
 {
     static uint8_t more[HASHED_BYTES];
@@ -91,7 +91,7 @@ void dma_place(struct span span, const uint8_t *bytes, size_t length, struct spo
         span_write(span, bytes, length);
 }
 
-const char *dma_scatter(const struct pd *pd, const struct work *work, uint64_t offset,
+const char *dma_scatter(const struct pd *pd, const struct wr_desc *work, uint64_t offset,
                         const uint8_t *bytes, size_t length, struct spoil spoil)
 {
     struct cursor cursor = cursor_at(pd, work, offset, length);

@@ -24,7 +24,7 @@ static void name_nic(struct nic *nic)
 
 static void create_nic(struct node *node, unsigned index)
 {
-    const struct setup *setup = &node->setup;
+    const struct host_setup *setup = &node->setup;
     struct nic *nic = &node->nics[index];
     /* Unlike numbers at the two ends show up a program that uses its own for its peer's. */
     uint32_t spread = setup->quirks.one_key ? 0 : 1 + (node->number + 7 * index) % 61;
@@ -52,13 +52,13 @@ static void create_nic(struct node *node, unsigned index)
 }
 
 struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *timeline,
-                             const struct setup *setups, uint32_t count)
+                             const struct host_setup *setups, uint32_t count)
 {
     struct fabric *fabric = NEW(struct fabric);
 
     *fabric = (struct fabric){.hooks = hooks,
                               .timeline = timeline,
-                              .nodes = allocate(count * sizeof(struct node)),
+                              .nodes = xzalloc(count * sizeof(struct node)),
                               .node_count = count,
                               .shortest_timeout_ns = NEVER};
     TAILQ_INIT(&fabric->stalled);
@@ -71,8 +71,8 @@ struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *
         TAILQ_INIT(&node->cm_ids);
         TAILQ_INIT(&node->late_bytes);
         node->port_count = nics * (unsigned)setups[i].ports;
-        node->nics = allocate(nics * sizeof(struct nic));
-        node->ports = allocate(node->port_count * sizeof(struct port));
+        node->nics = xzalloc(nics * sizeof(struct nic));
+        node->ports = xzalloc(node->port_count * sizeof(struct port));
         for (unsigned j = 0; j < nics; j++)
             create_nic(node, j);
         node->nics[0].removed = !setups[i].devices;
@@ -93,7 +93,7 @@ void fabric_destroy(struct fabric *fabric)
 void nic_record(const struct nic *nic, struct event *event)
 {
     event->host = nic->node->number;
-    fabric_of(nic)->hooks->record(event);
+    fabric_of(nic)->hooks->record(nic, event);
 }
 
 struct port *nic_port(const struct nic *nic, unsigned number)

@@ -8,12 +8,12 @@
 
 #include <netinet/in.h>
 
-#include "shim/faults/rule.h"
-#include "shim/queues.h"
+#include "shim/abi/queues.h"
+#include "sim/core/timeline.h"
 #include "sim/fabric/profile.h"
-#include "sim/fabric/timeline.h"
 #include "traces/base/map.h"
 #include "traces/event.h"
+#include "traces/rules/rule.h"
 
 struct cm_event;
 struct cm_id;
@@ -41,9 +41,10 @@ struct fabric_hooks {
     void (*async)(struct nic *nic, void *owner, enum ibv_event_type type, unsigned port);
     /* False, for a connect request: the listener's backlog is full. */
     bool (*cm_event)(struct cm_id *id, const struct cm_event *event);
-    void (*wire)(const struct packet *packet, struct fate *fate);
-    void (*record)(struct event *event);
-    void (*fired)(const struct rule *rule, uint32_t host, uint32_t qpn, uint64_t wr_id);
+    void (*wire)(const struct packet *packet, struct packet_verdict *verdict);
+    void (*record)(const struct nic *nic, struct event *event);
+    void (*fired)(const struct nic *nic, const struct rule *rule, uint32_t qpn, uint64_t wr_id,
+                  uint64_t serial);
     void (*changed)(const struct qp *qp, const struct wqe *wqe); /* its data is not as posted */
     /* How late, with the QP's `index`th of these. `sort` tells unlike ones apart. */
     uint64_t (*leeway)(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort);
@@ -73,7 +74,7 @@ struct port {
 
 struct nic {
     struct node *node;
-    const struct setup *setup;
+    const struct host_setup *setup;
     unsigned index;
     char name[DEVICE_NAME_BYTES + 16];
     uint64_t guid;
@@ -89,7 +90,7 @@ struct nic {
 struct node {
     struct fabric *fabric;
     uint32_t number;
-    struct setup setup;
+    struct host_setup setup;
     struct nic *nics;
     struct port *ports;
     unsigned port_count;
@@ -102,6 +103,7 @@ struct node {
 
 struct fabric {
     const struct fabric_hooks *hooks;
+    void *owner; /* for the hooks */
     struct timeline *timeline;
     struct node *nodes;
     uint32_t node_count;
@@ -116,7 +118,7 @@ struct fabric {
 };
 
 struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *timeline,
-                             const struct setup *setups, uint32_t count);
+                             const struct host_setup *setups, uint32_t count);
 void fabric_destroy(struct fabric *fabric); /* once its objects are gone, and no timer is left */
 
 static inline struct fabric *fabric_of(const struct nic *nic)

@@ -18,13 +18,13 @@ const struct rule *struck_by(const struct wqe *wqe, enum fault fault)
 
 const struct rule *spoiler_of(const struct wqe *wqe)
 {
-    return wqe->effects ? spoiler_among(wqe->effects) : NULL;
+    return wqe->effects ? wr_data_fault(wqe->effects) : NULL;
 }
 
 const struct rule *failure_of(const struct wqe *wqe, enum ibv_wc_status *status)
 {
     *status = IBV_WC_SUCCESS;
-    return wqe && wqe->effects ? failure_among(wqe->effects, status) : NULL;
+    return wqe && wqe->effects ? wr_failure_fault(wqe->effects, status) : NULL;
 }
 
 bool is_to_end_in(const struct wqe *wqe, enum ibv_wc_status status)
@@ -36,15 +36,14 @@ bool is_to_end_in(const struct wqe *wqe, enum ibv_wc_status status)
 
 void fault_fired(const struct qp *qp, const struct wqe *wqe, const struct rule *rule)
 {
-    fabric_of(qp->nic)->hooks->fired(rule, qp->nic->node->number, qp->qpn, wqe->work.wr_id);
+    fabric_of(qp->nic)->hooks->fired(qp->nic, rule, qp->qpn, wqe->work.wr_id, wqe->work.serial);
 }
 
 void spoiler_fired(const struct packet *packet)
 {
     const struct nic *nic = packet->path.from->nic;
 
-    fabric_of(nic)->hooks->fired(packet->spoiler, nic->node->number, packet->source_qpn,
-                                 packet->wr_id);
+    fabric_of(nic)->hooks->fired(nic, packet->data_fault, packet->source_qpn, packet->wr_id, 0);
 }
 
 /* Whatever has been written there since is newer, and stays. */
@@ -54,7 +53,7 @@ static void write_late(struct timer *timer)
     struct span span = {region_with_lkey(late->nic, late->lkey), late->offset};
 
     if (span.region) {
-        uint8_t *present = allocate(late->length);
+        uint8_t *present = xzalloc(late->length);
 
         span_read(span, present, late->length);
         for (size_t i = 0; i < late->length; i++)
@@ -70,7 +69,7 @@ static void place_late(struct span span, const uint8_t *bytes, size_t length, ui
 {
     struct nic *nic = span.region->pd->nic;
     struct timeline *timeline = fabric_of(nic)->timeline;
-    struct late_write *late = allocate(sizeof(*late) + 2 * length);
+    struct late_write *late = xzalloc(sizeof(*late) + 2 * length);
 
     *late = (struct late_write){{.fire = write_late}, nic, span.region->lkey, span.offset, length};
     memcpy(late->bytes, bytes, length);

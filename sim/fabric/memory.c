@@ -60,7 +60,7 @@ static uint32_t new_key(struct nic *nic, struct region *region)
         index = nic->next_key++ % KEY_INDEXES;
     while (!index || map_get(&nic->keys, index));
     map_put(&nic->keys, index, region);
-    return index << TAG_BITS | (uint8_t)scramble(nic->node->number, index);
+    return index << TAG_BITS | (uint8_t)hash64(nic->node->number, index);
 }
 
 static struct region *find(const struct nic *nic, uint32_t key)
@@ -154,9 +154,9 @@ static bool covers(const struct region *region, uint64_t addr, uint64_t length)
            addr - region->iova <= region->length - length;
 }
 
-static bool may_bind(const struct qp *qp, const struct work *work, struct span *span)
+static bool may_bind(const struct qp *qp, const struct wr_desc *work, struct span *span)
 {
-    struct region *region = region_with_lkey(qp->nic, work->region_key);
+    struct region *region = region_with_lkey(qp->nic, work->mr_lkey);
 
     if (!region || region->pd != qp->pd || !(region->access & IBV_ACCESS_MW_BIND) ||
         !covers(region, work->remote_addr, work->length))
@@ -166,9 +166,9 @@ static bool may_bind(const struct qp *qp, const struct work *work, struct span *
 }
 
 /* A window of type 1 may be bound anew, and to nothing. One of type 2 must be free. */
-bool window_bind(struct qp *qp, const struct work *work)
+bool window_bind(struct qp *qp, const struct wr_desc *work)
 {
-    struct region *window = find(qp->nic, work->window_key);
+    struct region *window = find(qp->nic, work->mw_rkey);
     struct span span = {0};
 
     if (!window || !window->window_type || window->pd != qp->pd ||

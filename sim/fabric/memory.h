@@ -40,7 +40,7 @@ int region_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access
                   struct region **region); /* the caller then sets `memory` */
 int window_create(struct pd *pd, unsigned type, struct region **window);
 int region_destroy(struct region *region); /* a window too */
-bool window_bind(struct qp *qp, const struct work *work);
+bool window_bind(struct qp *qp, const struct wr_desc *work);
 bool window_invalidate(struct qp *qp, uint32_t rkey);
 
 /* A place in registered memory. */

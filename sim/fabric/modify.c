@@ -45,7 +45,7 @@ static bool over_responder_budget(const struct qp *qp, uint64_t wanted)
 
 static bool values_allowed(const struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 {
-    const struct setup *setup = qp->nic->setup;
+    const struct host_setup *setup = qp->nic->setup;
 
     if ((mask & IBV_QP_PORT && !nic_port(qp->nic, attr->port_num)) ||
         (mask & IBV_QP_PATH_MTU && attr->path_mtu > IBV_MTU_4096) ||

@@ -23,7 +23,7 @@ static const uint8_t mellanox_syndromes[IBV_WC_GENERAL_ERR + 1] = {
                .srqs = 1 << 20, .srq_wrs = (1 << 15) - 1, .ahs = 1 << 20, .mws = 1 << 20, \
                .rd_atomics = 16, .message_bytes = 1 << 30}
 
-static const struct setup profiles[] = {
+static const struct host_setup profiles[] = {
     {.profile = "roce", .link = LINK_ROCE, .device = "roce0", .mtu = 1024, ANY_HOST, CONNECTX,
      .gids = {GID_LINK_V1, GID_LINK_V2, GID_IPV4_V1, GID_IPV4_V2}},
 
@@ -53,11 +53,11 @@ static const struct setup profiles[] = {
 };
 /* clang-format on */
 
-bool setup_from_profile(struct setup *setup, const char *name, struct problem *problem)
+bool setup_from_profile(struct host_setup *setup, const char *name, struct errbuf *err)
 {
     size_t index;
 
-    if (!read_word(name, WORDS(profiles), "profile", &index, problem))
+    if (!parse_name(name, NAME_TABLE(profiles), "profile", &index, err))
         return false;
     *setup = profiles[index];
     return true;

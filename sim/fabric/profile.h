@@ -4,7 +4,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "shim/faults/words.h"
+#include "traces/base/parse.h"
 #include "traces/event.h"
 
 enum gid_kind {
@@ -49,7 +49,7 @@ struct limits {
     uint64_t all_rd_atomics; /* over a device's QPs; 0: as many as they can have */
 };
 
-struct setup {
+struct host_setup {
     const char *profile;
     enum link link;
     struct quirks quirks;
@@ -66,16 +66,16 @@ struct setup {
     bool needs_grh, lacks_copy_on_fork;
 };
 
-static inline uint64_t responder_budget(const struct setup *setup)
+static inline uint64_t responder_budget(const struct host_setup *setup)
 {
     return setup->limits.all_rd_atomics ?: setup->limits.rd_atomics * setup->limits.qps;
 }
 
-bool setup_from_profile(struct setup *setup, const char *name, struct problem *problem);
+bool setup_from_profile(struct host_setup *setup, const char *name, struct errbuf *err);
 
 /* See settings.c. The value is taken apart in place. */
-bool setup_set(struct setup *setup, const char *key, char *value, struct problem *problem);
-bool setup_check(const struct setup *setup, struct problem *problem);
+bool setup_set(struct host_setup *setup, const char *key, char *value, struct errbuf *err);
+bool setup_check(const struct host_setup *setup, struct errbuf *err);
 void settings_list(void (*show)(const char *name, const char *help));
 
 #endif

@@ -25,13 +25,13 @@ void qp_async(struct qp *qp, enum ibv_event_type type)
     fabric_of(qp->nic)->hooks->async(qp->nic, qp->owner, type, 0);
 }
 
-struct wqe *wqe_create(const struct work *work, const struct effects *effects)
+struct wqe *wqe_create(const struct wr_desc *work, const struct wr_faults *effects)
 {
-    struct wqe *wqe = allocate(offsetof(struct wqe, work) + work_bytes(work));
+    struct wqe *wqe = xzalloc(offsetof(struct wqe, work) + wr_desc_bytes(work));
 
-    memcpy(&wqe->work, work, work_bytes(work));
+    memcpy(&wqe->work, work, wr_desc_bytes(work));
     if (effects) {
-        wqe->effects = NEW(struct effects);
+        wqe->effects = NEW(struct wr_faults);
         *wqe->effects = *effects;
     }
     return wqe;
@@ -195,7 +195,7 @@ static void flush_receives(struct qp *qp)
 static void enter_error(struct qp *qp, enum ibv_qp_state state, const char *why)
 {
     if (why)
-        nic_record(qp->nic, EVENT(qp_failed, why, qp->qpn));
+        nic_record(qp->nic, EVENT(qp_failed, why, .qpn = qp->qpn));
     cq_show_late(qp, false);
     node_catch_up(qp->nic->node);
     qp->attr.qp_state = state;
@@ -224,8 +224,8 @@ void qp_fail_sending(struct qp *qp, const char *why)
         enter_error(qp, IBV_QPS_SQE, why);
 }
 
-void qp_post_send(struct qp *qp, const struct work *work, const struct ah *ah,
-                  const struct effects *effects)
+void qp_post_send(struct qp *qp, const struct wr_desc *work, const struct ah *ah,
+                  const struct wr_faults *effects)
 {
     struct wqe *wqe = wqe_create(work, effects);
 
@@ -244,7 +244,7 @@ void qp_post_send(struct qp *qp, const struct work *work, const struct ah *ah,
         flush_sends(qp);
 }
 
-void qp_post_receive(struct qp *qp, const struct work *work, const struct effects *effects)
+void qp_post_receive(struct qp *qp, const struct wr_desc *work, const struct wr_faults *effects)
 {
     struct wqe *wqe = wqe_create(work, effects);
 

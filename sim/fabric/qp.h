@@ -7,7 +7,7 @@
 /* A work request in a queue. */
 struct wqe {
     TAILQ_ENTRY(wqe) link;
-    struct effects *effects;      /* NULL for most */
+    struct wr_faults *effects;    /* NULL for most */
     struct path path;             /* a datagram's; `from` is NULL if its address handle was bad */
     uint64_t posted_ns, fetch_ns; /* the second is 0 until the device has looked at it */
     uint32_t index;               /* in its queue, from 1 */
@@ -16,7 +16,7 @@ struct wqe {
     bool compared;             /* with its hash, since the peer last turned it away */
     enum ibv_wc_status status; /* a local error, which waits for the work before it */
     const char *why;
-    struct work work;
+    struct wr_desc work;
 };
 
 TAILQ_HEAD(wqe_list, wqe);
@@ -64,7 +64,7 @@ struct responder {
     bool nak_sent, halted, heard;
     bool owes_ack; /* its latest was lost, and is sent again when the QP goes */
     bool in_message;
-    enum rule_op message_op;
+    enum op message_op;
     uint64_t done; /* bytes of the message so far */
     uint64_t addr, length;
     uint32_t rkey;
@@ -137,9 +137,9 @@ int qp_detach(struct qp *qp, const struct in6_addr *group);
 void qp_detach_all(struct qp *qp);
 
 /* The work has been checked against the queue's sizes. `effects` may be NULL, and is copied. */
-void qp_post_send(struct qp *qp, const struct work *work, const struct ah *ah,
-                  const struct effects *effects);
-void qp_post_receive(struct qp *qp, const struct work *work, const struct effects *effects);
-void srq_post(struct srq *srq, const struct work *work, const struct effects *effects);
+void qp_post_send(struct qp *qp, const struct wr_desc *work, const struct ah *ah,
+                  const struct wr_faults *effects);
+void qp_post_receive(struct qp *qp, const struct wr_desc *work, const struct wr_faults *effects);
+void srq_post(struct srq *srq, const struct wr_desc *work, const struct wr_faults *effects);
 
 #endif

@@ -15,7 +15,7 @@ void requester_start(struct qp *qp)
 
 static bool opcode_allowed(const struct qp *qp, uint32_t opcode)
 {
-    enum rule_op op = rule_op_of(opcode);
+    enum op op = opcode_op(opcode);
 
     if (op == OP_OTHER && opcode != IBV_WR_LOCAL_INV && opcode != IBV_WR_BIND_MW)
         return false;
@@ -34,12 +34,12 @@ static void refuse(struct wqe *wqe, enum ibv_wc_status status, const char *why)
 
 static void check_transfer(const struct qp *qp, struct wqe *wqe)
 {
-    const struct work *work = &wqe->work;
+    const struct wr_desc *work = &wqe->work;
     const char *why = dma_check(qp->pd, work, is_fetch(work->opcode) ? IBV_ACCESS_LOCAL_WRITE : 0);
 
     if (work->length > qp->nic->setup->limits.message_bytes)
         refuse(wqe, IBV_WC_LOC_LEN_ERR, "a message was longer than max_msg_sz");
-    else if (rule_op_of(work->opcode) == OP_ATOMIC && work->length < ATOMIC_BYTES)
+    else if (opcode_op(work->opcode) == OP_ATOMIC && work->length < ATOMIC_BYTES)
         refuse(wqe, IBV_WC_LOC_LEN_ERR, "an atomic had less than 8 bytes for its result");
     else if (why)
         refuse(wqe, IBV_WC_LOC_PROT_ERR, why);
@@ -47,7 +47,7 @@ static void check_transfer(const struct qp *qp, struct wqe *wqe)
         refuse(wqe, IBV_WC_LOC_QP_OP_ERR, "the address handle is not valid for this QP");
     else if (qp->type != IBV_QPT_UD || work->length <= qp_mtu(qp))
         wqe->packets =
-            rule_op_of(work->opcode) == OP_ATOMIC ? 1 : packets_for(work->length, qp_mtu(qp));
+            opcode_op(work->opcode) == OP_ATOMIC ? 1 : packets_for(work->length, qp_mtu(qp));
     else if (!quirks_of(qp)->drops_misfit_datagrams)
         refuse(wqe, IBV_WC_LOC_LEN_ERR, "a datagram was longer than the port's MTU");
 }
@@ -62,7 +62,7 @@ static bool comes_from_peer(const struct qp *qp, enum ibv_wc_status status)
 static void start(struct qp *qp, struct wqe *wqe)
 {
     struct requester *r = &qp->requester;
-    const struct work *work = &wqe->work;
+    const struct wr_desc *work = &wqe->work;
 
     enum ibv_wc_status injected;
 
@@ -123,14 +123,14 @@ static bool is_read_later(struct qp *qp, struct wqe *wqe)
 static struct packet *request_header(const struct qp *qp, const struct wqe *wqe, uint64_t offset,
                                      uint32_t length)
 {
-    const struct work *work = &wqe->work;
+    const struct wr_desc *work = &wqe->work;
     struct packet *packet = packet_from(qp, PACKET_REQUEST, qp->requester.next_psn, length);
 
     packet->opcode = work->opcode;
     packet->solicited = work->flags & IBV_SEND_SOLICITED;
     packet->immediate = work->immediate;
     /* A send leaves these unset, and what they hold must not reach the digest. */
-    if (rule_op_of(work->opcode) != OP_SEND) {
+    if (opcode_op(work->opcode) != OP_SEND) {
         packet->rkey = work->rkey;
         packet->addr = work->remote_addr + offset;
     }
@@ -175,7 +175,7 @@ static struct packet *next_train(struct qp *qp, struct wqe *wqe)
         packet->count = count;
         packet->first = !index;
         packet->last = count == left;
-        packet->spoiler = spoiler_of(wqe);
+        packet->data_fault = spoiler_of(wqe);
     }
     r->next_psn = psn_add(r->next_psn, count);
     if (psn_ahead(r->next_psn, r->sent_psn) > 0)

@@ -16,7 +16,7 @@ struct arrival {
     struct qp *qp;
     struct responder *r;
     struct packet *packet;
-    enum rule_op op;
+    enum op op;
     struct span span;
     const char *why;
 };
@@ -142,7 +142,7 @@ static enum outcome execute_send(struct arrival *a)
     if (a->r->done + packet->length > receive->work.length)
         return because(a, RECEIVE_TOO_SHORT, "a message was longer than its receive");
     a->why = dma_scatter(pd, &receive->work, a->r->done, packet->data, packet->length,
-                         spoil_of(a, packet->spoiler ?: spoiler_of(receive)));
+                         spoil_of(a, packet->data_fault ?: spoiler_of(receive)));
     if (a->why)
         return RECEIVE_UNUSABLE;
     if (packet->last && packet->opcode == IBV_WR_SEND_WITH_INV &&
@@ -177,8 +177,8 @@ static enum outcome execute(struct arrival *a)
         return execute_send(a);
     if (a->op == OP_WRITE) {
         a->span.offset += a->r->done;
-        if (packet->length && packet->spoiler)
-            dma_place(a->span, packet->data, packet->length, spoil_of(a, packet->spoiler));
+        if (packet->length && packet->data_fault)
+            dma_place(a->span, packet->data, packet->length, spoil_of(a, packet->data_fault));
         else if (packet->length)
             lag_place(a->qp, a->span, packet->data, packet->length);
         return GO_ON;
@@ -200,7 +200,7 @@ static enum outcome acknowledge(struct arrival *a)
     r->done += packet->length;
     r->in_message = !packet->last;
     r->expected_psn = psn_add(packet->psn, packet->count);
-    if (packet->last && packet->spoiler)
+    if (packet->last && packet->data_fault)
         spoiler_fired(packet);
     if (packet->last && (a->op == OP_SEND || has_immediate(packet->opcode))) {
         r->receive = NULL;
@@ -266,7 +266,7 @@ void responder_receive(struct qp *qp, struct packet *packet)
         check_psn,    check_format, check_injected, check_resources,
         check_access, execute,      acknowledge,
     };
-    struct arrival a = {qp, &qp->responder, packet, .op = rule_op_of(packet->opcode)};
+    struct arrival a = {qp, &qp->responder, packet, .op = opcode_op(packet->opcode)};
     enum outcome outcome = GO_ON;
 
     if (a.r->halted)

@@ -113,8 +113,9 @@ static void retry(struct qp *qp, const char *why)
                              : "the peer did not answer, after all retries");
         return;
     }
-    nic_record(qp->nic, EVENT(retry, why, qp->qpn, r->unacked_psn, qp->attr.retry_cnt - r->retries,
-                              qp->sends_done + 1));
+    nic_record(qp->nic,
+               EVENT(retry, why, .qpn = qp->qpn, .psn = r->unacked_psn,
+                     .left = qp->attr.retry_cnt - r->retries, .index = qp->sends_done + 1));
     timer_cancel(fabric_of(qp->nic)->timeline, &r->timer);
     go_back(qp);
 }
@@ -187,10 +188,10 @@ static bool acknowledge_before(struct qp *qp, uint32_t psn)
 static void take_data(struct qp *qp, const struct packet *packet)
 {
     struct wqe *wqe = TAILQ_FIRST(&qp->requester.queue);
-    enum rule_op op = rule_op_of(wqe->work.opcode);
+    enum op op = opcode_op(wqe->work.opcode);
     uint64_t offset = (uint64_t)psn_add(packet->psn, -wqe->first_psn) * qp_mtu(qp);
     uint64_t wanted = op == OP_ATOMIC ? ATOMIC_BYTES : wqe->work.length;
-    const struct rule *spoiler = spoiler_of(wqe);
+    const struct rule *data_fault = spoiler_of(wqe);
 
     if (op != (packet->kind == PACKET_ATOMIC_ACK ? OP_ATOMIC : OP_READ) ||
         !packet_fits_mtu(packet, qp_mtu(qp)) || offset + packet->length > wanted ||
@@ -200,14 +201,14 @@ static void take_data(struct qp *qp, const struct packet *packet)
     }
 
     const char *why = dma_scatter(qp->pd, &wqe->work, offset, packet->data, packet->length,
-                                  (struct spoil){spoiler, offset, wanted});
+                                  (struct spoil){data_fault, offset, wanted});
 
     if (why) {
         fail_oldest(qp, IBV_WC_LOC_PROT_ERR, why);
         return;
     }
-    if (spoiler && packet->last)
-        fault_fired(qp, wqe, spoiler);
+    if (data_fault && packet->last)
+        fault_fired(qp, wqe, data_fault);
     advance(qp, psn_add(packet->psn, packet->count));
 }
 
@@ -234,8 +235,9 @@ static void wait_for_receiver(struct qp *qp, const struct packet *packet)
     r->retries = 0;
     if (endless && stall(qp, delay_ns))
         return;
-    nic_record(qp->nic, EVENT(retry, "receiver not ready", qp->qpn, r->unacked_psn,
-                              qp->attr.rnr_retry - r->rnr_retries, qp->sends_done + 1, true));
+    nic_record(qp->nic, EVENT(retry, "receiver not ready", .qpn = qp->qpn, .psn = r->unacked_psn,
+                              .left = qp->attr.rnr_retry - r->rnr_retries,
+                              .index = qp->sends_done + 1, .rnr = true));
     timer_arm(timeline, &r->timer, timeline->now_ns + delay_ns);
 }
 

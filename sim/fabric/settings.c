@@ -1,85 +1,85 @@
 /* The keys of --set. */
 #include <inttypes.h>
 
-#include "shim/queues.h"
+#include "shim/abi/queues.h"
 #include "sim/fabric/profile.h"
 #include "traces/base/base.h"
 
 struct setting {
     const char *name;
-    bool (*read)(const struct setting *, char *text, struct setup *, struct problem *);
+    bool (*read)(const struct setting *, char *text, struct host_setup *, struct errbuf *);
     size_t offset; /* of a uint64_t, or a flag, in the set-up */
     uint64_t min, max;
     const char *help;
 };
 
-static void *field(const struct setting *setting, struct setup *setup)
+static void *field(const struct setting *setting, struct host_setup *setup)
 {
     return (char *)setup + setting->offset;
 }
 
-static bool set_count(const struct setting *setting, char *text, struct setup *setup,
-                      struct problem *problem)
+static bool set_count(const struct setting *setting, char *text, struct host_setup *setup,
+                      struct errbuf *err)
 {
-    return read_number(text, setting->min, setting->max, field(setting, setup), problem);
+    return parse_number(text, setting->min, setting->max, field(setting, setup), err);
 }
 
-static bool set_bytes(const struct setting *setting, char *text, struct setup *setup,
-                      struct problem *problem)
+static bool set_bytes(const struct setting *setting, char *text, struct host_setup *setup,
+                      struct errbuf *err)
 {
     *(uint64_t *)field(setting, setup) = UINT64_MAX;
-    return strcasecmp(text, "unlimited") == 0 || read_size(text, field(setting, setup), problem);
+    return strcasecmp(text, "unlimited") == 0 || parse_size(text, field(setting, setup), err);
 }
 
-static bool set_flag(const struct setting *setting, char *text, struct setup *setup,
-                     struct problem *problem)
+static bool set_flag(const struct setting *setting, char *text, struct host_setup *setup,
+                     struct errbuf *err)
 {
-    bool on = false, good = read_switch(text, &on, problem);
+    bool on = false, good = parse_on_off(text, &on, err);
 
     *(bool *)field(setting, setup) =
         on != setting->min; /* a `min` of 1: the member says the opposite */
     return good;
 }
 
-static bool set_late_flush(const struct setting *setting, char *text, struct setup *setup,
-                           struct problem *problem)
+static bool set_late_flush(const struct setting *setting, char *text, struct host_setup *setup,
+                           struct errbuf *err)
 {
-    bool good = set_flag(setting, text, setup, problem);
+    bool good = set_flag(setting, text, setup, err);
 
     setup->quirks.holds_late_receives = setup->quirks.holds_late_sends;
     return good;
 }
 
-static bool set_device(const struct setting *setting, char *text, struct setup *setup,
-                       struct problem *problem)
+static bool set_device(const struct setting *setting, char *text, struct host_setup *setup,
+                       struct errbuf *err)
 {
     size_t length =
         strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
 
     if (!length || text[length] || length >= sizeof(setup->device))
-        return complain(problem, "'%.80s' is not a name of up to %zu letters, digits, _ and -",
-                        text, sizeof(setup->device) - 1);
+        return set_error(err, "'%.80s' is not a name of up to %zu letters, digits, _ and -", text,
+                         sizeof(setup->device) - 1);
     memcpy(setup->device, text, length + 1);
     return true;
 }
 
 /* An Ethernet MTU leaves room for the largest RDMA MTU that fits beside the RoCE headers. */
-static bool set_mtu(const struct setting *setting, char *text, struct setup *setup,
-                    struct problem *problem)
+static bool set_mtu(const struct setting *setting, char *text, struct host_setup *setup,
+                    struct errbuf *err)
 {
     enum { HEADER_BYTES = 96 };
     uint64_t bytes;
 
-    if (!read_number(text, 256, 65535, &bytes, problem))
+    if (!parse_number(text, 256, 65535, &bytes, err))
         return false;
     for (setup->mtu = 4096; setup->mtu >= 256; setup->mtu /= 2)
         if (bytes == setup->mtu || bytes >= setup->mtu + HEADER_BYTES)
             return true;
-    return complain(problem, "%s is too small for an Ethernet MTU; the nearest is 256", text);
+    return set_error(err, "%s is too small for an Ethernet MTU; the nearest is 256", text);
 }
 
-static bool set_gids(const struct setting *setting, char *text, struct setup *setup,
-                     struct problem *problem)
+static bool set_gids(const struct setting *setting, char *text, struct host_setup *setup,
+                     struct errbuf *err)
 {
     static const char *const kinds[] = {
         [GID_EMPTY] = "empty",     [GID_LINK_V1] = "link-v1", [GID_LINK_V2] = "link-v2",
@@ -89,20 +89,20 @@ static bool set_gids(const struct setting *setting, char *text, struct setup *se
     size_t count = 0, kind;
 
     if (setup->link != LINK_ROCE)
-        return complain(problem, "the %s profile has one fixed GID", setup->profile);
+        return set_error(err, "the %s profile has one fixed GID", setup->profile);
     memset(setup->gids, GID_EMPTY, sizeof(setup->gids));
     for (char *word; (word = strsep(&text, ","));) {
         if (count == MAX_GIDS)
-            return complain(problem, "there is room for %d GIDs", MAX_GIDS);
-        if (!read_word(trim(word), WORDS(kinds), "kind of GID", &kind, problem))
+            return set_error(err, "there is room for %d GIDs", MAX_GIDS);
+        if (!parse_name(trim(word), NAME_TABLE(kinds), "kind of GID", &kind, err))
             return false;
         setup->gids[count++] = (uint8_t)kind;
     }
     return true;
 }
 
-static bool set_reachable(const struct setting *setting, char *text, struct setup *setup,
-                          struct problem *problem)
+static bool set_reachable(const struct setting *setting, char *text, struct host_setup *setup,
+                          struct errbuf *err)
 {
     uint64_t index;
 
@@ -110,15 +110,15 @@ static bool set_reachable(const struct setting *setting, char *text, struct setu
     if (strcasecmp(text, "all") == 0 || strcasecmp(text, "none") == 0)
         return true;
     for (char *word; (word = strsep(&text, ","));) {
-        if (!read_number(trim(word), 0, MAX_GIDS - 1, &index, problem))
+        if (!parse_number(trim(word), 0, MAX_GIDS - 1, &index, err))
             return false;
         setup->unreachable_gids &= ~(1U << index);
     }
     return true;
 }
 
-static bool set_pkeys(const struct setting *setting, char *text, struct setup *setup,
-                      struct problem *problem)
+static bool set_pkeys(const struct setting *setting, char *text, struct host_setup *setup,
+                      struct errbuf *err)
 {
     size_t count = 0;
     uint64_t pkey;
@@ -126,30 +126,30 @@ static bool set_pkeys(const struct setting *setting, char *text, struct setup *s
     memset(setup->pkeys, 0, sizeof(setup->pkeys));
     for (char *word; (word = strsep(&text, ","));) {
         if (count == MAX_PKEYS)
-            return complain(problem, "there is room for %d partition keys", MAX_PKEYS);
-        if (!read_number(trim(word), 0, 0xffff, &pkey, problem))
+            return set_error(err, "there is room for %d partition keys", MAX_PKEYS);
+        if (!parse_number(trim(word), 0, 0xffff, &pkey, err))
             return false;
         setup->pkeys[count++] = (uint16_t)pkey;
     }
     return true;
 }
 
-static bool set_speed(const struct setting *setting, char *text, struct setup *setup,
-                      struct problem *problem)
+static bool set_speed(const struct setting *setting, char *text, struct host_setup *setup,
+                      struct errbuf *err)
 {
-    return read_speed(text, &setup->megabits, problem) &&
+    return parse_speed(text, &setup->megabits, err) &&
            ((setup->megabits >= 1 && setup->megabits <= 1600000) ||
-            complain(problem, "%s is not between 1Mb/s and 1600Gb/s", text));
+            set_error(err, "%s is not between 1Mb/s and 1600Gb/s", text));
 }
 
-static bool set_delay(const struct setting *setting, char *text, struct setup *setup,
-                      struct problem *problem)
+static bool set_delay(const struct setting *setting, char *text, struct host_setup *setup,
+                      struct errbuf *err)
 {
-    return read_time(text, &setup->delay_ns, problem) &&
-           (setup->delay_ns <= 60 * SECOND || complain(problem, "%s is more than 60s", text));
+    return parse_time(text, &setup->delay_ns, err) &&
+           (setup->delay_ns <= 60 * SECOND || set_error(err, "%s is more than 60s", text));
 }
 
-#define AT(member) offsetof(struct setup, member)
+#define AT(member) offsetof(struct host_setup, member)
 #define LIMIT(name, member, min, max, help)                \
     {                                                      \
         name, set_count, AT(limits.member), min, max, help \
@@ -201,21 +201,21 @@ static const struct setting settings[] = {
     LIMIT("max_msg_sz", message_bytes, 1, 1U << 31, "bytes in a message"),
 };
 
-bool setup_set(struct setup *setup, const char *key, char *value, struct problem *problem)
+bool setup_set(struct host_setup *setup, const char *key, char *value, struct errbuf *err)
 {
     size_t index;
 
-    if (!read_word(key, WORDS(settings), "setting", &index, problem))
+    if (!parse_name(key, NAME_TABLE(settings), "setting", &index, err))
         return false;
-    return settings[index].read(&settings[index], value, setup, problem) ||
-           complain_within(problem, "%s", key);
+    return settings[index].read(&settings[index], value, setup, err) ||
+           prefix_error(err, "%s", key);
 }
 
-bool setup_check(const struct setup *setup, struct problem *problem)
+bool setup_check(const struct host_setup *setup, struct errbuf *err)
 {
     return setup->devices * setup->ports <= MAX_PORTS_PER_HOST ||
-           complain(problem, "%" PRIu64 " devices of %" PRIu64 " ports exceed a host's %d ports",
-                    setup->devices, setup->ports, MAX_PORTS_PER_HOST);
+           set_error(err, "%" PRIu64 " devices of %" PRIu64 " ports exceed a host's %d ports",
+                     setup->devices, setup->ports, MAX_PORTS_PER_HOST);
 }
 
 void settings_list(void (*show)(const char *name, const char *help))

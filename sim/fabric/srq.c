@@ -48,7 +48,7 @@ int srq_destroy(struct srq *srq)
     return 0;
 }
 
-void srq_post(struct srq *srq, const struct work *work, const struct effects *effects)
+void srq_post(struct srq *srq, const struct wr_desc *work, const struct wr_faults *effects)
 {
     struct wqe *wqe = wqe_create(work, effects);
 

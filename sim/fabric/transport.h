@@ -37,7 +37,7 @@ struct packet {
     /* Injected faults ride along with the request that they struck. */
     bool doomed;
     enum ibv_wc_status refusal; /* the responder is to bring this status about */
-    const struct rule *spoiler;
+    const struct rule *data_fault;
     uint64_t wr_id;
     uint32_t length;
     uint8_t *data;
@@ -64,7 +64,7 @@ static inline uint32_t packets_for(uint64_t bytes, uint32_t mtu)
 
 static inline bool is_fetch(enum ibv_wr_opcode opcode)
 {
-    return rule_op_of(opcode) == OP_READ || rule_op_of(opcode) == OP_ATOMIC;
+    return opcode_op(opcode) == OP_READ || opcode_op(opcode) == OP_ATOMIC;
 }
 
 static inline bool has_immediate(enum ibv_wr_opcode opcode)
@@ -110,7 +110,7 @@ void qp_async(struct qp *qp, enum ibv_event_type type);
 void qp_fail(struct qp *qp, const char *why); /* NULL: it was asked for */
 void qp_fail_sending(struct qp *qp, const char *why);
 void qp_reset(struct qp *qp);
-struct wqe *wqe_create(const struct work *work, const struct effects *effects);
+struct wqe *wqe_create(const struct wr_desc *work, const struct wr_faults *effects);
 void wqe_free(struct wqe *wqe);
 
 /* srq.c */
@@ -131,12 +131,12 @@ struct spoil {
 };
 
 /* dma.c: these return NULL, or why the request's keys do not allow it. */
-const char *dma_check(const struct pd *pd, const struct work *work, unsigned access);
-const char *dma_gather(const struct pd *pd, const struct work *work, uint64_t offset,
+const char *dma_check(const struct pd *pd, const struct wr_desc *work, unsigned access);
+const char *dma_gather(const struct pd *pd, const struct wr_desc *work, uint64_t offset,
                        uint8_t *bytes, size_t length);
-const char *dma_scatter(const struct pd *pd, const struct work *work, uint64_t offset,
+const char *dma_scatter(const struct pd *pd, const struct wr_desc *work, uint64_t offset,
                         const uint8_t *bytes, size_t length, struct spoil spoil);
-bool dma_is_as_posted(const struct pd *pd, const struct work *work, const uint8_t *first_bytes,
+bool dma_is_as_posted(const struct pd *pd, const struct wr_desc *work, const uint8_t *first_bytes,
                       size_t length);
 void dma_place(struct span span, const uint8_t *bytes, size_t length, struct spoil spoil);
 

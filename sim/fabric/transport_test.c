@@ -27,7 +27,7 @@ static struct side {
     struct region *region;
     _Alignas(8) uint8_t memory[MEMORY];
     uint8_t writes[MEMORY];
-    struct work sent[REQUESTS];
+    struct wr_desc sent[REQUESTS];
     unsigned completions[REQUESTS];
     uint64_t posted, next_completion, succeeded;
     uint64_t receives_posted, receives_done, next_message, atomics_posted;
@@ -39,7 +39,7 @@ static uint64_t seed, draws, trouble, retries_seen;
 
 static uint64_t draw(uint64_t bound)
 {
-    return scramble(seed, draws++) % bound;
+    return hash64(seed, draws++) % bound;
 }
 
 static void read_memory(void *memory, uint64_t offset, void *bytes, size_t length)
@@ -59,15 +59,15 @@ static void write_memory(void *memory, uint64_t offset, const void *bytes, size_
     memset(side->writes + offset, 1, length);
 }
 
-static bool takes_receive(const struct work *work)
+static bool takes_receive(const struct wr_desc *work)
 {
-    return rule_op_of(work->opcode) == OP_SEND || has_immediate(work->opcode);
+    return opcode_op(work->opcode) == OP_SEND || has_immediate(work->opcode);
 }
 
 static void check_writes_placed(const struct side *sender, uint64_t up_to)
 {
     for (uint64_t id = 0; id <= up_to; id++)
-        if (rule_op_of(sender->sent[id].opcode) == OP_WRITE)
+        if (opcode_op(sender->sent[id].opcode) == OP_WRITE)
             assert_int_equal(memcmp(sender->memory + id * SLOT,
                                     sender->peer->memory + WRITTEN + id * SLOT,
                                     sender->sent[id].length),
@@ -101,7 +101,7 @@ static void check_receive(struct side *side, const struct ibv_wc *wc)
 static void check_send(struct side *side, const struct ibv_wc *wc)
 {
     uint64_t id = wc->wr_id;
-    const struct work *work = &side->sent[id];
+    const struct wr_desc *work = &side->sent[id];
     const uint8_t *fetched = side->memory + FETCHED + id * SLOT;
 
     assert_true(id >= side->next_completion && id < side->posted);
@@ -136,13 +136,13 @@ static bool complete(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool
     return true;
 }
 
-static void disturb(const struct packet *packet, struct fate *fate)
+static void disturb(const struct packet *packet, struct packet_verdict *verdict)
 {
-    fate->lost = draw(1000) < trouble;
-    fate->doubled = draw(1000) < trouble;
-    fate->delay_ns = draw(1000) < trouble ? draw(20 * MICROSECOND) : 0;
-    fate->stray_ns = draw(1000) < trouble ? draw(300 * MICROSECOND) : 0;
-    if (fate->lost)
+    verdict->lost = draw(1000) < trouble;
+    verdict->duplicated = draw(1000) < trouble;
+    verdict->delay_ns = draw(1000) < trouble ? draw(20 * MICROSECOND) : 0;
+    verdict->reorder_ns = draw(1000) < trouble ? draw(300 * MICROSECOND) : 0;
+    if (verdict->lost)
         fabric_changed(fabric_of(packet->path.from->nic));
 }
 
@@ -151,7 +151,7 @@ static uint64_t dawdle(const struct qp *qp, enum leeway what, uint64_t index, ui
     return draw(4) ? 0 : draw(50 * MICROSECOND);
 }
 
-static void count_retries(struct event *event)
+static void count_retries(const struct nic *nic, struct event *event)
 {
     retries_seen += event->kind == EVENT_retry;
 }
@@ -209,12 +209,12 @@ static void connect_side(struct side *side, enum ibv_mtu mtu, uint32_t psn)
         assert_int_equal(qp_modify(side->qp, &attr, IBV_QP_STATE | masks[attr.qp_state]), 0);
 }
 
-static struct work *work_over(const struct side *side, uint64_t address, uint32_t length)
+static struct wr_desc *work_over(const struct side *side, uint64_t address, uint32_t length)
 {
-    struct work *work = allocate(sizeof(*work) + 2 * sizeof(struct ibv_sge));
+    struct wr_desc *work = xzalloc(sizeof(*work) + 2 * sizeof(struct ibv_sge));
     uint32_t head = (uint32_t)draw(length + 1);
 
-    *work = (struct work){.length = length, .sge_count = 2};
+    *work = (struct wr_desc){.length = length, .sge_count = 2};
     work->sges[0] = (struct ibv_sge){address, head, side->region->lkey};
     work->sges[1] = (struct ibv_sge){address + head, length - head, side->region->lkey};
     return work;
@@ -233,7 +233,7 @@ static void post_request(struct side *side)
     uint64_t id = side->posted++, kind = draw(COUNT(kinds));
     bool atomic = kinds[kind].remote == COUNTER;
     uint32_t length = atomic ? 8 : (uint32_t)(draw(4) ? draw(SLOT + 1) : 256 * draw(5));
-    struct work *work = work_over(side, kinds[kind].local + id * SLOT, length);
+    struct wr_desc *work = work_over(side, kinds[kind].local + id * SLOT, length);
 
     work->wr_id = work->immediate = (uint32_t)id;
     work->opcode = kinds[kind].opcode;
@@ -251,7 +251,7 @@ static void post_request(struct side *side)
 
 static void post_receive(struct side *side)
 {
-    struct work *work = work_over(side, RECEIVED + side->receives_posted * SLOT, SLOT);
+    struct wr_desc *work = work_over(side, RECEIVED + side->receives_posted * SLOT, SLOT);
 
     work->wr_id = side->receives_posted++;
     qp_post_receive(side->qp, work, NULL);
@@ -287,7 +287,7 @@ static bool run_seed(void)
                                               .wire = disturb,
                                               .leeway = dawdle,
                                               .record = count_retries};
-    struct setup setups[2];
+    struct host_setup setups[2];
 
     setup_from_profile(&setups[0], "roce", NULL);
     setups[1] = setups[0];

@@ -17,7 +17,7 @@ static void arrive(struct timer *timer);
 
 struct packet *packet_create(const struct path *path, enum packet_kind kind, uint32_t length)
 {
-    struct packet *packet = reallocate(NULL, sizeof(*packet) + length);
+    struct packet *packet = xrealloc(NULL, sizeof(*packet) + length);
 
     *packet = (struct packet){.arrival.fire = arrive,
                               .path = *path,
@@ -90,8 +90,9 @@ static uint64_t host_at_end(const struct packet *packet)
 void packet_lose(const struct packet *packet, const char *why)
 {
     nic_record(packet->path.from->nic,
-               EVENT(packet_lost, why, packet->source_qpn, packet->dest_qpn, packet->psn,
-                     packet->count, packet->length, host_at_end(packet)));
+               EVENT(packet_lost, why, .qpn = packet->source_qpn, .dest_qpn = packet->dest_qpn,
+                     .psn = packet->psn, .count = packet->count, .length = packet->length,
+                     .to = host_at_end(packet)));
 }
 
 static void record_packet(const struct packet *packet)
@@ -100,22 +101,29 @@ static void record_packet(const struct packet *packet)
     const struct cm_message *message = (const struct cm_message *)packet->data;
 
     if (packet->kind == PACKET_CM)
-        nic_record(nic, EVENT(cm_message, NULL, message->from_id, message->to_id, message->space,
-                              message->source.port, message->destination.port, message->param.qpn,
-                              message->psn, message->mtu, (uint64_t)message->status,
-                              message->param.responder_resources, message->param.initiator_depth,
-                              message->param.retry_count, message->param.rnr_retry_count,
-                              message->ack_timeout));
-    nic_record(nic,
-               EVENT(packet, packet_name(packet), packet->source_qpn, packet->dest_qpn, packet->psn,
-                     packet->count, packet->length, host_at_end(packet), packet->service,
-                     packet->first * PACKET_FIRST | packet->last * PACKET_LAST |
-                         packet->solicited * PACKET_SOLICITED,
-                     packet->mtu, packet->pkey, packet->addr, packet->rkey, packet->total,
-                     has_immediate(packet->opcode) || packet->opcode == IBV_WR_SEND_WITH_INV
-                         ? packet->immediate
-                         : 0,
-                     packet->qkey, packet->syndrome));
+        nic_record(nic,
+                   EVENT(cm_message, NULL, .from_id = message->from_id, .to_id = message->to_id,
+                         .space = message->space, .from_port = message->source.port,
+                         .to_port = message->destination.port, .qpn = message->param.qpn,
+                         .psn = message->psn, .mtu = message->mtu,
+                         .status = (uint64_t)message->status,
+                         .responder_resources = message->param.responder_resources,
+                         .initiator_depth = message->param.initiator_depth,
+                         .retry_count = message->param.retry_count,
+                         .rnr_retry_count = message->param.rnr_retry_count,
+                         .timeout = message->ack_timeout));
+    nic_record(
+        nic, EVENT(packet, packet_name(packet), .qpn = packet->source_qpn,
+                   .dest_qpn = packet->dest_qpn, .psn = packet->psn, .count = packet->count,
+                   .length = packet->length, .to = host_at_end(packet), .service = packet->service,
+                   .marks = packet->first * PACKET_FIRST | packet->last * PACKET_LAST |
+                            packet->solicited * PACKET_SOLICITED,
+                   .mtu = packet->mtu, .pkey = packet->pkey, .addr = packet->addr,
+                   .rkey = packet->rkey, .total = packet->total,
+                   .imm = has_immediate(packet->opcode) || packet->opcode == IBV_WR_SEND_WITH_INV
+                              ? packet->immediate
+                              : 0,
+                   .qkey = packet->qkey, .syndrome = packet->syndrome));
 }
 
 static bool same_ends(const struct qp *qp, const struct packet *packet)
@@ -216,7 +224,7 @@ static void arrive(struct timer *timer)
 
 static struct packet *copy_of(const struct packet *packet)
 {
-    struct packet *copy = reallocate(NULL, sizeof(*packet) + packet->length);
+    struct packet *copy = xrealloc(NULL, sizeof(*packet) + packet->length);
 
     memcpy(copy, packet, sizeof(*packet) + packet->length);
     copy->data = copy->payload;
@@ -238,37 +246,37 @@ void wire_send(struct packet *packet)
 {
     struct port *port = packet->path.from, *end;
     struct fabric *fabric = fabric_of(port->nic);
-    const struct setup *setup = port->nic->setup;
+    const struct host_setup *setup = port->nic->setup;
     uint64_t overhead = setup->link == LINK_IB ? IB_OVERHEAD_BYTES : ETHERNET_OVERHEAD_BYTES;
     uint64_t bits = 8 * (packet->length + packet->count * overhead);
     const char *why = cannot_leave(packet);
-    struct fate fate = {0};
+    struct packet_verdict verdict = {0};
 
     port->busy_until_ns = MAX(port->busy_until_ns, fabric->timeline->now_ns) +
                           (bits * MICROSECOND + setup->megabits - 1) / setup->megabits;
     record_packet(packet);
     if (!why)
-        fabric->hooks->wire(packet, &fate);
+        fabric->hooks->wire(packet, &verdict);
     if (packet->kind == PACKET_ACK)
         ((struct qp *)map_get(&port->nic->qps, packet->source_qpn))->responder.owes_ack =
-            fate.recoverable;
-    if (why || fate.lost) {
-        packet_lose(packet, why ?: (fate.recoverable ? "the network lost it" : "injected loss"));
+            verdict.recoverable;
+    if (why || verdict.lost) {
+        packet_lose(packet, why ?: (verdict.recoverable ? "the network lost it" : "injected loss"));
         free(packet);
         return;
     }
     port->last_arrival_ns =
-        MAX(port->last_arrival_ns, port->busy_until_ns + setup->delay_ns + fate.delay_ns);
+        MAX(port->last_arrival_ns, port->busy_until_ns + setup->delay_ns + verdict.delay_ns);
     if (packet->kind == PACKET_CM) {
         port->last_cm_arrival_ns =
-            MAX(port->last_cm_arrival_ns, port->last_arrival_ns + fate.cm_ns);
-        fate.stray_ns += port->last_cm_arrival_ns - port->last_arrival_ns;
+            MAX(port->last_cm_arrival_ns, port->last_arrival_ns + verdict.cm_ns);
+        verdict.reorder_ns += port->last_cm_arrival_ns - port->last_arrival_ns;
     }
     if (packet->kind == PACKET_REQUEST && packet->last && (end = path_end(&packet->path)))
-        end->inbound_ns = port->last_arrival_ns + fate.stray_ns;
-    if (fate.doubled)
+        end->inbound_ns = port->last_arrival_ns + verdict.reorder_ns;
+    if (verdict.duplicated)
         timer_arm(fabric->timeline, &copy_of(packet)->arrival, port->last_arrival_ns);
-    timer_arm(fabric->timeline, &packet->arrival, port->last_arrival_ns + fate.stray_ns);
+    timer_arm(fabric->timeline, &packet->arrival, port->last_arrival_ns + verdict.reorder_ns);
 }
 
 uint32_t train_packets(const struct qp *qp)

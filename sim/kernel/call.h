@@ -3,7 +3,7 @@
 #define SIM_KERNEL_CALL_H
 
 #include "sim/kernel/kernel.h"
-#include "sim/sched/memory.h"
+#include "sim/os/memory.h"
 
 enum {
     CALL_WAITS = -5000, /* from call_wait(): the thread is blocked, or is told of a signal */

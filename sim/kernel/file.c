@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "shim/clocks.h"
+#include "shim/abi/clocks.h"
 #include "sim/kernel/interfaces.h"
 
 static TAILQ_HEAD(, file) changed = TAILQ_HEAD_INITIALIZER(changed);
@@ -75,7 +75,7 @@ static void set_slot(struct process *process, size_t fd, struct file *file)
     if (fd >= process->file_slots) {
         size_t slots = 2 * fd + 16;
 
-        process->files = reallocate(process->files, slots * sizeof(struct file *));
+        process->files = xrealloc(process->files, slots * sizeof(struct file *));
         while (process->file_slots < slots)
             process->files[process->file_slots++] = NULL;
     }

@@ -1,9 +1,9 @@
 /* Futexes. Private ones are known by process and address, shared ones by the memory behind them. */
 #include <linux/futex.h>
 
-#include "shim/clocks.h"
+#include "shim/abi/clocks.h"
+#include "sim/core/choices.h"
 #include "sim/kernel/call.h"
-#include "sim/sched/choices.h"
 
 static struct thread_list shared_waiters = TAILQ_HEAD_INITIALIZER(shared_waiters);
 

@@ -1,10 +1,10 @@
 /* Addresses, ports and the way between hosts, for TCP and UDP. */
 #include <arpa/inet.h>
 
+#include "sim/core/choices.h"
+#include "sim/core/rules.h"
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/socket.h"
-#include "sim/sched/choices.h"
-#include "sim/sched/rules.h"
 
 enum { FIRST_EPHEMERAL_PORT = 32768, EPHEMERAL_PORTS = 28232 };
 
@@ -19,7 +19,7 @@ static struct host_ports {
 static struct host_ports *ports_of(const struct host *host)
 {
     if (!ports) {
-        ports = allocate(run->host_count * sizeof(*ports));
+        ports = xzalloc(run->host_count * sizeof(*ports));
         for (uint32_t i = 0; i < run->host_count; i++)
             TAILQ_INIT(&ports[i].holders);
     }
@@ -174,7 +174,7 @@ static void arrive(struct timer *timer)
 
 void ip_send(struct socket *socket, struct segment *segment)
 {
-    const struct setup *setup = &segment->from_host->node->setup;
+    const struct host_setup *setup = &segment->from_host->node->setup;
     uint64_t due_ns = now() + STACK_DELAY_NS / 4;
 
     if (segment->from_host != segment->to_host)

@@ -2,12 +2,12 @@
 #include <stdarg.h>
 #include <sys/syscall.h>
 
-#include "sim/kernel/device.h"
-#include "sim/kernel/faults.h"
+#include "sim/core/journal.h"
+#include "sim/core/result.h"
 #include "sim/kernel/socket.h"
 #include "sim/kernel/vfs.h"
-#include "sim/sched/journal.h"
-#include "sim/sched/result.h"
+#include "sim/rdma/device.h"
+#include "sim/rdma/faults.h"
 
 /* clang-format off */
 #define CALL(name) [SYS_##name] = sys_##name
@@ -63,7 +63,7 @@ long unsupported(struct thread *thread, int error, const char *format, ...)
     for (size_t i = 0; i < told_count; i++)
         if (strcmp(told[i], what) == 0)
             return -error;
-    APPEND(told, told_count, text_of("%s", what));
+    APPEND(told, told_count, xasprintf("%s", what));
 
     struct finding finding = draft(
         CHECK_UNSUPPORTED, journal_place(host_of(thread)->number, journal_stack_of(thread)),

@@ -68,7 +68,7 @@ static long netlink_write(struct file *file, struct io *io)
         return -EMSGSIZE;
 
     /* The slack lets a handler read its fixed header from a request that is too short. */
-    struct nlmsghdr *requests = allocate(io->bytes + 64);
+    struct nlmsghdr *requests = xzalloc(io->bytes + 64);
     int error = io_take(io, 0, requests, io->bytes);
 
     for (exchange.request = requests; !error && mnl_nlmsg_ok(exchange.request, left);

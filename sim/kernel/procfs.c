@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 #include <sys/sysmacros.h>
 
-#include "shim/clocks.h"
+#include "shim/abi/clocks.h"
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/vfs.h"
 
@@ -108,15 +108,15 @@ void procfs_build(struct tree *tree, const struct host *host)
     };
 
     for (const struct entry *entry = fixed; entry < fixed + COUNT(fixed); entry++) {
-        struct entry *copy = tree_add(tree, text_of("%s", entry->path),
-                                      entry->text ? text_of("%s", entry->text) : NULL);
+        struct entry *copy = tree_add(tree, xasprintf("%s", entry->path),
+                                      entry->text ? xasprintf("%s", entry->text) : NULL);
 
         copy->write_text = entry->write_text;
         copy->open = entry->open;
         copy->device = entry->open ? makedev(1, 9) : 0;
     }
-    tree_add(tree, text_of("/etc/hostname"), text_of("host%u\n", host->number));
-    tree_add(tree, text_of("/proc/sys/kernel/hostname"), text_of("host%u\n", host->number));
-    tree_add(tree, text_of("/proc/sys/kernel/random/boot_id"),
-             text_of("%08x-0000-4000-8000-000000000000\n", host->number));
+    tree_add(tree, xasprintf("/etc/hostname"), xasprintf("host%u\n", host->number));
+    tree_add(tree, xasprintf("/proc/sys/kernel/hostname"), xasprintf("host%u\n", host->number));
+    tree_add(tree, xasprintf("/proc/sys/kernel/random/boot_id"),
+             xasprintf("%08x-0000-4000-8000-000000000000\n", host->number));
 }

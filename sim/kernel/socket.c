@@ -73,7 +73,7 @@ long socket_take_error(struct socket *socket)
 
 struct segment *segment_create(size_t length)
 {
-    struct segment *segment = allocate(sizeof(*segment) + length);
+    struct segment *segment = xzalloc(sizeof(*segment) + length);
 
     segment->length = length;
     return segment;

@@ -1,7 +1,7 @@
 /* Socket options. Most only tune a real stack: they are kept, given back, and change nothing. */
 #include <netinet/tcp.h>
 
-#include "shim/clocks.h"
+#include "shim/abi/clocks.h"
 #include "sim/kernel/socket.h"
 
 enum { MAX_OPTIONS = 128, USUAL_BUFFER_BYTES = 212992, SEGMENT_BYTES = 1448 };

@@ -2,18 +2,18 @@
 #include <arpa/inet.h>
 #include <sys/sysmacros.h>
 
-#include "sim/kernel/device.h"
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/vfs.h"
+#include "sim/rdma/device.h"
 
 /* Adds the file `name` below the variable `in`. */
-#define PUT(name, ...) tree_add(tree, text_of("%s/%s", in, name), text_of(__VA_ARGS__))
+#define PUT(name, ...) tree_add(tree, xasprintf("%s/%s", in, name), xasprintf(__VA_ARGS__))
 
 /* "fe80:0000:...", as sysfs writes GUIDs and GIDs. */
 static char *in_groups(const void *bytes, size_t length)
 {
     const uint8_t *byte = bytes;
-    char *text = allocate(3 * length), *end = text;
+    char *text = xzalloc(3 * length), *end = text;
 
     for (size_t i = 0; i < length; i += 2)
         end += sprintf(end, "%02x%02x%c", byte[i], byte[i + 1], i + 2 < length ? ':' : '\n');
@@ -23,26 +23,26 @@ static char *in_groups(const void *bytes, size_t length)
 static void add_gids(struct tree *tree, const char *in, const struct port *port,
                      const char *interface)
 {
-    const struct setup *setup = port->nic->setup;
+    const struct host_setup *setup = port->nic->setup;
 
     for (uint32_t i = 0; i < setup->gid_slots; i++) {
         struct gid_entry entry = i < MAX_GIDS ? port->gids[i] : (struct gid_entry){0};
         bool empty = IN6_IS_ADDR_UNSPECIFIED(&entry.gid);
 
-        tree_add(tree, text_of("%s/gids/%u", in, i), in_groups(&entry.gid, sizeof(entry.gid)));
-        tree_add(tree, text_of("%s/gid_attrs/types/%u", in, i),
-                 empty ? NULL : text_of(entry.v2 ? "RoCE v2\n" : "IB/RoCE v1\n"));
-        tree_add(tree, text_of("%s/gid_attrs/ndevs/%u", in, i),
-                 empty || setup->link == LINK_IB ? NULL : text_of("%s\n", interface));
+        tree_add(tree, xasprintf("%s/gids/%u", in, i), in_groups(&entry.gid, sizeof(entry.gid)));
+        tree_add(tree, xasprintf("%s/gid_attrs/types/%u", in, i),
+                 empty ? NULL : xasprintf(entry.v2 ? "RoCE v2\n" : "IB/RoCE v1\n"));
+        tree_add(tree, xasprintf("%s/gid_attrs/ndevs/%u", in, i),
+                 empty || setup->link == LINK_IB ? NULL : xasprintf("%s\n", interface));
     }
 }
 
 static void add_port(struct tree *tree, const char *device, const struct port *port,
                      const char *interface)
 {
-    const struct setup *setup = port->nic->setup;
+    const struct host_setup *setup = port->nic->setup;
     struct link_rate rate = link_rate_of(setup);
-    char *in = text_of("%s/ports/%u", device, port->number);
+    char *in = xasprintf("%s/ports/%u", device, port->number);
 
     PUT("state", port->up ? "4: ACTIVE\n" : "1: DOWN\n");
     PUT("phys_state", port->up ? "5: LinkUp\n" : "3: Disabled\n");
@@ -55,12 +55,12 @@ static void add_port(struct tree *tree, const char *device, const struct port *p
     PUT("lid_mask_count", "0\n");
     PUT("cap_mask", "0x%08x\n", port_capabilities(setup));
     for (unsigned i = 0; i < pkey_slots(setup); i++)
-        tree_add(tree, text_of("%s/pkeys/%u", in, i), text_of("0x%04x\n", setup->pkeys[i]));
+        tree_add(tree, xasprintf("%s/pkeys/%u", in, i), xasprintf("0x%04x\n", setup->pkeys[i]));
     add_gids(tree, in, port, interface);
-    tree_add(tree, text_of("%s/device/net/%s/dev_port", device, interface),
-             text_of("%u\n", port->number - 1));
+    tree_add(tree, xasprintf("%s/device/net/%s/dev_port", device, interface),
+             xasprintf("%u\n", port->number - 1));
     if (port->number == 1)
-        tree_add(tree, text_of("%s/parent", device), text_of("%s\n", interface));
+        tree_add(tree, xasprintf("%s/parent", device), xasprintf("%s\n", interface));
     free(in);
 }
 
@@ -77,8 +77,8 @@ static long open_ucma(struct thread *thread, const struct entry *entry, int flag
 
 static void add_verbs_device(struct tree *tree, const struct nic *nic)
 {
-    char *in = text_of("/sys/class/infiniband_verbs/uverbs%u", nic->index);
-    struct entry *node = tree_add(tree, text_of("/dev/infiniband/uverbs%u", nic->index), NULL);
+    char *in = xasprintf("/sys/class/infiniband_verbs/uverbs%u", nic->index);
+    struct entry *node = tree_add(tree, xasprintf("/dev/infiniband/uverbs%u", nic->index), NULL);
 
     node->open = open_uverbs;
     node->device = uverbs_number(nic);
@@ -90,7 +90,7 @@ static void add_verbs_device(struct tree *tree, const struct nic *nic)
 
 static void add_nic(struct tree *tree, const struct host *host, const struct nic *nic)
 {
-    char *in = text_of("/sys/class/infiniband/%s", nic->name);
+    char *in = xasprintf("/sys/class/infiniband/%s", nic->name);
     struct interface interface;
 
     PUT("node_type", node_type_of(nic) == IBV_NODE_CA ? "1: CA\n" : "4: RNIC\n");
@@ -101,8 +101,8 @@ static void add_nic(struct tree *tree, const struct host *host, const struct nic
     PUT("device/device", "0x%04x\n", nic->setup->part);
     PUT("device/numa_node", "0\n");
     PUT("device/local_cpus", "%x\n", (1 << SIMULATED_CPUS) - 1);
-    tree_add(tree, text_of("%s/node_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
-    tree_add(tree, text_of("%s/sys_image_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
+    tree_add(tree, xasprintf("%s/node_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
+    tree_add(tree, xasprintf("%s/sys_image_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
     for (const struct port *port = nic->ports; port < nic->ports + nic->setup->ports; port++) {
         interface_at(host, FIRST_INTERFACE + (int)port->index, &interface);
         add_port(tree, in, port, interface.name);
@@ -114,7 +114,7 @@ static void add_nic(struct tree *tree, const struct host *host, const struct nic
 static void add_interface(struct tree *tree, const struct host *host,
                           const struct interface *interface)
 {
-    char *in = text_of("/sys/class/net/%s", interface->name);
+    char *in = xasprintf("/sys/class/net/%s", interface->name);
     const uint8_t *mac = interface->mac;
 
     PUT("address", "%02x:%02x:%02x:%02x:%02x:%02x\n", mac[0], mac[1], mac[2], mac[3], mac[4],
@@ -131,14 +131,14 @@ static void add_interface(struct tree *tree, const struct host *host,
 
 static void add_cpu_set(struct tree *tree, const char *in, const char *name, int first, int count)
 {
-    tree_add(tree, text_of("%s/%s", in, name), text_of("%x\n", ((1 << count) - 1) << first));
-    tree_add(tree, text_of("%s/%s_list", in, name),
-             text_of(count > 1 ? "%d-%d\n" : "%d\n", first, first + count - 1));
+    tree_add(tree, xasprintf("%s/%s", in, name), xasprintf("%x\n", ((1 << count) - 1) << first));
+    tree_add(tree, xasprintf("%s/%s_list", in, name),
+             xasprintf(count > 1 ? "%d-%d\n" : "%d\n", first, first + count - 1));
 }
 
 static void add_cpu(struct tree *tree, int cpu)
 {
-    char *in = text_of("/sys/devices/system/cpu/cpu%d/topology", cpu);
+    char *in = xasprintf("/sys/devices/system/cpu/cpu%d/topology", cpu);
 
     PUT("core_id", "%d\n", cpu);
     PUT("physical_package_id", "0\n");
@@ -170,7 +170,7 @@ void sysfs_build(struct tree *tree, const struct host *host)
 {
     const struct node *node = host->node;
     const char *in = "/sys/class";
-    struct entry *ucma = tree_add(tree, text_of("/dev/infiniband/rdma_cm"), NULL);
+    struct entry *ucma = tree_add(tree, xasprintf("/dev/infiniband/rdma_cm"), NULL);
 
     ucma->open = open_ucma;
     ucma->device = UCMA_NUMBER;

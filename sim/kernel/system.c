@@ -5,10 +5,10 @@
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
 
+#include "sim/core/rules.h"
 #include "sim/fabric/address.h"
-#include "sim/kernel/device.h"
 #include "sim/kernel/file.h"
-#include "sim/sched/rules.h"
+#include "sim/rdma/device.h"
 
 long sys_uname(struct thread *thread, const uint64_t *args)
 {
@@ -78,10 +78,10 @@ long sys_rlimit(struct thread *thread, const uint64_t *args)
 
 void random_bytes(struct host *host, void *bytes, size_t length)
 {
-    uint64_t stream = scramble(~run->seed, host->number);
+    uint64_t stream = hash64(~run->seed, host->number);
 
     for (size_t done = 0; done < length; done += sizeof(uint64_t)) {
-        uint64_t word = scramble(stream, host->random_counter++);
+        uint64_t word = hash64(stream, host->random_counter++);
 
         memcpy((char *)bytes + done, &word, MIN(sizeof(word), length - done));
     }
@@ -91,7 +91,7 @@ static long read_random(struct file *file, struct io *io)
 {
     enum { MOST_AT_ONCE = 32 << 20 };
     size_t length = MIN(io->bytes, MOST_AT_ONCE);
-    void *bytes = allocate(length);
+    void *bytes = xzalloc(length);
 
     random_bytes(host_of(io->thread), bytes, length);
 

@@ -4,7 +4,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "shim/clocks.h"
+#include "shim/abi/clocks.h"
 #include "sim/kernel/file.h"
 
 struct countdown {

@@ -37,7 +37,7 @@ static int by_path(const void *a, const void *b)
 static const struct tree *tree_of(const struct host *host)
 {
     if (!trees)
-        trees = allocate(run->host_count * sizeof(*trees));
+        trees = xzalloc(run->host_count * sizeof(*trees));
 
     struct tree *tree = &trees[host->number - 1];
 
@@ -148,7 +148,7 @@ static long open_entry(struct thread *thread, const char *path, const struct ent
 
         file_init(&directory->file, &directory_ops, fd);
         directory->file.mode = S_IFDIR | 0555;
-        directory->path = text_of("%s", path);
+        directory->path = xasprintf("%s", path);
         return file_give(thread, &directory->file, flags, 0);
     }
 

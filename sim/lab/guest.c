@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "shim/real/host_state.h"
-#include "sim/sched/program.h"
+#include "shim/abi/host_state.h"
+#include "sim/os/program.h"
 #include "sim/sched/task.h"
 
 #define BOOT_PATIENCE_NS (180 * SECOND)
@@ -32,8 +32,8 @@ struct guest {
 
 bool tool_is_there(const char *name)
 {
-    struct problem problem;
-    char *path = program_find(name, &problem);
+    struct errbuf err;
+    char *path = program_find(name, &err);
     bool there = path || image_has("/usr/sbin", name) || image_has("/sbin", name);
 
     free(path);
@@ -100,7 +100,7 @@ static _Noreturn void become_qemu(const char *folder, int console, const int end
     char *argv[64] = {
         QEMU, "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
         "-accel", kvm ? "kvm" : "tcg", "-cpu", kvm ? "host" : "Nehalem", "-smp", "2", "-m", "2G",
-        "-kernel", text_of("%s/kernel", folder), "-initrd", text_of("%s/initramfs", folder),
+        "-kernel", xasprintf("%s/kernel", folder), "-initrd", xasprintf("%s/initramfs", folder),
         "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check",
         "-serial", "stdio", "-device", "virtio-serial-pci,max_ports=6",
         "-virtfs", "local,path=/,mount_tag=root,security_model=none,multidevs=remap"};
@@ -112,9 +112,9 @@ static _Noreturn void become_qemu(const char *folder, int console, const int end
         next++;
     for (int port = 0; port < PORTS; port++) {
         *next++ = "-chardev";
-        *next++ = text_of("socket,id=port%d,fd=%d", port, dup(ends[port]));
+        *next++ = xasprintf("socket,id=port%d,fd=%d", port, dup(ends[port]));
         *next++ = "-device";
-        *next++ = text_of("virtserialport,chardev=port%d,nr=%d", port, port + 1);
+        *next++ = xasprintf("virtserialport,chardev=port%d,nr=%d", port, port + 1);
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setsid();
@@ -256,13 +256,13 @@ static _Noreturn void report_failure(const struct guest *guest)
 
 int guest_run(char *const *argv, uint64_t limit_ns)
 {
-    struct problem problem;
+    struct errbuf err;
 
     for (const char *const *tool = (const char *const[]){QEMU, "rdma", NULL}; *tool; tool++)
         if (!tool_is_there(*tool))
             die("the lab needs %s, which is not installed; see rdmasim doctor", *tool);
-    if (!program_find(argv[0], &problem))
-        die("%s", problem.text);
+    if (!program_find(argv[0], &err))
+        die("%s", err.text);
 
     char *job = job_text(argv), *folder = image_prepare();
     struct guest guest;
@@ -276,7 +276,7 @@ int guest_run(char *const *argv, uint64_t limit_ns)
         waitpid(guest.pid, NULL, 0);
         if (boots == MOST_BOOTS || !panicked_at_boot(&guest))
             break;
-        say("the guest's kernel panicked before the command began, so it is started again");
+        log_msg("the guest's kernel panicked before the command began, so it is started again");
     }
     free(folder);
     free(job);

@@ -19,18 +19,18 @@ char *image_folder(void)
     if (package && *package) {
         if (stat(package, &status))
             die("RDMASIM_LAB_KERNEL: cannot read %s: %s", package, strerror(errno));
-        key = scramble(scramble(key, (uint64_t)status.st_size), (uint64_t)status.st_mtime);
+        key = hash64(hash64(key, (uint64_t)status.st_size), (uint64_t)status.st_mtime);
     }
     if (cache && cache[0] == '/')
-        return text_of("%s/rdmasim/guest-%016" PRIx64, cache, key);
+        return xasprintf("%s/rdmasim/guest-%016" PRIx64, cache, key);
     if (!home || home[0] != '/')
         die("the guest's image needs a place: set HOME or XDG_CACHE_HOME");
-    return text_of("%s/.cache/rdmasim/guest-%016" PRIx64, home, key);
+    return xasprintf("%s/.cache/rdmasim/guest-%016" PRIx64, home, key);
 }
 
 bool image_has(const char *folder, const char *file)
 {
-    char *path = text_of("%s/%s", folder, file);
+    char *path = xasprintf("%s/%s", folder, file);
     bool there = access(path, R_OK) == 0;
 
     free(path);

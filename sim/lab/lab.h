@@ -3,13 +3,13 @@
 #ifndef SIM_LAB_LAB_H
 #define SIM_LAB_LAB_H
 
-#include "shim/real/host_state.h"
+#include "shim/abi/host_state.h"
 #include "sim/sched/task.h"
 
 enum { MAX_LAB_HOSTS = 32 };
 
 /* live.c: returns the command's exit status. */
-int run_live(const struct run *wanted);
+int run_live(const struct run_config *wanted);
 
 /* spawn.c */
 void spawn(struct host *host);

@@ -3,12 +3,12 @@
 #include <sched.h>
 #include <sys/wait.h>
 
-#include "shim/clocks.h"
+#include "shim/abi/clocks.h"
+#include "sim/core/journal.h"
+#include "sim/core/result.h"
+#include "sim/core/rules.h"
 #include "sim/lab/lab.h"
-#include "sim/sched/journal.h"
-#include "sim/sched/result.h"
-#include "sim/sched/rules.h"
-#include "sim/sched/streams.h"
+#include "sim/os/streams.h"
 
 #define LOOK_NS (20 * MILLISECOND)
 #define START_PATIENCE_NS (10 * SECOND)
@@ -93,10 +93,10 @@ static void report_running(bool at_limit)
         if (host->ended || run->commands[host->number - 1].daemon)
             continue;
 
-        char *words = text_of("%s was still running, and was stopped",
-                              run->commands[host->number - 1].argv[0]);
+        char *words = xasprintf("%s was still running, and was stopped",
+                                run->commands[host->number - 1].argv[0]);
 
-        journal_at(host, EVENT(waiting, words, WAITING_NOT));
+        journal_at(host, EVENT(waiting, words, .how = WAITING_NOT));
         first = first ?: host;
         free(words);
     }
@@ -107,7 +107,7 @@ static void report_running(bool at_limit)
             at_limit
                 ? "The run reached its limit. A real device cannot prove a hang; --backend sim can"
                 : "The run went on for 5 s after a host had failed",
-            false));
+            .proved = false));
     result_stop(VERDICT_TIMEOUT);
 }
 
@@ -130,7 +130,7 @@ static void look(struct timer *timer)
 static void attend(void)
 {
     uint32_t tap_count = run->backend == BACKEND_RXE ? run->host_count : 0;
-    struct pollfd *fds = allocate(3 * (size_t)run->host_count * sizeof(*fds));
+    struct pollfd *fds = xzalloc(3 * (size_t)run->host_count * sizeof(*fds));
     static struct timer looker = {.fire = look};
 
     for (uint32_t i = 0; i < tap_count; i++)
@@ -179,7 +179,7 @@ static void carry_out(int flags)
     switch_close();
 }
 
-int run_live(const struct run *wanted)
+int run_live(const struct run_config *wanted)
 {
     return supervise(wanted, carry_out, &(int){wanted->backend == BACKEND_RXE ? CLONE_NEWNS : 0},
                      1);

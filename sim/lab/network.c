@@ -36,9 +36,9 @@ static int open_tap(const char *name)
     if (fd < 0 || ioctl(fd, TUNSETIFF, &request))
         die("cannot make the tap %s: %s", name, strerror(errno));
     for (size_t i = 0; i < COUNT(settings); i++) {
-        char *path = text_of("/proc/sys/net/%s/conf/%s/%s", settings[i][0], name, settings[i][1]);
+        char *path = xasprintf("/proc/sys/net/%s/conf/%s/%s", settings[i][0], name, settings[i][1]);
 
-        if (!write_file(path, text_of("%s", settings[i][2])) && errno != ENOENT)
+        if (!write_file(path, xasprintf("%s", settings[i][2])) && errno != ENOENT)
             die("cannot write %s: %s", path, strerror(errno));
         free(path);
     }
@@ -124,8 +124,8 @@ void network_open(void)
     }
     atexit(take_down);
     if ((routed = !namespaces_open())) {
-        say("this kernel's rxe needs all hosts in one network namespace, so they share their "
-            "ports");
+        log_msg("this kernel's rxe needs all hosts in one network namespace, so they share their "
+                "ports");
         routing_open();
     }
     name_hosts();

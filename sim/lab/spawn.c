@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "sim/lab/lab.h"
-#include "sim/sched/streams.h"
+#include "sim/os/streams.h"
 
 enum { MAX_GENERATIONS = 32 };
 
@@ -14,7 +14,7 @@ static void prepend(const char *name, const char *value, const char *joint)
 {
     const char *old = getenv(name);
 
-    setenv(name, old && *old ? text_of("%s%s%s", value, joint, old) : value, 1);
+    setenv(name, old && *old ? xasprintf("%s%s%s", value, joint, old) : value, 1);
 }
 
 static void set_variables(const struct host *host)
@@ -25,8 +25,8 @@ static void set_variables(const struct host *host)
         prepend("RDMASIM_FAULT", run->rules[i].text, ";");
     prepend("LD_PRELOAD", run->library, ":");
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
-    setenv("RDMASIM_HOST", text_of("%u", host->number), 1);
-    setenv("RDMASIM_SEED", text_of("%" PRIu64, run->seed), 1);
+    setenv("RDMASIM_HOST", xasprintf("%u", host->number), 1);
+    setenv("RDMASIM_SEED", xasprintf("%" PRIu64, run->seed), 1);
     setenv("RDMASIM_TRACE", run->checks || run->trace_fd >= 0 ? spool_path(host, "-%p.trace") : "",
            1);
     setenv(STATE_VARIABLE, spool_path(host, ".state"), 1);
@@ -51,7 +51,7 @@ static _Noreturn void become(const struct host *host, int out, int err)
     if (run->backend != BACKEND_RXE ||
         (namespaces_enter(host) && !unshare(CLONE_NEWUTS) && !sethostname(name, strlen(name))))
         execv(command->path, command->argv);
-    say("cannot run %s: %s", command->path, strerror(errno));
+    log_msg("cannot run %s: %s", command->path, strerror(errno));
     _exit(127);
 }
 
@@ -71,7 +71,7 @@ void spawn(struct host *host)
 
 static char *read_line(const char *folder, const char *name)
 {
-    char *path = text_of("%s/%s", folder, name), *line = NULL;
+    char *path = xasprintf("%s/%s", folder, name), *line = NULL;
     FILE *file = fopen(path, "re");
     size_t size;
 
@@ -80,12 +80,12 @@ static char *read_line(const char *folder, const char *name)
     if (file)
         fclose(file);
     free(path);
-    return line ?: text_of("%s", "");
+    return line ?: xasprintf("%s", "");
 }
 
 static bool tree_is_asleep(long pid, int depth) /* NOLINT(misc-no-recursion): it is bounded */
 {
-    char *pattern = text_of("/proc/%ld/task/*", pid);
+    char *pattern = xasprintf("/proc/%ld/task/*", pid);
     glob_t tasks = {0};
     bool asleep = true;
 

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "sim/core/journal.h"
+#include "sim/core/rules.h"
 #include "sim/lab/lab.h"
-#include "sim/sched/journal.h"
-#include "sim/sched/rules.h"
 #include "traces/merge.h"
 
 static char *folder;
@@ -17,7 +17,7 @@ static size_t held_count;
 
 static void list_files(glob_t *files, const char *pattern)
 {
-    char *path = text_of("%s/%s", folder, pattern);
+    char *path = xasprintf("%s/%s", folder, pattern);
 
     *files = (glob_t){0};
     glob(path, 0, NULL, files);
@@ -39,12 +39,12 @@ static void remove_folder(void)
 static void hold(const struct event *event)
 {
     APPEND(held, held_count, *event);
-    held[held_count - 1].text = event->text ? text_of("%s", event->text) : NULL;
+    held[held_count - 1].text = event->text ? xasprintf("%s", event->text) : NULL;
 }
 
 char *spool_path(const struct host *host, const char *what)
 {
-    return text_of("%s/host%u%s", folder, host->number, what);
+    return xasprintf("%s/host%u%s", folder, host->number, what);
 }
 
 void spool_open(void)
@@ -53,11 +53,11 @@ void spool_open(void)
     const char *parent = run->backend == BACKEND_RXE ? "/dev/shm" : getenv("TMPDIR") ?: "/tmp";
     char *whole = realpath(parent, NULL);
 
-    if (!whole || !mkdtemp(folder = text_of("%s/rdmasim.XXXXXX", whole)))
+    if (!whole || !mkdtemp(folder = xasprintf("%s/rdmasim.XXXXXX", whole)))
         die("cannot make a folder in %s: %s", parent, strerror(errno));
     free(whole);
     atexit(remove_folder);
-    states = allocate(run->host_count * sizeof(void *));
+    states = xzalloc(run->host_count * sizeof(void *));
     for (uint32_t i = 0; i < run->host_count; i++) {
         char *path = spool_path(&hosts[i], ".state");
         int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -99,13 +99,14 @@ static void interleave(struct merge *merge)
 void spool_collect(void)
 {
     uint64_t end_ns = now();
-    char problem[TRACE_PROBLEM_BYTES];
+    char err[TRACE_PROBLEM_BYTES];
     struct rlimit limit;
     glob_t files;
 
     for (uint32_t i = 0; i < run->host_count; i++)
         for (size_t rule = 0; rule < run->rule_count; rule++)
-            rule_add_counts(rule, i + 1, states[i]->seen[rule], states[i]->fired[rule]);
+            rule_add_counts(rule, i + 1, states[i]->counts.seen[rule],
+                            states[i]->counts.fired[rule]);
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     list_files(&files, "*.trace*");
@@ -113,12 +114,12 @@ void spool_collect(void)
     struct merge merge = {.stacks = journal_stacks()};
 
     for (size_t i = 0; i < files.gl_pathc; i++) {
-        struct trace_reader *reader = trace_reader_open(files.gl_pathv[i], problem);
+        struct trace_reader *reader = trace_reader_open(files.gl_pathv[i], err);
 
         if (reader)
             merge_add(&merge, files.gl_pathv[i], reader);
         else
-            say("warning: one process's events are missing: %s", problem);
+            log_msg("warning: one process's events are missing: %s", err);
     }
     journal_divert(NULL);
     timeline.now_ns = 0;

@@ -4,10 +4,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "shim/clocks.h"
+#include "shim/abi/clocks.h"
+#include "sim/core/rules.h"
 #include "sim/fabric/fabric.h"
 #include "sim/lab/lab.h"
-#include "sim/sched/rules.h"
 #include "traces/export/capture.h"
 
 enum { MAX_FRAME_BYTES = 9216, FRAMES_AT_ONCE = 64, ROCE_PORT = 4791 };
@@ -77,7 +77,7 @@ static void deliver(struct timer *timer)
 
 static void send_copy(const struct frame *frame, uint64_t due_ns)
 {
-    struct frame *copy = allocate(sizeof(*frame) + frame->length);
+    struct frame *copy = xzalloc(sizeof(*frame) + frame->length);
 
     memcpy(copy, frame, sizeof(*frame) + frame->length);
     timer_arm(&timeline, &copy->timer, due_ns);
@@ -89,21 +89,21 @@ void switch_receive(const struct host *from)
     struct switch_port *port = &ports[from->number];
     ssize_t got;
 
-    frame = frame ?: allocate(sizeof(*frame) + MAX_FRAME_BYTES);
+    frame = frame ?: xzalloc(sizeof(*frame) + MAX_FRAME_BYTES);
     for (int i = 0; i < FRAMES_AT_ONCE &&
                     (got = read(network_tap(from), frame->bytes, MAX_FRAME_BYTES)) >= ETH_HLEN;
          i++) {
         bool to_all = frame->bytes[0] & 1;
-        struct fate fate = {.lost = port->down};
+        struct packet_verdict verdict = {.lost = port->down};
 
         *frame = (struct frame){
             {.fire = deliver}, from->number, to_all ? 0 : frame->bytes[ETH_ALEN - 1], (size_t)got};
-        if (!fate.lost && roce_bytes(frame) >= 0)
-            rules_on_packet(frame->from, frame->to, (uint64_t)roce_bytes(frame), &fate);
-        if (fate.lost)
+        if (!verdict.lost && roce_bytes(frame) >= 0)
+            rules_on_packet(frame->from, frame->to, (uint64_t)roce_bytes(frame), &verdict);
+        if (verdict.lost)
             continue;
-        port->clear_ns = MAX(port->clear_ns, time_after(now(), fate.delay_ns));
-        for (int copies = 1 + fate.doubled; copies; copies--)
-            send_copy(frame, time_after(port->clear_ns, fate.stray_ns));
+        port->clear_ns = MAX(port->clear_ns, time_after(now(), verdict.delay_ns));
+        for (int copies = 1 + verdict.duplicated; copies; copies--)
+            send_copy(frame, time_after(port->clear_ns, verdict.reorder_ns));
     }
 }

@@ -1,11 +1,11 @@
 /* Who runs next, for how long, and what it means when nobody can. */
+#include "sim/core/choices.h"
+#include "sim/core/journal.h"
+#include "sim/core/result.h"
 #include "sim/kernel/kernel.h"
-#include "sim/sched/choices.h"
-#include "sim/sched/deaths.h"
-#include "sim/sched/journal.h"
-#include "sim/sched/result.h"
-#include "sim/sched/spin.h"
-#include "sim/sched/watch.h"
+#include "sim/os/deaths.h"
+#include "sim/os/real_fds.h"
+#include "sim/os/x86_64/spin.h"
 
 #define SLICE_NS (20 * MICROSECOND)
 #define STARVATION_NS (200 * MICROSECOND)
@@ -257,7 +257,7 @@ bool scheduler_is_idle(void)
 static uint64_t rank(const struct thread *thread)
 {
     return thread->demotion ? thread->demotion + UINT32_MAX
-                            : (uint32_t)scramble(choices_strategy()->key, thread->number);
+                            : (uint32_t)hash64(choices_strategy()->key, thread->number);
 }
 
 /* As in PCT: a fixed order, in which a thread that has been held up goes last. */
@@ -279,7 +279,7 @@ static uint64_t place_by_priority(void)
 static struct thread *take_ready(void)
 {
     struct thread *thread = TAILQ_FIRST(&ready);
-    struct occasion occasion = {
+    struct choice_point occasion = {
         {CHOICE_NEXT, host_of(thread)->number},
         .favourite = choices_strategy()->style == STYLE_PRIORITY ? 1 + place_by_priority() : 0};
     bool starves = now() - thread->ready_ns >= MIN(run->max_delay_ns, STARVATION_NS);
@@ -297,17 +297,17 @@ static struct thread *take_ready(void)
 
 static uint64_t horizon_for(const struct thread *thread, bool quiet, bool fresh)
 {
-    uint64_t horizon_ns = quiet ? now() + QUIET_SLICE_NS : timeline_next(&timeline);
+    uint64_t deadline_ns = quiet ? now() + QUIET_SLICE_NS : timeline_next(&timeline);
     uint64_t cut_ns = fresh && thread->request.kind != REQUEST_IDLE
                           ? choose(host_of(thread), CHOICE_SLICE, 0, SHORT_SLICE_NS)
                           : 0;
 
     if (ready_count || started_count < run->command_count)
-        horizon_ns = MIN(horizon_ns, slice_end_ns);
+        deadline_ns = MIN(deadline_ns, slice_end_ns);
     else if (host_of(thread)->stopped_count || commands_done())
-        horizon_ns = MIN(horizon_ns, now() + MILLISECOND);
-    horizon_ns = cut_ns ? now() + cut_ns : MAX(horizon_ns, now() + SHORTEST_TURN_NS);
-    return MIN(horizon_ns, run->time_limit_ns);
+        deadline_ns = MIN(deadline_ns, now() + MILLISECOND);
+    deadline_ns = cut_ns ? now() + cut_ns : MAX(deadline_ns, now() + MIN_TIMESLICE_NS);
+    return MIN(deadline_ns, run->time_limit_ns);
 }
 
 static void note_turn(struct thread *thread, uint64_t began_ns, bool quiet)
@@ -336,7 +336,7 @@ static void run_thread(struct thread *thread, bool quiet)
         settle();
         quiet &= !ready_count && !timeline.foreground;
         if (fresh || !quiet || !shared->quiet)
-            shared->horizon_ns = horizon_for(thread, quiet, fresh);
+            shared->deadline_ns = horizon_for(thread, quiet, fresh);
         shared->quiet = quiet;
         turn_give(thread);
         if (!turn_await(thread))

@@ -1,6 +1,6 @@
 #include "sim/sched/strategy.h"
 
-#include "sim/sched/run.h"
+#include "sim/core/config.h"
 
 /*
  * Programs have deadlines, and a busy machine still gets work done. Once a run's delays add up to
@@ -33,9 +33,8 @@ struct strategy strategy_of(uint64_t seed)
         return (struct strategy){.style = STYLE_CALM};
     if (round[row].style >= STYLE_NOISE)
         stride = stride * (1 + lap % 4) / 2;
-    return (struct strategy){scramble(seed, 0),        scramble(row, lap / stride),
-                             round[row].style,         stride,
-                             (uint32_t)(lap % stride), round[row].spares_threads};
+    return (struct strategy){hash64(seed, 0), hash64(row, lap / stride), round[row].style,
+                             stride,          (uint32_t)(lap % stride),  round[row].spares_threads};
 }
 
 /* The order of ready threads and the length of turns vary only in some styles, to keep the rest
@@ -49,7 +48,7 @@ bool strategy_varies(const struct strategy *strategy, enum choice kind)
     if (kind == CHOICE_PAUSE || kind == CHOICE_SLICE)
         return strategy->style == STYLE_NOISE;
     if (strategy->style == STYLE_NOISE)
-        return scramble(strategy->key, kind) % 4 != 0;
+        return hash64(strategy->key, kind) % 4 != 0;
     return strategy->style != STYLE_CALM;
 }
 
@@ -63,15 +62,15 @@ static uint64_t between(uint64_t random, uint64_t least, uint64_t most)
              high = 64 - (unsigned)__builtin_clzll(most);
     uint64_t floor = UINT64_C(1) << (low + random % (high - low));
 
-    return MIN(most, MAX(least, floor + scramble(random, 0) % floor));
+    return MIN(most, MAX(least, floor + hash64(random, 0) % floor));
 }
 
-static uint64_t delay_for(const struct strategy *strategy, const struct occasion *occasion,
+static uint64_t delay_for(const struct strategy *strategy, const struct choice_point *occasion,
                           uint64_t most)
 {
     static const uint64_t noise_scales[] = {30 * MICROSECOND, MILLISECOND, NEVER};
-    uint64_t of_site = scramble(strategy->key + 1, occasion->site);
-    uint64_t of_visit = scramble(of_site, occasion->visit);
+    uint64_t of_site = hash64(strategy->key + 1, occasion->site);
+    uint64_t of_visit = hash64(of_site, occasion->visit);
     uint64_t long_ns = of_site % 2 ? most : between(of_site / 2, most / 64 + 1, most);
 
     switch (strategy->style) {
@@ -99,11 +98,11 @@ uint64_t strategy_allows(void)
     return delays < LONG_ALLOWANCE ? NEVER : (delays < SHORT_ALLOWANCE ? SHORT_NS : VERY_SHORT_NS);
 }
 
-uint64_t strategy_answer(const struct strategy *strategy, const struct occasion *occasion,
+uint64_t strategy_answer(const struct strategy *strategy, const struct choice_point *occasion,
                          uint64_t most)
 {
     if (!choice_kinds[occasion->name.kind].is_time)
-        return 1 + scramble(scramble(strategy->key + 1, occasion->site), occasion->visit) % most;
+        return 1 + hash64(hash64(strategy->key + 1, occasion->site), occasion->visit) % most;
     return MIN(delay_for(strategy, occasion, most), strategy_allows());
 }
 

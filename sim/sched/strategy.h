@@ -2,12 +2,12 @@
 #ifndef SIM_SCHED_STRATEGY_H
 #define SIM_SCHED_STRATEGY_H
 
-#include "sim/sched/choices.h"
+#include "sim/core/choices.h"
 
 struct strategy strategy_of(uint64_t seed);
 
 /* For an occasion that the strategy has picked. Between 1 and `most`, or 0 after all. */
-uint64_t strategy_answer(const struct strategy *strategy, const struct occasion *occasion,
+uint64_t strategy_answer(const struct strategy *strategy, const struct choice_point *occasion,
                          uint64_t most);
 bool strategy_varies(const struct strategy *strategy, enum choice kind);
 

@@ -2,9 +2,9 @@
 #ifndef SIM_SCHED_TASK_H
 #define SIM_SCHED_TASK_H
 
-#include "shim/protocol.h"
-#include "sim/fabric/timeline.h"
-#include "sim/sched/run.h"
+#include "shim/abi/protocol.h"
+#include "sim/core/config.h"
+#include "sim/core/timeline.h"
 
 TAILQ_HEAD(thread_list, thread);
 
@@ -175,7 +175,7 @@ void kill_descendants(void);
 bool write_file(const char *path, char *text); /* frees the text */
 
 /* Carries out a run in a new process, with the first set of clone flags that the kernel allows. */
-int supervise(const struct run *wanted, void (*carry_out)(int flags), const int *attempts,
+int supervise(const struct run_config *wanted, void (*carry_out)(int flags), const int *attempts,
               size_t count);
 
 #endif

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static void say_list(const char *format, va_list arguments)
+static void log_line(const char *format, va_list arguments)
 {
     char *line;
 
@@ -16,12 +16,12 @@ static void say_list(const char *format, va_list arguments)
     free(line);
 }
 
-void say(const char *format, ...)
+void log_msg(const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    say_list(format, arguments);
+    log_line(format, arguments);
     va_end(arguments);
 }
 
@@ -30,9 +30,9 @@ void die(const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    say_list(format, arguments);
+    log_line(format, arguments);
     va_end(arguments);
-    exit(EXIT_CANNOT);
+    exit(EXIT_TOOL_ERROR);
 }
 
 static void *present(void *memory)
@@ -42,17 +42,17 @@ static void *present(void *memory)
     return memory;
 }
 
-void *allocate(size_t bytes)
+void *xzalloc(size_t bytes)
 {
     return present(calloc(1, MAX(bytes, 1)));
 }
 
-void *reallocate(void *memory, size_t bytes)
+void *xrealloc(void *memory, size_t bytes)
 {
     return present(realloc(memory, MAX(bytes, 1)));
 }
 
-char *text_of(const char *format, ...)
+char *xasprintf(const char *format, ...)
 {
     va_list arguments;
     char *text;
@@ -64,7 +64,7 @@ char *text_of(const char *format, ...)
     return present(text);
 }
 
-void append_text(char **text, const char *format, ...)
+void str_appendf(char **text, const char *format, ...)
 {
     size_t used = *text ? strlen(*text) : 0;
     va_list arguments;
@@ -76,7 +76,7 @@ void append_text(char **text, const char *format, ...)
 
     va_end(arguments);
     present(length < 0 ? NULL : more);
-    *text = reallocate(*text, used + (size_t)length + 1);
+    *text = xrealloc(*text, used + (size_t)length + 1);
     memcpy(*text + used, more, (size_t)length + 1);
     free(more);
 }

@@ -24,28 +24,27 @@
 
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
 
-enum { EXIT_PASS = 0, EXIT_PROGRAMS_FAILED = 1, EXIT_CANNOT = 2 };
+enum { EXIT_PASS = 0, EXIT_PROGRAMS_FAILED = 1, EXIT_TOOL_ERROR = 2 };
 
-/* One line on standard error. die() then exits with EXIT_CANNOT. */
-void say(const char *format, ...) PRINTF_LIKE(1);
+/* One line on standard error. die() then exits with EXIT_TOOL_ERROR. */
+void log_msg(const char *format, ...) PRINTF_LIKE(1);
 _Noreturn void die(const char *format, ...) PRINTF_LIKE(1);
 
-__attribute__((returns_nonnull)) void *allocate(size_t bytes); /* zeroed */
-__attribute__((returns_nonnull)) void *reallocate(void *memory, size_t bytes);
-__attribute__((returns_nonnull)) char *text_of(const char *format, ...) PRINTF_LIKE(1);
+__attribute__((returns_nonnull)) void *xzalloc(size_t bytes); /* zeroed */
+__attribute__((returns_nonnull)) void *xrealloc(void *memory, size_t bytes);
+__attribute__((returns_nonnull)) char *xasprintf(const char *format, ...) PRINTF_LIKE(1);
 
 /* Adds to a text that starts as NULL. */
-void append_text(char **text, const char *format, ...) PRINTF_LIKE(2);
+void str_appendf(char **text, const char *format, ...) PRINTF_LIKE(2);
 
-#define NEW(type) ((type *)allocate(sizeof(type)))
+#define NEW(type) ((type *)xzalloc(sizeof(type)))
 
 /* Appends to an array that starts as NULL, and keeps it a power of two long. */
-#define APPEND(array, count, ...)                                                              \
-    do {                                                                                       \
-        if (!((count) & ((count)-1)))                                                          \
-            (array) =                                                                          \
-                reallocate(array, sizeof(__typeof__(*(array))) * MAX(1, 2 * (size_t)(count))); \
-        (array)[(count)++] = __VA_ARGS__;                                                      \
+#define APPEND(array, count, ...)                                                                  \
+    do {                                                                                           \
+        if (!((count) & ((count)-1)))                                                              \
+            (array) = xrealloc(array, sizeof(__typeof__(*(array))) * MAX(1, 2 * (size_t)(count))); \
+        (array)[(count)++] = __VA_ARGS__;                                                          \
     } while (0)
 
 #endif

@@ -28,7 +28,7 @@ static inline uint64_t time_after(uint64_t time_ns, uint64_t span_ns)
 }
 
 /* Any pair of numbers gives an unrelated third: the SplitMix64 finaliser. */
-static inline uint64_t scramble(uint64_t key, uint64_t counter)
+static inline uint64_t hash64(uint64_t key, uint64_t counter)
 {
     uint64_t x = key + (counter + 1) * UINT64_C(0x9e3779b97f4a7c15);
 

@@ -4,7 +4,7 @@
 /* A simulated device is described once for its host, and a real one by each process. */
 static uint64_t key_for(uint64_t device)
 {
-    return scramble(scramble(model.event->host, model.event->process), device);
+    return hash64(hash64(model.event->host, model.event->process), device);
 }
 
 static struct seen_device *device_described(void)
@@ -19,7 +19,7 @@ void on_device(void)
     if (!device) {
         device = NEW(struct seen_device);
         device->host = model.host;
-        device->name = text_of("%s", model.event->text ?: "");
+        device->name = xasprintf("%s", model.event->text ?: "");
         TAILQ_INSERT_TAIL(&model.devices, device, link);
         map_put(&model.by_number, key_for(FIELDS(device)->device) | UINT64_C(1) << 63, device);
     }
@@ -64,7 +64,7 @@ void on_gid(void)
     if (port && port->gid_count < MOST_GIDS)
         APPEND(port->gids, port->gid_count,
                (struct seen_gid){gid->index, gid->version, gid->reaches,
-                                 text_of("%.47s", model.event->text ?: "")});
+                                 xasprintf("%.47s", model.event->text ?: "")});
 }
 
 void on_pkey(void)

@@ -64,7 +64,7 @@ void explain(struct finding *finding, const char *format, ...)
     char *line = formatted(format, arguments);
 
     va_end(arguments);
-    append_text(&finding->why, "\n%s", line);
+    str_appendf(&finding->why, "\n%s", line);
     free(line);
 }
 
@@ -88,7 +88,7 @@ static bool outweighs(const struct finding *a, const struct finding *b)
 struct finding *report(struct finding *finding)
 {
     const struct place *first = finding->mark_count ? &finding->marks[0].place : &finding->at;
-    uint64_t key = scramble(finding->key ?: scramble(first->host, first->stack), finding->kind);
+    uint64_t key = hash64(finding->key ?: hash64(first->host, first->stack), finding->kind);
     struct finding *kept = map_get(&found.by_key, key);
 
     if (!kept && found.of_kind[finding->kind][finding->severity]++ < MAX_OF_A_KIND) {
@@ -113,7 +113,7 @@ struct finding *report(struct finding *finding)
 
 void findings_suppress(size_t kind, const char *pattern)
 {
-    APPEND(suppressions, suppression_count, (struct suppression){kind, text_of("*%s*", pattern)});
+    APPEND(suppressions, suppression_count, (struct suppression){kind, xasprintf("*%s*", pattern)});
 }
 
 static bool matches(const struct finding *finding, struct stacks *stacks, const char *pattern)

@@ -24,7 +24,7 @@ void on_waiting(void)
     thread->waits_at = model.here;
     if (model.threads_waiting++ >= MOST_THREADS_LISTED)
         return;
-    append_text(&model.stall_lines, "\nhost%u%s %s", model.here.host,
+    str_appendf(&model.stall_lines, "\nhost%u%s %s", model.here.host,
                 thread->number ? phrase(" thread %u", thread->number) : ":",
                 model.event->text ?: "");
     APPEND(model.waits, model.wait_count,
@@ -39,7 +39,7 @@ void on_qp_state(void)
     if (qp)
         qp->awaits_answer = state->sends;
     if (model.qps_listed++ < MOST_QPS_LISTED)
-        append_text(&model.stall_lines,
+        str_appendf(&model.stall_lines,
                     "\nhost%u qp %" PRIu64 " (0x%" PRIx64 ") is in %s with %s and %s outstanding%s",
                     model.here.host, state->ordinal, state->qpn, name_of("state", state->state),
                     counted(state->sends, "send"), counted(state->receives, "receive"),
@@ -99,7 +99,7 @@ static void report_sleeper(const struct seen_thread *thread, const struct seen_c
                             : SUSPECT_HAZARD;
     if (!for_ever)
         finding.severity = SEVERITY_NOTE;
-    finding.key = scramble(finding.at.host, cq->it.created.stack);
+    finding.key = hash64(finding.at.host, cq->it.created.stack);
     if (cq->it.process->host->on_completion.at.event && (!armed || !state->held) &&
         cq->armed.event > cq->notified.event)
         blame_fault(&finding, &cq->it.process->host->on_completion);
@@ -109,7 +109,7 @@ static void report_sleeper(const struct seen_thread *thread, const struct seen_c
 /* Outside a stall, this comes when a thread's wait for descriptors has timed out. */
 void on_cq_state(void)
 {
-    struct seen_cq *cq = thing_named(THING_CQ, FIELDS(cq_state)->cq);
+    struct seen_cq *cq = thing_named(OBJ_CQ, FIELDS(cq_state)->cq);
 
     if (!cq)
         return;
@@ -124,7 +124,7 @@ void on_cq_state(void)
 
 static bool awaits_work(const struct seen_cq *cq)
 {
-    EACH_THING (qp, qp, THING_QP)
+    EACH_THING (qp, qp, OBJ_QP)
         if (qp->it.process == cq->it.process && qp->it.context == cq->it.context &&
             ((qp->caps.send_cq == cq->it.id && qp->sends.signalled) ||
              (qp->caps.recv_cq == cq->it.id && receives_of(qp)->length)))
@@ -137,9 +137,9 @@ static void check_sleeper(const struct seen_thread *thread)
 {
     bool any_armed = false;
 
-    EACH_THING (cq, cq, THING_CQ)
+    EACH_THING (cq, cq, OBJ_CQ)
         any_armed |= sleeps_on(thread, cq, false) && cq->armed.event > cq->notified.event;
-    EACH_THING (cq, cq, THING_CQ)
+    EACH_THING (cq, cq, OBJ_CQ)
         if (model.setup.simulated
                 ? cq->state.held && !cq->state.notified && sleeps_on(thread, cq, true)
                 : !any_armed && sleeps_on(thread, cq, false) && awaits_work(cq))
@@ -148,10 +148,10 @@ static void check_sleeper(const struct seen_thread *thread)
 
 static void check_destroyer(const struct seen_thread *thread, bool proved)
 {
-    enum thing type = destroyed_by(thread->call);
+    enum object_type type = destroyed_by(thread->call);
     const struct seen *thing =
-        type < THINGS ? thing_in(thread->process, thread->context, type, thread->object) : NULL;
-    const struct seen_cq *cq = thing && type == THING_CQ ? (const struct seen_cq *)thing : NULL;
+        type < OBJ_TYPES ? thing_in(thread->process, thread->context, type, thread->object) : NULL;
+    const struct seen_cq *cq = thing && type == OBJ_CQ ? (const struct seen_cq *)thing : NULL;
     bool completions = cq && cq->events_fetched != cq->events_acked;
 
     if (!thing || (!completions && thing->fetched == thing->acked))
@@ -168,9 +168,9 @@ static void check_destroyer(const struct seen_thread *thread, bool proved)
                 counted(cq->events_fetched, "event"), cq->events_acked);
     else
         explain(&finding, "%s gave %s for it, the last one %s, and %s was called for %" PRIu64 ".",
-                type == THING_CM_ID ? "rdma_get_cm_event" : "ibv_get_async_event",
+                type == OBJ_CM_ID ? "rdma_get_cm_event" : "ibv_get_async_event",
                 counted(thing->fetched, "event"), thing->last_event ?: "unknown",
-                type == THING_CM_ID ? "rdma_ack_cm_event" : "ibv_ack_async_event", thing->acked);
+                type == OBJ_CM_ID ? "rdma_ack_cm_event" : "ibv_ack_async_event", thing->acked);
     mark(&finding, "last event fetched", completions ? cq->notified : thing->last_fetched);
     finding.suspicion = SUSPECT_FAILURE;
     /* It is the cause, and not whatever failure led to the clean-up. */
@@ -182,9 +182,9 @@ static void check_destroyer(const struct seen_thread *thread, bool proved)
 
 static void check_unsignalled(const struct seen_thread *thread)
 {
-    EACH_THING (qp, qp, THING_QP) {
+    EACH_THING (qp, qp, OBJ_QP) {
         const struct seen_work *last = TAILQ_LAST(&qp->sends.works, seen_works);
-        const struct seen_cq *cq = sibling(&qp->it, THING_CQ, qp->caps.send_cq);
+        const struct seen_cq *cq = sibling(&qp->it, OBJ_CQ, qp->caps.send_cq);
 
         if (qp->it.process != thread->process || !last || qp->sends.signalled || !cq ||
             !(thread->call == EVENT_ibv_poll_cq ? thread->object == cq->it.id
@@ -207,7 +207,7 @@ static void check_unsignalled(const struct seen_thread *thread)
 
 static void check_last_wqe(const struct seen_thread *thread)
 {
-    EACH_THING (qp, qp, THING_QP) {
+    EACH_THING (qp, qp, OBJ_QP) {
         if (qp->it.process != thread->process || !qp->stopped.event || qp->last_wqe_seen ||
             receives_of(qp) == &qp->receives)
             continue;
@@ -230,7 +230,7 @@ static void report_spin(const struct seen_thread *thread)
         about_thread(CHECK_ENDLESS_SPIN, thread,
                      "spins on memory, and no thread or request is left that could write it");
 
-    EACH_THING (mr, mr, THING_MR) {
+    EACH_THING (mr, mr, OBJ_MR) {
         if (mr->it.process == thread->process &&
             thread->waiting.addr - mr->is.addr < mr->is.length && !finding.why) {
             explain(&finding, "It reads 0x%" PRIx64 ", at offset %" PRIu64 " of a region with %s.",
@@ -283,7 +283,7 @@ static void check_all_wait_for_threads(const struct seen_process *process)
         if (thread->process != process || !thread->waiting.how)
             continue;
         any = true;
-        all &= thread->waiting.how == WAITING_FUTEX && destroyed_by(thread->call) == THINGS;
+        all &= thread->waiting.how == WAITING_FUTEX && destroyed_by(thread->call) == OBJ_TYPES;
         finding.at = thread->waits_at;
         mark(&finding, "waiting", thread->waits_at);
     }
@@ -300,7 +300,7 @@ void find_hang_causes(bool proved)
     const struct seen_thread *thread;
     const struct seen_process *process;
 
-    EACH_THING (qp, qp, THING_QP)
+    EACH_THING (qp, qp, OBJ_QP)
         work_stuck(qp, true);
     TAILQ_FOREACH (thread, &model.threads, link) {
         if (!thread->waits_at.event || thread->process->ended.event)
@@ -330,14 +330,14 @@ void on_stalled(void)
          wait++) {
         const char *site = stack_site(model.setup.stacks, wait->at.stack);
 
-        append_text(&finding.why, "%.*s%s%s", (int)(wait->end - done), model.stall_lines + done,
+        str_appendf(&finding.why, "%.*s%s%s", (int)(wait->end - done), model.stall_lines + done,
                     site ? " at " : "", site ?: "");
         done = wait->end;
         mark(&finding, "waiting", wait->at);
     }
     if (model.threads_waiting > MOST_THREADS_LISTED)
         explain(&finding, "and %zu more threads", model.threads_waiting - MOST_THREADS_LISTED);
-    append_text(&finding.why, "%s", model.stall_lines ? model.stall_lines + done : "");
+    str_appendf(&finding.why, "%s", model.stall_lines ? model.stall_lines + done : "");
     if (model.qps_listed > MOST_QPS_LISTED)
         explain(&finding, "and %zu more QPs", model.qps_listed - MOST_QPS_LISTED);
     if (model.failed.event)

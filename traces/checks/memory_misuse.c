@@ -11,23 +11,23 @@ static bool overlap(const struct piece *piece, uint64_t addr, uint64_t length)
 }
 
 static struct finding about(enum check kind, const struct seen *owner, const struct seen_work *work,
-                            const char *fate)
+                            const char *verdict)
 {
     return draft(kind, model.here, "The buffer of the %s on %s %s", work_text(work),
-                 thing_text(owner), fate);
+                 thing_text(owner), verdict);
 }
 
 static void key_by_post(struct finding *finding, const struct seen_work *work)
 {
-    finding->key = scramble(work->posted.host, work->posted.stack);
+    finding->key = hash64(work->posted.host, work->posted.stack);
     finding->suspicion = SUSPECT_HAZARD;
 }
 
 void on_buffer_touched(void)
 {
     const struct buffer_touched_fields *touch = FIELDS(buffer_touched);
-    struct seen_qp *qp = touch->index ? thing_named(THING_QP, touch->qpn) : NULL;
-    struct seen_srq *srq = touch->index ? NULL : thing_named(THING_SRQ, touch->qpn);
+    struct seen_qp *qp = touch->index ? thing_named(OBJ_QP, touch->qpn) : NULL;
+    struct seen_srq *srq = touch->index ? NULL : thing_named(OBJ_SRQ, touch->qpn);
     struct seen_queue *queue =
         qp ? (touch->receive ? &qp->receives : &qp->sends) : (srq ? &srq->receives : NULL);
     struct seen_work *work = queue ? work_numbered(queue, touch->index, touch->wr_id) : NULL;
@@ -120,11 +120,11 @@ static void report_user(enum check kind, const char *verb, const struct seen *ow
 
 static void check_users(enum check kind, const char *verb, struct piece range)
 {
-    EACH_THING (qp, qp, THING_QP)
+    EACH_THING (qp, qp, OBJ_QP)
         if (qp->it.process == model.process && qp->attr.state != IBV_QPS_ERR)
             report_user(kind, verb, &qp->it,
                         user_in(&qp->sends, range) ?: user_in(&qp->receives, range));
-    EACH_THING (srq, srq, THING_SRQ)
+    EACH_THING (srq, srq, OBJ_SRQ)
         if (srq->it.process == model.process)
             report_user(kind, verb, &srq->it, user_in(&srq->receives, range));
 }
@@ -143,7 +143,7 @@ static struct finding about_stale(const struct seen_mr *mr, const char *what)
             "The region with lkey 0x%" PRIx64 " keeps the old pages of 0x%" PRIx64 " to 0x%" PRIx64
             ", whatever is mapped there now.",
             mr->is.lkey, mr->gone.addr, mr->gone.addr + mr->gone.length);
-    finding.key = scramble(mr->unmapped.host, mr->unmapped.stack);
+    finding.key = hash64(mr->unmapped.host, mr->unmapped.stack);
     return finding;
 }
 
@@ -158,7 +158,7 @@ void on_unmapped(void)
 {
     const struct unmapped_fields *range = FIELDS(unmapped);
 
-    EACH_THING (mr, mr, THING_MR) {
+    EACH_THING (mr, mr, OBJ_MR) {
         if (mr->it.process != model.process ||
             !overlap(&(struct piece){mr->is.addr, mr->is.length}, range->addr, range->length))
             continue;
@@ -177,7 +177,7 @@ void check_mapped(const struct seen *owner, const struct seen_work *work)
 {
     for (const struct piece *piece = work->pieces; piece < work->pieces + work->piece_count;
          piece++) {
-        struct seen_mr *mr = sibling(owner, THING_MR, piece->lkey);
+        struct seen_mr *mr = sibling(owner, OBJ_MR, piece->lkey);
 
         if (!mr)
             continue;
@@ -198,7 +198,7 @@ void check_mapped(const struct seen *owner, const struct seen_work *work)
 
 void on_orphan_dma(void)
 {
-    EACH_THING (mr, mr, THING_MR) {
+    EACH_THING (mr, mr, OBJ_MR) {
         if (mr->it.process != model.process || mr->is.addr != FIELDS(orphan_dma)->addr ||
             !mr->unmapped.event)
             continue;

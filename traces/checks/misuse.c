@@ -4,9 +4,9 @@
 /* A drain posts once after an error, and threads may race with one. Going on and on is neither. */
 enum { FUTILE_ROUNDS = 4 };
 
-static void report_dead(const struct seen *thing, enum thing type)
+static void report_dead(const struct seen *thing, enum object_type type)
 {
-    bool is_event = type == THING_CM_EVENT;
+    bool is_event = type == OBJ_CM_EVENT;
     struct finding finding =
         is_event
             ? draft(CHECK_CM_EVENT_AFTER_ACK, model.here,
@@ -22,10 +22,10 @@ static void report_dead(const struct seen *thing, enum thing type)
         mark(&finding, is_event ? "fetched" : "created", thing->created);
     }
     /* Many programs close their channel on the way out, under the thread that reads it. */
-    if (type == THING_CM_CHANNEL || type == THING_CHANNEL)
+    if (type == OBJ_CM_CHANNEL || type == OBJ_CHANNEL)
         finding.severity = SEVERITY_WARNING;
     finding.suspicion = SUSPECT_HAZARD;
-    finding.key = scramble(model.here.host, model.here.stack);
+    finding.key = hash64(model.here.host, model.here.stack);
     report(&finding);
 }
 
@@ -38,13 +38,13 @@ void check_alive(const struct seen *thing)
 
 void on_freed_use(void)
 {
-    enum thing type = (enum thing)(FIELDS(freed_use)->type % THINGS);
+    enum object_type type = (enum object_type)(FIELDS(freed_use)->type % OBJ_TYPES);
     const struct seen *thing;
 
     /* A newer object may have the handle by now. */
     TAILQ_FOREACH_REVERSE(thing, &model.dead[type], seen_list, link)
     if (thing->process == model.process && thing->id == FIELDS(freed_use)->object &&
-        (type >= THING_CM_CHANNEL || thing->context == model.event->context))
+        (type >= OBJ_CM_CHANNEL || thing->context == model.event->context))
         break;
     report_dead(thing, type);
 }
@@ -121,7 +121,7 @@ void on_cq_overrun(void)
     const struct cq_overrun_fields *overrun = FIELDS(cq_overrun);
     struct seen_qp *qp = qp_named(overrun->qpn);
     uint64_t handle = qp ? (overrun->receive ? qp->caps.recv_cq : qp->caps.send_cq) : 0;
-    const struct seen_cq *cq = qp ? sibling(&qp->it, THING_CQ, handle) : NULL;
+    const struct seen_cq *cq = qp ? sibling(&qp->it, OBJ_CQ, handle) : NULL;
 
     report_overrun(cq, overrun->size, overrun->flushing, qp);
 }
@@ -133,7 +133,7 @@ void report_overrun(const struct seen_cq *cq, uint64_t size, bool flushing, stru
               counted(size, "entry"), flushing ? ", in a flush" : "");
     uint64_t feeding = 0;
 
-    EACH_THING (qp, user, THING_QP)
+    EACH_THING (qp, user, OBJ_QP)
         if (cq && user->it.process == cq->it.process && user->it.context == cq->it.context)
             feeding += (user->caps.send_cq == cq->it.id ? user->sends.size : 0) +
                        (user->caps.recv_cq == cq->it.id ? receives_of(user)->size : 0);
@@ -183,8 +183,8 @@ void check_discard(struct seen_qp *qp, const char *verb)
 /* librdmacm keeps a PD of its own, and PDs hold nothing by themselves. */
 void check_leaks(const struct seen_process *process)
 {
-    static const enum thing types[] = {THING_QP, THING_CM_ID, THING_SRQ, THING_CQ,
-                                       THING_MR, THING_MW,    THING_AH,  THING_CHANNEL};
+    static const enum object_type types[] = {OBJ_QP, OBJ_CM_ID, OBJ_SRQ, OBJ_CQ,
+                                             OBJ_MR, OBJ_MW,    OBJ_AH,  OBJ_CHANNEL};
     struct finding finding = draft(CHECK_LEAK, model.here, "The process ended with");
     const struct seen *thing;
     size_t listed = 0;
@@ -196,7 +196,7 @@ void check_leaks(const struct seen_process *process)
             if (thing->process == process && !count++ && listed < 2)
                 mark(&finding, "created", thing->created);
         if (count)
-            append_text(&finding.what, "%s %s", listed++ ? "," : "",
+            str_appendf(&finding.what, "%s %s", listed++ ? "," : "",
                         counted(count, name_of("thing", types[i])));
     }
     if (listed)

@@ -13,7 +13,7 @@ void model_open(struct check_setup setup)
     TAILQ_INIT(&model.devices);
     TAILQ_INIT(&model.processes);
     TAILQ_INIT(&model.threads);
-    for (size_t i = 0; i < THINGS; i++) {
+    for (size_t i = 0; i < OBJ_TYPES; i++) {
         TAILQ_INIT(&model.live[i]);
         TAILQ_INIT(&model.dead[i]);
     }
@@ -81,24 +81,25 @@ void model_enter(const struct event *event, uint64_t number)
     }
 }
 
-static uint64_t key_of(uint32_t context, enum thing type, uint64_t id)
+static uint64_t key_of(uint32_t context, enum object_type type, uint64_t id)
 {
-    return scramble(scramble(type, type >= THING_CM_CHANNEL ? 0 : context), id);
+    return hash64(hash64(type, type >= OBJ_CM_CHANNEL ? 0 : context), id);
 }
 
-void *thing_in(const struct seen_process *process, uint32_t context, enum thing type, uint64_t id)
+void *thing_in(const struct seen_process *process, uint32_t context, enum object_type type,
+               uint64_t id)
 {
     struct seen *thing = map_get(&process->things, key_of(context, type, id));
 
     return thing && thing->type == type ? thing : NULL;
 }
 
-void *thing_named(enum thing type, uint64_t id)
+void *thing_named(enum object_type type, uint64_t id)
 {
     return thing_in(model.process, model.event->context, type, id);
 }
 
-void *sibling(const struct seen *of, enum thing type, uint64_t id)
+void *sibling(const struct seen *of, enum object_type type, uint64_t id)
 {
     return thing_in(of->process, of->context, type, id);
 }
@@ -110,7 +111,7 @@ struct seen_qp *qp_on(const struct seen_host *host, uint64_t qpn)
 
 struct seen_qp *qp_named(uint64_t qpn)
 {
-    return model.event->context ? thing_named(THING_QP, qpn) : qp_on(model.host, qpn);
+    return model.event->context ? thing_named(OBJ_QP, qpn) : qp_on(model.host, qpn);
 }
 
 static void unlist(struct map *map, uint64_t key, const void *thing)
@@ -160,12 +161,12 @@ static void forget(struct seen *thing)
     struct seen_qp *qp = (struct seen_qp *)thing;
 
     unlist(&thing->process->things, key_of(thing->context, thing->type, thing->id), thing);
-    if (thing->type == THING_MR) {
+    if (thing->type == OBJ_MR) {
         unlist(&host->keys, ((struct seen_mr *)thing)->is.lkey, thing);
         unlist(&host->keys, ((struct seen_mr *)thing)->is.rkey, thing);
-    } else if (thing->type == THING_SRQ) {
+    } else if (thing->type == OBJ_SRQ) {
         queue_clear(&((struct seen_srq *)thing)->receives);
-    } else if (thing->type == THING_QP) {
+    } else if (thing->type == OBJ_QP) {
         unlist(&host->qps, thing->id, thing);
         queue_clear(&qp->sends);
         queue_clear(&qp->receives);
@@ -180,7 +181,7 @@ static void forget(struct seen *thing)
 
 void thing_destroy(struct seen *thing)
 {
-    enum thing type = thing->type;
+    enum object_type type = thing->type;
 
     if (thing->destroyed.event)
         return;
@@ -198,15 +199,15 @@ void thing_destroy(struct seen *thing)
     }
 }
 
-void *thing_create(enum thing type, uint64_t id, size_t bytes)
+void *thing_create(enum object_type type, uint64_t id, size_t bytes)
 {
-    struct seen *earlier = thing_named(type, id), *thing = allocate(bytes);
+    struct seen *earlier = thing_named(type, id), *thing = xzalloc(bytes);
 
     if (earlier)
         thing_destroy(earlier);
     *thing = (struct seen){.type = type,
                            .process = model.process,
-                           .device = type < THING_CM_CHANNEL ? device_here() : NULL,
+                           .device = type < OBJ_CM_CHANNEL ? device_here() : NULL,
                            .context = model.event->context,
                            .id = id,
                            .created = model.here};
@@ -220,7 +221,7 @@ void *thing_create(enum thing type, uint64_t id, size_t bytes)
 
 void model_close(void)
 {
-    for (size_t i = 0; i < THINGS; i++) {
+    for (size_t i = 0; i < OBJ_TYPES; i++) {
         TAILQ_CONCAT(&model.dead[i], &model.live[i], link);
         TAILQ_DRAIN (thing, &model.dead[i], link)
             forget(thing);

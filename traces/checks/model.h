@@ -10,7 +10,6 @@
 #include <inttypes.h>
 #include <rdma/rdma_cma.h>
 
-#include "event_fields.h"
 #include "traces/checks/checks.h"
 #include "traces/names.h"
 
@@ -35,7 +34,7 @@ struct seen_device {
     char *name;
     struct device_fields is;
     struct seen_port ports[MOST_PORTS];
-    uint64_t live[THINGS];
+    uint64_t live[OBJ_TYPES];
 };
 
 struct seen_fault {
@@ -91,7 +90,7 @@ struct seen_thread {
 /* A verbs or rdma_cm object. A destroyed one is remembered for a while. */
 struct seen {
     TAILQ_ENTRY(seen) link;
-    enum thing type;
+    enum object_type type;
     struct seen_process *process;
     struct seen_device *device;
     uint32_t context;
@@ -198,8 +197,8 @@ extern struct model {
     TAILQ_HEAD(, seen_device) devices;
     TAILQ_HEAD(, seen_process) processes;
     TAILQ_HEAD(, seen_thread) threads;
-    struct seen_list live[THINGS], dead[THINGS];
-    size_t dead_count[THINGS];
+    struct seen_list live[OBJ_TYPES], dead[OBJ_TYPES];
+    size_t dead_count[OBJ_TYPES];
     struct map by_number;
     struct seen_fault last_on_path;
     struct finding *unheard; /* the latest connect that found no listener, and its port */
@@ -232,10 +231,12 @@ event_reader on_thread_exit;
 void process_retire(void); /* the event's: it is forgotten once its things are */
 struct seen_host *host_numbered(uint64_t number); /* made if need be */
 struct seen_thread *thread_numbered(const struct seen_host *host, uint64_t number);
-void *thing_create(enum thing type, uint64_t id, size_t bytes); /* on the event's open device */
-void *thing_in(const struct seen_process *process, uint32_t context, enum thing type, uint64_t id);
-void *thing_named(enum thing type, uint64_t id); /* the same; it may be destroyed */
-void *sibling(const struct seen *of, enum thing type, uint64_t id);
+void *thing_create(enum object_type type, uint64_t id,
+                   size_t bytes); /* on the event's open device */
+void *thing_in(const struct seen_process *process, uint32_t context, enum object_type type,
+               uint64_t id);
+void *thing_named(enum object_type type, uint64_t id); /* the same; it may be destroyed */
+void *sibling(const struct seen *of, enum object_type type, uint64_t id);
 void thing_destroy(struct seen *thing);
 struct seen_qp *qp_on(const struct seen_host *host, uint64_t qpn);
 struct seen_qp *qp_named(uint64_t qpn); /* by a call or by the device */
@@ -259,7 +260,7 @@ event_reader on_alloc_pd, on_reg_mr, on_alloc_mw, on_create_ah, on_create_channe
     on_resize_cq, on_create_srq, on_modify_srq, on_create_qp, on_modify_qp, on_destroy, on_arm,
     on_cq_event, on_ack_cq_events, on_async_event, on_process_end, on_close_device;
 void end_host_processes(void); /* for a real run, where only the end of a command is seen */
-enum thing destroyed_by(uint32_t call); /* THINGS: it destroys none */
+enum object_type destroyed_by(uint32_t call); /* OBJ_TYPES: it destroys none */
 struct seen_address address_given(uint64_t port, uint64_t sgid_index, uint64_t dlid);
 
 /* queues.c: posted work and its completions. */

@@ -6,7 +6,7 @@
 
 void on_alloc_pd(void)
 {
-    thing_create(THING_PD, FIELDS(ibv_alloc_pd)->pd, sizeof(struct seen));
+    thing_create(OBJ_PD, FIELDS(ibv_alloc_pd)->pd, sizeof(struct seen));
 }
 
 static uint64_t pages_of(const struct ibv_reg_mr_fields *mr)
@@ -17,7 +17,7 @@ static uint64_t pages_of(const struct ibv_reg_mr_fields *mr)
 void on_reg_mr(void)
 {
     const struct ibv_reg_mr_fields *given = FIELDS(ibv_reg_mr);
-    struct seen_mr *mr = CREATE(mr, THING_MR, given->lkey);
+    struct seen_mr *mr = CREATE(mr, OBJ_MR, given->lkey);
 
     mr->is = *given;
     mr->it.pd = given->pd;
@@ -31,7 +31,7 @@ void on_reg_mr(void)
 /* A window's key changes in its low byte. */
 void on_alloc_mw(void)
 {
-    struct seen_mr *window = CREATE(mr, THING_MW, FIELDS(ibv_alloc_mw)->rkey >> 8);
+    struct seen_mr *window = CREATE(mr, OBJ_MW, FIELDS(ibv_alloc_mw)->rkey >> 8);
 
     window->it.pd = FIELDS(ibv_alloc_mw)->pd;
     window->is.rkey = FIELDS(ibv_alloc_mw)->rkey;
@@ -48,7 +48,7 @@ struct seen_address address_given(uint64_t port, uint64_t sgid_index, uint64_t d
 void on_create_ah(void)
 {
     const struct ibv_create_ah_fields *given = FIELDS(ibv_create_ah);
-    struct seen_ah *ah = CREATE(ah, THING_AH, given->ah);
+    struct seen_ah *ah = CREATE(ah, OBJ_AH, given->ah);
 
     ah->it.pd = given->pd;
     ah->address = address_given(given->port, given->sgid_index, given->dlid);
@@ -56,14 +56,13 @@ void on_create_ah(void)
 
 void on_create_channel(void)
 {
-    thing_create(model.event->kind == EVENT_ibv_create_comp_channel ? THING_CHANNEL
-                                                                    : THING_CM_CHANNEL,
+    thing_create(model.event->kind == EVENT_ibv_create_comp_channel ? OBJ_CHANNEL : OBJ_CM_CHANNEL,
                  model.event->fields[1], sizeof(struct seen));
 }
 
 void on_create_cq(void)
 {
-    struct seen_cq *cq = CREATE(cq, THING_CQ, FIELDS(ibv_create_cq)->cq);
+    struct seen_cq *cq = CREATE(cq, OBJ_CQ, FIELDS(ibv_create_cq)->cq);
 
     cq->size = FIELDS(ibv_create_cq)->cqe;
     cq->channel = FIELDS(ibv_create_cq)->channel;
@@ -71,7 +70,7 @@ void on_create_cq(void)
 
 void on_resize_cq(void)
 {
-    struct seen_cq *cq = thing_named(THING_CQ, FIELDS(ibv_resize_cq)->cq);
+    struct seen_cq *cq = thing_named(OBJ_CQ, FIELDS(ibv_resize_cq)->cq);
 
     if (cq)
         cq->size = FIELDS(ibv_resize_cq)->cqe;
@@ -79,7 +78,7 @@ void on_resize_cq(void)
 
 void on_create_srq(void)
 {
-    struct seen_srq *srq = CREATE(srq, THING_SRQ, FIELDS(ibv_create_srq)->srq);
+    struct seen_srq *srq = CREATE(srq, OBJ_SRQ, FIELDS(ibv_create_srq)->srq);
 
     TAILQ_INIT(&srq->receives.works);
     srq->it.pd = FIELDS(ibv_create_srq)->pd;
@@ -89,7 +88,7 @@ void on_create_srq(void)
 
 void on_modify_srq(void)
 {
-    struct seen_srq *srq = thing_named(THING_SRQ, FIELDS(ibv_modify_srq)->srq);
+    struct seen_srq *srq = thing_named(OBJ_SRQ, FIELDS(ibv_modify_srq)->srq);
 
     if (srq && FIELDS(ibv_modify_srq)->mask & IBV_SRQ_MAX_WR)
         srq->receives.size = FIELDS(ibv_modify_srq)->max_wr;
@@ -98,7 +97,7 @@ void on_modify_srq(void)
 void on_create_qp(void)
 {
     const struct ibv_create_qp_fields *given = FIELDS(ibv_create_qp);
-    struct seen_qp *qp = CREATE(qp, THING_QP, given->qpn);
+    struct seen_qp *qp = CREATE(qp, OBJ_QP, given->qpn);
 
     TAILQ_INIT(&qp->sends.works);
     TAILQ_INIT(&qp->receives.works);
@@ -171,14 +170,14 @@ static void check_path_mtu(const struct seen_qp *qp)
     explain(&finding, "Every message of more than %" PRIu64 " bytes will be lost.", port->is.mtu);
     mark(&finding, "MTU set", model.here);
     finding.severity = SEVERITY_WARNING;
-    finding.key = scramble(model.here.host, model.here.stack);
+    finding.key = hash64(model.here.host, model.here.stack);
     report(&finding);
 }
 
 void on_modify_qp(void)
 {
     const struct ibv_modify_qp_fields *given = FIELDS(ibv_modify_qp);
-    struct seen_qp *qp = thing_named(THING_QP, given->qpn);
+    struct seen_qp *qp = thing_named(OBJ_QP, given->qpn);
 
     if (!qp)
         return;
@@ -209,11 +208,11 @@ void on_modify_qp(void)
 
 static void end_life(struct seen *thing, const char *verb)
 {
-    if (thing->type == THING_QP)
+    if (thing->type == OBJ_QP)
         end_work((struct seen_qp *)thing, verb);
-    else if (thing->type == THING_SRQ)
+    else if (thing->type == OBJ_SRQ)
         queue_clear(&((struct seen_srq *)thing)->receives);
-    else if (thing->type == THING_MR)
+    else if (thing->type == OBJ_MR)
         thing->process->pinned -= pages_of(&((struct seen_mr *)thing)->is);
     thing->abandoned = !verb;
     thing_destroy(thing);
@@ -221,33 +220,33 @@ static void end_life(struct seen *thing, const char *verb)
 
 void on_destroy(void)
 {
-    enum thing type = destroyed_by(model.event->kind);
-    uint64_t id = model.event->fields[type != THING_CM_CHANNEL];
-    struct seen *thing = thing_named(type, type == THING_MW ? id >> 8 : id);
+    enum object_type type = destroyed_by(model.event->kind);
+    uint64_t id = model.event->fields[type != OBJ_CM_CHANNEL];
+    struct seen *thing = thing_named(type, type == OBJ_MW ? id >> 8 : id);
 
     if (!thing || thing->destroyed.event)
         return;
-    if (type == THING_MR)
+    if (type == OBJ_MR)
         check_deregistration((struct seen_mr *)thing);
     end_life(thing, "destroyed");
 }
 
-enum thing destroyed_by(uint32_t call)
+enum object_type destroyed_by(uint32_t call)
 {
-    static const uint32_t calls[THINGS] = {[THING_PD] = EVENT_ibv_dealloc_pd,
-                                           [THING_MR] = EVENT_ibv_dereg_mr,
-                                           [THING_MW] = EVENT_ibv_dealloc_mw,
-                                           [THING_AH] = EVENT_ibv_destroy_ah,
-                                           [THING_CQ] = EVENT_ibv_destroy_cq,
-                                           [THING_CHANNEL] = EVENT_ibv_destroy_comp_channel,
-                                           [THING_SRQ] = EVENT_ibv_destroy_srq,
-                                           [THING_QP] = EVENT_ibv_destroy_qp,
-                                           [THING_CM_CHANNEL] = EVENT_rdma_destroy_event_channel,
-                                           [THING_CM_ID] = EVENT_rdma_destroy_id,
-                                           [THING_CM_EVENT] = EVENT_rdma_ack_cm_event};
-    enum thing type = 0;
+    static const uint32_t calls[OBJ_TYPES] = {[OBJ_PD] = EVENT_ibv_dealloc_pd,
+                                              [OBJ_MR] = EVENT_ibv_dereg_mr,
+                                              [OBJ_MW] = EVENT_ibv_dealloc_mw,
+                                              [OBJ_AH] = EVENT_ibv_destroy_ah,
+                                              [OBJ_CQ] = EVENT_ibv_destroy_cq,
+                                              [OBJ_CHANNEL] = EVENT_ibv_destroy_comp_channel,
+                                              [OBJ_SRQ] = EVENT_ibv_destroy_srq,
+                                              [OBJ_QP] = EVENT_ibv_destroy_qp,
+                                              [OBJ_CM_CHANNEL] = EVENT_rdma_destroy_event_channel,
+                                              [OBJ_CM_ID] = EVENT_rdma_destroy_id,
+                                              [OBJ_CM_EVENT] = EVENT_rdma_ack_cm_event};
+    enum object_type type = 0;
 
-    while (type < THINGS && calls[type] != call)
+    while (type < OBJ_TYPES && calls[type] != call)
         type++;
     return type;
 }
@@ -255,7 +254,7 @@ enum thing destroyed_by(uint32_t call)
 /* With a context of 0, all that the process has. */
 static void abandon(const struct seen_process *process, uint32_t context)
 {
-    for (size_t type = context ? THING_CM_CHANNEL : THINGS; type--;)
+    for (size_t type = context ? OBJ_CM_CHANNEL : OBJ_TYPES; type--;)
         TAILQ_FOREACH_SAFE (thing, &model.live[type], link)
             if (thing->process == process && (!context || thing->context == context))
                 end_life(thing, NULL);
@@ -296,7 +295,7 @@ void end_host_processes(void)
 
 void on_arm(void)
 {
-    struct seen_cq *cq = thing_named(THING_CQ, FIELDS(ibv_req_notify_cq)->cq);
+    struct seen_cq *cq = thing_named(OBJ_CQ, FIELDS(ibv_req_notify_cq)->cq);
 
     if (cq) {
         cq->armed = model.here;
@@ -306,7 +305,7 @@ void on_arm(void)
 
 void on_cq_event(void)
 {
-    struct seen_cq *cq = thing_named(THING_CQ, FIELDS(ibv_get_cq_event)->cq);
+    struct seen_cq *cq = thing_named(OBJ_CQ, FIELDS(ibv_get_cq_event)->cq);
 
     if (cq) {
         cq->notified = model.here;
@@ -316,7 +315,7 @@ void on_cq_event(void)
 
 void on_ack_cq_events(void)
 {
-    struct seen_cq *cq = thing_named(THING_CQ, FIELDS(ibv_ack_cq_events)->cq);
+    struct seen_cq *cq = thing_named(OBJ_CQ, FIELDS(ibv_ack_cq_events)->cq);
 
     if (cq)
         cq->events_acked += FIELDS(ibv_ack_cq_events)->count;
@@ -326,8 +325,8 @@ void on_async_event(void)
 {
     bool fetched = model.event->kind == EVENT_ibv_get_async_event;
     const struct ibv_ack_async_event_fields *event = (const void *)(model.event->fields + fetched);
-    enum thing type = async_subject(event->event);
-    struct seen *thing = type < THINGS ? thing_named(type, event->object) : NULL;
+    enum object_type type = async_subject(event->event);
+    struct seen *thing = type < OBJ_TYPES ? thing_named(type, event->object) : NULL;
 
     if (!thing)
         return;

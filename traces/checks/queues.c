@@ -40,7 +40,7 @@ void queue_clear(struct seen_queue *queue)
 
 struct seen_queue *receives_of(struct seen_qp *qp)
 {
-    struct seen_srq *srq = sibling(&qp->it, THING_SRQ, qp->caps.srq);
+    struct seen_srq *srq = sibling(&qp->it, OBJ_SRQ, qp->caps.srq);
 
     return srq ? &srq->receives : &qp->receives;
 }
@@ -66,7 +66,7 @@ static struct seen_work *work_given(const struct ibv_post_send_fields *is, bool 
     struct seen_thread *thread = model.thread;
     bool copied = !receive && is->flags & IBV_SEND_INLINE && !is->lkey;
     size_t count = copied || !is->length ? 0 : MAX(thread->piece_count, 1);
-    struct seen_work *work = allocate(sizeof(*work) + count * sizeof(struct piece));
+    struct seen_work *work = xzalloc(sizeof(*work) + count * sizeof(struct piece));
 
     *work = (struct seen_work){
         .posted = model.here, .is = *is, .receive = receive, .piece_count = count};
@@ -99,8 +99,7 @@ static void keep_copy(struct seen_work **copy, const struct seen_work *work)
 static void note_window(const struct seen_qp *qp, const struct seen_work *work)
 {
     bool binds = work->is.opcode == IBV_WR_BIND_MW;
-    struct seen_mr *window =
-        sibling(&qp->it, THING_MW, (binds ? work->is.rkey : work->is.imm) >> 8);
+    struct seen_mr *window = sibling(&qp->it, OBJ_MW, (binds ? work->is.rkey : work->is.imm) >> 8);
 
     if (window && binds) {
         window->is.rkey = work->is.rkey;
@@ -122,7 +121,7 @@ static void post_send(struct seen_qp *qp, struct seen_work *work)
         note_window(qp, work);
     keep_copy(&qp->last_sent, work);
     if (qp->caps.type == IBV_QPT_UD) {
-        struct seen_ah *ah = sibling(&qp->it, THING_AH, work->is.ah);
+        struct seen_ah *ah = sibling(&qp->it, OBJ_AH, work->is.ah);
         struct seen_qp *target =
             ah ? qp_addressed(qp->it.device, &ah->address, work->is.remote_qpn) : NULL;
 
@@ -135,7 +134,7 @@ static void post_send(struct seen_qp *qp, struct seen_work *work)
     }
     enqueue(&qp->sends, work);
     if (model.setup.completed && work->message) {
-        qp->sent = qp->sent ?: allocate(KEPT_MESSAGES * sizeof(*qp->sent));
+        qp->sent = qp->sent ?: xzalloc(KEPT_MESSAGES * sizeof(*qp->sent));
         qp->sent[work->message % KEPT_MESSAGES] =
             (struct message_sent){work->posted, qp->ordinal, work->index};
     }
@@ -143,7 +142,7 @@ static void post_send(struct seen_qp *qp, struct seen_work *work)
 
 void on_post_send(void)
 {
-    struct seen_qp *qp = thing_named(THING_QP, FIELDS(ibv_post_send)->qpn);
+    struct seen_qp *qp = thing_named(OBJ_QP, FIELDS(ibv_post_send)->qpn);
 
     if (qp && qp->it.destroyed.event)
         check_alive(&qp->it);
@@ -155,7 +154,7 @@ void on_post_send(void)
 void on_bind_mw(void)
 {
     const struct ibv_bind_mw_fields *bind = FIELDS(ibv_bind_mw);
-    struct seen_qp *qp = thing_named(THING_QP, bind->qpn);
+    struct seen_qp *qp = thing_named(OBJ_QP, bind->qpn);
 
     if (qp && !qp->it.destroyed.event)
         post_send(qp, work_given(&(struct ibv_post_send_fields){.wr_id = bind->wr_id,
@@ -169,7 +168,7 @@ void on_post_receive(void)
 {
     const struct ibv_post_recv_fields *given = FIELDS(ibv_post_recv);
     bool shared = model.event->kind == EVENT_ibv_post_srq_recv;
-    struct seen *owner = thing_named(shared ? THING_SRQ : THING_QP, given->qpn);
+    struct seen *owner = thing_named(shared ? OBJ_SRQ : OBJ_QP, given->qpn);
     struct seen_qp *qp = shared ? NULL : (struct seen_qp *)owner;
 
     if (owner && owner->destroyed.event) {
@@ -277,7 +276,7 @@ static void finish(struct seen_qp *qp, struct seen_work *work, uint64_t status)
 
 void checks_list_unfinished(completion_reader *each)
 {
-    EACH_THING (qp, qp, THING_QP) {
+    EACH_THING (qp, qp, OBJ_QP) {
         const struct seen_work *work = TAILQ_FIRST(&qp->sends.works);
 
         while (work && !work->signalled)
@@ -293,8 +292,8 @@ void checks_list_unfinished(completion_reader *each)
 void on_poll(void)
 {
     const struct ibv_poll_cq_fields *wc = FIELDS(ibv_poll_cq);
-    struct seen_cq *cq = thing_named(THING_CQ, wc->cq);
-    struct seen_qp *qp = thing_named(THING_QP, wc->qpn);
+    struct seen_cq *cq = thing_named(OBJ_CQ, wc->cq);
+    struct seen_qp *qp = thing_named(OBJ_QP, wc->qpn);
 
     if (cq)
         cq->polled = model.here;

@@ -9,12 +9,12 @@ enum { MOST_FRAMES_SHOWN = 6, MOST_OF_A_KIND_SHOWN = 5 };
 
 static char *message_of(const struct finding *finding)
 {
-    char *text = text_of("%s", finding->what);
+    char *text = xasprintf("%s", finding->what);
 
     if (finding->flushed)
-        append_text(&text, "; %" PRIu64 " later request%s flushed", finding->flushed,
+        str_appendf(&text, "; %" PRIu64 " later request%s flushed", finding->flushed,
                     finding->flushed == 1 ? " was" : "s were");
-    append_text(&text, ".%s", finding->why ?: "");
+    str_appendf(&text, ".%s", finding->why ?: "");
     return text;
 }
 
@@ -22,7 +22,7 @@ static void print_mark(FILE *out, struct stacks *stacks, const struct finding *f
                        const struct mark *at)
 {
     char *const *lines = stack_lines(stacks, at->place.stack);
-    char *label = text_of("%s at", at->label);
+    char *label = xasprintf("%s at", at->label);
 
     for (size_t i = 0; lines[i] && i < MOST_FRAMES_SHOWN; i++) {
         fprintf(out, "  %-18s ", i ? "  from" : label);
@@ -100,7 +100,7 @@ static json_t *finding_json(struct stacks *stacks, const struct finding *finding
     char *message = message_of(finding);
     json_t *history = json_array();
 
-    append_text(&message, "%s%s", *remedy ? "\n" : "", remedy);
+    str_appendf(&message, "%s%s", *remedy ? "\n" : "", remedy);
     for (const struct mark *at = finding->marks; at < finding->marks + finding->mark_count; at++)
         json_array_append_new(history, json_pack("{ss so sI so}", "what", at->label, "host",
                                                  host_json(at->place.host), "event",

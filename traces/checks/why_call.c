@@ -23,9 +23,9 @@ bool over_limit(struct finding *finding, const char *field, uint64_t value, cons
 
 #define OVER(field, value, limit) \
     (device_here() && over_limit(finding, field, value, #limit, device_here()->is.limit))
-#define TOO_MANY(type, limit)                                         \
-    (device_here() && OVER("With this one, the number of " #type "s", \
-                           device_here()->live[THING_##type] + 1, limit))
+#define TOO_MANY(type, limit) \
+    (device_here() &&         \
+     OVER("With this one, the number of " #type "s", device_here()->live[OBJ_##type] + 1, limit))
 
 static bool below_one(struct finding *finding, const char *field, uint64_t value)
 {
@@ -162,20 +162,20 @@ static bool why_query(struct finding *finding)
 
 static bool depends_on(const struct seen *user, const struct seen *used)
 {
-    const struct seen_qp *qp = user->type == THING_QP ? (const struct seen_qp *)user : NULL;
+    const struct seen_qp *qp = user->type == OBJ_QP ? (const struct seen_qp *)user : NULL;
 
     if (user->process != used->process || user->context != used->context)
         return false;
-    if (used->type == THING_PD)
-        return user->type != THING_CQ && user->type != THING_CHANNEL && user->type != THING_PD &&
+    if (used->type == OBJ_PD)
+        return user->type != OBJ_CQ && user->type != OBJ_CHANNEL && user->type != OBJ_PD &&
                user->pd == used->id;
-    if (used->type == THING_CQ)
+    if (used->type == OBJ_CQ)
         return qp && (qp->caps.send_cq == used->id || qp->caps.recv_cq == used->id);
-    if (used->type == THING_CHANNEL)
-        return user->type == THING_CQ && ((const struct seen_cq *)user)->channel == used->id;
-    if (used->type == THING_MR)
-        return user->type == THING_MW && ((const struct seen_mr *)user)->bound.event;
-    return used->type == THING_SRQ && qp && qp->caps.srq == used->id;
+    if (used->type == OBJ_CHANNEL)
+        return user->type == OBJ_CQ && ((const struct seen_cq *)user)->channel == used->id;
+    if (used->type == OBJ_MR)
+        return user->type == OBJ_MW && ((const struct seen_mr *)user)->bound.event;
+    return used->type == OBJ_SRQ && qp && qp->caps.srq == used->id;
 }
 
 static bool why_busy(struct finding *finding)
@@ -189,7 +189,7 @@ static bool why_busy(struct finding *finding)
         mark(finding, "destroyed", used->destroyed);
         return true;
     }
-    for (size_t type = 0; used && type < THING_CM_CHANNEL; type++)
+    for (size_t type = 0; used && type < OBJ_CM_CHANNEL; type++)
         TAILQ_FOREACH (user, &model.live[type], link)
             if (depends_on(user, used) && !count++)
                 first = user;
@@ -197,7 +197,7 @@ static bool why_busy(struct finding *finding)
         explain(finding, "It is still used by %s%s.", thing_text(first),
                 count > 1 ? phrase(" and %s", counted(count - 1, "other object")) : "");
         mark(finding, "its user made", first->created);
-    } else if (used && used->type == THING_QP && error_here() == EBUSY) {
+    } else if (used && used->type == OBJ_QP && error_here() == EBUSY) {
         explain(finding, "It is still attached to a multicast group.");
     }
     if (finding->why)
@@ -251,7 +251,7 @@ static bool why_state(struct finding *finding, const struct seen_qp *qp, uint64_
 static bool why_post_send(struct finding *finding)
 {
     const struct ibv_post_send_fields *wr = FIELDS(ibv_post_send);
-    struct seen_qp *qp = thing_named(THING_QP, wr->qpn);
+    struct seen_qp *qp = thing_named(OBJ_QP, wr->qpn);
     bool atomic =
         wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 
@@ -283,7 +283,7 @@ static bool why_post_send(struct finding *finding)
 static bool why_post_recv(struct finding *finding)
 {
     const struct ibv_post_recv_fields *wr = FIELDS(ibv_post_recv);
-    struct seen_qp *qp = thing_named(THING_QP, wr->qpn);
+    struct seen_qp *qp = thing_named(OBJ_QP, wr->qpn);
 
     if (qp && receives_of(qp) != &qp->receives) {
         explain(finding, "%s takes its receives from an SRQ; post them with ibv_post_srq_recv.",
@@ -300,7 +300,7 @@ static bool why_post_recv(struct finding *finding)
 static bool why_post_srq_recv(struct finding *finding)
 {
     const struct ibv_post_srq_recv_fields *wr = FIELDS(ibv_post_srq_recv);
-    struct seen_srq *srq = thing_named(THING_SRQ, wr->srq);
+    struct seen_srq *srq = thing_named(OBJ_SRQ, wr->srq);
 
     return srq && (why_too_large(finding, "list entries", wr->extra_sges + 1, "attr.max_sge",
                                  srq->max_sge, srq->it.created) ||
@@ -370,9 +370,9 @@ static uint64_t aim_here(void)
     const uint64_t *fields = model.event->fields;
 
     if (model.event->kind == EVENT_ibv_modify_qp)
-        return scramble(fields[1], FIELDS(ibv_modify_qp)->state);
+        return hash64(fields[1], FIELDS(ibv_modify_qp)->state);
     return model.event->kind >= EVENT_ibv_post_send && model.event->kind <= EVENT_ibv_post_srq_recv
-               ? scramble(fields[1], fields[2])
+               ? hash64(fields[1], fields[2])
                : 0;
 }
 

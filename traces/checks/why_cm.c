@@ -12,15 +12,14 @@ static uint64_t port_in(const char *address)
 
 static struct seen_id *id_at(uint64_t address)
 {
-    struct seen_id *id = thing_named(THING_CM_ID, address);
+    struct seen_id *id = thing_named(OBJ_CM_ID, address);
 
-    return id && !id->it.destroyed.event ? id : thing_create(THING_CM_ID, address, sizeof(*id));
+    return id && !id->it.destroyed.event ? id : thing_create(OBJ_CM_ID, address, sizeof(*id));
 }
 
 void on_create_id(void)
 {
-    ((struct seen_id *)thing_create(THING_CM_ID, FIELDS(rdma_create_id)->id,
-                                    sizeof(struct seen_id)))
+    ((struct seen_id *)thing_create(OBJ_CM_ID, FIELDS(rdma_create_id)->id, sizeof(struct seen_id)))
         ->space = FIELDS(rdma_create_id)->space;
 }
 
@@ -40,7 +39,7 @@ void on_cm_step(void)
     struct seen_id *id = id_at(model.event->fields[1]);
     uint32_t kind = model.event->kind;
     struct seen_qp *qp = kind == EVENT_rdma_connect || kind == EVENT_rdma_accept
-                             ? thing_named(THING_QP, FIELDS(rdma_connect)->qpn)
+                             ? thing_named(OBJ_QP, FIELDS(rdma_connect)->qpn)
                              : NULL;
 
     if (model.event->text)
@@ -65,7 +64,7 @@ void on_cm_step(void)
 static const struct seen_id *latest_id(bool (*test)(const struct seen_id *, uint64_t),
                                        uint64_t port)
 {
-    const struct seen_list *lists[] = {&model.dead[THING_CM_ID], &model.live[THING_CM_ID]};
+    const struct seen_list *lists[] = {&model.dead[OBJ_CM_ID], &model.live[OBJ_CM_ID]};
     const struct seen *thing, *latest = NULL;
 
     for (size_t i = 0; i < COUNT(lists); i++)
@@ -178,9 +177,9 @@ void on_cm_event(void)
     const struct rdma_get_cm_event_fields *event = FIELDS(rdma_get_cm_event);
     bool request = event->event == RDMA_CM_EVENT_CONNECT_REQUEST;
     struct seen_id *id =
-        request ? thing_create(THING_CM_ID, event->id, sizeof(*id)) : id_at(event->id);
+        request ? thing_create(OBJ_CM_ID, event->id, sizeof(*id)) : id_at(event->id);
     /* A request counts against its listener. */
-    struct seen_id *owner = request ? thing_named(THING_CM_ID, event->listener) : id;
+    struct seen_id *owner = request ? thing_named(OBJ_CM_ID, event->listener) : id;
 
     if (!request || owner) {
         owner->it.fetched++;
@@ -217,8 +216,8 @@ void on_cm_event(void)
 void on_ack_cm_event(void)
 {
     const struct rdma_ack_cm_event_fields *ack = FIELDS(rdma_ack_cm_event);
-    struct seen *owner = thing_named(THING_CM_ID, ack->listener ?: ack->id);
-    struct seen *event = thing_create(THING_CM_EVENT, ack->object, sizeof(*event));
+    struct seen *owner = thing_named(OBJ_CM_ID, ack->listener ?: ack->id);
+    struct seen *event = thing_create(OBJ_CM_EVENT, ack->object, sizeof(*event));
 
     if (owner) {
         owner->acked++;
@@ -256,7 +255,7 @@ static bool too_deep(struct finding *finding, const char *field, uint64_t depth)
 static bool why_bind(struct finding *finding, const char *address, uint64_t error)
 {
     settle_kind(finding, CHECK_CM_ADDRESS);
-    EACH_THING (id, other, THING_CM_ID) {
+    EACH_THING (id, other, OBJ_CM_ID) {
         if (other->it.process->host == model.host &&
             (other->bound.event || other->listening.event) && port_in(address) &&
             port_in(other->address) == port_in(address)) {
@@ -276,7 +275,7 @@ static bool why_bind(struct finding *finding, const char *address, uint64_t erro
 bool why_cm_call(struct finding *finding)
 {
     const struct rdma_connect_fields *call = FIELDS(rdma_connect);
-    const struct seen_id *id = thing_named(THING_CM_ID, call->id);
+    const struct seen_id *id = thing_named(OBJ_CM_ID, call->id);
     uint32_t kind = model.event->kind;
     bool connects = kind == EVENT_rdma_connect || kind == EVENT_rdma_accept;
 

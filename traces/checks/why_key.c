@@ -31,7 +31,7 @@ static void describe(struct finding *finding, enum check kind, const struct seen
 
 static void name_right_key(struct finding *finding, const struct access *access)
 {
-    EACH_THING (mr, mr, THING_MR) {
+    EACH_THING (mr, mr, OBJ_MR) {
         if (mr->it.process != access->through->process || !covers(mr, access->addr, access->length))
             continue;
 
@@ -51,7 +51,7 @@ static void name_right_key(struct finding *finding, const struct access *access)
 static bool why_window(struct finding *finding, const struct access *access)
 {
     const struct seen_mr *window =
-        access->remote ? sibling(access->through, THING_MW, access->key >> 8) : NULL;
+        access->remote ? sibling(access->through, OBJ_MW, access->key >> 8) : NULL;
 
     if (!window)
         return false;

@@ -31,9 +31,9 @@ static char *mask_text(uint64_t mask)
         const char *joint = text ? " | " : "";
 
         if (mask >> bit & 1 && bit < COUNT(names))
-            append_text(&text, "%sIBV_QP_%s", joint, names[bit]);
+            str_appendf(&text, "%sIBV_QP_%s", joint, names[bit]);
         else if (mask >> bit & 1)
-            append_text(&text, "%s1 << %zu", joint, bit);
+            str_appendf(&text, "%s1 << %zu", joint, bit);
     }
     return text;
 }
@@ -76,7 +76,7 @@ static bool why_mask(struct finding *finding, const struct seen_qp *qp,
 
 static bool why_responder_budget(struct finding *finding, const struct seen_qp *qp, uint64_t wanted)
 {
-    EACH_THING (qp, other, THING_QP)
+    EACH_THING (qp, other, OBJ_QP)
         if (other != qp && other->it.device == qp->it.device && other->ready.event)
             wanted += other->attr.max_dest_rd_atomic;
     return over_limit(finding, "The sum of max_dest_rd_atomic over the device's QPs", wanted,
@@ -125,13 +125,13 @@ static bool why_values(struct finding *finding, const struct seen_qp *qp,
 bool why_modify(struct finding *finding)
 {
     const struct ibv_modify_qp_fields *given = FIELDS(ibv_modify_qp);
-    const struct seen_qp *qp = thing_named(THING_QP, given->qpn);
+    const struct seen_qp *qp = thing_named(OBJ_QP, given->qpn);
     struct seen_address address = address_given(given->ah_port, given->sgid_index, given->dlid);
 
     if (!qp)
         return false;
     if (given->mask & IBV_QP_STATE)
-        append_text(&finding->what, " on the way to %s", name_of("state", given->state));
+        str_appendf(&finding->what, " on the way to %s", name_of("state", given->state));
     if (qp->it.device && qp->it.device->is.link == LINK_IWARP && given->state == IBV_QPS_RTS) {
         settle_kind(finding, CHECK_IWARP_MANUAL_CONNECT);
         explain(finding,

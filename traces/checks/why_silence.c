@@ -27,7 +27,7 @@ static bool too_large_for(const struct case_at_hand *c, const struct seen_port *
             c->qp->proven ? " Smaller messages got through." : "");
     mark(c->finding, "MTU set", c->qp->ready);
     if (own) { /* it takes the place of the warning at RTR */
-        c->finding->key = scramble(c->qp->ready.host, c->qp->ready.stack);
+        c->finding->key = hash64(c->qp->ready.host, c->qp->ready.stack);
         c->finding->severity = SEVERITY_WARNING;
         c->finding->count = 0;
     }
@@ -66,7 +66,7 @@ static const struct seen_qp *partner_of(const struct case_at_hand *c)
     const struct seen_port *port = port_addressed(c->qp->it.device, c->address, NULL);
     const struct seen_qp *likely = NULL;
 
-    EACH_THING (qp, other, THING_QP) {
+    EACH_THING (qp, other, OBJ_QP) {
         if (other == c->qp || other->caps.type != c->qp->caps.type)
             continue;
         if (other->attr.dest_qpn == c->qp->it.id && other->ready.event)
@@ -321,8 +321,7 @@ void datagram_lost(struct seen_qp *qp, const struct seen_work *work, const char 
     struct finding finding =
         draft(CHECK_DATAGRAM_DROPPED, model.here,
               "%s on %s was dropped, and its sender is not told", work_text(work), qp_text(qp));
-    struct seen_ah *ah =
-        qp->caps.type == IBV_QPT_UD ? sibling(&qp->it, THING_AH, work->is.ah) : NULL;
+    struct seen_ah *ah = qp->caps.type == IBV_QPT_UD ? sibling(&qp->it, OBJ_AH, work->is.ah) : NULL;
     struct case_at_hand c = {&finding,          qp,       peer_of(qp), work, &qp->address,
                              qp->attr.dest_qpn, qp->ready};
     const struct seen_fault *fault = NULL;

@@ -5,7 +5,7 @@ enum { ENDLESS = 7 };
 
 static const struct seen *receive_owner(const struct seen_qp *qp)
 {
-    return sibling(&qp->it, THING_SRQ, qp->caps.srq) ?: &qp->it;
+    return sibling(&qp->it, OBJ_SRQ, qp->caps.srq) ?: &qp->it;
 }
 
 static uint64_t rnr_delay_ns(uint64_t code)
@@ -69,7 +69,7 @@ static bool why_too_small(struct finding *finding, const struct seen_qp *receive
             peer_text(receiver), receive->is.length);
     mark(finding, receive->failed ? "sent" : "receive posted",
          receive->failed ? send->posted : receive->posted);
-    finding->key = scramble(receive->posted.host, receive->posted.stack);
+    finding->key = hash64(receive->posted.host, receive->posted.stack);
     return true;
 }
 

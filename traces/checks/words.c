@@ -59,16 +59,16 @@ const char *work_text(const struct seen_work *work)
 const char *thing_text(const struct seen *thing)
 {
     switch (thing->type) {
-    case THING_QP:
+    case OBJ_QP:
         return qp_text((const struct seen_qp *)thing);
-    case THING_MR:
+    case OBJ_MR:
         return phrase("the region with lkey 0x%" PRIx64, thing->id);
-    case THING_CM_ID:
+    case OBJ_CM_ID:
         return phrase("the rdma_cm id at 0x%" PRIx64, thing->id);
-    case THING_CHANNEL:
-    case THING_CM_CHANNEL:
+    case OBJ_CHANNEL:
+    case OBJ_CM_CHANNEL:
         return phrase("the %s channel with descriptor %" PRIu64,
-                      thing->type == THING_CHANNEL ? "completion" : "rdma_cm event", thing->id);
+                      thing->type == OBJ_CHANNEL ? "completion" : "rdma_cm event", thing->id);
     default:
         return phrase("%s %" PRIu64, name_of("thing", thing->type), thing->id);
     }

@@ -1,7 +1,6 @@
 /* One page that needs nothing else: page.html, and then the events and the findings as data. */
 #include <string.h>
 
-#include "event_fields.h"
 #include "traces/export/export.h"
 #include "traces/filter.h"
 #include "traces/print.h"

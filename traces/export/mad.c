@@ -1,7 +1,6 @@
 /* The offsets are those of chapter 12 of the InfiniBand specification, and of its annex A11. */
 #include <string.h>
 
-#include "event_fields.h"
 #include "traces/export/export.h"
 
 enum { REQ, MRA, REJ, REP, RTU, DREQ, DREP, SIDR_REQ, SIDR_REP, FIRST_ATTRIBUTE = 0x10 };

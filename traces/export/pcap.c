@@ -8,7 +8,6 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "event_fields.h"
 #include "traces/export/capture.h"
 #include "traces/export/export.h"
 

@@ -1,0 +1,152 @@
+#include "shim/base/symbols.h"
+
+#include <link.h>
+
+#define VERSION_HIDDEN 0x8000
+
+struct search {
+    const char *library, *name;
+    void *found;
+};
+
+static uintptr_t dynamic_value(const struct dl_phdr_info *module, long tag)
+{
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        if (module->dlpi_phdr[i].p_type != PT_DYNAMIC)
+            continue;
+        for (const ElfW(Dyn) *entry = (void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
+             entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == tag)
+                return entry->d_un.d_ptr;
+    }
+    return 0;
+}
+
+/* The loader relocates a dynamic section only where it is writable, and the vDSO's is not. */
+static const void *dynamic_entry(const struct dl_phdr_info *module, long tag)
+{
+    uintptr_t address = dynamic_value(module, tag);
+
+    return (void *)(address && address < module->dlpi_addr ? module->dlpi_addr + address : address);
+}
+
+static void *look_up(const struct dl_phdr_info *module, const char *name)
+{
+    const uint32_t *table = dynamic_entry(module, DT_GNU_HASH);
+    const ElfW(Sym) *symbols = dynamic_entry(module, DT_SYMTAB);
+    const ElfW(Half) *versions = dynamic_entry(module, DT_VERSYM);
+    const char *strings = dynamic_entry(module, DT_STRTAB);
+    uint32_t hash = 5381;
+
+    if (!table || !symbols || !strings)
+        return NULL;
+    for (const char *c = name; *c; c++)
+        hash = hash * 33 + (unsigned char)*c;
+
+    /* Bucket count, first hashed symbol, filter words and shift; then filter, buckets and chains.
+     */
+    const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof(uint32_t));
+    const uint32_t *chains = buckets + table[0];
+
+    for (uint32_t i = buckets[hash % table[0]]; i; i = chains[i - table[1]] & 1 ? 0 : i + 1)
+        if (symbols[i].st_shndx != SHN_UNDEF && !(versions && versions[i] & VERSION_HIDDEN) &&
+            starts_with(strings + symbols[i].st_name, name) &&
+            starts_with(name, strings + symbols[i].st_name))
+            return (void *)(module->dlpi_addr + symbols[i].st_value);
+    return NULL;
+}
+
+static const char *file_name(const struct dl_phdr_info *module)
+{
+    const char *file = module->dlpi_name;
+
+    for (const char *c = file; *c; c++)
+        if (*c == '/')
+            file = c + 1;
+    return file;
+}
+
+static int visit(struct dl_phdr_info *module, size_t size, void *data)
+{
+    struct search *search = data;
+
+    if (starts_with(file_name(module), search->library))
+        search->found = look_up(module, search->name);
+    return search->found != NULL;
+}
+
+void *library_symbol(const char *library, const char *name)
+{
+    struct search search = {library, name, NULL};
+
+    dl_iterate_phdr(visit, &search);
+    return search.found;
+}
+
+struct symbol_walk {
+    const char *name;
+    void (*visit)(void *address);
+};
+
+static int visit_definition(struct dl_phdr_info *module, size_t size, void *data)
+{
+    const struct symbol_walk *walk = data;
+    void *address = look_up(module, walk->name);
+
+    if (address)
+        walk->visit(address);
+    return 0;
+}
+
+void every_symbol(const char *name, void (*visit_symbol)(void *address))
+{
+    dl_iterate_phdr(visit_definition, &(struct symbol_walk){name, visit_symbol});
+}
+
+struct import_walk {
+    const char *library;
+    void (*visit)(const char *library, const char *name, void **slot);
+};
+
+static int visit_imports(struct dl_phdr_info *module, size_t size, void *data)
+{
+    static const long tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
+    const struct import_walk *walk = data;
+
+    if (!starts_with(file_name(module), walk->library))
+        return 0;
+
+    const ElfW(Sym) *symbols = dynamic_entry(module, DT_SYMTAB);
+    const char *strings = dynamic_entry(module, DT_STRTAB);
+
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        const ElfW(Rela) *entry = dynamic_entry(module, tables[i][0]);
+
+        for (size_t left = dynamic_value(module, tables[i][1]) / sizeof(*entry); left--; entry++)
+            if (ELF64_R_SYM(entry->r_info))
+                walk->visit(file_name(module),
+                            strings + symbols[ELF64_R_SYM(entry->r_info)].st_name,
+                            (void **)(module->dlpi_addr + entry->r_offset));
+    }
+    return 0;
+}
+
+void library_imports(const char *library,
+                     void (*visit_slot)(const char *library, const char *name, void **slot))
+{
+    dl_iterate_phdr(visit_imports, &(struct import_walk){library, visit_slot});
+}
+
+static int count_loads(struct dl_phdr_info *module, size_t size, void *data)
+{
+    *(unsigned long long *)data = module->dlpi_adds;
+    return 1;
+}
+
+unsigned long long library_loads(void)
+{
+    unsigned long long loads = 0;
+
+    dl_iterate_phdr(count_loads, &loads);
+    return loads;
+}

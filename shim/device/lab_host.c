@@ -1,0 +1,44 @@
+#include "shim/device/lab_host.h"
+
+#include <string.h>
+
+#include "shim/device/real.h"
+
+static bool in_lab(void)
+{
+    return real.state && real.state->device[0];
+}
+
+/* The others keep their references for as long as the process lives. */
+int lab_keep_own_device(struct ibv_device **list, int count)
+{
+    int kept = 0;
+
+    if (!in_lab())
+        return count;
+    for (int i = 0; i < count; i++) {
+        if (strcmp(basename(list[i]->ibdev_path), real.state->device) == 0) {
+            memcpy(list[i]->name, "rxe0", sizeof("rxe0"));
+            list[kept++] = list[i];
+        }
+    }
+    list[kept] = NULL;
+    return kept;
+}
+
+/* A wildcard would listen for every host, and a client with no source would loop back unseen. */
+struct sockaddr *lab_source(struct sockaddr *given, const struct sockaddr *peer,
+                            struct sockaddr_in *spare)
+{
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)given;
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)given;
+    bool unset = !given || given->sa_family == AF_UNSPEC;
+
+    if (!in_lab() || (peer && peer->sa_family != AF_INET) || (unset && !peer))
+        return given;
+    if (!unset && !(given->sa_family == AF_INET && !v4->sin_addr.s_addr) &&
+        !(given->sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&v6->sin6_addr)))
+        return given;
+    *spare = (struct sockaddr_in){AF_INET, unset ? 0 : v4->sin_port, real.state->address};
+    return (struct sockaddr *)spare;
+}

@@ -1,0 +1,84 @@
+/*
+ * Lock operations as points. One that is not contended makes no system call, so the program's own
+ * calls are redirected here; but only in a simulated run that has choices to make.
+ */
+#include <string.h>
+
+#include "shim/base/symbols.h"
+#include "shim/sim/guards/guards.h"
+
+/* After so many with no other call between them, a loop must again look as idle as it is. */
+enum { MOST_IN_A_ROW = 256 };
+
+typedef int lock_function(void *, void *, void *);
+
+static lock_function *originals[POINTS];
+
+static __attribute__((noinline)) int with_points(unsigned point, void *a, void *b, void *c,
+                                                 uintptr_t site)
+{
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+
+    self->streak.locks++;
+    point_pass(SIDE_BEFORE, point, site, frame, true);
+    buffers_protect();
+
+    int result = originals[point](a, b, c);
+
+    point_pass(SIDE_AFTER, point, site, frame, true);
+    buffers_protect();
+    return result;
+}
+
+#define X(name)                                                                                 \
+    static __attribute__((section("lock_wrappers"))) int wrap_##name(void *a, void *b, void *c) \
+    {                                                                                           \
+        if (!has_threads || self->streak.locks >= MOST_IN_A_ROW)                                \
+            return originals[POINT_##name](a, b, c);                                            \
+        return with_points(POINT_##name, a, b, c, (uintptr_t)__builtin_return_address(0));      \
+    }
+LOCK_POINTS(X)
+#undef X
+
+bool in_lock_wrapper(uintptr_t address)
+{
+    extern const char first[] __asm__("__start_lock_wrappers"),
+        end[] __asm__("__stop_lock_wrappers");
+
+    return address >= (uintptr_t)first && address < (uintptr_t)end;
+}
+
+static void redirect(const char *library, const char *name, void **slot)
+{
+    static const struct {
+        const char *name;
+        unsigned point;
+        lock_function *wrapper;
+    } rows[] = {
+#define X(name) {#name, POINT_##name, wrap_##name},
+        LOCK_POINTS(X)
+#undef X
+    };
+
+    if (!starts_with(name, "pthread_") && !starts_with(name, "sem_"))
+        return;
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        lock_function **original = &originals[rows[i].point];
+
+        if (!starts_with(name, rows[i].name) || !starts_with(rows[i].name, name) ||
+            *slot == rows[i].wrapper || is_system_library(library))
+            continue;
+        if (*original ||
+            (*original = library_symbol("libc.so", name) ?: library_symbol("libpthread", name)))
+            patch_code(slot, &rows[i].wrapper, sizeof(void *));
+    }
+}
+
+void locks_adopt_libraries(void)
+{
+    static unsigned long long loads;
+
+    if (choosing && loads != library_loads())
+        library_imports("", redirect);
+    loads = library_loads();
+}

@@ -1,0 +1,40 @@
+/* Looking into a simulated process: its memory, its mappings, and its threads' state. */
+#ifndef SIM_OS_MEMORY_H
+#define SIM_OS_MEMORY_H
+
+#include <sys/uio.h>
+
+#include "sim/sched/task.h"
+
+/* These heed page protection, as the kernel does. They return 0 or -EFAULT. */
+int peek(const struct process *process, uint64_t address, void *bytes, size_t length);
+int poke(const struct process *process, uint64_t address, const void *bytes, size_t length);
+int peek_string(const struct process *process, uint64_t address, char *text, size_t size);
+
+/* These go through it, as a device does. What cannot be read comes back as zeros. */
+void dma_read(const struct process *process, uint64_t address, void *bytes, size_t length);
+void dma_write(const struct process *process, uint64_t address, const void *bytes, size_t length);
+
+struct mapping {
+    uint64_t start, end, offset, inode;
+    bool readable, writable, executable, is_shared;
+    uint32_t module;
+    const char *path; /* only during the walk */
+};
+
+/* In order of address, until `visit` returns false. */
+void mappings_walk(const struct process *process, bool (*visit)(const struct mapping *, void *),
+                   void *data);
+bool mapping_at(const struct process *process, uint64_t address, struct mapping *mapping);
+
+/* The letter of /proc/PID/stat; 'X' if it has gone. */
+char thread_kernel_state(const struct thread *thread);
+
+/* The same for a process's first thread, whether or not the simulator knows the process. */
+static inline char pid_kernel_state(pid_t pid)
+{
+    return thread_kernel_state(
+        &(struct thread){.process = &(struct process){.pid = pid}, .tid = pid});
+}
+
+#endif

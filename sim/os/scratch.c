@@ -1,0 +1,68 @@
+#include "sim/os/scratch.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "traces/base/base.h"
+
+static bool mounted;
+
+static bool is_dots(const struct dirent *entry)
+{
+    return strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+}
+
+/* What the machine already has there may be the programs' input, so it stays in sight. */
+static void carry_over(DIR *old, const struct dirent *entry)
+{
+    char *from = xasprintf("/proc/self/fd/%d/%s", dirfd(old), entry->d_name);
+    char *to = xasprintf(SCRATCH_FOLDER "/%s", entry->d_name);
+
+    if (!(entry->d_type == DT_DIR ? mkdir(to, 0700) : mknod(to, S_IFREG | 0600, 0)) &&
+        mount(from, to, NULL, MS_BIND | MS_REC, NULL))
+        (void)remove(to); /* it has gone meanwhile */
+    free(from);
+    free(to);
+}
+
+bool scratch_mount(void)
+{
+    DIR *old = opendir(SCRATCH_FOLDER);
+
+    mounted = old && !mount("rdmasim", SCRATCH_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV, NULL);
+    for (const struct dirent *entry; mounted && (entry = readdir(old));)
+        if (!is_dots(entry))
+            carry_over(old, entry);
+    if (old)
+        closedir(old);
+    return mounted;
+}
+
+bool scratch_is_mounted(void)
+{
+    return mounted;
+}
+
+void scratch_report_leftovers(void)
+{
+    DIR *folder = mounted ? opendir(SCRATCH_FOLDER) : NULL;
+    struct stat own, status;
+
+    if (!folder)
+        return;
+    fstat(dirfd(folder), &own);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (is_dots(entry) || fstatat(dirfd(folder), entry->d_name, &status, 0) ||
+            status.st_dev != own.st_dev)
+            continue;
+        log_msg("what the programs left in " SCRATCH_FOLDER ", such as %s, ends with the run",
+                entry->d_name);
+        break;
+    }
+    closedir(folder);
+}

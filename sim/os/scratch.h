@@ -1,0 +1,16 @@
+/*
+ * The run's own /dev/shm, which is also its TMPDIR. Every run has the same pids and host names, so
+ * two at once would otherwise meet in files that are named after those.
+ */
+#ifndef SIM_OS_SCRATCH_H
+#define SIM_OS_SCRATCH_H
+
+#include <stdbool.h>
+
+#define SCRATCH_FOLDER "/dev/shm"
+
+bool scratch_mount(void); /* only in a mount namespace of the run's own */
+bool scratch_is_mounted(void);
+void scratch_report_leftovers(void);
+
+#endif

@@ -1,0 +1,129 @@
+/* What the devices tell the checks about themselves, beyond the calls and the packets. */
+#include <arpa/inet.h>
+
+#include "sim/core/journal.h"
+#include "sim/rdma/uverbs.h"
+
+void describe_port(const struct port *port)
+{
+    const struct nic *nic = port->nic;
+    const struct host_setup *setup = nic->setup;
+    char text[INET6_ADDRSTRLEN];
+
+    nic_record(nic,
+               EVENT(port, NULL, .device = nic->index, .port = port->number, .up = port->up,
+                     .mtu = setup->mtu, .lid = port->lid, .max_msg_sz = setup->limits.message_bytes,
+                     .needs_grh = setup->needs_grh));
+    for (uint64_t i = 0; i < MAX_GIDS; i++) {
+        const struct gid_entry *entry = &port->gids[i];
+
+        if (!IN6_IS_ADDR_UNSPECIFIED(&entry->gid))
+            nic_record(nic, EVENT(gid, inet_ntop(AF_INET6, &entry->gid, text, sizeof(text)),
+                                  .device = nic->index, .port = port->number, .index = i,
+                                  .version = setup->link == LINK_ROCE ? 1U + entry->v2 : 0,
+                                  .reaches = entry->reachable));
+    }
+    for (uint64_t i = 0; i < MAX_PKEYS; i++)
+        if (setup->pkeys[i])
+            nic_record(nic, EVENT(pkey, NULL, .device = nic->index, .port = port->number,
+                                  .index = i, .pkey = setup->pkeys[i]));
+}
+
+void describe_devices(const struct host *host)
+{
+    const struct host_setup *setup = &host->node->setup;
+    const struct limits *l = &setup->limits;
+
+    for (const struct nic *nic = host->node->nics; nic < host->node->nics + setup->devices; nic++) {
+        nic_record(nic, EVENT(device, nic->name, .device = nic->index, .link = setup->link,
+                              .ports = setup->ports, .max_qp = l->qps, .max_qp_wr = l->qp_wrs,
+                              .max_sge = l->sges, .max_inline = l->inline_bytes, .max_cq = l->cqs,
+                              .max_cqe = l->cqes, .max_mr = l->mrs, .max_mr_size = l->mr_bytes,
+                              .max_pd = l->pds, .max_srq = l->srqs, .max_srq_wr = l->srq_wrs,
+                              .max_ah = l->ahs, .max_mw = l->mws, .max_rd_atom = l->rd_atomics,
+                              .max_res_rd_atom = responder_budget(setup), .vectors = SIMULATED_CPUS,
+                              .vendor = setup->vendor, .part = setup->part));
+        for (unsigned i = 0; i < setup->ports; i++)
+            describe_port(&nic->ports[i]);
+    }
+}
+
+static void describe_cq(const struct object *object, const struct process *process, size_t fd,
+                        struct thread *thread)
+{
+    uint64_t held = ring_held(object);
+    bool notified = object->channel && events_pending(object->channel);
+    struct event *event =
+        EVENT(cq_state, NULL, .cq = object->handle, .held = held, .receives = ring_receives(object),
+              .armed = object->cq->armed, .notified = notified);
+
+    if (!held || !object->channel || (thread && notified))
+        return;
+    event->context = (uint32_t)fd;
+    event->process = (uint32_t)journal_pid(process->pid);
+    if (thread) {
+        event->stack = journal_stack_of(thread);
+        journal_by(thread, event);
+    } else {
+        journal_at(process->host, event);
+    }
+}
+
+static void describe_cqs(const struct process *process, struct thread *thread)
+{
+    for (size_t fd = 0; fd < process->file_slots; fd++) {
+        const struct context *context = context_of(process->files[fd]);
+
+        for (uint32_t handle = 0; context && handle < context->handle_count; handle++)
+            if (object_find(context, OBJECT_CQ, handle))
+                describe_cq(context->objects[handle], process, fd, thread);
+    }
+}
+
+void kernel_wait_timed_out(struct thread *thread)
+{
+    enum { MOST_LOOKS = 64 };
+
+    if (run->checks && thread->process->timeouts_seen++ < MOST_LOOKS)
+        describe_cqs(thread->process, thread);
+}
+
+static void describe_qp(const struct object *object)
+{
+    const struct qp *qp = object->qp;
+
+    nic_record(
+        qp->nic,
+        EVENT(qp_state, NULL, .qpn = qp->qpn, .ordinal = qp->ordinal, .state = qp->attr.qp_state,
+              .sends = qp->sends_posted - qp->sends_done,
+              .receives = qp->srq ? qp->srq->queued : object->receives_posted - qp->receives_done,
+              .stalled = qp->requester.stall_ns ? 1U + qp->requester.rnr_wait : 0));
+}
+
+void kernel_describe_queues(void)
+{
+    const struct process *process;
+
+    TAILQ_FOREACH (process, &processes, link)
+        describe_cqs(process, NULL);
+    for (const struct context *context = NULL; (context = contexts_next(context));)
+        for (uint32_t handle = 0; handle < context->handle_count; handle++)
+            if (object_find(context, OBJECT_QP, handle))
+                describe_qp(context->objects[handle]);
+}
+
+/* The hash at the post was of the program's addresses, and the device may have written there
+ * itself. */
+void describe_change(const struct qp *qp, const struct wqe *wqe)
+{
+    const struct wr_desc *work = &wqe->work;
+
+    for (const struct ibv_sge *sge = work->sges; sge < work->sges + work->sge_count; sge++) {
+        const struct region *region = region_with_lkey(qp->nic, sge->lkey);
+
+        if (sge->length &&
+            (!region || !pin_is_untouched(region->memory, region->iova, sge, work->placed)))
+            return;
+    }
+    nic_record(qp->nic, EVENT(buffer_changed, NULL, .qpn = qp->qpn, .index = wqe->index));
+}

@@ -1,0 +1,129 @@
+/* Completion channels and the file of asynchronous events. */
+#include "sim/rdma/uverbs.h"
+
+struct pending {
+    TAILQ_ENTRY(pending) link;
+    struct object *object;                    /* or NULL */
+    struct ib_uverbs_async_event_desc record; /* a completion event is its first field */
+};
+
+struct event_file {
+    struct file file;
+    TAILQ_HEAD(, pending) queue;
+};
+
+static const struct file_ops channel_ops, async_ops;
+
+struct file *file_of(struct event_file *events)
+{
+    return &events->file;
+}
+
+static long events_read(struct file *file, struct io *io)
+{
+    struct event_file *events = (struct event_file *)file;
+    struct pending *first = TAILQ_FIRST(&events->queue);
+    bool is_channel = file->ops == &channel_ops;
+    size_t bytes = is_channel ? sizeof(struct ib_uverbs_comp_event_desc) : sizeof(first->record);
+
+    if (!first)
+        return file_wait(file, io->thread, 0);
+    if (io->bytes < bytes)
+        return -EINVAL;
+    if (io_give(io, 0, &first->record, bytes))
+        return -EFAULT;
+    if (first->object)
+        ++*(is_channel ? &first->object->completion_events_read
+                       : &first->object->async_events_read);
+    TAILQ_REMOVE(&events->queue, first, link);
+    free(first);
+    file_changed(file, false);
+    return (long)bytes;
+}
+
+bool events_pending(const struct event_file *events)
+{
+    return !TAILQ_EMPTY(&events->queue);
+}
+
+static unsigned events_readiness(const struct file *file)
+{
+    return events_pending((const struct event_file *)file) ? POLLIN : 0;
+}
+
+static void events_release(struct file *file)
+{
+    TAILQ_DRAIN (pending, &((struct event_file *)file)->queue, link)
+        free(pending);
+    free(file);
+}
+
+static const struct file_ops channel_ops = {.name = "a completion channel",
+                                            .read = events_read,
+                                            .readiness = events_readiness,
+                                            .release = events_release};
+static const struct file_ops async_ops = {.name = "the device's asynchronous events",
+                                          .read = events_read,
+                                          .readiness = events_readiness,
+                                          .release = events_release};
+
+struct event_file *event_file_create(bool for_completions)
+{
+    struct event_file *events = NEW(struct event_file);
+
+    TAILQ_INIT(&events->queue);
+    file_init(&events->file, for_completions ? &channel_ops : &async_ops, -1);
+    return events;
+}
+
+struct event_file *channel_at(const struct process *process, int fd)
+{
+    struct file *file = file_at(process, fd);
+
+    return file && file->ops == &channel_ops ? (struct event_file *)file : NULL;
+}
+
+void events_forget(struct event_file *events, const struct object *object)
+{
+    TAILQ_FOREACH_SAFE (pending, &events->queue, link) {
+        if (pending->object == object) {
+            TAILQ_REMOVE(&events->queue, pending, link);
+            free(pending);
+            file_changed(&events->file, false);
+        }
+    }
+}
+
+static void post(struct event_file *events, struct object *object, uint64_t element, uint32_t type)
+{
+    struct pending *pending = NEW(struct pending);
+
+    *pending = (struct pending){.object = object, .record = {element, type, 0}};
+    TAILQ_INSERT_TAIL(&events->queue, pending, link);
+    file_changed(&events->file, true);
+}
+
+void events_notify(struct cq *cq)
+{
+    struct object *object = cq->owner;
+
+    if (object->channel)
+        post(object->channel, object, object->user_handle, 0);
+}
+
+void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsigned port)
+{
+    struct object *object = owner;
+
+    host_stir(host_of_nic(nic));
+    if (type == IBV_EVENT_GID_CHANGE)
+        describe_port(nic_port(nic, port));
+    if (object)
+        post(object->context->async, object, object->user_handle, type);
+    /* After an overrun a CQ is of no further use, on devices that follow the rules. */
+    if (object && type == IBV_EVENT_CQ_ERR)
+        slot_of(object)->cq.broken = !nic->setup->quirks.few_async_events;
+    for (struct context *context = NULL; !object && (context = contexts_next(context));)
+        if (context->nic == nic && context->async)
+            post(context->async, NULL, port, type);
+}

@@ -1,0 +1,102 @@
+/* What correct devices and networks are free to do, as choices. */
+#include "sim/core/choices.h"
+#include "sim/core/journal.h"
+#include "sim/fabric/cm.h"
+#include "sim/fabric/transport.h"
+#include "sim/rdma/device.h"
+#include "traces/checks/checks.h"
+
+#define LONGEST_HOLD_UP_NS (100 * MICROSECOND)
+#define LONGEST_FLAP_NS (50 * MILLISECOND)
+/* Each loss may cost a timeout, and programs have deadlines. */
+#define LOSS_ALLOWANCE_NS (1100 * MILLISECOND)
+
+enum { SPARE_RETRIES = 3 };
+
+uint64_t leeway_of(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort)
+{
+    static const struct {
+        enum choice kind;
+        uint64_t most_ns;
+    } rows[] = {[LEEWAY_FETCH] = {CHOICE_FETCH, NEVER},
+                [LEEWAY_SENT] = {CHOICE_SENT, NEVER},
+                [LEEWAY_RECEIVED] = {CHOICE_RECEIVED, MILLISECOND},
+                [LEEWAY_PLACE] = {CHOICE_PLACE, LONGEST_HOLD_UP_NS},
+                [LEEWAY_NOTIFY] = {CHOICE_NOTIFY, NEVER}};
+    uint32_t host = qp->nic->node->number;
+    struct choice_point occasion = {{rows[what].kind, host, qp->ordinal, 0, index},
+                                    .site = hash64(qp->ordinal % 4, sort)};
+    /* Senders of datagrams seldom wait for them, and to lose one says nothing against a program. */
+    uint64_t most_ns =
+        what == LEEWAY_FETCH && qp->type != IBV_QPT_RC ? COMMAND_NS / 2 : rows[what].most_ns;
+    uint64_t delay_ns = choice_answer(&occasion, MIN(most_ns, run->max_delay_ns));
+
+    if (delay_ns)
+        choice_note(&occasion, delay_ns, NULL,
+                    what <= LEEWAY_RECEIVED
+                        ? checks_stack_of_post(host, qp->qpn, what == LEEWAY_RECEIVED, index)
+                        : 0);
+    return delay_ns;
+}
+
+/* The QP that will ask again if the packet is lost, provided that it can well afford to. */
+static const struct qp *able_to_recover(const struct packet *packet, const struct port *end)
+{
+    const struct qp *qp = packet->kind == PACKET_REQUEST
+                              ? map_get(&packet->path.from->nic->qps, packet->source_qpn)
+                              : (end ? map_get(&end->nic->qps, packet->dest_qpn) : NULL);
+
+    if (packet->kind > PACKET_ACK || packet->parting || !qp || qp->type != IBV_QPT_RC ||
+        qp->nic->setup->link == LINK_IWARP || !qp->attr.timeout)
+        return NULL;
+    return qp->requester.retries + SPARE_RETRIES <= qp->attr.retry_cnt ? qp : NULL;
+}
+
+static void end_flap(struct timer *timer)
+{
+    struct port *port = CONTAINER_OF(timer, struct port, flap);
+
+    fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_PORT_ACTIVE, port->number);
+}
+
+static bool is_lost(const struct packet *packet, const struct port *end)
+{
+    static uint64_t spent_ns;
+    const struct qp *requester = able_to_recover(packet, end);
+    struct port *port = packet->path.from;
+    const struct host *host = host_of_nic(port->nic);
+    uint64_t timeout_ns = requester ? UINT64_C(4096) << requester->attr.timeout : 0, flap_ns;
+
+    if (!requester)
+        return false;
+    if (timer_armed(&port->flap) || (end && timer_armed(&end->flap)))
+        return true;
+    if (spent_ns + timeout_ns > LOSS_ALLOWANCE_NS)
+        return false;
+    if ((flap_ns = choose(host, CHOICE_FLAP, 0, MIN(2 * timeout_ns, LONGEST_FLAP_NS)))) {
+        port->flap.fire = end_flap;
+        timer_arm(&timeline, &port->flap, now() + flap_ns);
+        fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_PORT_ERR, port->number);
+    } else if (!choose(host, CHOICE_LOSS, packet->kind << 8 | packet->opcode, 1)) {
+        return false;
+    }
+    spent_ns += timeout_ns;
+    return true;
+}
+
+/* A request and its answer may both be held up, and together must stay well inside any timeout. */
+void leeway_on_wire(const struct packet *packet, const struct port *end,
+                    struct packet_verdict *verdict)
+{
+    const struct nic *nic = packet->path.from->nic;
+    uint64_t most_ns =
+        MIN(MIN(run->max_delay_ns, LONGEST_HOLD_UP_NS), fabric_of(nic)->shortest_timeout_ns / 8);
+
+    verdict->delay_ns +=
+        choose(host_of_nic(nic), CHOICE_WIRE, packet->kind << 8 | packet->opcode, most_ns);
+    if (packet->kind == PACKET_CM && nic->setup->link != LINK_IWARP)
+        verdict->cm_ns = choose(host_of_nic(nic), CHOICE_CM,
+                                ((const struct cm_message *)packet->data)->kind, run->max_delay_ns);
+    else if (!verdict->lost)
+        verdict->lost = verdict->recoverable = is_lost(packet, end);
+}

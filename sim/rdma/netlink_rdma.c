@@ -1,0 +1,104 @@
+/* RDMA netlink: how libibverbs finds devices, and learns that each belongs to the rxe provider. */
+#include <endian.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <rdma/rdma_netlink.h>
+#include <sys/sysmacros.h>
+
+#include "sim/kernel/interfaces.h"
+#include "sim/kernel/netlink.h"
+#include "sim/rdma/device.h"
+
+static struct nlmsghdr *begin_about(struct exchange *exchange, const struct nic *nic)
+{
+    struct nlmsghdr *reply = reply_begin(exchange, exchange->request->nlmsg_type);
+
+    mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_DEV_INDEX, nic->index);
+    mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_DEV_NAME, nic->name);
+    return reply;
+}
+
+static void send_device(struct exchange *exchange, const struct nic *nic)
+{
+    static const char *const protocols[] = {
+        [LINK_ROCE] = "roce", [LINK_IB] = "ib", [LINK_IWARP] = "iw"};
+    struct nlmsghdr *reply = begin_about(exchange, nic);
+
+    mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_PORT_INDEX, (uint32_t)nic->setup->ports);
+    mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_NODE_GUID, be64toh(nic->guid));
+    mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, be64toh(nic->guid));
+    mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, (uint8_t)node_type_of(nic));
+    mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_DEV_PROTOCOL, protocols[nic->setup->link]);
+    reply_send(exchange);
+}
+
+static void send_port(struct exchange *exchange, const struct port *port)
+{
+    struct nlmsghdr *reply = begin_about(exchange, port->nic);
+    struct interface interface;
+
+    interface_at(exchange->socket->host, FIRST_INTERFACE + (int)port->index, &interface);
+    mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_PORT_INDEX, port->number);
+    mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_PORT_STATE, port->up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN);
+    mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, physical_state_of(port));
+    mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_NDEV_INDEX, (uint32_t)interface.index);
+    mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_NDEV_NAME, interface.name);
+    reply_send(exchange);
+}
+
+static int send_character_device(struct exchange *exchange, const struct nic *nic)
+{
+    const struct nlattr *type =
+        request_attribute(exchange, 0, RDMA_NLDEV_ATTR_CHARDEV_TYPE, MNL_TYPE_NUL_STRING);
+    char name[32] = "rdma_cm";
+
+    if (!type || strcmp(mnl_attr_get_str(type), nic ? "uverbs" : "rdma_cm") != 0)
+        return -ENOENT;
+
+    struct nlmsghdr *reply = reply_begin(exchange, exchange->request->nlmsg_type);
+
+    if (nic) {
+        snprintf(name, sizeof(name), "uverbs%u", nic->index);
+        mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, RDMA_DRIVER_RXE);
+    }
+    mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_CHARDEV, nic ? uverbs_number(nic) : UCMA_NUMBER);
+    mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_CHARDEV_ABI, nic ? RXE_ABI : UCMA_ABI);
+    mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_CHARDEV_NAME, name);
+    reply_send(exchange);
+    return 0;
+}
+
+int rdma_netlink(struct exchange *exchange)
+{
+    const struct node *node = exchange->socket->host->node;
+    const struct nlattr *index =
+        request_attribute(exchange, 0, RDMA_NLDEV_ATTR_DEV_INDEX, MNL_TYPE_U32);
+    const struct nlattr *number =
+        request_attribute(exchange, 0, RDMA_NLDEV_ATTR_PORT_INDEX, MNL_TYPE_U32);
+    unsigned command = RDMA_NL_GET_OP(exchange->request->nlmsg_type);
+
+    if (index && mnl_attr_get_u32(index) >= node->setup.devices)
+        return -EINVAL;
+
+    const struct nic *only = index ? &node->nics[mnl_attr_get_u32(index)] : NULL;
+
+    if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
+        return send_character_device(exchange, only);
+    if (command == RDMA_NLDEV_CMD_SYS_GET) {
+        mnl_attr_put_u8(reply_begin(exchange, exchange->request->nlmsg_type),
+                        RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, !node->setup.lacks_copy_on_fork);
+        reply_send(exchange);
+        return 0;
+    }
+    if (command != RDMA_NLDEV_CMD_GET && command != RDMA_NLDEV_CMD_PORT_GET)
+        return (int)unsupported(exchange->thread, EOPNOTSUPP, "RDMA netlink command %u", command);
+    for (const struct port *port = node->ports; port < node->ports + node->port_count; port++) {
+        if (port->nic->removed || (only && port->nic != only))
+            continue;
+        if (command == RDMA_NLDEV_CMD_GET && port->number == 1)
+            send_device(exchange, port->nic);
+        else if (command != RDMA_NLDEV_CMD_GET &&
+                 (!number || mnl_attr_get_u32(number) == port->number))
+            send_port(exchange, port);
+    }
+    return 0;
+}

@@ -1,0 +1,291 @@
+/*
+ * Registered memory. DMA goes by address, so nothing is copied at registration. When a registered
+ * range is about to be unmapped, its pages move into the supervisor, and the region goes on using
+ * them.
+ */
+#include "sim/core/journal.h"
+#include "sim/rdma/device.h"
+
+enum { KEPT_PLACEMENTS = 256 };
+
+/* The latest ranges that the device wrote in a process, by `placed`. */
+struct placements {
+    struct ibv_sge ranges[KEPT_PLACEMENTS];
+};
+
+/* Pages that no process maps any more. Regions that overlapped go on sharing them. */
+struct refuge {
+    unsigned references;
+    uint8_t *bytes;
+};
+
+struct extent {
+    uint64_t length;
+    uint64_t place; /* an address in the process, or an offset in the refuge */
+    struct refuge *refuge;
+};
+
+struct pin {
+    TAILQ_ENTRY(pin) link;
+    struct process *process; /* NULL once it has gone */
+    uint64_t skip;           /* from the start of the first page to that of the region */
+    uint64_t bytes;          /* of the whole pages */
+    struct extent *extents;
+    size_t count;
+    uint64_t start;
+    bool told_orphan;
+};
+
+struct range_check {
+    uint64_t next, end;
+    bool writable;
+};
+
+static bool check_mapping(const struct mapping *mapping, void *data)
+{
+    struct range_check *check = data;
+
+    if (mapping->end <= check->next)
+        return true;
+    if (mapping->start > check->next || !(check->writable ? mapping->writable : mapping->readable))
+        return false;
+    check->next = mapping->end;
+    return check->next < check->end;
+}
+
+static void widen_bounds(struct process *process, uint64_t start, uint64_t end)
+{
+    process->pinned_start = process->pinned_end ? MIN(process->pinned_start, start) : start;
+    process->pinned_end = MAX(process->pinned_end, end);
+}
+
+int pin_create(struct process *process, uint64_t start, uint64_t length, bool writable,
+               struct pin **pin)
+{
+    uint64_t first = start - start % PAGE_BYTES, end = round_up(start + length, PAGE_BYTES);
+    struct range_check check = {first, end, writable};
+
+    if (start + length < start || end < start + length)
+        return -EINVAL;
+    if (!process->memlock_bytes)
+        return -EPERM;
+    if (end == first)
+        return -EINVAL;
+    /* Linux counts each registration's pages, whether or not another has them too. */
+    if (time_after(process->pinned_bytes, end - first) > process->memlock_bytes)
+        return -ENOMEM;
+    mappings_walk(process, check_mapping, &check);
+    if (check.next < end)
+        return -EFAULT;
+
+    struct pin *new = *pin = NEW(struct pin);
+
+    *new = (struct pin){
+        .process = process, .skip = start - first, .bytes = end - first, .start = start};
+    APPEND(new->extents, new->count, (struct extent){new->bytes, first, NULL});
+    TAILQ_INSERT_TAIL(&process->pins, new, link);
+    process->pinned_bytes += new->bytes;
+    widen_bounds(process, first, end);
+    return 0;
+}
+
+static void refuge_put(struct refuge *refuge)
+{
+    if (refuge && !--refuge->references) {
+        free(refuge->bytes);
+        free(refuge);
+    }
+}
+
+void pin_destroy(struct pin *pin)
+{
+    struct process *process = pin->process;
+
+    if (process) {
+        TAILQ_REMOVE(&process->pins, pin, link);
+        if (!(process->pinned_bytes -= pin->bytes))
+            process->pinned_end = 0;
+    }
+    for (size_t i = 0; i < pin->count; i++)
+        refuge_put(pin->extents[i].refuge);
+    free(pin->extents);
+    free(pin);
+}
+
+void pins_orphan(struct process *process)
+{
+    TAILQ_DRAIN (pin, &process->pins, link)
+        pin->process = NULL;
+    process->pinned_bytes = process->pinned_end = 0;
+}
+
+static void note_orphan(struct pin *pin, bool writing)
+{
+    struct event *event = EVENT(orphan_dma, NULL, .addr = pin->start, .writing = writing);
+
+    if (pin->told_orphan || !pin->process)
+        return;
+    pin->told_orphan = true;
+    event->process = (uint32_t)journal_pid(pin->process->pid);
+    journal_at(pin->process->host, event);
+}
+
+static void transfer(struct pin *pin, uint64_t offset, uint8_t *bytes, size_t length, bool writing)
+{
+    offset += pin->skip;
+    for (const struct extent *extent = pin->extents; length; extent++) {
+        uint64_t skip = MIN(offset, extent->length), place = extent->place + skip;
+        size_t part = MIN(length, extent->length - skip);
+
+        if (extent->refuge && part)
+            note_orphan(pin, writing);
+        if (extent->refuge)
+            memcpy(writing ? extent->refuge->bytes + place : bytes,
+                   writing ? bytes : extent->refuge->bytes + place, part);
+        else if (pin->process && writing)
+            dma_write(pin->process, place, bytes, part);
+        else if (pin->process)
+            dma_read(pin->process, place, bytes, part);
+        else if (!writing)
+            memset(bytes, 0, part);
+        offset -= skip;
+        bytes += part;
+        length -= part;
+    }
+}
+
+void pin_read(void *pin, uint64_t offset, void *bytes, size_t length)
+{
+    transfer(pin, offset, bytes, length, false);
+}
+
+void pin_write(void *memory, uint64_t offset, const void *bytes, size_t length)
+{
+    struct pin *pin = memory;
+    struct process *process = pin->process;
+
+    transfer(pin, offset, (uint8_t *)bytes, length, true);
+    if (!process)
+        return;
+    if (!process->placements)
+        process->placements = NEW(struct placements);
+    process->placements->ranges[process->placed++ % KEPT_PLACEMENTS] =
+        (struct ibv_sge){pin->start + offset, (uint32_t)length};
+    host_stir(process->host);
+}
+
+bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
+                      uint64_t placed)
+{
+    const struct process *process = pin->process;
+
+    if (!process || iova != pin->start || pin->count != 1 || pin->extents->refuge ||
+        pin->extents->place != pin->start - pin->skip || process->placed - placed > KEPT_PLACEMENTS)
+        return false;
+    for (; placed < process->placed; placed++) {
+        const struct ibv_sge *range = &process->placements->ranges[placed % KEPT_PLACEMENTS];
+
+        if (range->addr < sge->addr + sge->length && sge->addr < range->addr + range->length)
+            return false;
+    }
+    return true;
+}
+
+bool pins_hold(const struct process *process, uint64_t address)
+{
+    const struct pin *pin;
+
+    TAILQ_FOREACH (pin, &process->pins, link)
+        if (address - pin->start < pin->bytes - pin->skip)
+            return true;
+    return false;
+}
+
+/* Makes `address` a boundary between extents. */
+static void split(struct pin *pin, uint64_t address)
+{
+    for (size_t i = 0; i < pin->count; i++) {
+        struct extent whole = pin->extents[i];
+
+        if (whole.refuge || address <= whole.place || address >= whole.place + whole.length)
+            continue;
+        APPEND(pin->extents, pin->count, whole);
+        memmove(&pin->extents[i + 1], &pin->extents[i], (pin->count - 1 - i) * sizeof(whole));
+        pin->extents[i].length = address - whole.place;
+        pin->extents[i + 1] = (struct extent){whole.length - pin->extents[i].length, address, NULL};
+    }
+}
+
+static void visit_within(struct process *process, uint64_t start, uint64_t length,
+                         void (*visit)(struct extent *, void *), void *data)
+{
+    struct pin *pin;
+
+    TAILQ_FOREACH (pin, &process->pins, link) {
+        split(pin, start);
+        split(pin, start + length);
+        for (struct extent *extent = pin->extents; extent < pin->extents + pin->count; extent++)
+            if (!extent->refuge && extent->place >= start && extent->place - start < length)
+                visit(extent, data);
+    }
+}
+
+struct rescue {
+    const struct process *process;
+    uint64_t start, end;
+    struct refuge *refuge;
+};
+
+static void measure(struct extent *extent, void *data)
+{
+    struct rescue *rescue = data;
+
+    rescue->start = MIN(rescue->start, extent->place);
+    rescue->end = MAX(rescue->end, extent->place + extent->length);
+}
+
+/* Pages of zeros are left untouched, so that they take no memory here. */
+static void rescue_pages(struct extent *extent, void *data)
+{
+    static uint8_t chunk[64 << 10];
+    const struct rescue *rescue = data;
+    uint64_t place = extent->place - rescue->start;
+
+    for (uint64_t done = 0; done < extent->length; done += sizeof(chunk)) {
+        size_t part = MIN(sizeof(chunk), extent->length - done);
+
+        dma_read(rescue->process, extent->place + done, chunk, part);
+        if (chunk[0] || memcmp(chunk, chunk + 1, part - 1) != 0)
+            memcpy(rescue->refuge->bytes + place + done, chunk, part);
+    }
+    *extent = (struct extent){extent->length, place, rescue->refuge};
+    rescue->refuge->references++;
+}
+
+uint64_t pins_detach(struct process *process, uint64_t start, uint64_t length)
+{
+    struct rescue rescue = {process, .start = UINT64_MAX};
+    struct mapping mapping;
+
+    if (!length && mapping_at(process, start, &mapping) && mapping.is_shared)
+        length = mapping.end - start;
+    visit_within(process, start, length, measure, &rescue);
+    if (!rescue.end)
+        return 0;
+    rescue.refuge = NEW(struct refuge);
+    *rescue.refuge = (struct refuge){1, xzalloc(rescue.end - rescue.start)};
+    visit_within(process, start, length, rescue_pages, &rescue);
+    refuge_put(rescue.refuge);
+    return length;
+}
+
+static void shift(struct extent *extent, void *data)
+{
+    extent->place += *(const uint64_t *)data;
+}
+
+void pins_move(struct process *process, uint64_t start, uint64_t length, uint64_t to)
+{
+    visit_within(process, start, length, shift, &(uint64_t){to - start});
+    widen_bounds(process, to, to + length);
+}

@@ -1,0 +1,211 @@
+/* The supervisor's side of the data path: the shared slots and rings, and posted work. */
+#include <fcntl.h>
+
+#include "sim/fabric/transport.h"
+#include "sim/rdma/faults.h"
+#include "sim/rdma/uverbs.h"
+
+#define CLOSE_BEHIND_NS (3 * MICROSECOND)
+
+static struct cq_entry *entry_at(const struct object *cq, uint64_t index)
+{
+    return (struct cq_entry *)(cq->context->memory + cq->ring_offset) + index % cq->ring_size;
+}
+
+/* The program keeps the count of what it has taken, and may have spoiled it. */
+uint64_t ring_held(const struct object *cq)
+{
+    return MIN(cq->produced - slot_of(cq)->cq.consumed, cq->ring_size);
+}
+
+uint64_t ring_receives(const struct object *cq)
+{
+    uint64_t count = 0;
+
+    for (uint64_t i = cq->produced - ring_held(cq); i < cq->produced; i++)
+        count += entry_at(cq, i)->receive != 0;
+    return count;
+}
+
+static uint64_t room_for(uint32_t entries)
+{
+    uint64_t bytes = PAGE_BYTES;
+
+    while (bytes < entries * sizeof(struct cq_entry))
+        bytes *= 2;
+    return bytes;
+}
+
+/* Free rings of each size form a stack: the key is the size's, or a ring's for the one below it. */
+static uint64_t take_room(struct context *context, uint64_t bytes)
+{
+    uint64_t offset = (uintptr_t)map_get(&context->spare_rings, bytes + 1);
+
+    if (offset) {
+        map_put(&context->spare_rings, bytes + 1, map_get(&context->spare_rings, offset));
+        return offset;
+    }
+    if (context->rings_end + bytes > DEVICE_FILE_BYTES)
+        return 0;
+    context->rings_end += bytes;
+    return context->rings_end - bytes;
+}
+
+void ring_free(struct object *cq)
+{
+    struct context *context = cq->context;
+    uint64_t bytes = room_for(cq->ring_size);
+
+    if (!cq->ring_offset)
+        return;
+    if (context->file.references)
+        fallocate(context->file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  (off_t)cq->ring_offset, (off_t)bytes);
+    map_put(&context->spare_rings, cq->ring_offset, map_get(&context->spare_rings, bytes + 1));
+    map_put(&context->spare_rings, bytes + 1, (void *)cq->ring_offset);
+}
+
+int ring_resize(struct object *cq)
+{
+    struct object old = *cq;
+    uint64_t offset = take_room(cq->context, room_for(cq->cq->size));
+
+    if (!offset)
+        return -ENOMEM;
+    cq->ring_offset = slot_of(cq)->cq.offset = offset;
+    cq->ring_size = slot_of(cq)->cq.size = cq->cq->size;
+    for (uint64_t i = cq->produced - ring_held(&old); i < cq->produced; i++)
+        *entry_at(cq, i) = *entry_at(&old, i);
+    ring_free(&old);
+    return 0;
+}
+
+/* A poller wakes once for a send's completion and a message close behind it, which halves the
+ * turns. */
+static void stir_for(const struct qp *qp, bool receive)
+{
+    uint64_t inbound_ns = qp_port(qp)->inbound_ns;
+
+    if (!receive && inbound_ns > now() && inbound_ns - now() <= CLOSE_BEHIND_NS)
+        host_stir_at(host_of_nic(qp->nic), inbound_ns);
+    else
+        host_stir(host_of_nic(qp->nic));
+}
+
+bool ring_push(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool receive, uint32_t freed)
+{
+    struct object *object = cq->owner;
+    bool frees = !qp->nic->setup->quirks.frees_slots_early && !(receive && qp->srq);
+
+    if (ring_held(object) == object->ring_size)
+        return false;
+    *entry_at(object, object->produced) =
+        (struct cq_entry){*wc, frees ? ((struct object *)qp->owner)->handle : 0, freed, receive, 0};
+    slot_of(object)->cq.produced = ++object->produced;
+    stir_for(qp, receive);
+    return true;
+}
+
+static void remove_entries(struct object *cq, uint32_t qpn)
+{
+    uint64_t kept = cq->produced - ring_held(cq);
+
+    for (uint64_t i = kept; i < cq->produced; i++)
+        if (entry_at(cq, i)->wc.qp_num != qpn)
+            *entry_at(cq, kept++) = *entry_at(cq, i);
+    slot_of(cq)->cq.produced = cq->produced = kept;
+}
+
+void rings_forget_qp(const struct object *qp)
+{
+    if (qp->context->nic->setup->quirks.keeps_old_completions)
+        return;
+    remove_entries(qp->qp->send_cq->owner, qp->qp->qpn);
+    remove_entries(qp->qp->recv_cq->owner, qp->qp->qpn);
+}
+
+void qp_publish(struct qp *qp)
+{
+    const struct quirks *quirks = &qp->nic->setup->quirks;
+    const struct ibv_qp_cap *cap = &qp->attr.cap;
+    union object_slot *slot = slot_of(qp->owner);
+
+    slot->qp.send.size = cap->max_send_wr;
+    slot->qp.send.max_sges = cap->max_send_sge;
+    slot->qp.receive.size = cap->max_recv_wr;
+    slot->qp.receive.max_sges = cap->max_recv_sge;
+    slot->qp.max_inline = cap->max_inline_data;
+    slot->qp.state = (uint8_t)qp->attr.qp_state;
+    slot->qp.uses_srq = qp->srq != NULL;
+    slot->qp.checks_atomics = quirks->checks_atomics_at_post;
+    slot->qp.names_early_wr = !quirks->forgets_bad_wr;
+    if (quirks->frees_slots_early) {
+        slot->qp.send.freed = qp->sends_done;
+        slot->qp.receive.freed = qp->receives_done;
+    }
+}
+
+void srq_publish(struct srq *srq)
+{
+    struct queue_slot *queue = &slot_of(srq->owner)->qp.receive;
+
+    *queue = (struct queue_slot){srq->attr.max_wr, srq->attr.max_sge, queue->posted, srq->taken};
+}
+
+static bool is_sound(const struct record *record, const struct wr_desc *work)
+{
+    size_t room = record->bytes - sizeof(*record);
+
+    return room >= sizeof(*work) && work->sge_count <= MAX_SGES &&
+           (!(work->flags & IBV_SEND_INLINE) ||
+            (record->kind == RECORD_SEND && work->length <= MAX_INLINE_BYTES && !work->sge_count &&
+             opcode_op(work->opcode) != OP_READ && opcode_op(work->opcode) != OP_ATOMIC)) &&
+           room >= wr_desc_bytes(work);
+}
+
+static bool post_send(struct object *object, const struct wr_desc *work)
+{
+    struct qp *qp = object->qp;
+    const struct object *ah = object_find(object->context, OBJECT_AH, work->ah);
+    struct wr_faults effects;
+
+    if (qp->sends_posted - qp->sends_done >= qp->attr.cap.max_send_wr ||
+        qp->attr.qp_state < IBV_QPS_RTS)
+        return false;
+    qp_post_send(qp, work, ah ? ah->ah : NULL,
+                 faults_on_work(qp->nic, qp, EVENT_ibv_post_send, work, &effects));
+    return true;
+}
+
+static bool post_receive(struct object *object, const struct wr_desc *work)
+{
+    struct nic *nic = object->context->nic;
+    struct wr_faults effects;
+
+    if (object->kind == OBJECT_SRQ) {
+        if (object->srq->queued >= object->srq->attr.max_wr)
+            return false;
+        srq_post(object->srq, work,
+                 faults_on_work(nic, NULL, EVENT_ibv_post_srq_recv, work, &effects));
+    } else {
+        if (++object->receives_posted - object->qp->receives_done >
+            object->qp->attr.cap.max_recv_wr)
+            return false;
+        qp_post_receive(object->qp, work,
+                        faults_on_work(nic, object->qp, EVENT_ibv_post_recv, work, &effects));
+    }
+    return true;
+}
+
+/* Work for a device that was closed, or a queue that was destroyed, goes nowhere. */
+bool uverbs_post(struct thread *thread, const struct record *record)
+{
+    const struct wr_desc *work = (const struct wr_desc *)(record + 1);
+    const struct context *context = context_of(file_at(thread->process, (int)record->subject));
+    enum object_kind kind = record->kind == RECORD_SRQ_RECEIVE ? OBJECT_SRQ : OBJECT_QP;
+    struct object *object = context ? object_find(context, kind, record->detail) : NULL;
+
+    if (!is_sound(record, work))
+        return false;
+    return !object || (record->kind == RECORD_SEND ? post_send : post_receive)(object, work);
+}

@@ -1,0 +1,220 @@
+/* Event channels: whose ids they hold, and the events that wait in them. */
+#include "sim/rdma/ucma.h"
+
+struct cm_pending {
+    TAILQ_ENTRY(cm_pending) link;
+    struct handle *handle;
+    struct handle *request; /* the new id of a connect request, or NULL */
+    struct rdma_ucm_event_resp record;
+};
+
+/* librdmacm keeps its ids in a table that is indexed by these numbers, so they are used again. */
+static struct numbering {
+    struct handle **handles;
+    uint32_t *spares;
+    size_t count, spare_count;
+} * numberings;
+
+static struct numbering *numbering_of(const struct host *host)
+{
+    if (!numberings)
+        numberings = xzalloc(run->host_count * sizeof(*numberings));
+    return &numberings[host->number - 1];
+}
+
+struct handle *handle_create(struct channel *channel, struct cm_id *id,
+                             struct membership *membership, uint64_t uid)
+{
+    struct numbering *numbering = numbering_of(channel->host);
+    struct handle *handle = NEW(struct handle);
+
+    *handle = (struct handle){.channel = channel,
+                              .number = (uint32_t)numbering->count,
+                              .id = id,
+                              .membership = membership,
+                              .uid = uid};
+    if (numbering->spare_count)
+        handle->number = numbering->spares[--numbering->spare_count];
+    else
+        APPEND(numbering->handles, numbering->count, NULL);
+    *(membership ? &membership->owner : &id->owner) = numbering->handles[handle->number] = handle;
+    TAILQ_INSERT_TAIL(&channel->handles, handle, link);
+    return handle;
+}
+
+struct handle *handle_find(const struct host *host, uint32_t number)
+{
+    const struct numbering *numbering = numbering_of(host);
+
+    return number < numbering->count ? numbering->handles[number] : NULL;
+}
+
+static void handle_free(struct handle *handle)
+{
+    struct numbering *numbering = numbering_of(handle->channel->host);
+
+    if (handle->membership)
+        cm_leave(handle->membership);
+    else
+        cm_destroy(handle->id);
+    TAILQ_REMOVE(&handle->channel->handles, handle, link);
+    numbering->handles[handle->number] = NULL;
+    APPEND(numbering->spares, numbering->spare_count, handle->number);
+    free(handle);
+}
+
+static bool concerns(const struct cm_pending *pending, const struct handle *handle)
+{
+    return pending->handle == handle || (!handle->membership && pending->handle->id == handle->id);
+}
+
+/* Requests that the program never saw go with their listener. */
+uint32_t handle_destroy(struct handle *handle)
+{
+    struct channel *channel = handle->channel;
+    uint32_t events_read = handle->events_read;
+
+    TAILQ_FOREACH_SAFE (pending, &channel->events, link) {
+        if (!concerns(pending, handle) && pending->request != handle)
+            continue;
+        TAILQ_REMOVE(&channel->events, pending, link);
+        if (pending->request && pending->request != handle)
+            handle_free(pending->request);
+        free(pending);
+    }
+    if (!handle->membership)
+        TAILQ_FOREACH_SAFE (membership, &handle->id->memberships, link)
+            handle_free(membership->owner);
+    handle_free(handle);
+    file_changed(&channel->file, false);
+    return events_read;
+}
+
+static void move_handle(struct handle *handle, struct channel *to)
+{
+    TAILQ_REMOVE(&handle->channel->handles, handle, link);
+    TAILQ_INSERT_TAIL(&to->handles, handle, link);
+    handle->channel = to;
+}
+
+void handle_migrate(struct handle *handle, struct channel *to)
+{
+    struct channel *from = handle->channel;
+    const struct membership *membership;
+
+    if (from == to)
+        return;
+    TAILQ_FOREACH_SAFE (pending, &from->events, link) {
+        if (!concerns(pending, handle))
+            continue;
+        TAILQ_REMOVE(&from->events, pending, link);
+        TAILQ_INSERT_TAIL(&to->events, pending, link);
+        if (pending->request)
+            move_handle(pending->request, to);
+    }
+    TAILQ_FOREACH (membership, &handle->id->memberships, link)
+        move_handle(membership->owner, to);
+    move_handle(handle, to);
+    file_changed(&from->file, false);
+    file_changed(&to->file, true);
+}
+
+unsigned channel_readiness(const struct file *file)
+{
+    return TAILQ_EMPTY(&((const struct channel *)file)->events) ? 0 : POLLIN;
+}
+
+void channel_release(struct file *file)
+{
+    for (struct handle *handle; (handle = TAILQ_FIRST(&((struct channel *)file)->handles));)
+        handle_destroy(handle); // NOLINT(clang-analyzer-unix.Malloc): that takes it off the list
+    free(file);
+}
+
+struct ib_uverbs_ah_attr kernel_ah_attr(const struct ibv_ah_attr *attr)
+{
+    struct ib_uverbs_ah_attr copy = {.grh = {.sgid_index = attr->grh.sgid_index,
+                                             .hop_limit = attr->grh.hop_limit,
+                                             .traffic_class = attr->grh.traffic_class},
+                                     .dlid = attr->dlid,
+                                     .is_global = attr->is_global,
+                                     .port_num = attr->port_num};
+
+    memcpy(copy.grh.dgid, &attr->grh.dgid, sizeof(copy.grh.dgid));
+    return copy;
+}
+
+static void fill_param(struct rdma_ucm_event_resp *record, const struct cm_event *event,
+                       bool datagram)
+{
+    const struct cm_param *param = &event->param;
+
+    if (datagram)
+        record->param.ud = (struct rdma_ucm_ud_param){.qp_num = param->qpn,
+                                                      .qkey = param->qkey,
+                                                      .ah_attr = kernel_ah_attr(&event->ah_attr),
+                                                      .private_data_len = param->private_bytes};
+    else
+        record->param.conn =
+            (struct rdma_ucm_conn_param){.qp_num = param->qpn,
+                                         .private_data_len = param->private_bytes,
+                                         .srq = param->srq,
+                                         .responder_resources = param->responder_resources,
+                                         .initiator_depth = param->initiator_depth,
+                                         .flow_control = param->flow_control,
+                                         .retry_count = param->retry_count,
+                                         .rnr_retry_count = param->rnr_retry_count};
+    memcpy(datagram ? record->param.ud.private_data : record->param.conn.private_data,
+           param->private_data, param->private_bytes);
+}
+
+bool ucma_event(struct cm_id *id, const struct cm_event *event)
+{
+    struct handle *handle = event->membership ? event->membership->owner : id->owner;
+    struct channel *channel = handle->channel;
+
+    if (!handle->uid || (event->request && !handle->backlog))
+        return false;
+
+    struct cm_pending *pending = NEW(struct cm_pending);
+
+    pending->handle = handle;
+    if (event->request) {
+        handle->backlog--;
+        pending->request = handle_create(channel, event->request, NULL, 0);
+    }
+    pending->record = (struct rdma_ucm_event_resp){.uid = handle->uid,
+                                                   .id = (pending->request ?: handle)->number,
+                                                   .event = event->type,
+                                                   .status = (uint32_t)event->status};
+    fill_param(&pending->record, event, id->service == IBV_QPT_UD);
+    TAILQ_INSERT_TAIL(&channel->events, pending, link);
+    file_changed(&channel->file, true);
+    host_stir(channel->host);
+    return true;
+}
+
+long ucma_respond(const struct ucma_in *command, uint64_t address, const void *bytes, size_t length)
+{
+    return poke(command->thread->process, address, bytes, MIN(length, command->response_bytes));
+}
+
+long ucma_get_event(const struct ucma_in *command)
+{
+    const struct rdma_ucm_get_event *request = command->request;
+    struct channel *channel = command->channel;
+    struct cm_pending *first = TAILQ_FIRST(&channel->events);
+
+    if (!first)
+        return file_wait(&channel->file, command->thread, 0);
+    if (ucma_respond(command, request->response, &first->record, sizeof(first->record)))
+        return -EFAULT;
+    first->handle->events_read++;
+    if (first->handle->membership)
+        ((struct handle *)first->handle->id->owner)->events_read++;
+    first->handle->backlog += first->request != NULL;
+    TAILQ_REMOVE(&channel->events, first, link);
+    free(first);
+    file_changed(&channel->file, false);
+    return 0;
+}

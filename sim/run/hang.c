@@ -1,0 +1,98 @@
+/* A run that hung or ran out of time: who waits on what, as events for the checks to judge. */
+#include <linux/futex.h>
+
+#include "sim/core/journal.h"
+#include "sim/core/result.h"
+#include "sim/kernel/kernel.h"
+#include "sim/os/memory.h"
+#include "sim/os/x86_64/spin.h"
+
+/* Stacks are slow to come by, and a report shows few. */
+enum { MOST_STACKS = 256, MUTEX_OWNER_OFFSET = 8, MUTEX_CONTENDED = 2 };
+
+static enum waiting describe_idler(FILE *out, const struct thread *thread)
+{
+    uint64_t idleness = thread->request.args[1];
+
+    if (thread->state == THREAD_STOPPED || idleness & IDLE_SPUN) {
+        fputs("spins on memory that nothing writes", out);
+        return WAITING_SPINS;
+    }
+    if (idleness & IDLE_POLLED)
+        fputs(thread->request.call == EVENT_ibv_poll_cq || !thread->request.call
+                  ? "spins on an empty CQ"
+                  : "spins on a full queue",
+              out);
+    else if (idleness & IDLE_PREEMPTED)
+        fputs("is in a loop that makes no call", out);
+    else if (idleness & IDLE_CALLED)
+        fputs("repeats a system call that finds nothing to do", out);
+    else
+        fputs("reads the clock in a loop", out);
+    return idleness & IDLE_POLLED ? WAITING_POLLS : WAITING_OTHERWISE;
+}
+
+/* pthread_join waits on a word that holds the other's tid, and a mutex names its owner. */
+static uint32_t thread_awaited(const struct thread *thread)
+{
+    const struct wait *wait = &thread->wait;
+    const struct thread *other;
+    uint32_t tid = wait->futex_value;
+
+    if (thread->request.args[1] & FUTEX_PRIVATE_FLAG &&
+        ((thread->request.args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT || tid != MUTEX_CONTENDED ||
+         peek(thread->process, wait->futex_address + MUTEX_OWNER_OFFSET, &tid, sizeof(tid))))
+        return 0;
+    TAILQ_FOREACH (other, &thread->process->threads, in_process)
+        if ((uint32_t)other->tid == tid && wait->deadline_ns == NEVER)
+            return other->ordinal;
+    return 0;
+}
+
+static void describe(struct thread *thread, bool with_stack)
+{
+    const struct request *request = &thread->request;
+    enum waiting how = WAITING_NOT;
+    char *words, *loop = thread->state == THREAD_RUNNING ? spin_suspicion(thread) : NULL;
+    size_t length;
+    FILE *out = open_memstream(&words, &length);
+
+    if (!out)
+        die("out of memory");
+    if (thread->state == THREAD_BLOCKED)
+        how = kernel_describe_wait(out, thread);
+    else if (thread->state == THREAD_NAPPING || thread->state == THREAD_STOPPED)
+        how = describe_idler(out, thread);
+    else
+        fputs(loop ?: "is running", out);
+    if (request->call && request->call < CALL_KINDS && thread->state != THREAD_RUNNING)
+        fprintf(out, ", in %s", event_rows[request->call].name);
+    fclose(out);
+
+    struct event *event = EVENT(waiting, words, .how = how,
+                                .for_thread = how == WAITING_FUTEX ? thread_awaited(thread) : 0,
+                                .addr = thread->state == THREAD_STOPPED ? spin_watched(thread) : 0);
+
+    event->stack = with_stack && thread->state != THREAD_RUNNING ? journal_stack_of(thread) : 0;
+    journal_by(thread, event);
+    free(words);
+    free(loop);
+}
+
+void report_stall(enum verdict verdict, const char *headline)
+{
+    const struct host *first = NULL;
+    struct process *process;
+    struct thread *thread;
+    size_t count = 0;
+
+    TAILQ_FOREACH (process, &processes, link) {
+        if (!first && !run->commands[process->host->number - 1].daemon)
+            first = process->host;
+        TAILQ_FOREACH (thread, &process->threads, in_process)
+            describe(thread, count++ < MOST_STACKS);
+    }
+    kernel_describe_queues();
+    journal_at(first ?: hosts, EVENT(stalled, headline, .proved = verdict == VERDICT_HANG));
+    result_stop(verdict);
+}

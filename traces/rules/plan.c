@@ -1,0 +1,89 @@
+#include "traces/rules/plan.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { LINE_BYTES = 4096 };
+
+/* Returns the line's length, which may hold NUL bytes or be too long, or -1 at the end. */
+static int next_line(FILE *file, char line[LINE_BYTES])
+{
+    int length = 0, c = EOF;
+
+    while (length < LINE_BYTES - 1 && (c = getc(file)) != EOF && c != '\n' && c != '\r')
+        line[length++] = (char)c;
+    line[length] = '\0';
+    if (c == '\r' && (c = getc(file)) != '\n' && c != EOF)
+        ungetc(c, file);
+    return c == EOF && !length ? -1 : length;
+}
+
+static char *cleaned(char *line)
+{
+    /* Editors and web pages turn spaces into no-break spaces. */
+    for (char *space; (space = strstr(line, "\xc2\xa0"));)
+        memset(space, ' ', 2);
+    for (char *c = line; *c; c++) {
+        if (*c == '#' && (c == line || c[-1] == ' ' || c[-1] == '\t')) {
+            *c = '\0';
+            break;
+        }
+    }
+
+    return trim(line);
+}
+
+struct plan_reader {
+    plan_option_fn *take;
+    void *self;
+};
+
+static bool take_line(void *data, char *name, struct errbuf *err)
+{
+    const struct plan_reader *reader = data;
+    char *value = name + strcspn(name, " \t=");
+
+    if (*value)
+        *value++ = '\0';
+    value = trim(value);
+
+    /* A line copied from a command keeps its quotes. */
+    size_t length = strlen(value);
+
+    if (length >= 2 && strchr("'\"", value[0]) && value[length - 1] == value[0]) {
+        value[length - 1] = '\0';
+        value++;
+    }
+    return reader->take(reader->self, name, *value ? value : NULL, err);
+}
+
+bool plan_read(const char *path, plan_option_fn *take, void *self, struct errbuf *err)
+{
+    return lines_read(path, "plan", take_line, &(struct plan_reader){take, self}, err);
+}
+
+bool lines_read(const char *path, const char *what, line_fn *take, void *self, struct errbuf *err)
+{
+    FILE *file = fopen(path, "re");
+    char line[LINE_BYTES] = "", *text;
+    bool good = true;
+
+    if (!file)
+        return set_error(err, "cannot read the %s %s: %s", what, path, strerror(errno));
+    for (int number = 1, length; good && (length = next_line(file, line)) >= 0; number++) {
+        bool marked = number == 1 && strncmp(line, "\xef\xbb\xbf", 3) == 0;
+
+        if ((size_t)length != strlen(line))
+            good = set_error(err, "this is not UTF-8 text; save the %s as UTF-8", what);
+        else if (length == LINE_BYTES - 1)
+            good = set_error(err, "a line may have at most %d bytes", LINE_BYTES - 2);
+        else if (*(text = cleaned(line + (marked ? 3 : 0))))
+            good = take(self, text, err);
+        if (!good)
+            prefix_error(err, "%s:%d", path, number);
+    }
+    if (good && ferror(file))
+        good = set_error(err, "cannot read the %s %s: %s", what, path, strerror(errno));
+    fclose(file);
+    return good;
+}
