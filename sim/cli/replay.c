@@ -148,8 +148,7 @@ static void save_pinned_plan(const struct options *options)
     for (const struct forced_choice *row = choices->rows; row < choices->rows + choices->count;
          row++)
         APPEND(trial.departures, trial.departure_count, (struct departure){row->name, row->value});
-    run = &options->run;
-    write_plan(options->plan_path, &trial, NULL);
+    write_plan(options->plan_path, &options->run, &trial, NULL);
     free(trial.departures);
 }
 

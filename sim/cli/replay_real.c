@@ -49,12 +49,12 @@ static char *what_is_missing(const struct account *recorded, const struct accoun
 {
     bool one_was_killed = false;
 
-    for (uint32_t host = 1; host <= run->host_count; host++)
+    for (uint32_t host = 1; host <= pool_config()->host_count; host++)
         one_was_killed |= account_ending(recorded, host) == ENDING_UNKNOWN;
     for (size_t i = 0; i < recorded->mishap_count; i++)
         if (!account_has(replayed, &recorded->mishaps[i]))
             return mishap_text(&recorded->mishaps[i]);
-    for (uint32_t host = 1; host <= run->host_count; host++) {
+    for (uint32_t host = 1; host <= pool_config()->host_count; host++) {
         int ending = account_ending(recorded, host);
 
         /* Whoever killed one process of a hang has ended it for the others too. */
@@ -69,7 +69,7 @@ static char *what_is_missing(const struct account *recorded, const struct accoun
 
 static bool all_ended_well(const struct account *account)
 {
-    for (uint32_t host = 1; host <= run->host_count; host++)
+    for (uint32_t host = 1; host <= pool_config()->host_count; host++)
         if (account_ending(account, host))
             return false;
     return true;
@@ -129,7 +129,7 @@ int replay_real(struct options *options, char **paths, size_t count, char **comm
     char *path = xasprintf("/proc/self/fd/%d", outcome.trace_fd);
 
     if (options->plan_path)
-        write_plan(options->plan_path, &trial, NULL);
+        write_plan(options->plan_path, &options->run, &trial, NULL);
     take_trial(options, &trial);
     open_outputs(&options->run);
 

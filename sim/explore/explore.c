@@ -38,7 +38,7 @@ static void add_failure(const struct outcome *outcome)
 
     /* Pids and addresses seldom matter to a failure. A run that the wall clock ended is no use. */
     group->replayable &= (uint64_t)json_integer_value(json_object_get(outcome->result, "wall_ns")) <
-                         run->wall_limit_ns;
+                         pool_config()->wall_limit_ns;
     for (; place && group->examples[place - 1].number > outcome->trial.number; place--)
         if (place < KEPT_EXAMPLES)
             group->examples[place] = group->examples[place - 1];
@@ -53,7 +53,7 @@ static void count(const struct outcome *outcome)
     const json_t *faults = json_object_get(outcome->result, "faults");
 
     runs_done += outcome->result != NULL;
-    for (size_t i = 0; i < run->rule_count; i++)
+    for (size_t i = 0; i < pool_config()->rule_count; i++)
         firings[i] +=
             (uint64_t)json_integer_value(json_object_get(json_array_get(faults, i), "fired"));
     if (outcome->cause)
@@ -164,18 +164,18 @@ int explore(const struct search *search)
 {
     bool interrupted = false;
 
-    firings = xzalloc(run->rule_count * sizeof(*firings));
+    firings = xzalloc(pool_config()->rule_count * sizeof(*firings));
     sweep(search, runs_wanted(search));
 
     json_t *result = json_pack("{sI so}", "runs", (json_int_t)runs_done, "failures",
                                save_all(search, &interrupted));
 
-    for (size_t i = 0; i < run->rule_count; i++)
-        if (!firings[i] && !rule_has_key(&run->rules[i], KEY_OPTIONAL))
-            log_msg("the rule '%s' never fired", run->rules[i].text);
+    for (size_t i = 0; i < pool_config()->rule_count; i++)
+        if (!firings[i] && !rule_has_key(&pool_config()->rules[i], KEY_OPTIONAL))
+            log_msg("the rule '%s' never fired", pool_config()->rules[i].text);
     log_msg("%s%" PRIu64 " of %" PRIu64 " runs failed%s", interrupted ? "interrupted; " : "",
             failures, runs_done, group_count > 1 ? xasprintf(", for %zu causes", group_count) : "");
-    if (!write_json(result, run->json_fd, run->json_path))
+    if (!write_json(result, pool_config()->json_fd, pool_config()->json_path))
         return EXIT_TOOL_ERROR;
     return group_count ? EXIT_PROGRAMS_FAILED : (interrupted ? 128 + SIGINT : EXIT_PASS);
 }

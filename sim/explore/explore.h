@@ -51,6 +51,7 @@ struct outcome {
 };
 
 void pool_open(const struct search *search);
+const struct run_config *pool_config(void);
 size_t pool_size(void);
 bool pool_has_room(void);
 void pool_start(const struct trial *trial, bool traced, bool watches);
@@ -80,7 +81,8 @@ json_t *story_of(const struct outcome *outcome); /* a sentence for each departur
 
 /* save.c */
 void make_folder(const char *path);
-void write_plan(const char *path, const struct trial *trial, const json_t *story /* or NULL */);
+void write_plan(const char *path, const struct run_config *config, const struct trial *trial,
+                const json_t *story /* or NULL */);
 /* Runs the trial once more, keeps its files and tells of it. Gives its entry for the JSON.
  */
 

@@ -25,7 +25,6 @@ static bool interrupted;
 void pool_open(const struct search *wanted)
 {
     search = wanted;
-    run = search->run;
     if (sched_getaffinity(0, sizeof(cores), &cores))
         die("sched_getaffinity: %s", strerror(errno));
     job_count = search->jobs ?: (size_t)CPU_COUNT(&cores);
@@ -34,6 +33,11 @@ void pool_open(const struct search *wanted)
     sigaddset(&awaited, SIGCHLD);
     sigprocmask(SIG_BLOCK, &awaited, NULL);
     signal(SIGCHLD, SIG_DFL);
+}
+
+const struct run_config *pool_config(void)
+{
+    return search->run;
 }
 
 size_t pool_size(void)

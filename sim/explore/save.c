@@ -45,7 +45,8 @@ static void copy_file(int from, const char *path, mode_t mode)
     copy_into(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode), from, path);
 }
 
-void write_plan(const char *path, const struct trial *trial, const json_t *story)
+void write_plan(const char *path, const struct run_config *config, const struct trial *trial,
+                const json_t *story)
 {
     FILE *out = fopen(path, "we");
     char **lines = trial_lines(trial);
@@ -55,8 +56,8 @@ void write_plan(const char *path, const struct trial *trial, const json_t *story
         print_escaped(out, json_string_value(json_array_get(story, i)));
         fputc('\n', out);
     }
-    for (size_t i = 0; out && i < run->plan_lines; i++)
-        fprintf(out, "%s\n", run->plan[i]);
+    for (size_t i = 0; out && i < config->plan_lines; i++)
+        fprintf(out, "%s\n", config->plan[i]);
     for (char **line = lines; *line; free(*line++))
         if (out)
             fprintf(out, "%s\n", *line);
@@ -118,11 +119,11 @@ json_t *save_failure(const struct search *search, const struct trial *trial, uin
     json_t *entry = json_incref(outcome.result), *story = story_of(&outcome);
 
     make_folder(search->folder);
-    write_plan(plan, trial, story);
+    write_plan(plan, search->run, trial, story);
     copy_file(outcome.trace_fd, trace, 0600);
     copy_file(outcome.log_fd, log, 0666);
-    if (!saved_one && run->trace_fd >= 0)
-        copy_into(run->trace_fd, outcome.trace_fd, run->trace_path);
+    if (!saved_one && pool_config()->trace_fd >= 0)
+        copy_into(pool_config()->trace_fd, outcome.trace_fd, pool_config()->trace_path);
     saved_one = true;
     json_object_update_new(entry,
                            json_pack("{so so so sI sI sI so}", "plan", json_escaped(plan), "trace",

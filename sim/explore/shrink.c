@@ -126,7 +126,7 @@ static void drop_departures(void)
 static void lengthen(struct departure *departure)
 {
     if (choice_kinds[departure->name.kind].is_time)
-        departure->value = MAX(departure->value, run->max_delay_ns);
+        departure->value = MAX(departure->value, pool_config()->max_delay_ns);
 }
 
 /* Many short delays often do what one long one would, or one at every occasion. */
@@ -230,7 +230,7 @@ static bool take_departures_of(const struct trial *failing)
         struct departure departure = {.value = AS(choice, event)->value};
 
         if (event->kind == EVENT_choice && choice_name_read(event->text, &departure.name, &err) &&
-            !forced_find(&run->choices, departure.name))
+            !forced_find(&pool_config()->choices, departure.name))
             APPEND(pinned.departures, pinned.departure_count, departure);
     }
     trace_reader_close(reader);

@@ -185,7 +185,7 @@ static bool try_way(const struct mishap *mishap, int way)
 
 static bool can_be_written(const struct mishap *mishap)
 {
-    return mishap->host <= run->host_count &&
+    return mishap->host <= pool_config()->host_count &&
            (mishap->outcome == MISHAP_UNFINISHED ||
             value_name(mishap->call ? "errno" : "status", mishap->outcome));
 }
