@@ -126,6 +126,9 @@ static event_reader *const readers[EVENT_KINDS] = {
     READ(sanitizer_report, on_sanitizer_report),
     READ(process_exec, on_process_end), READ(process_exit, on_process_exit),
     READ(thread_exit, on_thread_exit),
+
+    READ(unsupported, on_unsupported), READ(stray_write, on_stray_write),
+    READ(rule_unfired, on_rule_unfired),
 };
 /* clang-format on */
 
@@ -134,16 +137,17 @@ void checks_open(struct check_setup setup)
     model_open(setup);
 }
 
-static bool describes_stall(uint32_t kind)
+static bool is_read_when_off(uint32_t kind)
 {
-    return kind == EVENT_waiting || kind == EVENT_qp_state || kind == EVENT_stalled;
+    return kind == EVENT_waiting || kind == EVENT_qp_state || kind == EVENT_stalled ||
+           kind == EVENT_unsupported || kind == EVENT_stray_write || kind == EVENT_rule_unfired;
 }
 
 void checks_read(const struct event *event, uint64_t number)
 {
     bool is_call = event->kind < CALL_KINDS;
 
-    if (!model.setup.on && !describes_stall(event->kind))
+    if (!model.setup.on && !is_read_when_off(event->kind))
         return;
     model_enter(event, number);
     if (is_call &&

@@ -334,6 +334,9 @@ void check_discard(struct seen_qp *qp, const char *verb);
 void check_leaks(const struct seen_process *process);
 void report_overrun(const struct seen_cq *cq, uint64_t size, bool flushing, struct seen_qp *qp);
 
+/* simulator.c */
+event_reader on_unsupported, on_stray_write, on_rule_unfired;
+
 /* hangs.c */
 event_reader on_call_begun, on_waiting, on_cq_state, on_qp_state, on_stalled;
 void find_hang_causes(bool proved);
