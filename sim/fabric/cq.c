@@ -4,12 +4,10 @@
 /* For fields that ibv_poll_cq(3) calls undefined, so that a program that reads them shows it. */
 #define JUNK 0x5a5a5a5aU
 
-struct cqe {
-    TAILQ_ENTRY(cqe) link;
-    struct qp *qp;
-    struct ibv_wc wc;
-    bool receive, solicited;
-    uint32_t freed;
+struct pending_cqe {
+    TAILQ_ENTRY(pending_cqe) link;
+    struct cqe entry;
+    bool solicited;
     uint64_t due_ns; /* 0: at once */
 };
 
@@ -112,16 +110,24 @@ static void notify_for(struct cq *cq, struct qp *qp)
     timer_arm(timeline, &cq->late_notice, timeline->now_ns + delay_ns);
 }
 
+/* TRANSITIONAL */
+static bool call_hook(struct cq *cq, const struct cqe *cqe)
+{
+    const struct fabric_hooks *hooks = fabric_of(cq->nic)->hooks;
+
+    return hooks->post_cqe ? hooks->post_cqe(cq, cqe)
+                           : hooks->complete(cq, cqe->qp, &cqe->wc, cqe->receive, cqe->freed);
+}
+
 /* Returns false if the CQ could not take the entry. */
-static bool show(struct cq *cq, const struct cqe *cqe)
+static bool show(struct cq *cq, const struct pending_cqe *cqe)
 {
     node_catch_up(cq->nic->node);
-    if ((cq->overrun && !quirks_of(cqe->qp)->few_async_events) ||
-        !fabric_of(cq->nic)->hooks->complete(cq, cqe->qp, &cqe->wc, cqe->receive, cqe->freed))
+    if ((cq->overrun && !quirks_of(cqe->entry.qp)->few_async_events) || !call_hook(cq, &cqe->entry))
         return cq->ignores_overrun;
     if (cq->armed == ARMED_ALL ||
-        (cq->armed && (cqe->solicited || cqe->wc.status != IBV_WC_SUCCESS)))
-        notify_for(cq, cqe->qp);
+        (cq->armed && (cqe->solicited || cqe->entry.wc.status != IBV_WC_SUCCESS)))
+        notify_for(cq, cqe->entry.qp);
     return true;
 }
 
@@ -129,19 +135,19 @@ static void release_held(struct timer *timer)
 {
     struct cq *cq = CONTAINER_OF(timer, struct cq, release);
     struct timeline *timeline = fabric_of(cq->nic)->timeline;
-    struct cqe *first = TAILQ_FIRST(&cq->held), *second = TAILQ_NEXT(first, link);
+    struct pending_cqe *first = TAILQ_FIRST(&cq->held), *second = TAILQ_NEXT(first, link);
 
     TAILQ_REMOVE(&cq->held, first, link);
     timer_arm(timeline, timer, second ? second->due_ns : NEVER);
     if (!show(cq, first))
-        overrun(cq, first->qp);
+        overrun(cq, first->entry.qp);
     free(first);
 }
 
 void cq_forget_held(struct cq *cq, const struct qp *qp)
 {
     TAILQ_FOREACH_SAFE (cqe, &cq->held, link) {
-        if (cqe->qp == qp) {
+        if (cqe->entry.qp == qp) {
             TAILQ_REMOVE(&cq->held, cqe, link);
             free(cqe);
         }
@@ -150,12 +156,12 @@ void cq_forget_held(struct cq *cq, const struct qp *qp)
               TAILQ_EMPTY(&cq->held) ? NEVER : TAILQ_FIRST(&cq->held)->due_ns);
 }
 
-static bool show_in_turn(struct cq *cq, const struct cqe *cqe)
+static bool show_in_turn(struct cq *cq, const struct pending_cqe *cqe)
 {
     if (!cqe->due_ns && TAILQ_EMPTY(&cq->held))
         return show(cq, cqe);
 
-    struct cqe *copy = memcpy(NEW(struct cqe), cqe, sizeof(*cqe));
+    struct pending_cqe *copy = memcpy(NEW(struct pending_cqe), cqe, sizeof(*cqe));
 
     if (TAILQ_EMPTY(&cq->held)) {
         cq->release.fire = release_held;
@@ -214,22 +220,24 @@ void cq_forget_late(struct qp *qp)
  * A send's completion may be as late as its acknowledgement, while other queues go on. A receive's
  * is overtaken by nothing, since the sender may already have told the host that it is there.
  */
-static bool show_when_due(struct cq *cq, const struct cqe *cqe)
+static bool show_when_due(struct cq *cq, const struct pending_cqe *cqe)
 {
-    struct qp *qp = cqe->qp;
+    struct qp *qp = cqe->entry.qp;
     struct timeline *timeline = fabric_of(qp->nic)->timeline;
-    struct late_queue *late = &qp->late[cqe->receive];
+    struct late_queue *late = &qp->late[cqe->entry.receive];
 
-    if (cqe->wc.status)
-        cq_show_late(qp, cqe->receive);
+    if (cqe->entry.wc.status)
+        cq_show_late(qp, cqe->entry.receive);
     if (TAILQ_EMPTY(&late->entries)) {
-        uint64_t index = cqe->freed + (cqe->receive ? qp->earlier_receives : qp->earlier_sends);
-        uint64_t delay_ns =
-            cqe->wc.status ? 0 : leeway(qp, LEEWAY_SENT + cqe->receive, index, cqe->wc.opcode);
+        uint64_t index =
+            cqe->entry.freed + (cqe->entry.receive ? qp->earlier_receives : qp->earlier_sends);
+        uint64_t delay_ns = cqe->entry.wc.status ? 0
+                                                 : leeway(qp, LEEWAY_SENT + cqe->entry.receive,
+                                                          index, cqe->entry.wc.opcode);
 
         if (!delay_ns)
             return show_in_turn(cq, cqe);
-        if (cqe->receive) {
+        if (cqe->entry.receive) {
             node_catch_up(qp->nic->node);
             qp->nic->node->late_receiver = qp;
         }
@@ -238,7 +246,7 @@ static bool show_when_due(struct cq *cq, const struct cqe *cqe)
         timer_arm(timeline, &late->timer, timeline->now_ns + delay_ns);
     }
 
-    struct cqe *copy = memcpy(NEW(struct cqe), cqe, sizeof(*cqe));
+    struct pending_cqe *copy = memcpy(NEW(struct pending_cqe), cqe, sizeof(*cqe));
 
     TAILQ_INSERT_TAIL(&late->entries, copy, link);
     return true;
@@ -259,27 +267,29 @@ static bool push(struct qp *qp, const struct wqe *wqe, const struct ibv_wc *wc, 
 {
     const uint8_t *syndromes = qp->nic->setup->syndromes;
     struct cq *cq = cq_for(qp, receive);
-    struct cqe cqe = {.qp = qp,
-                      .wc = *wc,
-                      .receive = receive,
-                      .solicited = solicited,
-                      .freed = receive ? qp->receives_done : qp->sends_done};
+    struct pending_cqe cqe = {.entry = {.qp = qp,
+                                        .wc = *wc,
+                                        .receive = receive,
+                                        .freed = receive ? qp->receives_done : qp->sends_done,
+                                        .serial = wqe->work.serial},
+                              .solicited = solicited};
     enum ibv_wc_status planned;
     const struct rule *rule = failure_of(wqe, &planned);
 
-    cqe.wc.wr_id = wqe->work.wr_id;
-    cqe.wc.qp_num = qp->qpn;
-    cqe.wc.vendor_err = syndromes ? syndromes[wc->status] : 0;
+    cqe.entry.wc.wr_id = wqe->work.wr_id;
+    cqe.entry.wc.qp_num = qp->qpn;
+    cqe.entry.wc.vendor_err = syndromes ? syndromes[wc->status] : 0;
     if (wc->status != IBV_WC_SUCCESS && !quirks_of(qp)->tidy_completions) {
-        cqe.wc.opcode = (enum ibv_wc_opcode)(JUNK & 0x7f);
-        cqe.wc.byte_len = cqe.wc.imm_data = cqe.wc.src_qp = JUNK;
+        cqe.entry.wc.opcode = (enum ibv_wc_opcode)(JUNK & 0x7f);
+        cqe.entry.wc.byte_len = cqe.entry.wc.imm_data = cqe.entry.wc.src_qp = JUNK;
     }
     if (rule && planned == wc->status)
         fault_fired(qp, wqe, rule);
     if (wqe->status)
         nic_record(qp->nic, EVENT(work_failed, wqe->why, .qpn = qp->qpn, .receive = receive,
-                                  .index = receive && qp->srq ? 0 : cqe.freed,
-                                  .wr_id = wqe->work.wr_id, .status = wqe->status));
+                                  .index = receive && qp->srq ? 0 : cqe.entry.freed,
+                                  .wr_id = wqe->work.wr_id, .status = wqe->status,
+                                  .serial = wqe->work.serial));
     if (firing(qp, wqe, FAULT_DROP_COMPLETION))
         return true;
     if (firing(qp, wqe, FAULT_CQ_OVERRUN))

@@ -27,11 +27,21 @@ struct wqe;
 /* What a correct device may be late with. */
 enum leeway { LEEWAY_FETCH, LEEWAY_SENT, LEEWAY_RECEIVED, LEEWAY_PLACE, LEEWAY_NOTIFY };
 
+/* The completion of one WR. */
+struct cqe {
+    struct qp *qp;
+    struct ibv_wc wc;
+    bool receive;
+    uint32_t freed;  /* how many WRs of that queue are done, with this one; polling frees them */
+    uint64_t serial; /* the WR's identity, from its wr_desc */
+};
+
 struct fabric_hooks {
     /* `memory` is what a region was registered with; the offset counts from the region's start. */
     void (*read)(void *memory, uint64_t offset, void *bytes, size_t length);
     void (*write)(void *memory, uint64_t offset, const void *bytes, size_t length);
-    /* False: the CQ is full. `freed` is the queue's count once this entry has been polled. */
+    bool (*post_cqe)(struct cq *cq, const struct cqe *cqe); /* false: the CQ is full */
+    /* TRANSITIONAL: called only where `post_cqe` is NULL. */
     bool (*complete)(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool receive,
                      uint32_t freed);
     void (*notify)(struct cq *cq);

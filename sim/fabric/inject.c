@@ -43,7 +43,8 @@ void spoiler_fired(const struct packet *packet)
 {
     const struct nic *nic = packet->path.from->nic;
 
-    fabric_of(nic)->hooks->fired(nic, packet->data_fault, packet->source_qpn, packet->wr_id, 0);
+    fabric_of(nic)->hooks->fired(nic, packet->data_fault, packet->source_qpn, packet->wr_id,
+                                 packet->serial);
 }
 
 /* Whatever has been written there since is newer, and stays. */

@@ -30,7 +30,7 @@ struct cq {
     unsigned users;
     enum cq_arming armed;
     bool overrun, ignores_overrun;
-    TAILQ_HEAD(, cqe) held; /* behind an injected delay */
+    TAILQ_HEAD(, pending_cqe) held; /* behind an injected delay */
     struct timer release, late_notice;
 };
 
@@ -77,7 +77,7 @@ struct responder {
 
 /* Completions that are late, and those of their queue that wait behind them. */
 struct late_queue {
-    TAILQ_HEAD(, cqe) entries;
+    TAILQ_HEAD(, pending_cqe) entries;
     struct timer timer;
     struct qp *qp;
     bool overran;

@@ -141,6 +141,7 @@ static struct packet *request_header(const struct qp *qp, const struct wqe *wqe,
     if (!packet->doomed)
         failure_of(wqe, &packet->refusal);
     packet->wr_id = work->wr_id;
+    packet->serial = work->serial;
     if (qp->type == IBV_QPT_UD) {
         packet->path = wqe->path;
         packet->dest_qpn = work->remote_qpn & MULTICAST_QPN;

@@ -38,7 +38,7 @@ struct packet {
     bool doomed;
     enum ibv_wc_status refusal; /* the responder is to bring this status about */
     const struct rule *data_fault;
-    uint64_t wr_id;
+    uint64_t wr_id, serial;
     uint32_t length;
     uint8_t *data;
     uint8_t payload[];
