@@ -14,18 +14,18 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers $(WERROR)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DRDMASIM_VERSION='"$(VERSION)"' -I. -I$(BUILD)/generated
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fno-strict-aliasing -MMD -MP $(CPPFLAGS)
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# An empty list is a null pointer and a count of 0, whose sum clang objects to.
+SANITIZE := -O0 -g -fsanitize=address,undefined -fno-sanitize=pointer-overflow -fno-sanitize-recover=all
 # Each event is a small structure to be zeroed, and gcc's own choice of instruction is slow to start.
 FILL_STRATEGY := -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign
 QUICK_FILLS := $(shell $(CC) $(FILL_STRATEGY) -E -xc /dev/null >/dev/null 2>&1 && echo $(FILL_STRATEGY))
 LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lz -ldw -lelf -lrdmacm -libverbs
 
-sources = $(filter-out %_test.c,$(sort $(shell find $(1) -name '*.[cS]')))
+sources = $(filter-out %_test.c,$(sort $(if $(wildcard $(1)),$(shell find $(wildcard $(1)) -name '*.[cS]'))))
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))
 
-COMMAND_SOURCES := $(call sources,sim traces)
+COMMAND_SOURCES := $(call sources,shim/strategy sim traces)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/unit/%,$(sort $(shell find shim sim traces -name '*_test.c')))
-UNIT_SOURCES := $(call sources,sim/fabric traces) sim/core/timeline.c
 PROGRAMS := $(patsubst pytests/programs/%.c,$(BUILD)/programs/%,$(wildcard pytests/programs/*.c))
 SCENARIOS := $(patsubst %.c,$(BUILD)/%,$(filter-out scenarios/common/%,$(wildcard scenarios/*/*.c)))
 STACKS := $(addprefix $(BUILD)/stacks/,by_dlopen libswap.so Swap.class collectives)
@@ -55,21 +55,31 @@ $(BUILD)/command/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)
 	$(COMPILE) $(CFLAGS) $(QUICK_FILLS) -c -o $@ $<
 
-$(BUILD)/command/sim/lab/scripts.S.o: $(wildcard sim/lab/*.sh)
-$(foreach kind,command sanitized fuzzed,$(BUILD)/$(kind)/traces/export/page.S.o): traces/export/page.html
+$(foreach kind,command sanitized,$(BUILD)/$(kind)/sim/lab/scripts.S.o): $(wildcard sim/lab/*.sh)
+$(foreach kind,command sanitized,$(BUILD)/$(kind)/traces/export/page.S.o): traces/export/page.html
 
 $(BUILD)/generated/syscall_names.inc:
 	@mkdir -p $(@D)
 	echo '#include <sys/syscall.h>' | $(CC) -E -dM - | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/[\2] = "\1",/p' | sort > $@
 
+# One sanitized build serves the unit tests, the fuzzers and the sanitized supervisor.
 $(BUILD)/sanitized/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)
-	$(COMPILE) $(SANITIZE) -c -o $@ $<
+	clang $(LANGUAGE) -w -fno-strict-aliasing -MMD -MP $(SANITIZE) -fsanitize=fuzzer-no-link -c -o $@ $<
 
-$(BUILD)/unit/%: $(BUILD)/sanitized/%.c.o $(call objects,sanitized,$(UNIT_SOURCES))
+$(BUILD)/sanitized/all.a: $(call objects,sanitized,$(filter-out sim/cli/main.c,$(COMMAND_SOURCES)))
+	rm -f $@ && ar qcsT $@ $^
+
+# A test may define a fake of any non-static function: the first definition wins, and that is the test's.
+$(BUILD)/unit/%: $(BUILD)/sanitized/%.c.o $(BUILD)/sanitized/all.a
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZE) -o $@ $^ $(LIBRARIES) -lcmocka
+	clang $(SANITIZE) -Wl,--allow-multiple-definition -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(BUILD)/sanitized/bin/rdmasim: $(BUILD)/sanitized/sim/cli/main.c.o $(BUILD)/sanitized/all.a | $(BUILD)/lib/librdmasim.so
+	@mkdir -p $(@D)
+	ln -sfn ../lib $(BUILD)/sanitized/lib
+	clang $(SANITIZE) -o $@ $^ $(LIBRARIES)
 
 $(BUILD)/programs/%: pytests/programs/%.c $(wildcard pytests/programs/*.h)
 	@mkdir -p $(@D)
@@ -98,16 +108,7 @@ $(filter-out %.class,$(STACKS)):
 $(BUILD)/stacks/%.class: pytests/stacks/%.java
 	javac -Xlint:all $(WERROR) -d $(@D) $<
 
-# An empty list is a null pointer and a count of 0, whose sum clang alone objects to.
-$(BUILD)/fuzzed/%.o: % | $(GENERATED)
-	@mkdir -p $(@D)
-	clang $(LANGUAGE) -w -fno-strict-aliasing -MMD -MP $(SANITIZE) -O0 -fsanitize=fuzzer-no-link \
-		-fno-sanitize=pointer-overflow -c -o $@ $<
-
-$(BUILD)/fuzzed/all.a: $(call objects,fuzzed,$(filter-out sim/cli/main.c,$(COMMAND_SOURCES)))
-	rm -f $@ && ar qcs $@ $^
-
-$(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/fuzzed/pytests/fuzz/%.c.o $(BUILD)/fuzzed/all.a
+$(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/sanitized/pytests/fuzz/%.c.o $(BUILD)/sanitized/all.a
 	@mkdir -p $(@D)
 	clang $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
@@ -211,4 +212,4 @@ format:
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD)/command $(BUILD)/preload $(BUILD)/sanitized $(BUILD)/fuzzed -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD)/command $(BUILD)/preload $(BUILD)/sanitized -name '*.d' 2>/dev/null)
