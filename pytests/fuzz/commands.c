@@ -89,7 +89,7 @@ static void run_timers(void)
 static int64_t finish_call(void)
 {
     if (thread.reply.kind == REPLY_NEW_FD)
-        file_arrived(&thread, next_fd++, thread.reply.file);
+        file_arrived(&thread, next_fd++, thread.reply.new_fd.file);
     thread_unpark(&thread);
     kernel_thread_ended(&thread);
 

@@ -7,12 +7,6 @@
 #include "traces/base/base.h"
 #include "traces/rules/rule.h"
 
-const struct choice_kind choice_kinds[CHOICES] = {
-#define X(id, ...) {__VA_ARGS__},
-    CHOICE_KINDS(X)
-#undef X
-};
-
 static const char *const owner_prefixes[] = {[OF_THREAD] = "t", [OF_QP] = "qp"};
 
 const char *point_name(unsigned point)

@@ -1,9 +1,8 @@
 #include "sim/core/choices.h"
 
 #include "sim/core/journal.h"
-#include "sim/sched/strategy.h"
 
-static struct strategy strategy;
+static struct strategy_state state;
 static struct map counts;
 
 bool choices_are_made(void)
@@ -13,13 +12,14 @@ bool choices_are_made(void)
 
 const struct strategy *choices_strategy(void)
 {
-    return &strategy;
+    return &state.strategy;
 }
 
 void choices_start(void)
 {
-    strategy = strategy_of(run->recorded || run->calm ? 0 : run->seed);
-    shared->strategy = strategy;
+    state = (struct strategy_state){strategy_for_seed(run->recorded || run->calm ? 0 : run->seed),
+                                    run->max_delay_ns, run->recoverable};
+    shared->strategy = state.strategy;
     shared->choosing = choices_are_made();
     for (size_t i = 0; i < run->choices.count; i++) {
         struct choice_name name = run->choices.rows[i].name;
@@ -43,21 +43,24 @@ static uint64_t seeded(struct choice_point *occasion, uint64_t most)
 {
     enum choice kind = occasion->name.kind;
 
-    if (!strategy_varies(&strategy, kind) || now() < run->calm_until_ns)
+    if (!strategy_varies(&state, kind) || now() < run->calm_until_ns)
         return 0;
     /* So no two seeds are the same run. */
     if (kind == CHOICE_START)
-        return 1 + hash64(strategy.key, occasion->name.host) % MIN(most, MILLISECOND);
+        return 1 + hash64(state.strategy.key, occasion->name.host) % MIN(most, MILLISECOND);
     if (occasion->favourite)
-        return MIN(occasion->favourite - 1, choice_kinds[kind].is_time ? strategy_allows() : most);
+        return MIN(occasion->favourite - 1,
+                   choice_kinds[kind].is_time ? strategy_delay_limit(&state) : most);
     /* The preload has done the picking for a thread's own choices. */
     if (choice_kinds[kind].owner != OF_THREAD) {
         occasion->site = hash64(hash64(occasion->name.host, kind), occasion->site);
         occasion->visit = count_up(occasion->site);
-        if (!strategy_picks(&strategy, occasion->site, occasion->visit))
+        if (!strategy_picks(&state.strategy, occasion->site, occasion->visit))
             return 0;
     }
-    return occasion->visit ? strategy_answer(&strategy, occasion, most) : 0;
+    return occasion->visit ? strategy_value(&state, kind, occasion->name.point, occasion->site,
+                                            occasion->visit, most)
+                           : 0;
 }
 
 uint64_t choice_answer(struct choice_point *occasion, uint64_t most)
@@ -89,7 +92,7 @@ void choice_note(const struct choice_point *occasion, uint64_t value, const stru
     else
         journal_at(&hosts[occasion->name.host - 1], event);
     if (choice_kinds[occasion->name.kind].is_time)
-        strategy_spend(value);
+        state.spent_ns += value;
 }
 
 uint64_t choose(const struct host *host, enum choice kind, uint64_t sort, uint64_t most)

@@ -205,7 +205,7 @@ uint32_t journal_stack(struct process *process, const uint64_t *addresses, uint3
 uint32_t journal_stack_of(struct thread *thread)
 {
     shared->frame_count = 0;
-    return turn_errand(thread, REPLY_TELL_STACK)
+    return turn_errand(thread, REPLY_UNWIND)
                ? journal_stack(thread->process, shared->frames, shared->frame_count)
                : 0;
 }

@@ -104,7 +104,7 @@ long fd_give(struct thread *thread, int fd, int flags)
 {
     thread->gift_fd = fd;
     thread->owns_gift = true;
-    thread->reply = (struct reply){.kind = REPLY_NEW_FD, .close_on_exec = flags & O_CLOEXEC};
+    thread->reply = (struct reply){.kind = REPLY_NEW_FD, .new_fd.close_on_exec = flags & O_CLOEXEC};
     return 0;
 }
 
@@ -114,8 +114,8 @@ long file_give(struct thread *thread, struct file *file, int flags, uint64_t fd_
         fcntl(file->fd, F_SETFL, O_NONBLOCK);
     fd_give(thread, file->fd, flags);
     thread->owns_gift = false;
-    thread->reply.file = file->id;
-    thread->reply.fd_address = fd_address;
+    thread->reply.new_fd.file = file->id;
+    thread->reply.new_fd.address = fd_address;
     map_put(&in_transit, file->id, file);
     return 0;
 }

@@ -78,8 +78,8 @@ long unsupported(struct thread *thread, int error, const char *format, ...)
 long call_wait(struct thread *thread, struct thread_list *queue, enum restart restart)
 {
     if (thread->interrupted)
-        thread->reply = (struct reply){
-            .kind = REPLY_INTERRUPTED, .value = restart, .bytes_done = thread->wait.bytes_done};
+        thread->reply = (struct reply){.kind = REPLY_INTERRUPTED,
+                                       .interrupted = {restart, thread->wait.bytes_done}};
     else
         thread_park(thread, THREAD_BLOCKED, queue, thread->wait.deadline_ns);
     thread->interrupted = false;
@@ -95,7 +95,7 @@ void kernel_thread_ended(struct thread *thread)
 
 void kernel_call(struct thread *thread, bool again)
 {
-    uint64_t number = thread->request.number;
+    uint64_t number = thread->request.syscall;
     syscall_handler *handler = number < COUNT(handlers) ? handlers[number] : NULL;
 
     if (number == SYSCALL_NEXT_CHILD_ON)
@@ -166,14 +166,14 @@ enum waiting kernel_describe_wait(FILE *out, const struct thread *thread)
         fputs("waits for its vfork child", out);
     else if (request->kind == REQUEST_WAIT)
         fprintf(out, "%s (%s)", reasons[request->args[1] % COUNT(reasons)],
-                syscall_name(request->number));
+                syscall_name(request->syscall));
     else if (thread->wait.file)
         fprintf(out, "waits on %s (%s)", thread->wait.file->ops->name,
-                syscall_name(request->number));
+                syscall_name(request->syscall));
     else
         fprintf(out, "waits for another thread (futex at 0x%lx)", request->args[0]);
     if (request->kind == REQUEST_WAIT && request->args[1] == WAIT_FDS)
         return WAITING_DESCRIPTORS;
-    return request->kind == REQUEST_SYSCALL && request->number == SYS_futex ? WAITING_FUTEX
-                                                                            : WAITING_OTHERWISE;
+    return request->kind == REQUEST_SYSCALL && request->syscall == SYS_futex ? WAITING_FUTEX
+                                                                             : WAITING_OTHERWISE;
 }

@@ -60,7 +60,7 @@ long sys_kill(struct thread *thread, const uint64_t *args)
 
 long sys_tkill(struct thread *thread, const uint64_t *args)
 {
-    size_t first = thread->request.number == SYS_tkill ? 0 : 1;
+    size_t first = thread->request.syscall == SYS_tkill ? 0 : 1;
     int signal = (int)args[first + 1];
     long error = check_signal(thread, signal);
     struct process *process;

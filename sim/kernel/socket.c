@@ -156,7 +156,7 @@ static int read_argument(struct thread *thread, const struct socket *socket, con
     if (peek(thread->process, args[1], &address, length))
         return -EFAULT;
     /* Linux lets old programs leave the family out of a wildcard. */
-    if (address.ss_family == AF_UNSPEC && thread->request.number == SYS_bind)
+    if (address.ss_family == AF_UNSPEC && thread->request.syscall == SYS_bind)
         address.ss_family = AF_INET;
     if (address.ss_family != socket->family &&
         (socket->family != AF_INET6 || socket->type != SOCK_DGRAM))
@@ -209,7 +209,7 @@ long sys_connect(struct thread *thread, const uint64_t *args)
 long sys_name(struct thread *thread, const uint64_t *args)
 {
     const struct socket *socket = call_socket(thread);
-    bool own = thread->request.number == SYS_getsockname;
+    bool own = thread->request.syscall == SYS_getsockname;
     struct sockaddr_storage address;
 
     if (!socket)

@@ -56,7 +56,7 @@ long sys_sysinfo(struct thread *thread, const uint64_t *args)
 long sys_rlimit(struct thread *thread, const uint64_t *args)
 {
     struct process *process = thread->process;
-    uint64_t number = thread->request.number;
+    uint64_t number = thread->request.syscall;
     bool general = number == SYS_prlimit64;
     uint64_t new_at = general ? args[2] : (number == SYS_setrlimit ? args[1] : 0);
     uint64_t old_at = general ? args[3] : (number == SYS_getrlimit ? args[1] : 0);

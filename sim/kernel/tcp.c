@@ -84,7 +84,7 @@ long sys_accept(struct thread *thread, const uint64_t *args)
     TAILQ_REMOVE(&listener->accepted, socket, in_accepted);
     file_changed(&listener->file, false);
     return file_give(thread, &socket->file,
-                     thread->request.number == SYS_accept4 ? (int)args[3] : 0, 0);
+                     thread->request.syscall == SYS_accept4 ? (int)args[3] : 0, 0);
 }
 
 static void take_syn(const struct segment *segment)

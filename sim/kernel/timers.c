@@ -207,11 +207,11 @@ long sys_timer(struct thread *thread, const uint64_t *args)
 
     if (!timer)
         return -EINVAL;
-    if (thread->request.number == SYS_timer_settime)
+    if (thread->request.syscall == SYS_timer_settime)
         return countdown_swap(&timer->countdown, thread, args);
-    if (thread->request.number == SYS_timer_gettime)
+    if (thread->request.syscall == SYS_timer_gettime)
         return countdown_tell(&timer->countdown, thread, args[1]);
-    if (thread->request.number == SYS_timer_delete)
+    if (thread->request.syscall == SYS_timer_delete)
         delete_timer(timer);
     return 0;
 }
@@ -285,7 +285,7 @@ long sys_timerfd(struct thread *thread, const uint64_t *args)
 
     if (!timer || timer->file.ops != &timer_ops)
         return -EINVAL;
-    if (thread->request.number == SYS_timerfd_gettime)
+    if (thread->request.syscall == SYS_timerfd_gettime)
         return countdown_tell(&timer->countdown, thread, args[1]);
     timer->expirations = 0;
     file_changed(&timer->file, false);

@@ -96,7 +96,7 @@ static long with_message(struct file *file, struct thread *thread, uint64_t addr
 
 long sys_transfer(struct thread *thread, const uint64_t *args)
 {
-    uint64_t number = thread->request.number;
+    uint64_t number = thread->request.syscall;
     bool plain = number == SYS_read || number == SYS_write;
     bool vectored = number == SYS_readv || number == SYS_writev;
     bool writing = number == SYS_write || number == SYS_writev || number == SYS_sendto ||
@@ -136,7 +136,7 @@ long sys_transfer_many(struct thread *thread, const uint64_t *args)
     for (; done < MIN((unsigned)args[2], IOV_MAX); done++) {
         uint64_t entry = args[1] + done * sizeof(struct mmsghdr);
         long result = with_message(file, thread, entry, (int)args[3] | (done ? MSG_DONTWAIT : 0),
-                                   thread->request.number == SYS_sendmmsg);
+                                   thread->request.syscall == SYS_sendmmsg);
         unsigned length = (unsigned)result;
 
         if (result < 0)

@@ -180,9 +180,9 @@ static long tell_status(struct thread *thread, const uint64_t *args, const struc
                              .stx_rdev_major = major(status->st_rdev),
                              .stx_rdev_minor = minor(status->st_rdev)};
 
-    if (thread->request.number == SYS_statx)
+    if (thread->request.syscall == SYS_statx)
         return POKE(thread, args[4], extended);
-    return POKE(thread, args[thread->request.number == SYS_newfstatat ? 2 : 1], *status);
+    return POKE(thread, args[thread->request.syscall == SYS_newfstatat ? 2 : 1], *status);
 }
 
 static long act_on(struct thread *thread, const uint64_t *args, const char *path,
@@ -191,7 +191,7 @@ static long act_on(struct thread *thread, const uint64_t *args, const char *path
     mode_t mode = !entry ? S_IFDIR | 0555 : (entry->open ? S_IFCHR | 0666 : S_IFREG | 0444);
     struct stat status = stat_for(mode, entry ? entry->device : 0, XXH32(path, strlen(path), 0));
 
-    switch (thread->request.number) {
+    switch (thread->request.syscall) {
     case SYS_open:
         return open_entry(thread, path, entry, (int)args[1]);
     case SYS_openat:
@@ -216,7 +216,7 @@ static long act_on(struct thread *thread, const uint64_t *args, const char *path
 
 long sys_path(struct thread *thread, const uint64_t *args)
 {
-    uint64_t number = thread->request.number;
+    uint64_t number = thread->request.syscall;
     bool is_stat = number == SYS_newfstatat || number == SYS_statx;
     bool relative_to = is_stat || number == SYS_openat || number == SYS_faccessat ||
                        number == SYS_faccessat2 || number == SYS_readlinkat;

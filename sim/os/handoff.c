@@ -117,8 +117,8 @@ static void wake(const struct thread *thread, struct reply reply)
 {
     shared->reply = reply;
     shared->request.kind = REQUEST_NONE;
-    __atomic_store_n(&shared->turns[thread->slot], 1, __ATOMIC_RELEASE);
-    syscall(SYS_futex, &shared->turns[thread->slot], FUTEX_WAKE, 1);
+    __atomic_store_n(&shared->wake_words[thread->slot], 1, __ATOMIC_RELEASE);
+    syscall(SYS_futex, &shared->wake_words[thread->slot], FUTEX_WAKE, 1);
 }
 
 bool turn_errand(struct thread *thread, enum reply_kind errand)
@@ -128,11 +128,11 @@ bool turn_errand(struct thread *thread, enum reply_kind errand)
 
     if (thread->process->loading || in_vfork || strchr("ZX", thread_kernel_state(thread)))
         return false;
-    shared->errand_done = 0;
+    shared->oob_done = 0;
     wake(thread, (struct reply){.kind = errand});
-    while (!__atomic_load_n(&shared->errand_done, __ATOMIC_ACQUIRE))
-        if (syscall(SYS_futex, &shared->errand_done, FUTEX_WAIT, 0, &patience) &&
-            errno == ETIMEDOUT && thread_kernel_state(thread) != 'R' && !debugger_is_busy(thread))
+    while (!__atomic_load_n(&shared->oob_done, __ATOMIC_ACQUIRE))
+        if (syscall(SYS_futex, &shared->oob_done, FUTEX_WAIT, 0, &patience) && errno == ETIMEDOUT &&
+            thread_kernel_state(thread) != 'R' && !debugger_is_busy(thread))
             return false;
     return true;
 }
@@ -231,12 +231,11 @@ static bool take_request(struct thread *thread)
     if (!__atomic_load_n(&shared->request.kind, __ATOMIC_ACQUIRE))
         return false;
 
-    enum probe_order order = shared->request.kind == REQUEST_PROBE
-                                 ? spin_step(thread, shared->request.args[0])
-                                 : PROBE_STOPPED;
+    enum spin_order order = shared->request.kind == REQUEST_SPIN_STEP
+                                ? spin_step(thread, shared->request.args[0])
+                                : SPIN_PROVED;
 
-    if (order < PROBE_STOPPED ||
-        (shared->request.kind == REQUEST_POINT && !holdup_is_due(thread))) {
+    if (order < SPIN_PROVED || (shared->request.kind == REQUEST_POINT && !holdup_is_due(thread))) {
         wake(thread, (struct reply){.value = order});
         return false;
     }

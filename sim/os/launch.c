@@ -124,11 +124,11 @@ static _Noreturn void become(const struct command *command, const int streams[3]
 
     char **environment = build_environment();
 
-    shared->turns[slot] = 2;
-    syscall(SYS_futex, &shared->turns[slot], FUTEX_WAKE, 1);
-    for (uint32_t seen; (seen = __atomic_load_n(&shared->turns[slot], __ATOMIC_ACQUIRE)) != 1;)
-        syscall(SYS_futex, &shared->turns[slot], FUTEX_WAIT, seen, NULL);
-    shared->turns[slot] = 0;
+    shared->wake_words[slot] = 2;
+    syscall(SYS_futex, &shared->wake_words[slot], FUTEX_WAKE, 1);
+    for (uint32_t seen; (seen = __atomic_load_n(&shared->wake_words[slot], __ATOMIC_ACQUIRE)) != 1;)
+        syscall(SYS_futex, &shared->wake_words[slot], FUTEX_WAIT, seen, NULL);
+    shared->wake_words[slot] = 0;
     execve(command->path, command->argv, environment);
     shared->reply.value = -errno;
     _exit(127);
@@ -143,7 +143,7 @@ void launch(struct host *host)
 
     uint32_t slot = next_free_slot();
 
-    shared->turns[slot] = 0;
+    shared->wake_words[slot] = 0;
 
     pid_t pid = fork();
 
@@ -154,8 +154,8 @@ void launch(struct host *host)
     close(streams[STDOUT_FILENO]);
     close(streams[STDERR_FILENO]);
     /* Until then the child holds copies of the supervisor's descriptors. */
-    while (__atomic_load_n(&shared->turns[slot], __ATOMIC_ACQUIRE) != 2)
-        syscall(SYS_futex, &shared->turns[slot], FUTEX_WAIT, 0, NULL);
+    while (__atomic_load_n(&shared->wake_words[slot], __ATOMIC_ACQUIRE) != 2)
+        syscall(SYS_futex, &shared->wake_words[slot], FUTEX_WAIT, 0, NULL);
 
     struct process *process = process_create(host, pid, NULL);
 

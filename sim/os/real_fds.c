@@ -85,7 +85,7 @@ void watch_parcels(struct thread *thread, uint64_t pollfds, uint64_t count)
     free(wanted);
     /* A thread that only reads has nothing better to do. One that polls may have. */
     if (reader == thread &&
-        (thread->request.number == SYS_read || thread->request.number == SYS_readv))
+        (thread->request.syscall == SYS_read || thread->request.syscall == SYS_readv))
         input_feed();
     stirred = true;
 }

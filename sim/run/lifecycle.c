@@ -77,7 +77,7 @@ struct thread *thread_create(struct process *process, pid_t tid)
         spare_count--;
     else
         slots_used++;
-    shared->turns[thread->slot] = 0;
+    shared->wake_words[thread->slot] = 0;
     TAILQ_INSERT_TAIL(&process->threads, thread, in_process);
     return thread;
 }

@@ -267,7 +267,7 @@ void serve(struct thread *thread)
         [REQUEST_WAIT] = on_wait,
         [REQUEST_UNMAP] = on_unmap,
         [REQUEST_MOVED] = on_moved,
-        [REQUEST_PROBE] = spin_stop,
+        [REQUEST_SPIN_STEP] = spin_stop,
         [REQUEST_FAULT] = on_fault,
         [REQUEST_POINT] = holdup_begin,
         [REQUEST_YIELD_POINT] = loops_give_yield_point,

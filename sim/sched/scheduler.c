@@ -313,7 +313,7 @@ static uint64_t horizon_for(const struct thread *thread, bool quiet, bool fresh)
 static void note_turn(struct thread *thread, uint64_t began_ns, bool quiet)
 {
     const struct request *request = &thread->request;
-    const uint64_t decision[] = {thread->number, request->kind, request->number, now()};
+    const uint64_t decision[] = {thread->number, request->kind, request->syscall, now()};
     bool read_clock = request->kind == REQUEST_IDLE && request->args[1] & IDLE_READ_CLOCK;
 
     journal_mix(decision, sizeof(decision));

@@ -22,30 +22,31 @@ void fd_mark(long fd, bool is_virtual)
 static long take_fd(const struct reply *reply)
 {
     struct fd_message parcel;
-    long flags = MSG_DONTWAIT | (reply->close_on_exec ? MSG_CMSG_CLOEXEC : 0);
+    long flags = MSG_DONTWAIT | (reply->new_fd.close_on_exec ? MSG_CMSG_CLOEXEC : 0);
     int fd = -EMFILE;
 
     if (RAW(SYS_recvmsg, FD_PASSING, fd_message_init(&parcel, NULL, 1), flags) > 0)
         fd_message_fds(&parcel, &fd);
-    if (reply->file && fd >= MAX_VIRTUAL_FD) {
+    if (reply->new_fd.file && fd >= MAX_VIRTUAL_FD) {
         RAW(SYS_close, fd);
         fd = -EMFILE;
     }
-    if (reply->file) {
-        outbox_put((struct record){RECORD_NEW_FD, .subject = (uint32_t)fd, .detail = reply->file},
-                   NULL, 0);
+    if (reply->new_fd.file) {
+        outbox_put(
+            (struct record){RECORD_NEW_FD, .subject = (uint32_t)fd, .detail = reply->new_fd.file},
+            NULL, 0);
         if (fd >= 0)
             fd_mark(fd, true);
     }
-    if (fd < 0 || !reply->fd_address)
+    if (fd < 0 || !reply->new_fd.address)
         return fd;
-    memcpy((void *)reply->fd_address, &fd, sizeof(fd));
+    memcpy((void *)reply->new_fd.address, &fd, sizeof(fd));
     return reply->value;
 }
 
 static struct request request_for(const struct call *call)
 {
-    struct request request = {.kind = REQUEST_SYSCALL, .number = (uint64_t)call->number};
+    struct request request = {.kind = REQUEST_SYSCALL, .syscall = (uint64_t)call->number};
 
     memcpy(request.args, call->args, sizeof(request.args));
     return request;
@@ -67,8 +68,8 @@ long forward(struct call *call)
             return take_fd(&reply);
         if (reply.kind == REPLY_DONE)
             return reply.value;
-        if (interruption(call, reply.value && !reply.bytes_done))
-            return reply.bytes_done ? (long)reply.bytes_done : -EINTR;
+        if (interruption(call, reply.interrupted.restartable && !reply.interrupted.bytes_done))
+            return reply.interrupted.bytes_done ? (long)reply.interrupted.bytes_done : -EINTR;
     }
 }
 
@@ -77,7 +78,7 @@ static long wait_with(struct call *call, enum wait_reason reason, uint64_t deadl
 {
     struct reply reply =
         turn_ask((struct request){.kind = REQUEST_WAIT,
-                                  .number = (uint64_t)call->number,
+                                  .syscall = (uint64_t)call->number,
                                   .args = {deadline_ns, reason, (uintptr_t)fds, count}});
 
     return reply.kind == REPLY_INTERRUPTED ? interruption(call, false) : reply.value;

@@ -39,8 +39,9 @@ struct action {
 };
 
 #define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
-#define OWN_SIGNALS \
-    (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGNAL_PROBE))
+#define OWN_SIGNALS                                                   \
+    (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGTRAP) | \
+     SIGNAL_BIT(SIGNAL_WATCHDOG(shared)))
 
 /* Threads share one of these. The child of a vfork has its own, in memory shared with its parent.
  */

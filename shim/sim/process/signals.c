@@ -88,7 +88,7 @@ static int due_signal(uint64_t mask)
     uint64_t pending = 0;
 
     RAW(SYS_rt_sigpending, &pending, sizeof(pending));
-    for (pending &= ~mask & ~SIGNAL_BIT(SIGNAL_PROBE); pending; pending &= pending - 1) {
+    for (pending &= ~mask & ~SIGNAL_BIT(SIGNAL_WATCHDOG(shared)); pending; pending &= pending - 1) {
         int signal = __builtin_ctzll(pending) + 1;
         const void *handler = self->process->actions[signal].handler;
 

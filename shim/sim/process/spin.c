@@ -70,17 +70,17 @@ static void report(ucontext_t *context, bool first)
     probe_abandon(context);
     if (in_preload((uintptr_t)r[REG_RIP]) && !in_lock_wrapper((uintptr_t)r[REG_RIP]))
         return;
-    memcpy(shared->registers, r, sizeof(gregset_t));
-    shared->vector_hash = vector_hash(context);
+    memcpy(shared->cpu.registers, r, sizeof(gregset_t));
+    shared->cpu.vector_hash = vector_hash(context);
     if (first)
-        RAW(SYS_arch_prctl, ARCH_GET_FS, &shared->fs_base);
+        RAW(SYS_arch_prctl, ARCH_GET_FS, &shared->cpu.fs_base);
 
-    struct reply reply = turn_ask((struct request){.kind = REQUEST_PROBE, .args = {first}});
+    struct reply reply = turn_ask((struct request){.kind = REQUEST_SPIN_STEP, .args = {first}});
 
-    self->stepping = reply.value == PROBE_STEP;
+    self->stepping = reply.value == SPIN_STEP;
     if (self->stepping)
         r[REG_EFL] |= TRAP_FLAG;
-    if (reply.value == PROBE_STOPPED)
+    if (reply.value == SPIN_PROVED)
         plant(reply.back_edge);
 }
 

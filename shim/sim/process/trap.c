@@ -90,7 +90,7 @@ static void install(int signal, void (*handler)(int, siginfo_t *, void *))
 {
     struct action action = {handler,
                             SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | SA_RESTORER,
-                            gate_restorer, ~OWN_SIGNALS | SIGNAL_BIT(SIGNAL_PROBE)};
+                            gate_restorer, ~OWN_SIGNALS | SIGNAL_BIT(SIGNAL_WATCHDOG(shared))};
 
     RAW(SYS_rt_sigaction, signal, &action, NULL, sizeof(uint64_t));
 }
@@ -170,7 +170,7 @@ void process_start(char **argv, char **environment)
     install(SIGSYS, on_syscall_signal);
     install(SIGSEGV, on_fault_signal);
     install(SIGTRAP, on_trap_signal);
-    install(SIGNAL_PROBE, on_probe_signal);
+    install(SIGNAL_WATCHDOG(shared), on_probe_signal);
     stack_unwind(shared->frames); /* the unwinder makes a system call the first time */
     vdso_patch();
     sanitizers_listen();

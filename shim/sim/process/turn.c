@@ -26,20 +26,20 @@ static void tell_stack(void *unused)
 
 static bool run_errand(void)
 {
-    if (shared->reply.kind == REPLY_TELL_STACK)
+    if (shared->reply.kind == REPLY_UNWIND)
         attempt(tell_stack, NULL);
     else if (shared->reply.kind == REPLY_EXPOSE_BUFFERS)
         buffers_expose();
     else
         return false;
-    __atomic_store_n(&shared->errand_done, 1, __ATOMIC_RELEASE);
-    RAW(SYS_futex, &shared->errand_done, FUTEX_WAKE, 1);
+    __atomic_store_n(&shared->oob_done, 1, __ATOMIC_RELEASE);
+    RAW(SYS_futex, &shared->oob_done, FUTEX_WAKE, 1);
     return true;
 }
 
 void turn_await(void)
 {
-    uint32_t *word = &shared->turns[self->slot];
+    uint32_t *word = &shared->wake_words[self->slot];
 
     do
         while (!__atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE))
@@ -55,7 +55,7 @@ struct reply turn_ask(struct request request)
     request.kind = REQUEST_NONE;
     request.call = current.call;
     request.access = current.access;
-    if (kind != REQUEST_PROBE) /* which must leave no trace */
+    if (kind != REQUEST_SPIN_STEP) /* which must leave no trace */
         buffers_expose();
     shared->request = request;
     __atomic_store_n(&shared->request.kind, kind, __ATOMIC_RELEASE);
@@ -67,7 +67,7 @@ struct reply turn_ask(struct request request)
 /* For callers that may be outside a handler. No signal may run the program while it is parked. */
 struct reply turn_park(struct request request)
 {
-    uint64_t all = ~OWN_SIGNALS | SIGNAL_BIT(SIGNAL_PROBE), before;
+    uint64_t all = ~OWN_SIGNALS | SIGNAL_BIT(SIGNAL_WATCHDOG(shared)), before;
 
     RAW(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before, sizeof(all));
 

@@ -76,17 +76,17 @@ void spin_suspect(struct thread *thread, uint64_t stalled_ns)
         free(words);
         warned = true;
     }
-    tgkill(thread->process->pid, thread->tid, SIGNAL_PROBE);
+    tgkill(thread->process->pid, thread->tid, SIGNAL_WATCHDOG(shared));
 }
 
 static struct state present_state(void)
 {
     uint64_t hash =
-        hash64(shared->vector_hash, (uint64_t)shared->registers[REG_EFL] & STATUS_FLAGS);
+        hash64(shared->cpu.vector_hash, (uint64_t)shared->cpu.registers[REG_EFL] & STATUS_FLAGS);
 
     for (int i = 0; i < REG_RIP; i++)
-        hash = hash64(hash, (uint64_t)shared->registers[i]);
-    return (struct state){(uint64_t)shared->registers[REG_RIP], hash};
+        hash = hash64(hash, (uint64_t)shared->cpu.registers[i]);
+    return (struct state){(uint64_t)shared->cpu.registers[REG_RIP], hash};
 }
 
 static bool same_state(struct state a, struct state b)
@@ -126,7 +126,7 @@ static bool note_access(const struct process *process, struct access access)
 /* The jump that closes the loop is the widest one of the outermost function. */
 static void note_edge(struct back_edge edge)
 {
-    uint64_t stack = (uint64_t)shared->registers[REG_RSP];
+    uint64_t stack = (uint64_t)shared->cpu.registers[REG_RSP];
     uint64_t width = edge.address - edge.target, best = probe.edge.address - probe.edge.target;
 
     if (!edge.address || stack < probe.edge_stack ||
@@ -146,7 +146,7 @@ static bool note_instruction(const struct process *process, uint64_t address)
     if (peek(process, address, code, length) &&
         peek(process, address, code, length = MIN(length, PAGE_BYTES - address % PAGE_BYTES)))
         return false;
-    if (!decode(code, length, shared->registers, probe.fs_base, &instruction))
+    if (!decode(code, length, shared->cpu.registers, probe.fs_base, &instruction))
         return false;
     for (size_t i = 0; i < instruction.access_count; i++)
         if (!note_access(process, instruction.accesses[i]))
@@ -155,25 +155,25 @@ static bool note_instruction(const struct process *process, uint64_t address)
     return true;
 }
 
-enum probe_order spin_step(struct thread *thread, bool first)
+enum spin_order spin_step(struct thread *thread, bool first)
 {
     struct state state = present_state();
 
     if (first) {
         free(probe.cycle.spots);
-        probe = (struct probe){.first = state, .lowest = state, .fs_base = shared->fs_base};
+        probe = (struct probe){.first = state, .lowest = state, .fs_base = shared->cpu.fs_base};
     } else if (!probe.proved && same_state(state, probe.first)) {
         probe.proved = spots_unchanged(thread->process, &probe.cycle);
     }
     if (probe.proved)
-        return same_state(state, probe.lowest) ? PROBE_STOPPED : PROBE_STEP;
+        return same_state(state, probe.lowest) ? SPIN_PROVED : SPIN_STEP;
     if (state.address < probe.lowest.address ||
         (state.address == probe.lowest.address && state.hash < probe.lowest.hash))
         probe.lowest = state;
     if (probe.steps++ < step_limit && note_instruction(thread->process, state.address))
-        return PROBE_STEP;
+        return SPIN_STEP;
     last_jump = probe.edge.address ?: last_jump;
-    return run->preempt ? PROBE_PREEMPTED : PROBE_RESUME;
+    return run->preempt ? SPIN_PREEMPTED : SPIN_RESUME;
 }
 
 /* A breakpoint in an interpreter's loop, or in generated code, would do more harm than good. */
@@ -189,7 +189,7 @@ static bool may_plant(const struct process *process)
 /* It may be computing, so like one that reads a clock it never counts as hung. */
 static void preempt(struct thread *thread)
 {
-    thread->reply.value = PROBE_PREEMPTED;
+    thread->reply.value = SPIN_PREEMPTED;
     thread->request.args[1] = IDLE_READ_CLOCK | IDLE_PREEMPTED;
     thread->interrupted = false;
     thread_park(thread, THREAD_NAPPING, &host_of(thread)->idlers, now() + PREEMPTED_NS);
@@ -210,7 +210,7 @@ void spin_stop(struct thread *thread)
     probe.cycle = (struct cycle){0};
     for (struct spot *spot = cycle->spots; spot < cycle->spots + cycle->spot_count; spot++)
         peek(thread->process, spot->access.address, spot->bytes, spot->access.length);
-    thread->reply.value = PROBE_STOPPED;
+    thread->reply.value = SPIN_PROVED;
     thread->reply.back_edge = may_plant(thread->process) ? probe.edge : (struct back_edge){0};
     stopped_count++;
     host_of(thread)->stopped_count++;

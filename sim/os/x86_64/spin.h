@@ -11,7 +11,7 @@
 
 void spin_reset(void); /* the running thread has made a call */
 void spin_suspect(struct thread *thread, uint64_t stalled_ns);
-enum probe_order spin_step(struct thread *thread, bool first);
+enum spin_order spin_step(struct thread *thread, bool first);
 char *spin_suspicion(struct thread *thread); /* of the running thread, in words; or NULL */
 
 void spin_stop(struct thread *thread);            /* or, without a proof, preempt it */
