@@ -1,84 +1,25 @@
 /* Which function reads each kind of event, and the end of the run. */
-#include <signal.h>
+#include "traces/checks/calls.h"
+#include "traces/checks/cm.h"
+#include "traces/checks/completions.h"
+#include "traces/checks/hangs.h"
+#include "traces/checks/misuse.h"
+#include "traces/checks/run.h"
+#include "traces/checks/transport.h"
 
-#include "traces/checks/model.h"
-
-static void on_memlock(void)
+static void on_memlock(struct checks *checks)
 {
-    model.process->memlock = FIELDS(memlock)->bytes;
+    checks->process->memlock = AS(memlock, checks->event)->bytes;
 }
 
-static void on_watch_spent(void)
+static void on_watch_spent(struct checks *checks)
 {
-    model.watch_was_cut = true;
+    checks->watch_exhausted = true;
 }
 
-static void on_gap(void)
+static void on_gap(struct checks *checks)
 {
-    model.has_gaps = true;
-}
-
-static void on_crash(void)
-{
-    if (model.process->sanitizer_spoke)
-        return;
-
-    const struct crash_fields *crash = FIELDS(crash);
-    struct finding finding =
-        draft(CHECK_CRASH, model.here, "The process got SIG%s%s",
-              sigabbrev_np((int)(crash->signal % 64)) ?: "RT",
-              crash->signal == SIGSEGV ? phrase(" for the address 0x%" PRIx64, crash->addr) : "");
-
-    mark(&finding, "crashed", model.here);
-    finding.suspicion = SUSPECT_SYMPTOM;
-    report(&finding);
-}
-
-static void on_sanitizer_report(void)
-{
-    struct finding finding = draft(CHECK_SANITIZER_REPORT, model.here,
-                                   "A sanitizer stopped the process; its report is in the output");
-
-    mark(&finding, "stopped", model.here);
-    finding.suspicion = SUSPECT_SYMPTOM;
-    report(&finding);
-    model.process->sanitizer_spoke = true;
-    if (!model.failed.event)
-        model.failed = model.here;
-}
-
-/* Only kept in case the host fails: shells and their children exit so all the time. */
-static void on_exit_called(void)
-{
-    model.host->last_exit = model.process->things.count ? model.here : model.host->last_exit;
-}
-
-/* Only a simulation says for certain that nothing more comes from it. */
-static void on_process_exit(void)
-{
-    on_process_end();
-    if (model.setup.simulated && model.process->number)
-        process_retire();
-}
-
-static void on_host_ended(void)
-{
-    const struct host_ended_fields *ended = FIELDS(host_ended);
-
-    if (!model.setup.simulated)
-        end_host_processes();
-    if (ended->injected || (!ended->exit && !ended->signal))
-        return;
-    if (!model.failed.event)
-        model.failed = model.here;
-    if (!model.host->last_exit.event || !ended->exit)
-        return;
-
-    struct finding finding = draft(CHECK_EXIT, model.host->last_exit,
-                                   "The command exited with status %" PRIu64, ended->exit);
-
-    mark(&finding, "exited", model.host->last_exit);
-    report(&finding);
+    checks->has_gaps = true;
 }
 
 /* clang-format off */
@@ -132,68 +73,92 @@ static event_reader *const readers[EVENT_KINDS] = {
 };
 /* clang-format on */
 
-void checks_open(struct check_setup setup)
+struct checks *checks_new(struct checks_config config)
 {
-    model_open(setup);
+    struct checks *checks = NEW(struct checks);
+
+    assert(config.stacks);
+    checks->config = config;
+    checks->stall = stall_new();
+    TAILQ_INIT(&checks->hosts);
+    TAILQ_INIT(&checks->devices);
+    TAILQ_INIT(&checks->processes);
+    TAILQ_INIT(&checks->threads);
+    for (size_t i = 0; i < OBJ_TYPES; i++) {
+        TAILQ_INIT(&checks->live[i]);
+        TAILQ_INIT(&checks->dead[i]);
+    }
+    return checks;
 }
 
+/* A stall is still described, and what the simulator says about the run is still reported. */
 static bool is_read_when_off(uint32_t kind)
 {
     return kind == EVENT_waiting || kind == EVENT_qp_state || kind == EVENT_stalled ||
            kind == EVENT_unsupported || kind == EVENT_stray_write || kind == EVENT_rule_unfired;
 }
 
-void checks_read(const struct event *event, uint64_t number)
+void checks_add_event(struct checks *checks, const struct event *event, uint64_t number)
 {
     bool is_call = event->kind < CALL_KINDS;
 
-    if (!model.setup.on && !is_read_when_off(event->kind))
+    assert(event->kind < EVENT_KINDS && number);
+    if (!checks->config.enabled && !is_read_when_off(event->kind))
         return;
-    model_enter(event, number);
+    model_enter_event(checks, event, number);
+    /* The call that the thread had begun has returned, unless this one was made from inside it. */
     if (is_call &&
-        (model.thread->call == event->kind || model.thread->waits_at.stack != event->stack))
-        model.thread->call = EVENT_NONE;
+        (checks->thread->call == event->kind || checks->thread->waits_at.stack != event->stack))
+        checks->thread->call = EVENT_NONE;
     if (is_call && event_error(event)) {
-        on_failed_call();
+        on_failed_call(checks);
         return;
     }
     if (is_call)
-        on_good_call();
+        on_good_call(checks);
     if (readers[event->kind])
-        readers[event->kind]();
+        readers[event->kind](checks);
 }
 
-bool checks_finish(void)
+bool checks_conclude(struct checks *checks)
 {
     static const struct event end;
 
     /* A trace of one process ends where the process did, and does not say how. */
-    if (!model.setup.whole && model.setup.on) {
-        model.event = &end;
-        find_hang_causes(false);
-        findings_conclude(model.setup.stacks, model.here.event, SUSPECT_FAILURE);
+    if (!checks->config.all_hosts && checks->config.enabled) {
+        checks->event = &end;
+        find_hang_causes(checks, false);
+        findings_conclude(&checks->findings, &checks->config, checks->here.event, RANK_FAILURE);
     } else {
-        findings_conclude(model.setup.stacks, model.failed.event, SUSPECT_SYMPTOM);
+        findings_conclude(&checks->findings, &checks->config, checks->first_failure.event,
+                          RANK_SYMPTOM);
     }
-    return model.failed.event || findings_have_error();
+    return checks->first_failure.event || checks_have_error(checks);
 }
 
-uint32_t checks_stack_of_post(uint32_t host, uint32_t qpn, bool receive, uint64_t index)
+uint32_t checks_post_stack(struct checks *checks, uint32_t host, uint32_t qpn, bool receive,
+                           uint64_t index)
 {
-    struct seen_qp *qp = qp_on(host_numbered(host), qpn);
-    const struct seen_work *work =
-        qp ? work_numbered(receive ? receives_of(qp) : &qp->sends, index, 0) : NULL;
+    struct model_qp *qp = model_host_qp(model_get_host(checks, host), qpn);
+    const struct model_wr *wr =
+        qp ? queue_find(receive ? receives_of(qp) : &qp->sends, (struct wr_ref){.index = index})
+           : NULL;
 
-    return work ? work->posted.stack : 0;
+    return wr ? wr->posted.stack : 0;
 }
 
-bool checks_watch_was_cut(void)
+bool checks_watch_exhausted(const struct checks *checks)
 {
-    return model.watch_was_cut;
+    return checks->watch_exhausted;
 }
 
-void checks_close(void)
+void checks_free(struct checks *checks)
 {
-    model_close();
-    findings_clear();
+    model_free_objects(checks); /* first, since objects refer to all the rest */
+    model_free_devices(checks);
+    model_free_processes(checks);
+    map_clear(&checks->by_number);
+    stall_free(checks->stall);
+    findings_free(&checks->findings);
+    free(checks);
 }

@@ -1,96 +1,104 @@
-/* Devices, their ports and tables, and whose an address is. */
-#include "traces/checks/model.h"
+#include "traces/checks/devices.h"
+
+#include "traces/checks/verbs.h"
+
+/* Keeps the keys of devices apart from the others in `by_number`. */
+#define DEVICE_KEY_BIT (UINT64_C(1) << 63)
+
+#define ANY_VERSION UINT64_MAX
 
 /* A simulated device is described once for its host, and a real one by each process. */
-static uint64_t key_for(uint64_t device)
+static uint64_t device_key(struct checks *checks, uint64_t device)
 {
-    return hash64(hash64(model.event->host, model.event->process), device);
+    return hash64(hash64(checks->event->host, checks->event->process), device) | DEVICE_KEY_BIT;
 }
 
-static struct seen_device *device_described(void)
+static struct model_device *device_find(struct checks *checks, uint64_t number)
 {
-    return map_get(&model.by_number, key_for(model.event->fields[0]) | UINT64_C(1) << 63);
+    return map_get(&checks->by_number, device_key(checks, number));
 }
 
-void on_device(void)
+void on_device(struct checks *checks)
 {
-    struct seen_device *device = device_described();
+    struct model_device *device = device_find(checks, AS(device, checks->event)->device);
 
     if (!device) {
-        device = NEW(struct seen_device);
-        device->host = model.host;
-        device->name = xasprintf("%s", model.event->text ?: "");
-        TAILQ_INSERT_TAIL(&model.devices, device, link);
-        map_put(&model.by_number, key_for(FIELDS(device)->device) | UINT64_C(1) << 63, device);
+        device = NEW(struct model_device);
+        device->host = checks->host;
+        device->name = xasprintf("%s", checks->event->text ?: "");
+        TAILQ_INSERT_TAIL(&checks->devices, device, link);
+        map_put(&checks->by_number, device_key(checks, AS(device, checks->event)->device), device);
     }
-    device->is = *FIELDS(device);
-    model.has_iwarp |= device->is.link == LINK_IWARP;
+    device->attr = *AS(device, checks->event);
+    checks->has_iwarp |= device->attr.link == LINK_IWARP;
 }
 
-static void forget_gids(struct seen_port *port)
+static void clear_gids(struct model_port *port)
 {
     for (size_t i = 0; i < port->gid_count; i++)
         free(port->gids[i].text);
     port->gid_count = 0;
 }
 
-void on_port(void)
+void on_port(struct checks *checks)
 {
-    struct seen_device *device = device_described();
-    uint64_t number = FIELDS(port)->port;
+    struct model_device *device = device_find(checks, AS(port, checks->event)->device);
+    uint64_t number = AS(port, checks->event)->port;
 
-    if (!device || number < 1 || number > MOST_PORTS)
+    if (!device || number < 1 || number > MAX_PORTS)
         return;
 
-    struct seen_port *port = &device->ports[number - 1];
+    struct model_port *port = &device->ports[number - 1];
 
-    forget_gids(port);
+    clear_gids(port);
     port->device = device;
-    port->is = *FIELDS(port);
+    port->attr = *AS(port, checks->event);
 }
 
-struct seen_port *port_of(struct seen_device *device, uint64_t number)
+struct model_port *model_device_port(struct model_device *device, uint64_t number)
 {
-    return device && number >= 1 && number <= MOST_PORTS && device->ports[number - 1].is.port
+    return device && number >= 1 && number <= MAX_PORTS && device->ports[number - 1].attr.port
                ? &device->ports[number - 1]
                : NULL;
 }
 
-void on_gid(void)
+void on_gid(struct checks *checks)
 {
-    const struct gid_fields *gid = FIELDS(gid);
-    struct seen_port *port = port_of(device_described(), gid->port);
+    const struct gid_fields *gid = AS(gid, checks->event);
+    struct model_port *port = model_device_port(device_find(checks, gid->device), gid->port);
 
-    if (port && port->gid_count < MOST_GIDS)
-        APPEND(port->gids, port->gid_count,
-               (struct seen_gid){gid->index, gid->version, gid->reaches,
-                                 xasprintf("%.47s", model.event->text ?: "")});
+    if (port && port->gid_count < MAX_GIDS)
+        APPEND(
+            port->gids, port->gid_count,
+            (struct model_gid){gid->index, gid->version, gid->reaches,
+                               xasprintf("%.*s", GID_TEXT_BYTES - 1, checks->event->text ?: "")});
 }
 
-void on_pkey(void)
+void on_pkey(struct checks *checks)
 {
-    struct seen_port *port = port_of(device_described(), FIELDS(pkey)->port);
+    struct model_port *port = model_device_port(
+        device_find(checks, AS(pkey, checks->event)->device), AS(pkey, checks->event)->port);
 
-    if (port && FIELDS(pkey)->index < MOST_PKEYS)
-        port->pkeys[FIELDS(pkey)->index] = FIELDS(pkey)->pkey;
+    if (port && AS(pkey, checks->event)->index < MAX_PKEYS)
+        port->pkeys[AS(pkey, checks->event)->index] = AS(pkey, checks->event)->pkey;
 }
 
-void on_open_device(void)
+void on_open_device(struct checks *checks)
 {
-    struct seen_device *device, *latest = NULL;
+    struct model_device *device, *latest = NULL;
 
-    TAILQ_FOREACH (device, &model.devices, link)
-        if (device->host == model.host && strcmp(device->name, model.event->text ?: "") == 0)
+    TAILQ_FOREACH (device, &checks->devices, link)
+        if (device->host == checks->host && strcmp(device->name, checks->event->text ?: "") == 0)
             latest = device;
-    map_put(&model.process->contexts, model.event->context, latest);
+    map_put(&checks->process->contexts, checks->event->context, latest);
 }
 
-struct seen_device *device_here(void)
+struct model_device *current_device(struct checks *checks)
 {
-    return map_get(&model.process->contexts, model.event->context);
+    return map_get(&checks->process->contexts, checks->event->context);
 }
 
-const struct seen_gid *gid_at(const struct seen_port *port, uint64_t index)
+const struct model_gid *gid_at(const struct model_port *port, uint64_t index)
 {
     for (size_t i = 0; port && i < port->gid_count; i++)
         if (port->gids[i].index == index)
@@ -98,74 +106,81 @@ const struct seen_gid *gid_at(const struct seen_port *port, uint64_t index)
     return NULL;
 }
 
-/* With a version of UINT64_MAX, any will do. */
-const struct seen_gid *gid_named(const struct seen_port *port, const char *text, uint64_t version)
+const struct model_gid *model_find_gid(const struct model_port *port, const char *text,
+                                       uint64_t version)
 {
     for (size_t i = 0; port && i < port->gid_count; i++)
         if (strcmp(port->gids[i].text, text) == 0 &&
-            (version == UINT64_MAX || port->gids[i].version == version))
+            (version == ANY_VERSION || port->gids[i].version == version))
             return &port->gids[i];
     return NULL;
 }
 
-static struct seen_port *port_having(struct seen_device *device, bool by_lid,
-                                     const struct seen_address *address)
+static struct model_port *port_with_address(struct model_device *device, bool by_lid,
+                                            const struct model_address *address)
 {
-    for (struct seen_port *port = device->ports; port < device->ports + MOST_PORTS; port++)
-        if (port->is.port && (by_lid ? port->is.lid && port->is.lid == address->dlid
-                                     : gid_named(port, address->dgid, UINT64_MAX) != NULL))
+    for (struct model_port *port = device->ports; port < device->ports + MAX_PORTS; port++)
+        if (port->attr.port && (by_lid ? port->attr.lid && port->attr.lid == address->dlid
+                                       : model_find_gid(port, address->dgid, ANY_VERSION) != NULL))
             return port;
     return NULL;
 }
 
-struct seen_port *port_addressed(const struct seen_device *from, const struct seen_address *address,
-                                 const struct seen_host *host)
+struct model_port *port_addressed(struct checks *checks, const struct model_device *from,
+                                  const struct model_address *address,
+                                  const struct model_host *host)
 {
-    struct seen_device *device;
-    struct seen_port *port = NULL;
+    struct model_device *device;
+    struct model_port *port = NULL;
 
-    TAILQ_FOREACH (device, &model.devices, link)
+    TAILQ_FOREACH (device, &checks->devices, link)
         if (from && !port && (!host || device->host == host))
-            port = port_having(device, from->is.link == LINK_IB, address);
+            port = port_with_address(device, from->attr.link == LINK_IB, address);
     return port;
 }
 
 /* Separate traces from one machine count as hosts that have the same addresses. */
-struct seen_qp *qp_addressed(const struct seen_device *from, struct seen_address *address,
-                             uint64_t qpn)
+struct model_qp *qp_addressed(struct checks *checks, const struct model_device *from,
+                              struct model_address *address, uint64_t qpn)
 {
-    struct seen_device *device;
+    struct model_device *device;
 
-    if (address->host && (model.setup.whole || qp_on(address->host, qpn)))
-        return qp_on(address->host, qpn);
-    TAILQ_FOREACH (device, &model.devices, link) {
-        if (from && qp_on(device->host, qpn) &&
-            port_having(device, from->is.link == LINK_IB, address)) {
+    if (address->host && (checks->config.all_hosts || model_host_qp(address->host, qpn)))
+        return model_host_qp(address->host, qpn);
+    TAILQ_FOREACH (device, &checks->devices, link) {
+        if (from && model_host_qp(device->host, qpn) &&
+            port_with_address(device, from->attr.link == LINK_IB, address)) {
             address->host = device->host;
-            return qp_on(device->host, qpn);
+            return model_host_qp(device->host, qpn);
         }
     }
     return NULL;
 }
 
-struct seen_qp *peer_of(struct seen_qp *qp)
+struct model_qp *peer_of(struct checks *checks, struct model_qp *qp)
 {
     return qp->caps.type == IBV_QPT_UD
                ? NULL
-               : qp_addressed(qp->it.device, &qp->address, qp->attr.dest_qpn);
+               : qp_addressed(checks, qp->base.device, &qp->address, qp->attr.dest_qpn);
 }
 
-struct seen_port *port_used_by(const struct seen_qp *qp)
+struct model_port *model_qp_port(const struct model_qp *qp)
 {
-    return port_of(qp->it.device, qp->attr.port ?: 1);
+    return model_device_port(qp->base.device, qp->attr.port ?: 1);
 }
 
-void device_free(struct seen_device *device)
+static void device_free(struct model_device *device)
 {
-    for (struct seen_port *port = device->ports; port < device->ports + MOST_PORTS; port++) {
-        forget_gids(port);
+    for (struct model_port *port = device->ports; port < device->ports + MAX_PORTS; port++) {
+        clear_gids(port);
         free(port->gids);
     }
     free(device->name);
     free(device);
+}
+
+void model_free_devices(struct checks *checks)
+{
+    TAILQ_DRAIN (device, &checks->devices, link)
+        device_free(device);
 }

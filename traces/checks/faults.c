@@ -1,55 +1,59 @@
-/* Injected faults. Each rule gets one finding, which takes the place of those for its effects. */
-#include "traces/checks/model.h"
+#include "traces/checks/faults.h"
 
-void blame_fault(struct finding *finding, const struct seen_fault *fault)
+#include "traces/checks/phrases.h"
+
+void blame_fault(struct finding *finding, const struct model_fault *fault)
 {
-    settle_kind(finding, CHECK_INJECTED_FAULT);
-    explain(finding,
-            "That is the effect of the injected %s (rule %" PRIu64 "), on host%u at event %" PRIu64
-            ".",
-            fault->kind, fault->rule, fault->at.host, fault->at.event);
+    finding_set_kind(finding, CHECK_INJECTED_FAULT);
+    finding_explain(finding,
+                    "That is the effect of the injected %s (rule %" PRIu64
+                    "), on host%u at event %" PRIu64 ".",
+                    fault->kind, fault->rule, fault->at.host, fault->at.event);
+    /* It merges into the rule's own finding, which has counted the fault already. */
     finding->key = fault->rule + 1;
     finding->since = fault->at.event;
     finding->count = 0;
 }
 
-/* A rule that parts hosts fires on one of them, and which one need not be known. */
-const struct seen_fault *fault_between(const struct seen_host *a, const struct seen_host *b)
+const struct model_fault *fault_between(struct checks *checks, const struct model_host *a,
+                                        const struct model_host *b)
 {
     if (a->on_path.at.event && (!b || a->on_path.at.event > b->on_path.at.event))
         return &a->on_path;
     if (b)
         return b->on_path.at.event ? &b->on_path : NULL;
-    return model.last_on_path.at.event ? &model.last_on_path : NULL;
+    return checks->path_fault_host ? &checks->path_fault_host->on_path : NULL;
 }
 
-void on_fault(void)
+void on_fault(struct checks *checks)
 {
-    const struct fault_fields *fired = FIELDS(fault);
-    struct seen_fault fault = {model.here, fired->rule};
-    struct seen_qp *qp = qp_on(model.host, fired->qpn);
-    struct seen_work *work = NULL;
+    const struct fault_fields *fired = AS(fault, checks->event);
+    struct model_fault fault = {checks->here, fired->rule};
+    struct model_qp *qp = model_host_qp(checks->host, fired->qpn);
+    struct wr_ref ref = {.serial = fired->serial, .wr_id = fired->wr_id};
+    struct model_wr *wr = NULL;
 
-    snprintf(fault.kind, sizeof(fault.kind), "%s", model.event->text ?: "fault");
+    snprintf(fault.kind, sizeof(fault.kind), "%s", checks->event->text ?: "fault");
     if (qp)
-        work = work_numbered(&qp->sends, 0, fired->wr_id)
-                   ?: work_numbered(receives_of(qp), 0, fired->wr_id);
+        wr = queue_find(&qp->sends, ref) ?: queue_find(receives_of(qp), ref);
     if (fired->hits == HITS_CALL)
-        model.host->on_call = fault;
+        checks->host->on_call = fault;
     else if (fired->hits == HITS_COMPLETION)
-        model.host->on_completion = fault;
+        checks->host->on_completion = fault;
     else if (fired->hits == HITS_PATH)
-        model.host->on_path = model.last_on_path = fault;
+        checks->host->on_path = fault;
     else if (fired->hits == HITS_WORK && qp)
         qp->fault = fault;
+    if (fired->hits == HITS_PATH)
+        checks->path_fault_host = checks->host;
 
     struct finding finding =
-        draft(CHECK_INJECTED_FAULT, model.here, "Rule %" PRIu64 " injected %s%s", fired->rule,
-              fault.kind, qp ? phrase(" on %s", qp_text(qp)) : "");
+        finding_draft(CHECK_INJECTED_FAULT, checks->here, "Rule %" PRIu64 " injected %s%s",
+                      fired->rule, fault.kind, qp ? phrase(" on %s", qp_text(qp)) : "");
 
-    if (work)
-        mark(&finding, "posted", work->posted);
+    if (wr)
+        finding_relate(&finding, "posted", wr->posted);
     finding.key = fired->rule + 1;
-    finding.suspicion = SUSPECT_FAULT;
-    report(&finding);
+    finding.rank = RANK_FAULT;
+    finding_report(checks, &finding);
 }

@@ -1,10 +1,10 @@
-#include "traces/checks/findings.h"
-
 #include <fnmatch.h>
 #include <stdarg.h>
 
+#include "traces/checks/state.h"
 #include "traces/symbols.h"
 
+/* Distinct findings that are kept of each kind and severity. The rest are only counted. */
 enum { MAX_OF_A_KIND = 50 };
 
 const struct check_kind check_kinds[CHECKS] = {
@@ -15,19 +15,6 @@ const struct check_kind check_kinds[CHECKS] = {
 
 const char *const severity_names[SEVERITIES] = {"error", "warning", "note"};
 
-static struct {
-    struct finding **all, *cause;
-    size_t count, of_kind[CHECKS][SEVERITIES];
-    uint64_t left_out;
-    struct map by_key;
-} found;
-
-static struct suppression {
-    size_t kind; /* CHECKS: any */
-    char *pattern;
-} * suppressions;
-static size_t suppression_count;
-
 static char *formatted(const char *format, va_list arguments)
 {
     char *text;
@@ -37,25 +24,26 @@ static char *formatted(const char *format, va_list arguments)
     return text;
 }
 
-struct finding draft(enum check kind, struct place at, const char *format, ...)
+struct finding finding_draft(enum check kind, struct place at, const char *format, ...)
 {
     struct finding finding = {.at = at, .since = at.event, .count = 1};
     va_list arguments;
 
-    settle_kind(&finding, kind);
+    finding_set_kind(&finding, kind);
     va_start(arguments, format);
     finding.what = formatted(format, arguments);
     va_end(arguments);
     return finding;
 }
 
-void settle_kind(struct finding *finding, enum check kind)
+void finding_set_kind(struct finding *finding, enum check kind)
 {
+    assert(kind < CHECKS);
     finding->kind = kind;
     finding->severity = check_kinds[kind].severity;
 }
 
-void explain(struct finding *finding, const char *format, ...)
+void finding_explain(struct finding *finding, const char *format, ...)
 {
     va_list arguments;
 
@@ -68,13 +56,13 @@ void explain(struct finding *finding, const char *format, ...)
     free(line);
 }
 
-void mark(struct finding *finding, const char *label, struct place place)
+void finding_relate(struct finding *finding, const char *label, struct place at)
 {
-    if (place.stack && finding->mark_count < MAX_MARKS)
-        finding->marks[finding->mark_count++] = (struct mark){label, place};
+    if (at.stack && finding->related_count < MAX_RELATED)
+        finding->related[finding->related_count++] = (struct related_location){label, at};
 }
 
-void discard(struct finding *finding)
+void finding_discard(struct finding *finding)
 {
     free(finding->what);
     free(finding->why);
@@ -82,46 +70,44 @@ void discard(struct finding *finding)
 
 static bool outweighs(const struct finding *a, const struct finding *b)
 {
-    return a->severity != b->severity ? a->severity < b->severity : a->suspicion > b->suspicion;
+    return a->severity != b->severity ? a->severity < b->severity : a->rank > b->rank;
 }
 
-struct finding *report(struct finding *finding)
+struct finding *finding_report(struct checks *checks, struct finding *finding)
 {
-    const struct place *first = finding->mark_count ? &finding->marks[0].place : &finding->at;
+    struct findings *found = &checks->findings;
+    const struct place *first = finding->related_count ? &finding->related[0].at : &finding->at;
     uint64_t key = hash64(finding->key ?: hash64(first->host, first->stack), finding->kind);
-    struct finding *kept = map_get(&found.by_key, key);
+    struct finding *kept = map_get(&found->by_key, key);
 
-    if (!kept && found.of_kind[finding->kind][finding->severity]++ < MAX_OF_A_KIND) {
+    if (!kept && found->of_kind[finding->kind][finding->severity]++ < MAX_OF_A_KIND) {
         kept = memcpy(NEW(struct finding), finding, sizeof(*finding));
-        APPEND(found.all, found.count, kept);
-        map_put(&found.by_key, key, kept);
+        APPEND(found->all, found->count, kept);
+        map_put(&found->by_key, key, kept);
         return kept;
     }
     if (kept && outweighs(finding, kept)) {
         finding->count += kept->count;
         finding->flushed += kept->flushed;
-        discard(kept);
+        finding_discard(kept);
         *kept = *finding;
         return kept;
     }
     if (kept)
         kept->count += finding->count;
-    found.left_out += !kept;
-    discard(finding);
+    found->left_out += !kept;
+    finding_discard(finding);
     return kept;
 }
 
-void findings_suppress(size_t kind, const char *pattern)
+/* A pattern that matches the empty text matches every finding, even one without a stack. */
+static bool stacks_match(const struct finding *finding, struct stacks *stacks, const char *pattern)
 {
-    APPEND(suppressions, suppression_count, (struct suppression){kind, xasprintf("*%s*", pattern)});
-}
+    for (const struct related_location *related = finding->related;
+         related < finding->related + finding->related_count; related++) {
+        const struct stack *stack = stack_at(stacks, related->at.stack);
 
-static bool matches(const struct finding *finding, struct stacks *stacks, const char *pattern)
-{
-    for (const struct mark *at = finding->marks; at < finding->marks + finding->mark_count; at++) {
-        const struct stack *stack = stack_at(stacks, at->place.stack);
-
-        for (char *const *line = stack_lines(stacks, at->place.stack); *line; line++)
+        for (char *const *line = stack_lines(stacks, related->at.stack); *line; line++)
             if (!fnmatch(pattern, *line, 0))
                 return true;
         for (uint32_t i = 0; stack && i < stack->count; i++) {
@@ -134,94 +120,119 @@ static bool matches(const struct finding *finding, struct stacks *stacks, const 
     return !fnmatch(pattern, "", 0);
 }
 
-static bool tells_of_the_run(const struct finding *finding)
+static bool is_suppressed(const struct finding *finding, const struct checks_config *config)
+{
+    bool suppressed = false;
+
+    for (size_t i = 0; i < config->suppression_count && !suppressed; i++) {
+        const struct suppression *suppression = &config->suppressions[i];
+
+        if (suppression->kind != CHECKS && suppression->kind != finding->kind)
+            continue;
+
+        char *anywhere = xasprintf("*%s*", suppression->pattern);
+
+        suppressed = stacks_match(finding, config->stacks, anywhere);
+        free(anywhere);
+    }
+    return suppressed;
+}
+
+_Static_assert(CHECK_INJECTED_FAULT == CHECK_DEADLOCK + 1 &&
+                   CHECK_CRASH == CHECK_INJECTED_FAULT + 1,
+               "in kinds.h, the kinds about the run come last, and injected-fault leads them");
+
+/* A crash, a hang and the like say that the run failed, and not why. */
+static bool is_about_the_run(const struct finding *finding)
 {
     return finding->kind > CHECK_INJECTED_FAULT;
 }
 
 static bool is_likelier(const struct finding *a, const struct finding *b)
 {
-    return a->suspicion != b->suspicion ? a->suspicion > b->suspicion : a->at.event < b->at.event;
+    return a->rank != b->rank ? a->rank > b->rank : a->at.event < b->at.event;
 }
 
 /* An error is a cause by itself, unless something had plainly failed before it. */
-static struct finding *find_cause(uint64_t failure_event, enum suspicion least)
+static struct finding *find_cause(const struct findings *found, uint64_t failure_event,
+                                  enum cause_rank least)
 {
     struct finding *error = NULL, *suspect = NULL;
 
-    for (size_t i = 0; i < found.count; i++) {
-        struct finding *finding = found.all[i];
+    for (size_t i = 0; i < found->count; i++) {
+        struct finding *finding = found->all[i];
 
         if (finding->suppressed || !finding->count || finding->since > failure_event)
             continue;
-        if (finding->severity == SEVERITY_ERROR && !tells_of_the_run(finding) &&
+        if (finding->severity == SEVERITY_ERROR && !is_about_the_run(finding) &&
             (!error || finding->at.event < error->at.event))
             error = finding;
-        else if (finding->suspicion >= least && (!suspect || is_likelier(finding, suspect)))
+        else if (finding->rank >= least && (!suspect || is_likelier(finding, suspect)))
             suspect = finding;
     }
-    if (error && suspect && suspect->suspicion == SUSPECT_FAILURE &&
-        suspect->at.event < error->at.event)
+    if (error && suspect && suspect->rank == RANK_FAILURE && suspect->at.event < error->at.event)
         return suspect;
     return error ?: suspect;
 }
 
-static int in_order(const void *left, const void *right)
+static int in_order(const void *left, const void *right, void *cause)
 {
     const struct finding *a = *(struct finding *const *)left, *b = *(struct finding *const *)right;
 
-    if (a == found.cause || b == found.cause)
-        return (b == found.cause) - (a == found.cause);
+    if (a == cause || b == cause)
+        return (b == cause) - (a == cause);
     if (a->severity != b->severity)
         return (int)a->severity - (int)b->severity;
     return (a->at.event > b->at.event) - (a->at.event < b->at.event) ?: (int)a->kind - (int)b->kind;
 }
 
-void findings_conclude(struct stacks *stacks, uint64_t failure_event, enum suspicion least)
+static bool has_error(const struct findings *found)
 {
-    for (size_t i = 0; i < found.count; i++)
-        for (const struct suppression *s = suppressions; s < suppressions + suppression_count; s++)
-            if (s->kind == CHECKS || s->kind == found.all[i]->kind)
-                found.all[i]->suppressed |= matches(found.all[i], stacks, s->pattern);
-    if (failure_event)
-        found.cause = find_cause(failure_event, least);
-    else if (findings_have_error())
-        found.cause = find_cause(UINT64_MAX, SUSPECT_FAILURE + 1);
-    if (found.cause && found.cause->severity != SEVERITY_ERROR) {
-        found.cause->severity = SEVERITY_ERROR;
-        found.cause->promoted = true;
-    }
-    if (found.count)
-        qsort(found.all, found.count, sizeof(void *), in_order);
-}
-
-bool findings_have_error(void)
-{
-    for (size_t i = 0; i < found.count; i++)
-        if (found.all[i]->severity == SEVERITY_ERROR && !found.all[i]->suppressed)
+    for (size_t i = 0; i < found->count; i++)
+        if (found->all[i]->severity == SEVERITY_ERROR && !found->all[i]->suppressed)
             return true;
     return false;
 }
 
-const struct finding *findings_cause(void)
+void findings_conclude(struct findings *found, const struct checks_config *config,
+                       uint64_t failure_event, enum cause_rank least)
 {
-    return found.cause;
-}
-
-struct finding *const *findings_list(size_t *count, uint64_t *left_out)
-{
-    *count = found.count;
-    *left_out = found.left_out;
-    return found.all;
-}
-
-void findings_clear(void)
-{
-    for (size_t i = 0; i < found.count; i++) {
-        discard(found.all[i]);
-        free(found.all[i]);
+    for (size_t i = 0; i < found->count; i++)
+        found->all[i]->suppressed = is_suppressed(found->all[i], config);
+    if (failure_event)
+        found->cause = find_cause(found, failure_event, least);
+    else if (has_error(found))
+        found->cause = find_cause(found, UINT64_MAX, RANKS);
+    if (found->cause && found->cause->severity != SEVERITY_ERROR) {
+        found->cause->severity = SEVERITY_ERROR;
+        found->cause->promoted = true;
     }
-    free(found.all);
-    map_clear(&found.by_key);
-    memset(&found, 0, sizeof(found));
+    if (found->count)
+        qsort_r(found->all, found->count, sizeof(void *), in_order, found->cause);
+}
+
+void findings_free(struct findings *found)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        finding_discard(found->all[i]);
+        free(found->all[i]);
+    }
+    free(found->all);
+    map_clear(&found->by_key);
+}
+
+bool checks_have_error(const struct checks *checks)
+{
+    return has_error(&checks->findings);
+}
+
+const struct finding *checks_cause(const struct checks *checks)
+{
+    return checks->findings.cause;
+}
+
+struct finding *const *checks_findings(const struct checks *checks, size_t *count)
+{
+    *count = checks->findings.count;
+    return checks->findings.all;
 }

@@ -1,74 +1,57 @@
-/* The findings of one run: one for each distinct cause, with a count. */
+/*
+ * A finding: one distinct thing that the checks have to say about a run, with a count of how often
+ * it happened. Only the checks make findings (drafts.h); other folders read them (checks.h).
+ */
 #ifndef TRACES_CHECKS_FINDINGS_H
 #define TRACES_CHECKS_FINDINGS_H
 
-#include <jansson.h>
-#include <stdio.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #include "traces/checks/kinds.h"
-#include "traces/stacks.h"
 
 /* Where and when something happened. */
 struct place {
-    uint64_t event; /* 0: it has not */
+    uint64_t event; /* its number; 0: it has not happened */
     uint64_t time_ns;
     uint32_t host, stack, thread;
 };
 
-/* How likely a finding is to be why a run failed. The likeliest, and then the earliest, is taken.
+/*
+ * How likely a finding is to be why a run failed, least likely first. The finding with the highest
+ * rank, and among those the earliest, becomes the cause.
  */
-enum suspicion {
-    SUSPECT_NOT,
-    SUSPECT_SYMPTOM, /* true of the failure, but it explains little */
-    SUSPECT_HAZARD,  /* it may have done harm unseen */
-    SUSPECT_FAULT,   /* an injected fault, with no effect that the checks can see */
-    SUSPECT_FAILURE,
+enum cause_rank {
+    RANK_NONE,
+    RANK_SYMPTOM, /* true of the failure, but it explains little */
+    RANK_HAZARD,  /* it may have done harm that no event shows */
+    RANK_FAULT,   /* an injected fault, with no effect that the checks can see */
+    RANK_FAILURE, /* something failed, and the program did not recover */
+    RANKS,
 };
 
-enum { MAX_MARKS = 6 };
+/* More stacks than this would bury the message. Further ones are dropped. */
+enum { MAX_RELATED = 6 };
 
 struct finding {
     enum check kind;
     enum severity severity;
-    enum suspicion suspicion;
+    enum cause_rank rank;
     struct place at;
     uint64_t since; /* the event that made it inevitable, if that was earlier */
-    uint64_t key;   /* what makes two the same; 0: the kind, and the first mark */
-    char *what, *why;
-    struct mark {
-        const char *label;
-        struct place place;
-    } marks[MAX_MARKS];
-    size_t mark_count;
-    uint64_t count, flushed;
-    bool promoted, suppressed;
+    uint64_t key;   /* what makes two of a kind the same; 0: their first related location */
+    char *what;     /* the first line, without its full stop */
+    char *why;      /* further lines, each after a newline; or NULL */
+    struct related_location {
+        const char *label; /* such as "posted", which is shown as "posted at" */
+        struct place at;
+    } related[MAX_RELATED];
+    size_t related_count;
+    uint64_t count;   /* one with 0 only adds to another, and is not shown alone */
+    uint64_t flushed; /* WRs that were flushed because of it */
+    bool promoted;    /* it is an error only because it is the cause */
+    bool suppressed;
 };
-
-/* A finding is drafted, and then reported. Its kind may be settled on the way. */
-struct finding draft(enum check kind, struct place at, const char *format, ...) PRINTF_LIKE(3);
-void settle_kind(struct finding *finding, enum check kind);
-void explain(struct finding *finding, const char *format, ...) PRINTF_LIKE(2); /* adds a line */
-void mark(struct finding *finding, const char *label, struct place place);
-
-/* Gives the one that is kept, which lasts; or NULL if there are too many. */
-struct finding *report(struct finding *finding);
-void discard(struct finding *finding);
-
-/* With a kind of CHECKS, of any kind. */
-void findings_suppress(size_t kind, const char *pattern);
-
-/*
- * Applies the suppressions. If the run failed, at an event other than 0, its cause becomes an
- * error, provided that it is at least so likely.
- */
-void findings_conclude(struct stacks *stacks, uint64_t failure_event, enum suspicion least);
-bool findings_have_error(void);
-const struct finding *findings_cause(void); /* of the failure, or NULL */
-void findings_clear(void);
-
-/* report.c */
-void findings_print(FILE *out, struct stacks *stacks, bool with_notes);
-json_t *findings_json(struct stacks *stacks);
-struct finding *const *findings_list(size_t *count, uint64_t *left_out);
 
 #endif

@@ -1,8 +1,12 @@
-/* The kinds of finding. `--list-checks` prints these rows, and docs/checks.md has an example of
- * each. */
+/*
+ * The kinds of finding. `--list-checks` prints these rows, and docs/checks.md has an example of
+ * each. The names are released, and must not change. The order carries meaning in two places, which
+ * findings.c and wr_errors.c assert.
+ */
 #ifndef TRACES_CHECKS_KINDS_H
 #define TRACES_CHECKS_KINDS_H
 
+/* Worst first: findings are compared and sorted by it. */
 enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
 
 /* clang-format off */

@@ -1,231 +1,244 @@
-/* Buffers that are touched, unmapped or deregistered while they are the device's. */
-#include "traces/checks/model.h"
+/* Buffers that are touched, unmapped or deregistered while the device owns them. See misuse.h. */
+#include "traces/checks/misuse.h"
+#include "traces/checks/phrases.h"
 
-/* A counter or a flag that is written again while an earlier value is on its way does no harm. */
-enum { LONGEST_COUNTER = 16 };
+/* A WRITE of up to this size may be a counter or a flag, which is often harmless to overwrite. */
+enum { MAX_COUNTER_BYTES = 16 };
 
-static bool overlap(const struct piece *piece, uint64_t addr, uint64_t length)
+static bool overlap(const struct model_sge *sge, uint64_t addr, uint64_t length)
 {
-    return piece->length && length &&
-           (piece->addr - addr < length || addr - piece->addr < piece->length);
+    return sge->length && length && (sge->addr - addr < length || addr - sge->addr < sge->length);
 }
 
-static struct finding about(enum check kind, const struct seen *owner, const struct seen_work *work,
-                            const char *verdict)
+static struct finding draft_about_buffer(struct checks *checks, enum check kind,
+                                         const struct model_object *owner,
+                                         const struct model_wr *wr, const char *verdict)
 {
-    return draft(kind, model.here, "The buffer of the %s on %s %s", work_text(work),
-                 thing_text(owner), verdict);
+    return finding_draft(kind, checks->here, "The buffer of the %s on %s %s", wr_text(wr),
+                         object_text(owner), verdict);
 }
 
-static void key_by_post(struct finding *finding, const struct seen_work *work)
+static void key_by_post(struct finding *finding, const struct model_wr *wr)
 {
-    finding->key = hash64(work->posted.host, work->posted.stack);
-    finding->suspicion = SUSPECT_HAZARD;
+    finding->key = hash64(wr->posted.host, wr->posted.stack);
+    finding->rank = RANK_HAZARD;
 }
 
-void on_buffer_touched(void)
+/* The event names an SRQ's WR by an index of 0, the SRQ's handle in `qpn`, and the wr_id. */
+void on_buffer_touched(struct checks *checks)
 {
-    const struct buffer_touched_fields *touch = FIELDS(buffer_touched);
-    struct seen_qp *qp = touch->index ? thing_named(OBJ_QP, touch->qpn) : NULL;
-    struct seen_srq *srq = touch->index ? NULL : thing_named(OBJ_SRQ, touch->qpn);
-    struct seen_queue *queue =
+    const struct buffer_touched_fields *touch = AS(buffer_touched, checks->event);
+    struct model_qp *qp = touch->index ? model_find(checks, OBJ_QP, touch->qpn) : NULL;
+    struct model_srq *srq = touch->index ? NULL : model_find(checks, OBJ_SRQ, touch->qpn);
+    struct model_queue *queue =
         qp ? (touch->receive ? &qp->receives : &qp->sends) : (srq ? &srq->receives : NULL);
-    struct seen_work *work = queue ? work_numbered(queue, touch->index, touch->wr_id) : NULL;
+    struct model_wr *wr =
+        queue ? queue_find(queue, (struct wr_ref){.index = touch->index, .wr_id = touch->wr_id})
+              : NULL;
 
-    if (!work)
+    if (!wr)
         return;
 
-    bool outgoing = !work->receive && !work_fetches(work);
+    bool outgoing = !wr->receive && !wr_is_rd_atomic(wr);
     struct finding finding =
-        about(outgoing ? CHECK_SEND_BUFFER_CHANGED
-                       : (touch->writing ? CHECK_BUFFER_WRITTEN : CHECK_EARLY_READ),
-              qp ? &qp->it : &srq->it, work,
-              touch->writing ? "was written before its completion was polled"
-                             : "was read before its completion was polled");
+        draft_about_buffer(checks,
+                           outgoing ? CHECK_SEND_BUFFER_CHANGED
+                                    : (touch->writing ? CHECK_BUFFER_WRITTEN : CHECK_EARLY_READ),
+                           qp ? &qp->base : &srq->base, wr,
+                           touch->writing ? "was written before its completion was polled"
+                                          : "was read before its completion was polled");
 
-    explain(&finding,
-            outgoing         ? "The device may read 0x%" PRIx64 " at any time until then."
-            : touch->writing ? "The device may write 0x%" PRIx64 " at any time until then."
-                             : "Until then, 0x%" PRIx64 " may hold old data, new data or a mix.",
-            touch->addr);
-    mark(&finding, touch->writing ? "written" : "read", model.here);
-    mark(&finding, "posted", work->posted);
+    finding_explain(&finding,
+                    outgoing         ? "The device may read 0x%" PRIx64 " at any time until then."
+                    : touch->writing ? "The device may write 0x%" PRIx64 " at any time until then."
+                                     : "Until then, 0x%" PRIx64
+                                       " may hold old data, new data or a mix.",
+                    touch->addr);
+    finding_relate(&finding, touch->writing ? "written" : "read", checks->here);
+    finding_relate(&finding, "posted", wr->posted);
     finding.severity = SEVERITY_WARNING;
-    finding.suspicion = SUSPECT_HAZARD;
-    work->touched = model.here;
+    finding.rank = RANK_HAZARD;
+    wr->touched = checks->here;
     if (outgoing)
-        key_by_post(&finding, work);
-    report(&finding);
+        key_by_post(&finding, wr);
+    finding_report(checks, &finding);
 }
 
-void on_buffer_changed(void)
+void on_buffer_changed(struct checks *checks)
 {
-    struct seen_qp *qp = qp_named(FIELDS(buffer_changed)->qpn);
-    const struct seen_work *work =
-        qp ? work_numbered(&qp->sends, FIELDS(buffer_changed)->index ?: UINT64_MAX, 0) : NULL;
+    struct model_qp *qp = model_find_qp(checks, AS(buffer_changed, checks->event)->qpn);
+    const struct model_wr *wr =
+        qp ? queue_at(&qp->sends, AS(buffer_changed, checks->event)->index) : NULL;
 
-    if (!work)
+    if (!wr)
         return;
 
-    struct finding finding = about(CHECK_SEND_BUFFER_CHANGED, &qp->it, work,
-                                   "changed between the post and the device's reading it");
+    struct finding finding =
+        draft_about_buffer(checks, CHECK_SEND_BUFFER_CHANGED, &qp->base, wr,
+                           "changed between the post and the device's reading it");
 
-    explain(&finding, "The peer gets other data than was posted.");
-    mark(&finding, "written", work->touched);
-    mark(&finding, "posted", work->posted);
-    key_by_post(&finding, work);
-    finding.count = !work->touched.event;
-    if (!work_takes_receive(work) && work->is.length <= LONGEST_COUNTER)
+    finding_explain(&finding, "The peer gets other data than was posted.");
+    finding_relate(&finding, "written", wr->touched);
+    finding_relate(&finding, "posted", wr->posted);
+    key_by_post(&finding, wr);
+    finding.count = !wr->touched.event;
+    if (!wr_consumes_recv(wr) && wr->attr.length <= MAX_COUNTER_BYTES)
         finding.severity = SEVERITY_WARNING;
-    report(&finding);
+    finding_report(checks, &finding);
 }
 
-/* Any request that is the device's, and has memory in the range or, with an lkey, under that key.
- */
-static const struct seen_work *user_in(const struct seen_queue *queue, struct piece range)
+/* An outstanding WR with an SGE in the range or, if the range has an lkey, with that key. */
+static const struct model_wr *wr_using(const struct model_queue *queue, struct model_sge range)
 {
-    EACH_WORK (work, queue) {
-        /* An unsignalled request stays listed long after it is done. */
-        if (!work->signalled || work->failed)
+    EACH_WR (wr, queue) {
+        /* An unsignalled WR stays listed long after it is done. */
+        if (!wr->signalled || wr->failed)
             continue;
-        for (const struct piece *piece = work->pieces; piece < work->pieces + work->piece_count;
-             piece++)
-            if (range.lkey ? piece->lkey == range.lkey : overlap(piece, range.addr, range.length))
-                return work;
+        for (const struct model_sge *sge = wr->sges; sge < wr->sges + wr->sge_count; sge++)
+            if (range.lkey ? sge->lkey == range.lkey : overlap(sge, range.addr, range.length))
+                return wr;
     }
     return NULL;
 }
 
-static void report_user(enum check kind, const char *verb, const struct seen *owner,
-                        const struct seen_work *work)
+static void report_buffer_in_use(struct checks *checks, enum check kind, const char *verb,
+                                 const struct model_object *owner, const struct model_wr *wr)
 {
-    if (!work)
+    if (!wr)
         return;
 
-    struct finding finding = about(kind, owner, work, phrase("was %s while it was posted", verb));
+    struct finding finding =
+        draft_about_buffer(checks, kind, owner, wr, phrase("was %s while it was posted", verb));
 
-    explain(&finding,
-            kind == CHECK_BUFFER_UNMAPPED
-                ? "The device goes on using the old pages, which the program no longer sees."
-                : "If the device gets to the request now, the QP fails.");
-    mark(&finding, verb, model.here);
-    mark(&finding, "posted", work->posted);
+    finding_explain(
+        &finding, kind == CHECK_BUFFER_UNMAPPED
+                      ? "The device goes on using the old pages, which the program no longer sees."
+                      : "If the device gets to the request now, the QP fails.");
+    finding_relate(&finding, verb, checks->here);
+    finding_relate(&finding, "posted", wr->posted);
     /* Idle receives at shutdown are the usual case. */
-    if (work->receive && kind == CHECK_BUFFER_DEREGISTERED)
+    if (wr->receive && kind == CHECK_BUFFER_DEREGISTERED)
         finding.severity = SEVERITY_NOTE;
     else
-        finding.suspicion = SUSPECT_HAZARD;
-    report(&finding);
+        finding.rank = RANK_HAZARD;
+    finding_report(checks, &finding);
 }
 
-static void check_users(enum check kind, const char *verb, struct piece range)
+static void check_buffer_in_use(struct checks *checks, enum check kind, const char *verb,
+                                struct model_sge range)
 {
-    EACH_THING (qp, qp, OBJ_QP)
-        if (qp->it.process == model.process && qp->attr.state != IBV_QPS_ERR)
-            report_user(kind, verb, &qp->it,
-                        user_in(&qp->sends, range) ?: user_in(&qp->receives, range));
-    EACH_THING (srq, srq, OBJ_SRQ)
-        if (srq->it.process == model.process)
-            report_user(kind, verb, &srq->it, user_in(&srq->receives, range));
+    EACH_OBJECT (checks, qp, qp, OBJ_QP)
+        if (qp->base.process == checks->process && qp->attr.state != IBV_QPS_ERR)
+            report_buffer_in_use(checks, kind, verb, &qp->base,
+                                 wr_using(&qp->sends, range) ?: wr_using(&qp->receives, range));
+    EACH_OBJECT (checks, srq, srq, OBJ_SRQ)
+        if (srq->base.process == checks->process)
+            report_buffer_in_use(checks, kind, verb, &srq->base, wr_using(&srq->receives, range));
 }
 
-void check_deregistration(const struct seen_mr *mr)
+void check_deregistration(struct checks *checks, const struct model_mr *mr)
 {
-    if (mr->is.lkey && mr->was_posted)
-        check_users(CHECK_BUFFER_DEREGISTERED, "deregistered", (struct piece){.lkey = mr->is.lkey});
+    if (mr->attr.lkey && mr->was_posted)
+        check_buffer_in_use(checks, CHECK_BUFFER_DEREGISTERED, "deregistered",
+                            (struct model_sge){.lkey = mr->attr.lkey});
 }
 
-static struct finding about_stale(const struct seen_mr *mr, const char *what)
+static struct finding draft_stale_mr(struct checks *checks, const struct model_mr *mr,
+                                     const char *what)
 {
-    struct finding finding = draft(CHECK_STALE_REGISTRATION, model.here, "%s", what);
+    struct finding finding = finding_draft(CHECK_STALE_REGISTRATION, checks->here, "%s", what);
 
-    explain(&finding,
-            "The region with lkey 0x%" PRIx64 " keeps the old pages of 0x%" PRIx64 " to 0x%" PRIx64
-            ", whatever is mapped there now.",
-            mr->is.lkey, mr->gone.addr, mr->gone.addr + mr->gone.length);
+    finding_explain(&finding,
+                    "The region with lkey 0x%" PRIx64 " keeps the old pages of 0x%" PRIx64
+                    " to 0x%" PRIx64 ", whatever is mapped there now.",
+                    mr->attr.lkey, mr->unmapped_range.addr,
+                    mr->unmapped_range.addr + mr->unmapped_range.length);
     finding.key = hash64(mr->unmapped.host, mr->unmapped.stack);
     return finding;
 }
 
-static void report_stale(struct finding *finding, const struct seen_mr *mr)
+static void report_stale(struct checks *checks, struct finding *finding, const struct model_mr *mr)
 {
-    mark(finding, "unmapped", mr->unmapped);
-    mark(finding, "registered", mr->it.created);
-    report(finding);
+    finding_relate(finding, "unmapped", mr->unmapped);
+    finding_relate(finding, "registered", mr->base.created);
+    finding_report(checks, finding);
 }
 
-void on_unmapped(void)
+void on_unmapped(struct checks *checks)
 {
-    const struct unmapped_fields *range = FIELDS(unmapped);
+    const struct unmapped_fields *range = AS(unmapped, checks->event);
 
-    EACH_THING (mr, mr, OBJ_MR) {
-        if (mr->it.process != model.process ||
-            !overlap(&(struct piece){mr->is.addr, mr->is.length}, range->addr, range->length))
+    EACH_OBJECT (checks, mr, mr, OBJ_MR) {
+        if (mr->base.process != checks->process ||
+            !overlap(&(struct model_sge){mr->attr.addr, mr->attr.length}, range->addr,
+                     range->length))
             continue;
-        mr->gone = (struct piece){range->addr, range->length};
-        mr->unmapped = model.here;
+        mr->unmapped_range = (struct model_sge){range->addr, range->length};
+        mr->unmapped = checks->here;
 
-        struct finding finding = about_stale(mr, "Registered memory was unmapped");
+        struct finding finding = draft_stale_mr(checks, mr, "Registered memory was unmapped");
 
         finding.severity = SEVERITY_NOTE;
-        report_stale(&finding, mr);
+        report_stale(checks, &finding, mr);
     }
-    check_users(CHECK_BUFFER_UNMAPPED, "unmapped", (struct piece){range->addr, range->length});
+    check_buffer_in_use(checks, CHECK_BUFFER_UNMAPPED, "unmapped",
+                        (struct model_sge){range->addr, range->length});
 }
 
-void check_mapped(const struct seen *owner, const struct seen_work *work)
+void check_mapped(struct checks *checks, const struct model_object *owner,
+                  const struct model_wr *wr)
 {
-    for (const struct piece *piece = work->pieces; piece < work->pieces + work->piece_count;
-         piece++) {
-        struct seen_mr *mr = sibling(owner, OBJ_MR, piece->lkey);
+    for (const struct model_sge *sge = wr->sges; sge < wr->sges + wr->sge_count; sge++) {
+        struct model_mr *mr = model_sibling(owner, OBJ_MR, sge->lkey);
 
         if (!mr)
             continue;
         mr->was_posted = true;
-        if (mr->it.destroyed.event || mr->is.iova != mr->is.addr ||
-            !overlap(piece, mr->gone.addr, mr->gone.length))
+        if (mr->base.destroyed.event || mr->attr.iova != mr->attr.addr ||
+            !overlap(sge, mr->unmapped_range.addr, mr->unmapped_range.length))
             continue;
 
-        struct finding finding =
-            about_stale(mr, phrase("%s was posted with the key of memory that had been unmapped",
-                                   work_text(work)));
+        struct finding finding = draft_stale_mr(
+            checks, mr,
+            phrase("%s was posted with the key of memory that had been unmapped", wr_text(wr)));
 
-        mark(&finding, "posted", model.here);
+        finding_relate(&finding, "posted", checks->here);
         finding.count = 0;
-        report_stale(&finding, mr);
+        report_stale(checks, &finding, mr);
     }
 }
 
-void on_orphan_dma(void)
+void on_orphan_dma(struct checks *checks)
 {
-    EACH_THING (mr, mr, OBJ_MR) {
-        if (mr->it.process != model.process || mr->is.addr != FIELDS(orphan_dma)->addr ||
-            !mr->unmapped.event)
+    EACH_OBJECT (checks, mr, mr, OBJ_MR) {
+        if (mr->base.process != checks->process ||
+            mr->attr.addr != AS(orphan_dma, checks->event)->addr || !mr->unmapped.event)
             continue;
 
-        struct finding finding =
-            about_stale(mr, phrase("The device %s registered memory that had been unmapped",
-                                   FIELDS(orphan_dma)->writing ? "wrote to" : "read from"));
+        struct finding finding = draft_stale_mr(
+            checks, mr,
+            phrase("The device %s registered memory that had been unmapped",
+                   AS(orphan_dma, checks->event)->writing ? "wrote to" : "read from"));
 
         finding.severity = SEVERITY_WARNING;
-        finding.suspicion = SUSPECT_HAZARD;
+        finding.rank = RANK_HAZARD;
         finding.count = 0;
-        report_stale(&finding, mr);
+        report_stale(checks, &finding, mr);
     }
 }
 
-void on_overtaken(void)
+void on_overtaken(struct checks *checks)
 {
-    const struct overtaken_fields *write = FIELDS(overtaken);
-    const struct seen_mr *mr = map_get(&model.host->keys, write->rkey);
+    const struct overtaken_fields *write = AS(overtaken, checks->event);
+    const struct model_mr *mr = map_get(&checks->host->keys, write->rkey);
     struct finding finding =
-        draft(CHECK_RELAXED_ORDER, model.here,
-              "%s of an RDMA WRITE reached 0x%" PRIx64 " after data that was sent later",
-              counted(write->length, "byte"), write->addr);
+        finding_draft(CHECK_RELAXED_ORDER, checks->here,
+                      "%s of an RDMA WRITE reached 0x%" PRIx64 " after data that was sent later",
+                      counted(write->length, "byte"), write->addr);
 
-    explain(&finding, "The region has IBV_ACCESS_RELAXED_ORDERING, which allows that.");
+    finding_explain(&finding, "The region has IBV_ACCESS_RELAXED_ORDERING, which allows that.");
     if (mr)
-        mark(&finding, "registered", mr->it.created);
-    finding.suspicion = SUSPECT_HAZARD;
-    report(&finding);
+        finding_relate(&finding, "registered", mr->base.created);
+    finding.rank = RANK_HAZARD;
+    finding_report(checks, &finding);
 }

@@ -1,391 +1,225 @@
-/* Posted work, and which request each completion or failure belongs to. */
-#include "traces/checks/model.h"
+#include "traces/checks/queues.h"
 
-/* Where a device lets a queue run on past its size, or a trace lacks the completions. */
-enum { LONGEST_QUEUE = 1 << 20 };
-enum { KEPT_MESSAGES = 512 };
+#include "traces/checks/misuse.h"
+#include "traces/checks/phrases.h"
+#include "traces/checks/why.h"
 
-bool work_is_send(const struct seen_work *work)
+/*
+ * A queue is cut at twice its size, and at this length. It grows so far only where a device lets it
+ * run past its size, or where a trace lacks the completions.
+ */
+enum { MAX_QUEUE_LENGTH = 1 << 20 };
+
+/* Above the max_sge of the devices that we know. It bounds what a damaged trace can allocate. */
+enum { MAX_SGES = 64 };
+
+bool wr_is_send(const struct model_wr *wr)
 {
-    return !work->receive &&
-           (work->is.opcode == IBV_WR_SEND || work->is.opcode == IBV_WR_SEND_WITH_IMM ||
-            work->is.opcode == IBV_WR_SEND_WITH_INV);
+    return !wr->receive && opcode_op(wr->attr.opcode) == OP_SEND;
 }
 
-bool work_takes_receive(const struct seen_work *work)
+bool wr_consumes_recv(const struct model_wr *wr)
 {
-    return work_is_send(work) || (!work->receive && work->is.opcode == IBV_WR_RDMA_WRITE_WITH_IMM);
+    return !wr->receive && opcode_has(wr->attr.opcode, OPCODE_CONSUMES_RECV);
 }
 
-bool work_fetches(const struct seen_work *work)
+bool wr_is_rd_atomic(const struct model_wr *wr)
 {
-    return !work->receive && work->is.opcode >= IBV_WR_RDMA_READ &&
-           work->is.opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD;
+    return !wr->receive && opcode_has(wr->attr.opcode, OPCODE_RD_ATOMIC);
 }
 
-static void retire(struct seen_queue *queue, struct seen_work *work)
+void queue_remove(struct model_queue *queue, struct model_wr *wr)
 {
-    TAILQ_REMOVE(&queue->works, work, link);
+    assert(queue->length && queue->signalled >= wr->signalled);
+    TAILQ_REMOVE(&queue->wrs, wr, link);
     queue->length--;
-    queue->signalled -= work->signalled;
-    free(work);
+    queue->signalled -= wr->signalled;
+    free(wr);
 }
 
-void queue_clear(struct seen_queue *queue)
+void queue_clear(struct model_queue *queue)
 {
-    TAILQ_DRAIN (work, &queue->works, link)
-        free(work);
+    TAILQ_DRAIN (wr, &queue->wrs, link)
+        free(wr);
     queue->length = queue->signalled = 0;
 }
 
-struct seen_queue *receives_of(struct seen_qp *qp)
+struct model_queue *receives_of(struct model_qp *qp)
 {
-    struct seen_srq *srq = sibling(&qp->it, OBJ_SRQ, qp->caps.srq);
+    struct model_srq *srq = model_sibling(&qp->base, OBJ_SRQ, qp->caps.srq);
 
     return srq ? &srq->receives : &qp->receives;
 }
 
-/* With an index of 0, the first that has the id and has not failed. */
-struct seen_work *work_numbered(struct seen_queue *queue, uint64_t index, uint64_t wr_id)
+struct model_wr *queue_find(struct model_queue *queue, struct wr_ref ref)
 {
-    EACH_WORK (work, queue)
-        if (index ? work->index == index : work->is.wr_id == wr_id && !work->failed)
-            return work;
+    EACH_WR (wr, queue) {
+        if (ref.serial && wr->attr.serial ? wr->attr.serial == ref.serial
+            : ref.index                   ? wr->index == ref.index
+                                          : wr->attr.wr_id == ref.wr_id && !wr->failed)
+            return wr;
+    }
     return NULL;
 }
 
-void on_sge(void)
+struct model_wr *queue_at(struct model_queue *queue, uint64_t index)
 {
-    if (model.thread->piece_count < MOST_PIECES)
-        APPEND(model.thread->pieces, model.thread->piece_count,
-               (struct piece){FIELDS(sge)->addr, FIELDS(sge)->length, FIELDS(sge)->lkey});
+    return index ? queue_find(queue, (struct wr_ref){.index = index}) : NULL;
 }
 
-static struct seen_work *work_given(const struct ibv_post_send_fields *is, bool receive)
+void on_sge(struct checks *checks)
 {
-    struct seen_thread *thread = model.thread;
-    bool copied = !receive && is->flags & IBV_SEND_INLINE && !is->lkey;
-    size_t count = copied || !is->length ? 0 : MAX(thread->piece_count, 1);
-    struct seen_work *work = xzalloc(sizeof(*work) + count * sizeof(struct piece));
+    if (checks->thread->sge_count < MAX_SGES)
+        APPEND(checks->thread->sges, checks->thread->sge_count,
+               (struct model_sge){AS(sge, checks->event)->addr, AS(sge, checks->event)->length,
+                                  AS(sge, checks->event)->lkey});
+}
 
-    *work = (struct seen_work){
-        .posted = model.here, .is = *is, .receive = receive, .piece_count = count};
-    if (count && thread->piece_count)
-        memcpy(work->pieces, thread->pieces, count * sizeof(struct piece));
+/* Makes the WR of the post at hand. Inline data is copied by the post, so it has no SGEs. */
+static struct model_wr *wr_new(struct checks *checks, const struct ibv_post_send_fields *attr,
+                               bool receive)
+{
+    struct model_thread *thread = checks->thread;
+    bool copied = !receive && attr->flags & IBV_SEND_INLINE && !attr->lkey;
+    size_t count = copied || !attr->length ? 0 : MAX(thread->sge_count, 1);
+    struct model_wr *wr = xzalloc(sizeof(*wr) + count * sizeof(struct model_sge));
+
+    *wr = (struct model_wr){
+        .posted = checks->here, .attr = *attr, .receive = receive, .sge_count = count};
+    if (count && thread->sge_count)
+        memcpy(wr->sges, thread->sges, count * sizeof(struct model_sge));
     else if (count)
-        work->pieces[0] = (struct piece){is->addr, is->length, is->lkey};
-    return work;
+        wr->sges[0] = (struct model_sge){attr->addr, attr->length, attr->lkey};
+    return wr;
 }
 
-static void enqueue(struct seen_queue *queue, struct seen_work *work)
+static void enqueue(struct checks *checks, struct model_queue *queue, struct model_wr *wr)
 {
-    if (queue->length > MIN(queue->size * 2, LONGEST_QUEUE))
-        retire(queue, TAILQ_FIRST(&queue->works));
-    work->index = ++queue->posted;
+    if (queue->length > MIN(queue->size * 2, MAX_QUEUE_LENGTH))
+        queue_remove(queue, TAILQ_FIRST(&queue->wrs));
+    wr->index = ++queue->posted;
     queue->length++;
-    queue->signalled += work->signalled;
-    queue->last_posted = model.here;
-    TAILQ_INSERT_TAIL(&queue->works, work, link);
+    queue->signalled += wr->signalled;
+    queue->last_posted = checks->here;
+    TAILQ_INSERT_TAIL(&queue->wrs, wr, link);
 }
 
-static void keep_copy(struct seen_work **copy, const struct seen_work *work)
+/* The copy outlives the WR, and has no SGEs. */
+static void keep_copy(struct model_wr **copy, const struct model_wr *wr)
 {
     if (!*copy)
-        *copy = NEW(struct seen_work);
-    **copy = *work;
-    (*copy)->piece_count = 0;
+        *copy = NEW(struct model_wr);
+    **copy = *wr;
+    (*copy)->sge_count = 0;
 }
 
-static void note_window(const struct seen_qp *qp, const struct seen_work *work)
+/* Takes a bind or a local invalidation. The second has its rkey in `imm`. */
+static void update_mw(struct checks *checks, const struct model_qp *qp, const struct model_wr *wr)
 {
-    bool binds = work->is.opcode == IBV_WR_BIND_MW;
-    struct seen_mr *window = sibling(&qp->it, OBJ_MW, (binds ? work->is.rkey : work->is.imm) >> 8);
+    bool binds = wr->attr.opcode == IBV_WR_BIND_MW;
+    struct model_mr *mw =
+        model_sibling(&qp->base, OBJ_MW, mw_id(binds ? wr->attr.rkey : wr->attr.imm));
 
-    if (window && binds) {
-        window->is.rkey = work->is.rkey;
-        window->bound = model.here;
-        window->invalidated = (struct place){0};
-    } else if (window) {
-        window->invalidated = model.here;
+    if (mw && binds) {
+        mw->attr.rkey = wr->attr.rkey;
+        mw->bound = checks->here;
+        mw->invalidated = (struct place){0};
+    } else if (mw) {
+        mw->invalidated = checks->here;
     }
 }
 
-static void post_send(struct seen_qp *qp, struct seen_work *work)
+static void post_send(struct checks *checks, struct model_qp *qp, struct model_wr *wr)
 {
-    work->signalled = qp->caps.signal_all || work->is.flags & IBV_SEND_SIGNALED;
-    work->after_error = qp->error_polled.event;
-    work->message = work_takes_receive(work) ? ++qp->messages_sent : 0;
-    check_send(qp, work);
-    check_mapped(&qp->it, work);
-    if (work->is.opcode == IBV_WR_BIND_MW || work->is.opcode == IBV_WR_LOCAL_INV)
-        note_window(qp, work);
-    keep_copy(&qp->last_sent, work);
+    wr->signalled = qp->caps.signal_all || wr->attr.flags & IBV_SEND_SIGNALED;
+    wr->after_error = qp->error_polled.event;
+    wr->message = wr_consumes_recv(wr) ? ++qp->messages_sent : 0;
+    check_send(checks, qp, wr);
+    check_mapped(checks, &qp->base, wr);
+    if (opcode_has(wr->attr.opcode, OPCODE_LOCAL))
+        update_mw(checks, qp, wr);
+    keep_copy(&qp->last_sent, wr);
     if (qp->caps.type == IBV_QPT_UD) {
-        struct seen_ah *ah = sibling(&qp->it, OBJ_AH, work->is.ah);
-        struct seen_qp *target =
-            ah ? qp_addressed(qp->it.device, &ah->address, work->is.remote_qpn) : NULL;
+        struct model_ah *ah = model_sibling(&qp->base, OBJ_AH, wr->attr.ah);
+        struct model_qp *target =
+            ah ? qp_addressed(checks, qp->base.device, &ah->address, wr->attr.remote_qpn) : NULL;
 
         if (target)
-            keep_copy(&target->last_datagram_in, work);
-        if (target && !model.setup.simulated)
-            datagram_lost(qp, work, NULL);
+            keep_copy(&target->last_datagram_in, wr);
+        if (target && !checks->config.simulated)
+            datagram_lost(checks, qp, wr, NULL);
     } else if (!qp->sends.posted) {
-        check_first_send(qp, work);
+        check_first_send(checks, qp, wr);
     }
-    enqueue(&qp->sends, work);
-    if (model.setup.completed && work->message) {
-        qp->sent = qp->sent ?: xzalloc(KEPT_MESSAGES * sizeof(*qp->sent));
-        qp->sent[work->message % KEPT_MESSAGES] =
-            (struct message_sent){work->posted, qp->ordinal, work->index};
+    enqueue(checks, &qp->sends, wr);
+    if (checks->config.on_wr_done && wr->message) {
+        qp->sent = qp->sent ?: xzalloc(MAX_KEPT_MESSAGES * sizeof(*qp->sent));
+        qp->sent[wr->message % MAX_KEPT_MESSAGES] =
+            (struct message_sent){wr->posted, qp->ordinal, wr->index};
     }
 }
 
-void on_post_send(void)
+void on_post_send(struct checks *checks)
 {
-    struct seen_qp *qp = thing_named(OBJ_QP, FIELDS(ibv_post_send)->qpn);
+    struct model_qp *qp = model_find(checks, OBJ_QP, AS(ibv_post_send, checks->event)->qpn);
 
-    if (qp && qp->it.destroyed.event)
-        check_alive(&qp->it);
+    if (qp && qp->base.destroyed.event)
+        check_alive(checks, &qp->base);
     else if (qp)
-        post_send(qp, work_given(FIELDS(ibv_post_send), false));
-    model.thread->piece_count = 0;
+        post_send(checks, qp, wr_new(checks, AS(ibv_post_send, checks->event), false));
+    checks->thread->sge_count = 0;
 }
 
-void on_bind_mw(void)
+void on_bind_mw(struct checks *checks)
 {
-    const struct ibv_bind_mw_fields *bind = FIELDS(ibv_bind_mw);
-    struct seen_qp *qp = thing_named(OBJ_QP, bind->qpn);
+    const struct ibv_bind_mw_fields *bind = AS(ibv_bind_mw, checks->event);
+    struct model_qp *qp = model_find(checks, OBJ_QP, bind->qpn);
 
-    if (qp && !qp->it.destroyed.event)
-        post_send(qp, work_given(&(struct ibv_post_send_fields){.wr_id = bind->wr_id,
-                                                                .opcode = IBV_WR_BIND_MW,
-                                                                .flags = bind->flags,
-                                                                .rkey = bind->rkey},
-                                 false));
+    if (qp && !qp->base.destroyed.event)
+        post_send(checks, qp,
+                  wr_new(checks,
+                         &(struct ibv_post_send_fields){.wr_id = bind->wr_id,
+                                                        .opcode = IBV_WR_BIND_MW,
+                                                        .flags = bind->flags,
+                                                        .rkey = bind->rkey,
+                                                        .serial = bind->serial},
+                         false));
 }
 
-void on_post_receive(void)
+SAME_FIELD(ibv_post_recv, ibv_post_srq_recv, wr_id);
+SAME_FIELD(ibv_post_recv, ibv_post_srq_recv, length);
+SAME_FIELD(ibv_post_recv, ibv_post_srq_recv, addr);
+SAME_FIELD(ibv_post_recv, ibv_post_srq_recv, lkey);
+SAME_FIELD(ibv_post_recv, ibv_post_srq_recv, serial);
+
+void on_post_receive(struct checks *checks)
 {
-    const struct ibv_post_recv_fields *given = FIELDS(ibv_post_recv);
-    bool shared = model.event->kind == EVENT_ibv_post_srq_recv;
-    struct seen *owner = thing_named(shared ? OBJ_SRQ : OBJ_QP, given->qpn);
-    struct seen_qp *qp = shared ? NULL : (struct seen_qp *)owner;
+    const struct ibv_post_recv_fields *given = AS(ibv_post_recv, checks->event);
+    bool shared = checks->event->kind == EVENT_ibv_post_srq_recv;
+    struct model_object *owner =
+        model_find(checks, shared ? OBJ_SRQ : OBJ_QP, call_subject(checks->event));
+    struct model_qp *qp = shared ? NULL : (struct model_qp *)owner;
 
     if (owner && owner->destroyed.event) {
-        check_alive(owner);
+        check_alive(checks, owner);
     } else if (owner) {
-        struct seen_work *work = work_given(&(struct ibv_post_send_fields){.wr_id = given->wr_id,
-                                                                           .length = given->length,
-                                                                           .addr = given->addr,
-                                                                           .lkey = given->lkey},
-                                            true);
+        struct model_wr *wr = wr_new(checks,
+                                     &(struct ibv_post_send_fields){.wr_id = given->wr_id,
+                                                                    .length = given->length,
+                                                                    .addr = given->addr,
+                                                                    .lkey = given->lkey,
+                                                                    .serial = given->serial},
+                                     true);
 
-        work->signalled = true;
-        check_mapped(owner, work);
-        enqueue(qp ? &qp->receives : &((struct seen_srq *)owner)->receives, work);
+        wr->signalled = true;
+        check_mapped(checks, owner, wr);
+        enqueue(checks, qp ? &qp->receives : &((struct model_srq *)owner)->receives, wr);
     }
-    if (qp && qp->awaited) {
-        explain(qp->awaited, "The next receive was posted %s too late.",
-                time_text(model.here.time_ns - qp->awaited->at.time_ns));
-        mark(qp->awaited, "late receive", model.here);
-        qp->awaited = NULL;
+    if (qp && qp->awaits_receive) {
+        finding_explain(qp->awaits_receive, "The next receive was posted %s too late.",
+                        time_text(checks->here.time_ns - qp->awaits_receive->at.time_ns));
+        finding_relate(qp->awaits_receive, "late receive", checks->here);
+        qp->awaits_receive = NULL;
     }
-    model.thread->piece_count = 0;
-}
-
-static struct seen_work *completed_send(struct seen_qp *qp, const struct ibv_poll_cq_fields *wc)
-{
-    struct seen_work *unsignalled = NULL;
-
-    if (wc->cq != qp->caps.send_cq || (!wc->status && wc->opcode & IBV_WC_RECV))
-        return NULL;
-    EACH_WORK (work, &qp->sends) {
-        if (work->is.wr_id != wc->wr_id)
-            continue;
-        if (work->failed ||
-            (work->signalled && !(wc->status && unsignalled && !model.setup.simulated)))
-            return work;
-        if (wc->status && (work->signalled || wc->status == IBV_WC_WR_FLUSH_ERR))
-            return unsignalled ?: work;
-        unsignalled = unsignalled ?: work;
-    }
-    return wc->status ? unsignalled : NULL;
-}
-
-static struct seen_work *completed_receive(struct seen_qp *qp, const struct ibv_poll_cq_fields *wc)
-{
-    if (wc->cq != qp->caps.recv_cq || (!wc->status && !(wc->opcode & IBV_WC_RECV)))
-        return NULL;
-    EACH_WORK (work, receives_of(qp))
-        if (work->is.wr_id == wc->wr_id)
-            return work;
-    return NULL;
-}
-
-static void take_error(struct seen_qp *qp, struct seen_work *work, uint64_t status)
-{
-    bool first = !qp->failure && !qp->stopped.event;
-
-    if (work && !work->failed && !model.setup.simulated && (status != IBV_WC_WR_FLUSH_ERR || first))
-        work_failed(qp, work, status, NULL);
-    if (!work || !work->failed)
-        work_flushed(qp, work);
-    else if (qp->failure && FIELDS(ibv_poll_cq)->vendor_err && !qp->error_polled.event &&
-             qp->failure->count == 1)
-        explain(qp->failure, "Its completion had the vendor syndrome 0x%" PRIx64 ".",
-                FIELDS(ibv_poll_cq)->vendor_err);
-    if (work && work->after_error && work->posted.event > qp->last_futile_post) {
-        qp->futile_rounds++;
-        qp->last_futile_post = model.here.event;
-    }
-    if (!qp->error_polled.event)
-        qp->error_polled = model.here;
-    if (qp->caps.type == IBV_QPT_RC)
-        qp->attr.state = IBV_QPS_ERR;
-}
-
-static struct completed account_of(struct seen_qp *qp, const struct seen_work *work,
-                                   uint64_t status)
-{
-    const struct seen_qp *peer = work->receive && !status && !model.has_gaps ? peer_of(qp) : NULL;
-    struct completed done = {work->posted,
-                             model.here,
-                             qp->ordinal,
-                             work->receive ? qp->caps.recv_cq : qp->caps.send_cq,
-                             work->receive ? qp->messages_received + (status != 0) : work->index,
-                             work->is.opcode,
-                             work->is.length,
-                             status,
-                             work->receive,
-                             work->signalled};
-
-    if (peer && peer->sent && peer->messages_sent - qp->messages_received < KEPT_MESSAGES)
-        done.sent = peer->sent[qp->messages_received % KEPT_MESSAGES];
-    return done;
-}
-
-static void finish(struct seen_qp *qp, struct seen_work *work, uint64_t status)
-{
-    if (model.setup.completed) {
-        struct completed done = account_of(qp, work, status);
-
-        model.setup.completed(&done);
-    }
-    retire(work->receive ? receives_of(qp) : &qp->sends, work);
-}
-
-void checks_list_unfinished(completion_reader *each)
-{
-    EACH_THING (qp, qp, OBJ_QP) {
-        const struct seen_work *work = TAILQ_FIRST(&qp->sends.works);
-
-        while (work && !work->signalled)
-            work = TAILQ_NEXT(work, link);
-        if (work && qp->attr.state == IBV_QPS_RTS) {
-            struct completed unfinished = account_of(qp, work, 0);
-
-            each(&unfinished);
-        }
-    }
-}
-
-void on_poll(void)
-{
-    const struct ibv_poll_cq_fields *wc = FIELDS(ibv_poll_cq);
-    struct seen_cq *cq = thing_named(OBJ_CQ, wc->cq);
-    struct seen_qp *qp = thing_named(OBJ_QP, wc->qpn);
-
-    if (cq)
-        cq->polled = model.here;
-    if (!wc->status)
-        process_progressed(model.process);
-    if (!qp || qp->it.destroyed.event)
-        return;
-
-    struct seen_work *send = completed_send(qp, wc), *receive = completed_receive(qp, wc);
-
-    if (send && receive && receive->failed && !send->failed)
-        send = NULL;
-    if (wc->status)
-        take_error(qp, send ?: receive, wc->status);
-    if (send) {
-        qp->proven |= !wc->status;
-        while (TAILQ_FIRST(&qp->sends.works) != send)
-            finish(qp, TAILQ_FIRST(&qp->sends.works), IBV_WC_SUCCESS);
-        finish(qp, send, wc->status);
-    } else if (receive) {
-        if (!wc->status)
-            check_received(qp, receive);
-        finish(qp, receive, wc->status);
-    }
-}
-
-void on_work_failed(void)
-{
-    const struct work_failed_fields *failed = FIELDS(work_failed);
-    struct seen_qp *qp = qp_named(failed->qpn);
-    struct seen_work *work = qp ? work_numbered(failed->receive ? receives_of(qp) : &qp->sends,
-                                                failed->index, failed->wr_id)
-                                : NULL;
-
-    if (work)
-        work_failed(qp, work, failed->status, model.event->text);
-}
-
-void stop_retrying(struct seen_qp *qp)
-{
-    model.retrying -= qp->retry.index != 0;
-    qp->retry.index = 0;
-}
-
-void on_qp_failed(void)
-{
-    struct seen_qp *qp = qp_named(FIELDS(qp_failed)->qpn);
-
-    if (!qp || qp->caps.type != IBV_QPT_RC)
-        return;
-    stop_retrying(qp);
-    qp->attr.state = IBV_QPS_ERR;
-    qp->broke = model.here;
-}
-
-void on_retry(void)
-{
-    struct seen_qp *qp = qp_named(FIELDS(retry)->qpn);
-
-    if (!qp || !FIELDS(retry)->index)
-        return;
-    if (!qp->retry.index)
-        qp->retry_began = model.here;
-    model.retrying += !qp->retry.index;
-    qp->retry = *FIELDS(retry);
-}
-
-void on_packet(void)
-{
-    const struct packet_fields *packet = FIELDS(packet);
-    const char *what = model.event->text ?: "";
-    struct seen_qp *qp;
-
-    /* On iWARP no call says who the peer is. */
-    if (model.has_iwarp && packet->to && (qp = qp_named(packet->qpn)) && !qp->address.host) {
-        qp->address.host = host_numbered(packet->to);
-        qp->attr.dest_qpn = packet->dest_qpn;
-    }
-    if (model.retrying && (qp = qp_on(host_numbered(packet->to), packet->dest_qpn)) &&
-        (strcmp(what, "ACK") == 0 || strcmp(what, "READ_RESPONSE") == 0 ||
-         strcmp(what, "ATOMIC_ACK") == 0) &&
-        (int32_t)((packet->psn - qp->retry.psn) << 8) >= 0)
-        stop_retrying(qp);
-}
-
-void on_packet_lost(void)
-{
-    struct seen_qp *qp = qp_named(FIELDS(packet_lost)->qpn);
-
-    if (!qp)
-        return;
-    snprintf(qp->last_loss, sizeof(qp->last_loss), "%s", model.event->text ?: "");
-    if (qp->caps.type != IBV_QPT_RC && qp->last_sent)
-        datagram_lost(qp, qp->last_sent, qp->last_loss);
+    checks->thread->sge_count = 0;
 }

@@ -1,11 +1,12 @@
 /* Findings as text and as JSON. */
 #include <inttypes.h>
 
-#include "traces/checks/findings.h"
+#include "traces/checks/state.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
 
-enum { MOST_FRAMES_SHOWN = 6, MOST_OF_A_KIND_SHOWN = 5 };
+/* What a terminal shows. The JSON has every frame, and every finding that was kept. */
+enum { MAX_FRAMES_SHOWN = 6, MAX_OF_A_KIND_SHOWN = 5 };
 
 static char *message_of(const struct finding *finding)
 {
@@ -18,19 +19,19 @@ static char *message_of(const struct finding *finding)
     return text;
 }
 
-static void print_mark(FILE *out, struct stacks *stacks, const struct finding *finding,
-                       const struct mark *at)
+static void print_related(FILE *out, struct stacks *stacks, const struct finding *finding,
+                          const struct related_location *related)
 {
-    char *const *lines = stack_lines(stacks, at->place.stack);
-    char *label = xasprintf("%s at", at->label);
+    char *const *lines = stack_lines(stacks, related->at.stack);
+    char *label = xasprintf("%s at", related->label);
 
-    for (size_t i = 0; lines[i] && i < MOST_FRAMES_SHOWN; i++) {
+    for (size_t i = 0; lines[i] && i < MAX_FRAMES_SHOWN; i++) {
         fprintf(out, "  %-18s ", i ? "  from" : label);
         print_escaped(out, lines[i]);
-        if (!i && at->place.host != finding->at.host)
-            fprintf(out, " on host%u", at->place.host);
-        if (!i && at->place.event != finding->at.event)
-            fprintf(out, " (event %" PRIu64 ")", at->place.event);
+        if (!i && related->at.host != finding->at.host)
+            fprintf(out, " on host%u", related->at.host);
+        if (!i && related->at.event != finding->at.event)
+            fprintf(out, " (event %" PRIu64 ")", related->at.event);
         fputc('\n', out);
     }
     free(label);
@@ -54,26 +55,26 @@ static void print_finding(FILE *out, struct stacks *stacks, const struct finding
         print_escaped(out, line);
     }
     fputc('\n', out);
-    for (size_t i = 0; i < finding->mark_count; i++)
-        print_mark(out, stacks, finding, &finding->marks[i]);
+    for (size_t i = 0; i < finding->related_count; i++)
+        print_related(out, stacks, finding, &finding->related[i]);
     if (*check_kinds[finding->kind].remedy)
         fprintf(out, "  %s\n", check_kinds[finding->kind].remedy);
     free(message);
 }
 
-void findings_print(FILE *out, struct stacks *stacks, bool with_notes)
+void checks_print(const struct checks *checks, FILE *out, bool with_notes)
 {
+    struct stacks *stacks = checks->config.stacks;
     size_t count, shown[CHECKS] = {0}, suppressed = 0;
-    uint64_t left_out;
-    struct finding *const *all = findings_list(&count, &left_out);
+    uint64_t left_out = with_notes ? checks->findings.left_out : 0;
+    struct finding *const *all = checks_findings(checks, &count);
 
-    left_out *= with_notes;
     for (size_t i = 0; i < count; i++) {
         suppressed += all[i]->suppressed;
         if (all[i]->suppressed || !all[i]->count ||
             (all[i]->severity == SEVERITY_NOTE && !with_notes))
             continue;
-        if (shown[all[i]->kind]++ < MOST_OF_A_KIND_SHOWN)
+        if (shown[all[i]->kind]++ < MAX_OF_A_KIND_SHOWN)
             print_finding(out, stacks, all[i]);
         else
             left_out++;
@@ -94,40 +95,41 @@ static json_t *stack_json(struct stacks *stacks, uint32_t number)
     return array;
 }
 
-static json_t *finding_json(struct stacks *stacks, const struct finding *finding)
+static json_t *finding_json(const struct checks *checks, const struct finding *finding)
 {
+    struct stacks *stacks = checks->config.stacks;
     const char *remedy = check_kinds[finding->kind].remedy;
     char *message = message_of(finding);
     json_t *history = json_array();
 
     str_appendf(&message, "%s%s", *remedy ? "\n" : "", remedy);
-    for (const struct mark *at = finding->marks; at < finding->marks + finding->mark_count; at++)
-        json_array_append_new(history, json_pack("{ss so sI so}", "what", at->label, "host",
-                                                 host_json(at->place.host), "event",
-                                                 (json_int_t)at->place.event, "stack",
-                                                 stack_json(stacks, at->place.stack)));
+    for (const struct related_location *related = finding->related;
+         related < finding->related + finding->related_count; related++)
+        json_array_append_new(history, json_pack("{ss so sI so}", "what", related->label, "host",
+                                                 host_json(related->at.host), "event",
+                                                 (json_int_t)related->at.event, "stack",
+                                                 stack_json(stacks, related->at.stack)));
 
     json_t *json = json_pack(
         "{ss ss so so so so sI sI sI sb sb}", "kind", check_kinds[finding->kind].name, "severity",
         severity_names[finding->severity], "host", host_json(finding->at.host), "message",
-        json_escaped(message), "stack", stack_json(stacks, finding->marks[0].place.stack),
-        "history", history, "event", (json_int_t)finding->at.event, "time_ns",
-        (json_int_t)finding->at.time_ns, "count", (json_int_t)finding->count, "cause",
-        finding == findings_cause(), "promoted", finding->promoted);
+        json_escaped(message), "stack", stack_json(stacks, finding->related[0].at.stack), "history",
+        history, "event", (json_int_t)finding->at.event, "time_ns", (json_int_t)finding->at.time_ns,
+        "count", (json_int_t)finding->count, "cause", finding == checks_cause(checks), "promoted",
+        finding->promoted);
 
     free(message);
     return json;
 }
 
-json_t *findings_json(struct stacks *stacks)
+json_t *checks_json(const struct checks *checks)
 {
     json_t *array = json_array();
     size_t count;
-    uint64_t left_out;
-    struct finding *const *all = findings_list(&count, &left_out);
+    struct finding *const *all = checks_findings(checks, &count);
 
     for (size_t i = 0; i < count; i++)
         if (all[i]->count && !all[i]->suppressed)
-            json_array_append_new(array, finding_json(stacks, all[i]));
+            json_array_append_new(array, finding_json(checks, all[i]));
     return array;
 }

@@ -1,7 +1,12 @@
-/* Why ibv_modify_qp failed. */
-#include "traces/checks/model.h"
+/* Why ibv_modify_qp failed. See why.h. */
+#include "traces/checks/phrases.h"
+#include "traces/checks/why.h"
 #include "traces/transitions.h"
 
+/* The local ACK timeout has five bits. */
+enum { MAX_ACK_TIMEOUT = 31 };
+
+/* The names are in the order of the bits of enum ibv_qp_attr_mask. NULL: no bit is set. */
 static char *mask_text(uint64_t mask)
 {
     static const char *const names[] = {"STATE",
@@ -44,13 +49,13 @@ static void name_bits(struct finding *finding, enum check kind, const char *step
     char *text = mask_text(bits);
 
     if (text) {
-        settle_kind(finding, kind);
-        explain(finding, "For %s, attr_mask %s %s.", step, verb, text);
+        finding_set_kind(finding, kind);
+        finding_explain(finding, "For %s, attr_mask %s %s.", step, verb, text);
     }
     free(text);
 }
 
-static bool why_mask(struct finding *finding, const struct seen_qp *qp,
+static bool why_mask(struct finding *finding, const struct model_qp *qp,
                      const struct ibv_modify_qp_fields *given)
 {
     uint64_t next = given->mask & IBV_QP_STATE ? given->state : qp->attr.state;
@@ -60,87 +65,95 @@ static bool why_mask(struct finding *finding, const struct seen_qp *qp,
     struct masks masks;
 
     if (!transition_masks(qp->caps.type, qp->attr.state, next, &masks)) {
-        settle_kind(finding, CHECK_BAD_TRANSITION);
-        explain(finding, "There is no step from %s.", step);
+        finding_set_kind(finding, CHECK_BAD_TRANSITION);
+        finding_explain(finding, "There is no step from %s.", step);
         return true;
     }
     name_bits(finding, CHECK_FORBIDDEN_ATTRIBUTE, step, "may not have",
               given->mask & ~(uint64_t)masks.allowed);
     name_bits(finding, CHECK_MISSING_ATTRIBUTE, step, "lacks", masks.required & ~given->mask);
     if (finding->why && !(given->mask & IBV_QP_STATE)) {
-        settle_kind(finding, CHECK_MISSING_ATTRIBUTE);
-        explain(finding, "Without IBV_QP_STATE in attr_mask, qp_state is not read.");
+        finding_set_kind(finding, CHECK_MISSING_ATTRIBUTE);
+        finding_explain(finding, "Without IBV_QP_STATE in attr_mask, qp_state is not read.");
     }
     return finding->why;
 }
 
-static bool why_responder_budget(struct finding *finding, const struct seen_qp *qp, uint64_t wanted)
+static bool why_responder_budget(struct checks *checks, struct finding *finding,
+                                 const struct model_qp *qp, uint64_t wanted)
 {
-    EACH_THING (qp, other, OBJ_QP)
-        if (other != qp && other->it.device == qp->it.device && other->ready.event)
+    EACH_OBJECT (checks, qp, other, OBJ_QP)
+        if (other != qp && other->base.device == qp->base.device && other->to_rtr.event)
             wanted += other->attr.max_dest_rd_atomic;
-    return over_limit(finding, "The sum of max_dest_rd_atomic over the device's QPs", wanted,
-                      "max_res_rd_atom", qp->it.device->is.max_res_rd_atom);
+    return over_limit(checks, finding, "The sum of max_dest_rd_atomic over the device's QPs",
+                      wanted, "max_res_rd_atom", qp->base.device->attr.max_res_rd_atom);
 }
 
-static bool why_values(struct finding *finding, const struct seen_qp *qp,
+static bool why_values(struct checks *checks, struct finding *finding, const struct model_qp *qp,
                        const struct ibv_modify_qp_fields *given)
 {
-    const struct seen_device *device = qp->it.device;
+    const struct model_device *device = qp->base.device;
     uint64_t port = given->mask & IBV_QP_PORT ? given->port : qp->attr.port;
 
-    if (device && (over_limit(finding, "max_rd_atomic", given->max_rd_atomic, "max_qp_rd_atom",
-                              device->is.max_rd_atom) ||
-                   over_limit(finding, "max_dest_rd_atomic", given->max_dest_rd_atomic,
-                              "max_qp_rd_atom", device->is.max_rd_atom) ||
+    if (device && (over_limit(checks, finding, "max_rd_atomic", given->max_rd_atomic,
+                              "max_qp_rd_atom", device->attr.max_rd_atom) ||
+                   over_limit(checks, finding, "max_dest_rd_atomic", given->max_dest_rd_atomic,
+                              "max_qp_rd_atom", device->attr.max_rd_atom) ||
                    (given->max_dest_rd_atomic &&
-                    why_responder_budget(finding, qp, given->max_dest_rd_atomic))))
+                    why_responder_budget(checks, finding, qp, given->max_dest_rd_atomic))))
         return true;
-    if (given->mask & IBV_QP_PORT && why_port(finding, "port_num", qp->it.device, given->port))
+    if (given->mask & IBV_QP_PORT && why_port(finding, "port_num", qp->base.device, given->port))
         return true;
+    /* The event has a valid MTU in bytes, and an invalid one as its negated enum value. */
     if (given->mask & IBV_QP_PATH_MTU && (int64_t)given->mtu <= 0)
-        explain(finding,
-                "path_mtu is %" PRIu64 ", and must be one of IBV_MTU_256 (1) to IBV_MTU_4096 (5).",
-                -given->mtu);
+        finding_explain(finding,
+                        "path_mtu is %" PRIu64
+                        ", and must be one of IBV_MTU_256 (1) to IBV_MTU_4096 (5).",
+                        -given->mtu);
     else if (given->mask & IBV_QP_AV && given->ah_port != port)
-        explain(finding, "ah_attr.port_num is %" PRIu64 ", and the QP is on port %" PRIu64 ".",
-                given->ah_port, port);
+        finding_explain(finding,
+                        "ah_attr.port_num is %" PRIu64 ", and the QP is on port %" PRIu64 ".",
+                        given->ah_port, port);
     else if (given->mask & IBV_QP_CUR_STATE && given->cur_state != qp->attr.state)
-        explain(finding, "cur_qp_state is %s, and the QP is in %s.",
-                name_of("state", given->cur_state), name_of("state", qp->attr.state));
-    else if (given->timeout > 31)
-        explain(finding, "timeout is %" PRIu64 ", and is an exponent of at most 31.",
-                given->timeout);
-    else if (given->pkey_index && port_of(qp->it.device, port) &&
-             (given->pkey_index >= MOST_PKEYS ||
-              !port_of(qp->it.device, port)->pkeys[given->pkey_index]))
-        explain(finding, "pkey_index is %" PRIu64 ", and the partition table has no such entry.",
-                given->pkey_index);
+        finding_explain(finding, "cur_qp_state is %s, and the QP is in %s.",
+                        name_of("state", given->cur_state), name_of("state", qp->attr.state));
+    else if (given->timeout > MAX_ACK_TIMEOUT)
+        finding_explain(finding, "timeout is %" PRIu64 ", and is an exponent of at most 31.",
+                        given->timeout);
+    else if (given->pkey_index && model_device_port(qp->base.device, port) &&
+             (given->pkey_index >= MAX_PKEYS ||
+              !model_device_port(qp->base.device, port)->pkeys[given->pkey_index]))
+        finding_explain(finding,
+                        "pkey_index is %" PRIu64 ", and the partition table has no such entry.",
+                        given->pkey_index);
     else
         return false;
-    settle_kind(finding, CHECK_BAD_VALUE);
+    finding_set_kind(finding, CHECK_BAD_VALUE);
     return true;
 }
 
-bool why_modify(struct finding *finding)
+bool why_modify(struct checks *checks, struct finding *finding)
 {
-    const struct ibv_modify_qp_fields *given = FIELDS(ibv_modify_qp);
-    const struct seen_qp *qp = thing_named(OBJ_QP, given->qpn);
-    struct seen_address address = address_given(given->ah_port, given->sgid_index, given->dlid);
+    const struct ibv_modify_qp_fields *given = AS(ibv_modify_qp, checks->event);
+    const struct model_qp *qp = model_find(checks, OBJ_QP, given->qpn);
+    struct model_address address =
+        call_address(checks, given->ah_port, given->sgid_index, given->dlid);
 
     if (!qp)
         return false;
     if (given->mask & IBV_QP_STATE)
         str_appendf(&finding->what, " on the way to %s", name_of("state", given->state));
-    if (qp->it.device && qp->it.device->is.link == LINK_IWARP && given->state == IBV_QPS_RTS) {
-        settle_kind(finding, CHECK_IWARP_MANUAL_CONNECT);
-        explain(finding,
-                "%s is an iWARP device. Its QPs run over a TCP connection, which only rdma_cm can "
-                "give them, so %s cannot be moved to RTS by hand.",
-                qp->it.device->name, qp_text(qp));
+    if (qp->base.device && qp->base.device->attr.link == LINK_IWARP &&
+        given->state == IBV_QPS_RTS) {
+        finding_set_kind(finding, CHECK_IWARP_MANUAL_CONNECT);
+        finding_explain(
+            finding,
+            "%s is an iWARP device. Its QPs run over a TCP connection, which only rdma_cm can "
+            "give them, so %s cannot be moved to RTS by hand.",
+            qp->base.device->name, qp_text(qp));
         return true;
     }
     return (given->error == EINVAL &&
-            (why_mask(finding, qp, given) || why_values(finding, qp, given))) ||
-           (given->mask & IBV_QP_AV && why_address(finding, qp->it.device, &address));
+            (why_mask(finding, qp, given) || why_values(checks, finding, qp, given))) ||
+           (given->mask & IBV_QP_AV && why_address(checks, finding, qp->base.device, &address));
 }

@@ -1,0 +1,33 @@
+/*
+ * Bugs that may happen to work. They are reported whether or not the run fails, so a pattern that
+ * correct programs also show is only a warning or a note.
+ */
+#ifndef TRACES_CHECKS_MISUSE_H
+#define TRACES_CHECKS_MISUSE_H
+
+#include "traces/checks/verbs.h"
+
+/* misuse.c: objects and queues */
+event_reader on_freed_use, on_cq_overrun;
+void check_alive(
+    struct checks *checks,
+    const struct model_object *object); /* a destroyed object that the current call uses */
+void check_send(struct checks *checks, struct model_qp *qp,
+                const struct model_wr *wr); /* before it is queued */
+void check_received(struct checks *checks, struct model_qp *qp,
+                    const struct model_wr *wr); /* it also counts it */
+void check_discard(struct checks *checks, struct model_qp *qp,
+                   const char *verb); /* "reset" or "destroyed" */
+void check_leaks(struct checks *checks, const struct model_process *process);
+
+/* `cq` and `qp` may be NULL. */
+void report_overrun(struct checks *checks, const struct model_cq *cq, uint64_t size, bool flushing,
+                    struct model_qp *qp);
+
+/* memory_misuse.c: buffers and MRs */
+event_reader on_buffer_touched, on_buffer_changed, on_unmapped, on_orphan_dma, on_overtaken;
+void check_mapped(struct checks *checks, const struct model_object *owner,
+                  const struct model_wr *wr);
+void check_deregistration(struct checks *checks, const struct model_mr *mr);
+
+#endif

@@ -1,0 +1,69 @@
+/*
+ * Hosts, processes and threads. Each is made when an event first names it. Process 0 and thread 0
+ * stand for the devices and the kernel.
+ *
+ * A host lasts as long as the checks. A process lasts as long as any of its objects, live or
+ * destroyed, so an object's `process` is always valid.
+ */
+#ifndef TRACES_CHECKS_PROCESSES_H
+#define TRACES_CHECKS_PROCESSES_H
+
+#include "traces/checks/faults.h"
+
+struct model_host {
+    TAILQ_ENTRY(model_host) link;
+    uint32_t number, qps_created;
+    struct map qps, keys; /* the latest QP with each number, and the latest MR with each key */
+    struct model_fault on_path, on_call, on_completion; /* the latest fault of each sort */
+    struct place last_exit;
+};
+
+struct model_process {
+    TAILQ_ENTRY(model_process) link;
+    uint32_t number;
+    struct model_host *host;
+    struct map contexts;      /* the device behind each descriptor */
+    struct map objects;       /* see objects.h */
+    uint64_t memlock, pinned; /* RLIMIT_MEMLOCK, and what its MRs count against that, in bytes */
+    uint64_t references;      /* from its objects */
+    bool sanitizer_reported;
+    bool retired; /* no more of its events will come */
+    struct place ended;
+    struct failed_call {
+        struct finding *finding;
+        uint64_t retry_key;
+    } failures[CALL_KINDS]; /* the latest of each call that it has not recovered from */
+    size_t failure_count;   /* of those that have a finding */
+    struct finding *cm_failure;
+};
+
+struct model_thread {
+    TAILQ_ENTRY(model_thread) link;
+    uint32_t number;
+    struct model_host *host;
+    struct model_process *process;
+    struct model_sge *sges; /* of the post that is to come */
+    size_t sge_count;
+    struct place failed; /* its latest failure, until it makes a call from elsewhere */
+    uint32_t failed_call;
+    uint32_t call, context; /* the call that it has begun, and not returned from */
+    uint64_t object;        /* that this call acts on */
+    struct place waits_at;
+    struct waiting_fields waiting;
+};
+
+/* Makes the event the current one, and finds or makes its host, process and thread. */
+void model_enter_event(struct checks *checks, const struct event *event, uint64_t number);
+
+struct model_host *model_get_host(struct checks *checks, uint64_t number); /* made if need be */
+struct model_thread *model_find_thread(struct checks *checks, const struct model_host *host,
+                                       uint64_t number);
+
+event_reader on_thread_exit;
+void model_retire_process(
+    struct checks *checks); /* the current one; it is freed with its last object */
+void model_release_process(struct checks *checks,
+                           struct model_process *process); /* drops an object's reference */
+void model_free_processes(struct checks *checks);          /* with the hosts and threads */
+
+#endif

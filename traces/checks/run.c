@@ -1,0 +1,133 @@
+#include "traces/checks/run.h"
+
+#include <signal.h>
+
+#include "traces/checks/phrases.h"
+
+void on_crash(struct checks *checks)
+{
+    if (checks->process->sanitizer_reported)
+        return;
+
+    const struct crash_fields *crash = AS(crash, checks->event);
+    struct finding finding = finding_draft(
+        CHECK_CRASH, checks->here, "The process got SIG%s%s",
+        sigabbrev_np((int)(crash->signal % (NSIG - 1))) ?: "RT",
+        crash->signal == SIGSEGV ? phrase(" for the address 0x%" PRIx64, crash->addr) : "");
+
+    finding_relate(&finding, "crashed", checks->here);
+    finding.rank = RANK_SYMPTOM;
+    finding_report(checks, &finding);
+}
+
+void on_sanitizer_report(struct checks *checks)
+{
+    struct finding finding =
+        finding_draft(CHECK_SANITIZER_REPORT, checks->here,
+                      "A sanitizer stopped the process; its report is in the output");
+
+    finding_relate(&finding, "stopped", checks->here);
+    finding.rank = RANK_SYMPTOM;
+    finding_report(checks, &finding);
+    checks->process->sanitizer_reported = true;
+    if (!checks->first_failure.event)
+        checks->first_failure = checks->here;
+}
+
+/*
+ * Only remembered, for the case that the host fails: shells and their children often exit with a
+ * status other than 0.
+ */
+void on_exit_called(struct checks *checks)
+{
+    checks->host->last_exit =
+        checks->process->objects.count ? checks->here : checks->host->last_exit;
+}
+
+/* Only in a simulation is it certain that no more events of the process follow. */
+void on_process_exit(struct checks *checks)
+{
+    on_process_end(checks);
+    if (checks->config.simulated && checks->process->number)
+        model_retire_process(checks);
+}
+
+void on_host_ended(struct checks *checks)
+{
+    const struct host_ended_fields *ended = AS(host_ended, checks->event);
+
+    if (!checks->config.simulated)
+        end_host_processes(checks);
+    if (ended->injected || (!ended->exit && !ended->signal))
+        return;
+    if (!checks->first_failure.event)
+        checks->first_failure = checks->here;
+    if (!checks->host->last_exit.event || !ended->exit)
+        return;
+
+    struct finding finding = finding_draft(CHECK_EXIT, checks->host->last_exit,
+                                           "The command exited with status %" PRIu64, ended->exit);
+
+    finding_relate(&finding, "exited", checks->host->last_exit);
+    finding_report(checks, &finding);
+}
+
+void on_unsupported(struct checks *checks)
+{
+    const char *what = checks->event->text ?: "a call";
+    uint64_t error = AS(unsupported, checks->event)->error;
+    const char *error_name = error <= INT32_MAX ? strerrorname_np((int)error) : NULL;
+    struct finding finding = finding_draft(CHECK_UNSUPPORTED, checks->here,
+                                           "The simulator does not support %s; the program got %s",
+                                           what, error_name ?: "an error");
+
+    finding_relate(&finding, "called", checks->here);
+    /* The simulator reports each distinct text once, and two of them may share a stack. */
+    finding.key = checks->here.event;
+    finding_report(checks, &finding);
+}
+
+void on_stray_write(struct checks *checks)
+{
+    struct finding finding = finding_draft(CHECK_STRAY_WRITE, checks->here,
+                                           "The program overwrote memory that belongs to rdmasim");
+
+    finding_report(checks, &finding);
+}
+
+static const char *why_unfired(char *text, const struct rule_unfired_fields *unfired)
+{
+    switch (unfired->why) {
+    case UNFIRED_NO_MATCH:
+        return "nothing matched its selectors";
+    case UNFIRED_TOO_LATE:
+        return "the run ended before its time";
+    case UNFIRED_NO_TARGET:
+        return "at its time there was nothing for it to strike";
+    case UNFIRED_NO_EFFECT:
+        return format_text(text,
+                           "it struck %" PRIu64 " requests, but none got as far as its effect",
+                           unfired->matches);
+    case UNFIRED_NOT_SELECTED:
+        return format_text(text,
+                           "its selectors matched %" PRIu64
+                           " times, but it took none of those as far as its effect",
+                           unfired->matches);
+    default:
+        return "the trace gives a reason that this release does not know";
+    }
+}
+
+/* The finding has no event number or time, since it is about something that did not happen. */
+void on_rule_unfired(struct checks *checks)
+{
+    const struct rule_unfired_fields *unfired = AS(rule_unfired, checks->event);
+    struct finding finding =
+        finding_draft(CHECK_UNFIRED_RULE, (struct place){.host = checks->here.host},
+                      "The rule '%s' never fired: %s", checks->event->text ?: "",
+                      why_unfired(TEXT_BUFFER, unfired));
+
+    finding_explain(&finding, "Add 'optional' if that may happen.");
+    finding.key = unfired->rule;
+    finding_report(checks, &finding);
+}
