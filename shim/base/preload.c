@@ -1,4 +1,3 @@
-/* The preload's start. It is linked with -z initfirst, so this runs before any other library. */
 #include "shim/base/preload.h"
 
 #include <stdarg.h>
@@ -6,11 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/device/real.h"
-#include "shim/sim/process/process.h"
-
-bool simulated;
-THREAD_LOCAL struct scope current;
+THREAD_LOCAL struct call_scope current;
 
 const char *environment_value(char *const *environment, const char *name)
 {
@@ -22,6 +17,7 @@ const char *environment_value(char *const *environment, const char *name)
     return NULL;
 }
 
+/* By one write(), and not by stdio, whose locks and buffers belong to the program. */
 static void write_line(const char *format, va_list arguments)
 {
     char line[1024] = "rdmasim: ";
@@ -52,23 +48,9 @@ void give_up(const char *format, ...)
     _exit(2);
 }
 
-void *must_have(void *memory)
+void *check_alloc(void *memory)
 {
     if (!memory)
         give_up("out of memory");
     return memory;
-}
-
-__attribute__((constructor)) static void start(int argc, char **argv, char **environment)
-{
-    const char *version = environment_value(environment, SIM_VARIABLE);
-
-    if (version) {
-        if (strcmp(version, SIM_VERSION) != 0)
-            give_up("librdmasim.so and the rdmasim command are from different builds");
-        simulated = true;
-        process_start(argv, environment);
-    } else {
-        real_start(argv, environment);
-    }
 }

@@ -1,6 +1,10 @@
 /*
- * Call stacks. Unwinding takes microseconds, so a stack is unwound once, and known again by its
- * return addresses being where they were.
+ * Call stacks, numbered within a process. Each number is announced once, before its first use.
+ *
+ * Unwinding takes microseconds, so the stack of a verbs call is unwound once and cached. A later
+ * call has the same stack if it has the same stack pointer, and each return address still lies
+ * where it lay then. The cache belongs to the process and is static, because signal handlers use
+ * it.
  */
 #ifndef SHIM_BASE_STACK_H
 #define SHIM_BASE_STACK_H
@@ -13,7 +17,7 @@ typedef void stack_announcer(const struct event *definition);
 /* One thread at a time may call these. They give the stack's number in this process, or 0. */
 uint32_t stack_of_call(stack_announcer *announce); /* the verbs call that this thread is in */
 uint32_t stack_from_here(stack_announcer *announce);
-void stacks_forget(void);
+void stacks_forget(void); /* in the child of a fork, which numbers its own */
 
 /* Without the preload's own frames. Returns how many there are. */
 uint32_t stack_unwind(uint64_t frames[STACK_FRAMES]);

@@ -2,9 +2,9 @@
 
 #include <link.h>
 
-#define VERSION_HIDDEN 0x8000
+#define VERSION_HIDDEN 0x8000 /* in DT_VERSYM: this is not the symbol's default version */
 
-struct search {
+struct symbol_search {
     const char *library, *name;
     void *found;
 };
@@ -30,25 +30,36 @@ static const void *dynamic_entry(const struct dl_phdr_info *module, long tag)
     return (void *)(address && address < module->dlpi_addr ? module->dlpi_addr + address : address);
 }
 
+static uint32_t gnu_hash(const char *name)
+{
+    uint32_t hash = 5381; /* the ELF format fixes both numbers */
+
+    for (; *name; name++)
+        hash = hash * 33 + (unsigned char)*name;
+    return hash;
+}
+
+/* Names are compared without strcmp(), for the reason given at starts_with(). */
 static void *look_up(const struct dl_phdr_info *module, const char *name)
 {
     const uint32_t *table = dynamic_entry(module, DT_GNU_HASH);
     const ElfW(Sym) *symbols = dynamic_entry(module, DT_SYMTAB);
     const ElfW(Half) *versions = dynamic_entry(module, DT_VERSYM);
     const char *strings = dynamic_entry(module, DT_STRTAB);
-    uint32_t hash = 5381;
 
     if (!table || !symbols || !strings)
         return NULL;
-    for (const char *c = name; *c; c++)
-        hash = hash * 33 + (unsigned char)*c;
 
-    /* Bucket count, first hashed symbol, filter words and shift; then filter, buckets and chains.
+    /*
+     * The table has four words: bucket count, first hashed symbol, Bloom filter size and shift.
+     * Then come the filter, the buckets and the chains. The low bit of a chain's word marks its
+     * end.
      */
     const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof(uint32_t));
     const uint32_t *chains = buckets + table[0];
 
-    for (uint32_t i = buckets[hash % table[0]]; i; i = chains[i - table[1]] & 1 ? 0 : i + 1)
+    for (uint32_t i = buckets[gnu_hash(name) % table[0]]; i;
+         i = chains[i - table[1]] & 1 ? 0 : i + 1)
         if (symbols[i].st_shndx != SHN_UNDEF && !(versions && versions[i] & VERSION_HIDDEN) &&
             starts_with(strings + symbols[i].st_name, name) &&
             starts_with(name, strings + symbols[i].st_name))
@@ -66,9 +77,9 @@ static const char *file_name(const struct dl_phdr_info *module)
     return file;
 }
 
-static int visit(struct dl_phdr_info *module, size_t size, void *data)
+static int search_module(struct dl_phdr_info *module, size_t size, void *data)
 {
-    struct search *search = data;
+    struct symbol_search *search = data;
 
     if (starts_with(file_name(module), search->library))
         search->found = look_up(module, search->name);
@@ -77,9 +88,9 @@ static int visit(struct dl_phdr_info *module, size_t size, void *data)
 
 void *library_symbol(const char *library, const char *name)
 {
-    struct search search = {library, name, NULL};
+    struct symbol_search search = {library, name, NULL};
 
-    dl_iterate_phdr(visit, &search);
+    dl_iterate_phdr(search_module, &search);
     return search.found;
 }
 

@@ -1,18 +1,21 @@
 /*
- * Finding symbols without dlsym(): the preload interposes that, it allocates, and it cannot see a
- * library that was loaded into a local scope.
+ * Finding symbols in the loaded ELF files. dlsym() will not do: the preload interposes it, it
+ * allocates memory, and it cannot see a library that was loaded with RTLD_LOCAL.
+ *
+ * `library` is a prefix of a file's name. Only libraries with a DT_GNU_HASH table are searched.
  */
 #ifndef SHIM_BASE_SYMBOLS_H
 #define SHIM_BASE_SYMBOLS_H
 
 #include "traces/base/basics.h"
 
-/* The default version of a symbol in the first loaded library whose name starts so; or NULL. */
+/* The default version of a symbol in the first such library that has it; or NULL. */
 void *library_symbol(const char *library, const char *name);
 
+/* Visits the symbol's definition in each library that has one. */
 void every_symbol(const char *name, void (*visit_symbol)(void *address));
 
-/* Visits each slot through which the libraries whose names start so reach a function of another. */
+/* Visits each relocation slot (a GOT entry, mostly) through which those libraries use a symbol. */
 void library_imports(const char *library,
                      void (*visit_slot)(const char *library, const char *name, void **slot));
 unsigned long long library_loads(void); /* grows whenever one is loaded */

@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-#include "shim/device/real.h"
+#include "shim/device/device.h"
 
 static bool in_lab(void)
 {
-    return real.state && real.state->device[0];
+    return settings.state->device[0];
 }
 
-/* The others keep their references for as long as the process lives. */
+/* The devices that are left out are never freed, since ibv_free_device_list() does not see them. */
 int lab_keep_own_device(struct ibv_device **list, int count)
 {
     int kept = 0;
@@ -17,7 +17,7 @@ int lab_keep_own_device(struct ibv_device **list, int count)
     if (!in_lab())
         return count;
     for (int i = 0; i < count; i++) {
-        if (strcmp(basename(list[i]->ibdev_path), real.state->device) == 0) {
+        if (strcmp(basename(list[i]->ibdev_path), settings.state->device) == 0) {
             memcpy(list[i]->name, "rxe0", sizeof("rxe0"));
             list[kept++] = list[i];
         }
@@ -26,9 +26,10 @@ int lab_keep_own_device(struct ibv_device **list, int count)
     return kept;
 }
 
-/* A wildcard would listen for every host, and a client with no source would loop back unseen. */
-struct sockaddr *lab_source(struct sockaddr *given, const struct sockaddr *peer,
-                            struct sockaddr_in *spare)
+/* A wildcard would listen for every host. A client with no source would loop back, past the faults.
+ */
+struct sockaddr *lab_source_address(struct sockaddr *given, const struct sockaddr *peer,
+                                    struct sockaddr_in *spare)
 {
     const struct sockaddr_in *v4 = (const struct sockaddr_in *)given;
     const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)given;
@@ -39,6 +40,6 @@ struct sockaddr *lab_source(struct sockaddr *given, const struct sockaddr *peer,
     if (!unset && !(given->sa_family == AF_INET && !v4->sin_addr.s_addr) &&
         !(given->sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&v6->sin6_addr)))
         return given;
-    *spare = (struct sockaddr_in){AF_INET, unset ? 0 : v4->sin_port, real.state->address};
+    *spare = (struct sockaddr_in){AF_INET, unset ? 0 : v4->sin_port, settings.state->address};
     return (struct sockaddr *)spare;
 }

@@ -1,5 +1,6 @@
 /* What goes into a process's own trace: its events, with the modules and stacks that they name. */
-#include <limits.h>
+#include <assert.h>
+#include <errno.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -7,19 +8,32 @@
 #include <sys/single_threaded.h>
 #include <sys/utsname.h>
 
+#include "shim/base/lock.h"
 #include "shim/base/stack.h"
-#include "shim/verbs/verbs.h"
+#include "shim/device/device.h"
+#include "shim/device/trace_file.h"
 
-enum { MAX_KNOWN_MODULES = 256 };
+enum {
+    MAX_KNOWN_MODULES = 256, /* that appear in stacks; frames in any more are recorded as 0 */
+    MAX_BUILD_ID_BYTES = 64, /* the usual ones have 20 */
+    NOTE_ALIGNMENT = 4,      /* of the ELF notes among which the build id is */
+};
 
-static struct trace {
+_Static_assert((int)MAX_KNOWN_MODULES < MAX_MODULES, "readers must accept each module's number");
+
+/* A loaded segment. An address minus `bias` is an offset in its file. */
+struct known_module {
+    uintptr_t start, end, bias;
+};
+
+/* The process's trace. `lock` guards it, and the child of a fork starts a new one. */
+static struct process_trace {
     bool begun;
     uint64_t previous_ns;
-    struct module {
-        uintptr_t start, end, bias;
-    } modules[MAX_KNOWN_MODULES];
+    struct known_module modules[MAX_KNOWN_MODULES];
     size_t module_count;
 } trace;
+static struct trace_file file;
 
 static bool lock, enabled, is_child;
 static uint32_t threads_seen;
@@ -28,28 +42,30 @@ static THREAD_LOCAL bool appending;
 
 static void put_event(struct event *event)
 {
-    uint64_t now_ns = real_now_ns();
+    uint64_t now_ns = host_now_ns();
 
+    assert(trace.begun && appending);
     event->time_ns = trace.previous_ns = MAX(now_ns, trace.previous_ns);
-    event->host = (uint32_t)real.host;
+    event->host = (uint32_t)settings.host;
     event->process = 1;
-    trace_file_put(event);
+    trace_file_put(&file, event);
 }
 
-static void put_build_id(const struct dl_phdr_info *info, const ElfW(Phdr) * part, uint64_t number)
+static void put_build_id(const struct dl_phdr_info *info, const ElfW(Phdr) * segment,
+                         uint64_t number)
 {
-    enum { LONGEST_ID = 64 };
-    const char *at = (const char *)info->dlpi_addr + part->p_vaddr, *end = at + part->p_memsz;
-    char text[2 * LONGEST_ID + 1] = "";
+    const char *at = (const char *)info->dlpi_addr + segment->p_vaddr, *end = at + segment->p_memsz;
+    char text[2 * MAX_BUILD_ID_BYTES + 1] = "";
 
     while (at + sizeof(ElfW(Nhdr)) <= end) {
         const ElfW(Nhdr) *note = (const void *)at;
-        const uint8_t *bytes = (const uint8_t *)(note + 1) + round_up(note->n_namesz, 4);
+        const uint8_t *bytes =
+            (const uint8_t *)(note + 1) + round_up(note->n_namesz, NOTE_ALIGNMENT);
 
-        at = (const char *)bytes + round_up(note->n_descsz, 4);
+        at = (const char *)bytes + round_up(note->n_descsz, NOTE_ALIGNMENT);
         if (note->n_type != NT_GNU_BUILD_ID || at > end)
             continue;
-        for (size_t i = 0; i < MIN(note->n_descsz, LONGEST_ID); i++)
+        for (size_t i = 0; i < MIN(note->n_descsz, MAX_BUILD_ID_BYTES); i++)
             snprintf(text + 2 * i, 3, "%02x", bytes[i]);
         put_event(EVENT(build_id, text, .module = number));
         return;
@@ -65,7 +81,7 @@ static void put_module(const struct dl_phdr_info *info, uint64_t number)
                         ?: info->dlpi_name,
                     .number = number));
     for (size_t i = 0; i < info->dlpi_phnum; i++)
-        if (info->dlpi_phdr[i].p_type == PT_NOTE && info->dlpi_phdr[i].p_align == 4)
+        if (info->dlpi_phdr[i].p_type == PT_NOTE && info->dlpi_phdr[i].p_align == NOTE_ALIGNMENT)
             put_build_id(info, &info->dlpi_phdr[i], number);
 }
 
@@ -73,13 +89,13 @@ static int learn_module(struct dl_phdr_info *info, size_t size, void *data)
 {
     uintptr_t address = *(const uintptr_t *)data;
 
-    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
-         part++) {
-        uintptr_t start = info->dlpi_addr + part->p_vaddr;
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
+         segment++) {
+        uintptr_t start = info->dlpi_addr + segment->p_vaddr;
 
-        if (part->p_type == PT_LOAD && address - start < part->p_memsz) {
+        if (segment->p_type == PT_LOAD && address - start < segment->p_memsz) {
             trace.modules[trace.module_count++] =
-                (struct module){start, start + part->p_memsz, start - part->p_offset};
+                (struct known_module){start, start + segment->p_memsz, start - segment->p_offset};
             put_module(info, trace.module_count);
             return true;
         }
@@ -87,6 +103,7 @@ static int learn_module(struct dl_phdr_info *info, size_t size, void *data)
     return false;
 }
 
+/* A return address as traces hold it: a module's number and an offset. 0 if it is in none. */
 static uint64_t frame_of(uintptr_t address)
 {
     size_t i = 0;
@@ -102,24 +119,25 @@ static uint64_t frame_of(uintptr_t address)
 
 static void put_stack(const struct event *definition)
 {
-    struct event placed = *definition;
+    struct event located = *definition;
 
-    for (uint32_t i = 1; i < placed.count; i++)
-        placed.fields[i] = frame_of(placed.fields[i]);
-    put_event(&placed);
+    for (uint32_t i = 1; i < located.count; i++)
+        located.fields[i] = frame_of(located.fields[i]);
+    put_event(&located);
 }
 
-static void begin(void)
+/* A thread that is cancelled in here would never release the lock. */
+static void begin_trace(void)
 {
     struct utsname system;
     int cancelling;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     trace.begun = true;
-    trace_file_open(is_child);
+    trace_file_open(&file, settings.trace_path, settings.trace_limit, is_child);
     put_event(EVENT(process_exec, program_invocation_short_name, .pid = 1));
-    for (uint64_t i = 0; !is_child && real.arguments[i]; i++)
-        put_event(EVENT(argument, real.arguments[i], .index = i));
+    for (uint64_t i = 0; !is_child && settings.arguments[i]; i++)
+        put_event(EVENT(argument, settings.arguments[i], .index = i));
     if (!uname(&system)) {
         put_event(EVENT(machine, system.nodename));
         put_event(EVENT(kernel, system.release));
@@ -137,40 +155,40 @@ void trace_append(struct event *event)
 
     appending = true;
     if (!__libc_single_threaded)
-        lock_take(&lock);
+        lock_acquire(&lock);
     if (!trace.begun)
-        begin();
+        begin_trace();
     if (!thread_number)
         thread_number = ++threads_seen;
     event->thread = thread_number;
     event->stack = stack_of_call(put_stack);
     put_event(event);
-    lock_give(&lock);
+    lock_release(&lock);
     appending = false;
     errno = kept_errno;
 }
 
-static void start_afresh_in_child(void)
+static void restart_in_child(void)
 {
-    trace_file_forget();
-    trace = (struct trace){0};
+    trace_file_abandon(&file);
+    trace = (struct process_trace){0};
     lock = false;
     stacks_forget();
     is_child = true;
 }
 
-/* Under a backend, the supervisor sees the end for itself. */
-static void note_exit(int status, void *unused)
+/* A supervisor records the end itself. */
+static void record_exit(int status, void *unused)
 {
-    if (trace.begun && !real.under_backend)
+    if (trace.begun && !settings.supervised)
         trace_append(EVENT(process_exit, NULL, .pid = 1, .exit = (uint8_t)status));
 }
 
 static void enable_once(void)
 {
-    pthread_atfork(NULL, NULL, start_afresh_in_child);
-    on_exit(note_exit, NULL);
-    enabled = real.trace_path;
+    pthread_atfork(NULL, NULL, restart_in_child);
+    on_exit(record_exit, NULL);
+    enabled = settings.trace_path;
 }
 
 void trace_enable(void)
@@ -180,11 +198,11 @@ void trace_enable(void)
     pthread_once(&once, enable_once);
 }
 
-__attribute__((destructor)) static void give_room_back(void)
+__attribute__((destructor)) static void trim_at_exit(void)
 {
     if (appending)
         return;
-    lock_take(&lock);
-    trace_file_trim();
-    lock_give(&lock);
+    lock_acquire(&lock);
+    trace_file_trim(&file);
+    lock_release(&lock);
 }

@@ -1,11 +1,8 @@
-/*
- * A process's own trace file. Records are written into a shared mapping of it, so they cost no
- * system call and survive a kill. No descriptor stays open for the program to close.
- */
+#include "shim/device/trace_file.h"
+
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,43 +13,39 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "shim/base/stack.h"
-#include "shim/device/real.h"
-#include "traces/format.h"
+#include "shim/base/preload.h"
+#include "shim/device/flight.h"
 
-enum { WINDOW_BYTES = 1 << 20, MAX_NAME_TRIES = 100 };
+enum {
+    /* A window is this much larger than the file so far, up to the maximum. */
+    MIN_WINDOW_BYTES = 8 * PAGE_BYTES,
+    MAX_WINDOW_BYTES = 1 << 20,
+    MAX_HEADER_BYTES = 16 << 10, /* of its JSON, which lists the rows of traces/event.h */
+    MAX_NAME_TRIES = 100,        /* a name is taken only by an earlier process with the same pid */
+};
 
-static struct trace_file {
-    enum { UNOPENED, OPEN, CLOSED } state;
-    char path[PATH_MAX];
-    uint8_t *window;
-    void *claim; /* a mapping that holds the file's lock for as long as the process lives */
-    uint64_t window_start, window_bytes, used;
-    struct codec codec;
-} trace;
-
-static bool fail(int error)
+static bool fail(struct trace_file *file, int error)
 {
-    warn("cannot write the trace %s: %s; the program goes on without it", trace.path,
+    warn("cannot write the trace %s: %s; the program goes on without it", file->path,
          strerror(error));
-    trace.state = CLOSED;
+    file->writable = false;
     return false;
 }
 
-/* The room is taken before it is used, since a mapping's way to report a full disk is SIGBUS. */
-static bool move_window(uint64_t bytes)
+/* Disk space is allocated before it is used, since a mapping reports a full disk by SIGBUS. */
+static bool move_window(struct trace_file *file, uint64_t bytes)
 {
-    uint64_t start = trace.used - trace.used % PAGE_BYTES;
+    uint64_t start = file->used - file->used % PAGE_BYTES;
     struct rlimit limit;
 
     if (!getrlimit(RLIMIT_FSIZE, &limit) && start + bytes > limit.rlim_cur)
-        return fail(EFBIG);
+        return fail(file, EFBIG);
 
     int cancelling;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
 
-    int fd = open(trace.path, O_RDWR | O_CLOEXEC);
+    int fd = open(file->path, O_RDWR | O_CLOEXEC);
     int error = fd < 0 ? errno : posix_fallocate(fd, (off_t)start, (off_t)bytes);
     void *window = error ? MAP_FAILED
                          : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)start);
@@ -61,83 +54,88 @@ static bool move_window(uint64_t bytes)
     if (fd >= 0)
         close(fd);
     if (error)
-        fail(error);
+        fail(file, error);
     pthread_setcancelstate(cancelling, NULL);
     if (error)
         return false;
-    if (trace.window)
-        munmap(trace.window, trace.window_bytes);
-    trace.window = window;
-    trace.window_start = start;
-    trace.window_bytes = bytes;
+    if (file->window)
+        munmap(file->window, file->window_bytes);
+    file->window = window;
+    file->window_start = start;
+    file->window_bytes = bytes;
     return true;
 }
 
 /* A short run leaves a small file even if it is killed, and a long one seldom moves its window. */
-static uint64_t next_window_bytes(void)
+static uint64_t next_window_bytes(struct trace_file *file)
 {
-    return real.trace_limit ?: MIN(WINDOW_BYTES, round_up(trace.used, PAGE_BYTES) + 8 * PAGE_BYTES);
+    return file->limit
+               ?: MIN(MAX_WINDOW_BYTES, round_up(file->used, PAGE_BYTES) + MIN_WINDOW_BYTES);
 }
 
-static void put(const void *bytes, size_t length)
+static void put(struct trace_file *file, const void *bytes, size_t length)
 {
-    if (trace.state != OPEN ||
-        ((!trace.window || trace.used + length + 1 > trace.window_start + trace.window_bytes) &&
-         !move_window(next_window_bytes())))
+    if (!file->writable ||
+        ((!file->window || file->used + length + 1 > file->window_start + file->window_bytes) &&
+         !move_window(file, next_window_bytes(file))))
         return;
 
-    put_record(trace.window + (trace.used - trace.window_start), bytes, length);
-    trace.used += length;
+    publish_record(file->window + (file->used - file->window_start), bytes, length);
+    file->used += length;
 }
 
-static void put_json(const char *text)
+static void put_json(struct trace_file *file, const char *text)
 {
     uint8_t head[1 + VARINT_MAX_BYTES] = {EVENT_NONE};
 
-    put(head, 1 + varint_encode(head + 1, strlen(text)));
-    put(text, strlen(text));
+    put(file, head, 1 + varint_encode(head + 1, strlen(text)));
+    put(file, text, strlen(text));
 }
 
-static void put_header(void)
+static void put_header(struct trace_file *file)
 {
-    static char text[16 << 10];
+    static char text[MAX_HEADER_BYTES];
     const uint8_t format[TRACE_FORMAT_BYTES] = {TRACE_VERSION, 0,
-                                                real.trace_limit ? TRACE_RING : TRACE_PLAIN, 0};
+                                                file->limit ? TRACE_RING : TRACE_PLAIN, 0};
     char *end =
         stpcpy(text, "{\"rdmasim\":\"" RDMASIM_VERSION "\",\"backend\":\"preload\",\"events\":[");
 
-    for (int kind = 1; kind < EVENT_KINDS; kind++)
+    for (int kind = 1; kind < EVENT_KINDS; kind++) {
         end += snprintf(end, sizeof(text) - (size_t)(end - text), "[\"%s\",\"%s\"]%s",
                         event_rows[kind].name, event_rows[kind].fields,
                         kind + 1 < EVENT_KINDS ? "," : "]}");
-    put(TRACE_MAGIC, TRACE_MAGIC_BYTES);
-    put(format, sizeof(format));
-    put_json(text);
+        assert(end < text + sizeof(text));
+    }
+    put(file, TRACE_MAGIC, TRACE_MAGIC_BYTES);
+    put(file, format, sizeof(format));
+    put_json(file, text);
 }
 
 /* %p is the pid. Further tries add the pid, and then a number. */
-static void name_file(unsigned try)
+static void name_file(struct trace_file *file, const char *pattern, unsigned try)
 {
-    const char *pattern = real.trace_path, *mark = strstr(pattern, "%p");
-    int length = mark ? snprintf(trace.path, PATH_MAX, "%.*s%d%s", (int)(mark - pattern), pattern,
+    const char *mark = strstr(pattern, "%p");
+    int length = mark ? snprintf(file->path, PATH_MAX, "%.*s%d%s", (int)(mark - pattern), pattern,
                                  getpid(), mark + 2)
-                      : snprintf(trace.path, PATH_MAX, try ? "%s.%d" : "%s", pattern, getpid());
+                      : snprintf(file->path, PATH_MAX, try ? "%s.%d" : "%s", pattern, getpid());
 
     if (try > !mark && length < PATH_MAX)
-        snprintf(trace.path + length, PATH_MAX - (size_t)length, ".%u", try);
+        snprintf(file->path + length, PATH_MAX - (size_t)length, ".%u", try);
 }
 
 /* A name without %p is overwritten, unless a living process is writing to it. */
-void trace_file_open(bool is_child)
+void trace_file_open(struct trace_file *file, const char *pattern, uint64_t limit, bool is_child)
 {
-    bool numbered = strstr(real.trace_path, "%p");
+    bool numbered = strstr(pattern, "%p");
     int error = EEXIST;
 
+    assert(!file->window && !file->used);
+    file->limit = limit;
     for (unsigned try = is_child && !numbered; error == EEXIST && try < MAX_NAME_TRIES; try++) {
-        name_file(try);
+        name_file(file, pattern, try);
 
         int fd =
-            open(trace.path, O_RDWR | O_CREAT | O_CLOEXEC | (numbered || try ? O_EXCL : 0), 0600);
+            open(file->path, O_RDWR | O_CREAT | O_CLOEXEC | (numbered || try ? O_EXCL : 0), 0600);
 
         if (fd < 0) {
             error = errno;
@@ -146,44 +144,43 @@ void trace_file_open(bool is_child)
         if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             error = ftruncate(fd, 0) ? errno : 0;
         if (!error)
-            trace.claim = mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_SHARED, fd, 0);
+            file->lock_mapping = mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_SHARED, fd, 0);
         close(fd);
     }
-    trace.state = OPEN;
+    file->writable = true;
     if (error)
-        fail(error);
-    put_header();
-    trace.used = real.trace_limit ? round_up(trace.used, PAGE_BYTES) : trace.used;
-    if (real.trace_limit && trace.state == OPEN)
-        flight_open(trace.window + trace.used, real.trace_limit - trace.used);
+        fail(file, error);
+    put_header(file);
+    file->used = file->limit ? round_up(file->used, PAGE_BYTES) : file->used;
+    if (file->limit && file->writable)
+        file->flight = flight_new(file->window + file->used, file->limit - file->used);
 }
 
-void trace_file_put(const struct event *event)
+void trace_file_put(struct trace_file *file, const struct event *event)
 {
     uint8_t bytes[EVENT_MAX_BYTES];
 
-    if (trace.state == OPEN && !real.trace_limit)
-        put(bytes, event_encode(bytes, event, &trace.codec));
-    else if (trace.state == OPEN && !flight_put(event))
-        fail(EFBIG);
+    if (file->writable && !file->limit)
+        put(file, bytes, event_encode(bytes, event, &file->codec));
+    else if (file->writable && !flight_put(file->flight, event))
+        fail(file, EFBIG);
 }
 
-void trace_file_forget(void)
+void trace_file_abandon(struct trace_file *file)
 {
-    if (trace.window)
-        munmap(trace.window, trace.window_bytes);
-    if (trace.claim)
-        munmap(trace.claim, PAGE_BYTES);
-    trace = (struct trace_file){0};
-    flight_forget();
+    if (file->window)
+        munmap(file->window, file->window_bytes);
+    if (file->lock_mapping)
+        munmap(file->lock_mapping, PAGE_BYTES);
+    /* The flight recorder is not freed: another thread may have been changing it at the fork. */
+    *file = (struct trace_file){0};
 }
 
-/* A call that comes later still takes more. */
-void trace_file_trim(void)
+void trace_file_trim(struct trace_file *file)
 {
-    if (!trace.window || real.trace_limit)
+    if (!file->window || file->limit)
         return;
-    munmap(trace.window, trace.window_bytes);
-    trace.window = NULL;
-    (void)!truncate(trace.path, (off_t)trace.used);
+    munmap(file->window, file->window_bytes);
+    file->window = NULL;
+    (void)!truncate(file->path, (off_t)file->used);
 }

@@ -1,41 +1,50 @@
-/* The ibv_wr_* calls. They build a list of classic requests, which is posted as one at the end. */
+/*
+ * The ibv_wr_* calls; see ibv_wr_post(3). They build a list of ordinary WRs, which the backend
+ * posts at ibv_wr_complete(). The builders return nothing, so an error is kept until then.
+ */
 #include <stdlib.h>
 #include <string.h>
 
-#include "shim/device/work.h"
-#include "shim/sim/datapath/datapath.h"
-#include "shim/verbs/verbs.h"
+#include "shim/base/lock.h"
+#include "shim/verbs/side_data.h"
+#include "shim/verbs/wrappers.h"
 
-/* A request, with the storage that it keeps from one batch to the next. */
-struct entry {
+enum {
+    MIN_BATCH_CAPACITY = 8,
+    MAX_WR_STORAGE = 1 << 20, /* SGEs or inline bytes; far more than a device takes */
+};
+
+/* A WR, with the storage for its SGEs and inline data, which it keeps from one batch to the next.
+ */
+struct batch_entry {
     struct ibv_send_wr wr;
     void *storage;
     size_t storage_bytes;
-    struct struck *struck;
 };
 
-struct batch {
-    struct ibv_qp_ex own; /* the provider's calls */
+/* A QP's side data. The lock is held from ibv_wr_start() until the batch completes or aborts. */
+struct wr_batch {
+    struct ibv_qp_ex provider; /* the provider's calls */
     bool lock;
     int error;
-    struct entry *entries, spare; /* the spare takes what comes after an error */
+    struct batch_entry *entries, spare; /* the spare takes what comes after an error */
     size_t count, capacity;
 };
 
-static struct entry *last_entry(struct batch *batch)
+static struct batch_entry *last_entry(struct wr_batch *batch)
 {
     if (!batch->count && !batch->error)
         batch->error = EINVAL;
     return batch->error ? &batch->spare : &batch->entries[batch->count - 1];
 }
 
-static struct ibv_send_wr *add(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
+static struct ibv_send_wr *add_wr(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
 {
-    struct batch *batch = companion_of(qp);
+    struct wr_batch *batch = side_data_of(qp);
 
     if (batch->count == batch->capacity) {
-        size_t capacity = MAX(8, 2 * batch->capacity);
-        struct entry *entries = reallocarray(batch->entries, capacity, sizeof(*entries));
+        size_t capacity = MAX(MIN_BATCH_CAPACITY, 2 * batch->capacity);
+        struct batch_entry *entries = reallocarray(batch->entries, capacity, sizeof(*entries));
 
         if (entries) {
             memset(entries + batch->count, 0, (capacity - batch->count) * sizeof(*entries));
@@ -49,7 +58,7 @@ static struct ibv_send_wr *add(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
 
     struct ibv_send_wr *wr = &last_entry(batch)->wr;
 
-    /* Here it is the setter that makes data inline, whatever the flags say. */
+    /* In this API only ibv_wr_set_inline_data() makes data inline, whatever the flags say. */
     *wr = (struct ibv_send_wr){
         .wr_id = qp->wr_id, .opcode = opcode, .send_flags = qp->wr_flags & ~IBV_SEND_INLINE};
     return wr;
@@ -58,22 +67,21 @@ static struct ibv_send_wr *add(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode)
 static struct ibv_send_wr *add_remote(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode,
                                       uint32_t rkey, uint64_t remote_addr)
 {
-    struct ibv_send_wr *wr = add(qp, opcode);
+    struct ibv_send_wr *wr = add_wr(qp, opcode);
 
     wr->wr.rdma.remote_addr = remote_addr;
     wr->wr.rdma.rkey = rkey;
     return wr;
 }
 
-/* Gives the last request a list of `count` entries, with `extra` bytes behind it. */
-static struct ibv_send_wr *with_list(struct ibv_qp_ex *qp, size_t count, size_t extra)
+/* Gives the last WR room for `count` SGEs, with `extra` bytes behind them. NULL after an error. */
+static struct ibv_send_wr *reserve_sges(struct ibv_qp_ex *qp, size_t count, size_t extra)
 {
-    enum { MOST_BYTES = 1 << 20 };
-    struct batch *batch = companion_of(qp);
-    struct entry *entry = last_entry(batch);
+    struct wr_batch *batch = side_data_of(qp);
+    struct batch_entry *entry = last_entry(batch);
     size_t bytes = count * sizeof(struct ibv_sge) + extra;
 
-    if (count > MOST_BYTES || extra > MOST_BYTES)
+    if (count > MAX_WR_STORAGE || extra > MAX_WR_STORAGE)
         batch->error = ENOSPC;
     if (!batch->error && bytes > entry->storage_bytes) {
         free(entry->storage);
@@ -88,7 +96,7 @@ static struct ibv_send_wr *with_list(struct ibv_qp_ex *qp, size_t count, size_t 
 
 static void wr_set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
 {
-    struct ibv_send_wr *wr = with_list(qp, count, 0);
+    struct ibv_send_wr *wr = reserve_sges(qp, count, 0);
 
     if (wr && count)
         memcpy(wr->sg_list, sges, count * sizeof(*sges));
@@ -107,7 +115,7 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
     for (size_t i = 0; i < count; i++)
         length += buffers[i].length;
 
-    struct ibv_send_wr *wr = with_list(qp, 1, length);
+    struct ibv_send_wr *wr = reserve_sges(qp, 1, length);
 
     if (!wr)
         return;
@@ -127,7 +135,7 @@ static void wr_set_inline_data(struct ibv_qp_ex *qp, void *addr, size_t length)
 
 static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
-    struct ibv_send_wr *wr = &last_entry(companion_of(qp))->wr;
+    struct ibv_send_wr *wr = &last_entry(side_data_of(qp))->wr;
 
     wr->wr.ud.ah = ah;
     wr->wr.ud.remote_qpn = qpn;
@@ -137,7 +145,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn
 static void add_atomic(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t rkey,
                        uint64_t remote_addr, uint64_t compare_add, uint64_t swap)
 {
-    struct ibv_send_wr *wr = add(qp, opcode);
+    struct ibv_send_wr *wr = add_wr(qp, opcode);
 
     wr->wr.atomic = (__typeof__(wr->wr.atomic)){remote_addr, compare_add, swap, rkey};
 }
@@ -161,17 +169,17 @@ static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote
     wr_set_inline_data(qp, (void *)value, sizeof(uint64_t));
 }
 
-static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *window, uint32_t rkey,
+static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey,
                        const struct ibv_mw_bind_info *info)
 {
-    struct ibv_send_wr *wr = add(qp, IBV_WR_BIND_MW);
+    struct ibv_send_wr *wr = add_wr(qp, IBV_WR_BIND_MW);
 
-    wr->bind_mw = (__typeof__(wr->bind_mw)){window, rkey, *info};
+    wr->bind_mw = (__typeof__(wr->bind_mw)){mw, rkey, *info};
 }
 
 static void wr_local_inv(struct ibv_qp_ex *qp, uint32_t rkey)
 {
-    add(qp, IBV_WR_LOCAL_INV)->invalidate_rkey = rkey;
+    add_wr(qp, IBV_WR_LOCAL_INV)->invalidate_rkey = rkey;
 }
 
 static void wr_rdma_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr)
@@ -191,61 +199,37 @@ static void wr_rdma_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t remo
 
 static void wr_send(struct ibv_qp_ex *qp)
 {
-    add(qp, IBV_WR_SEND);
+    add_wr(qp, IBV_WR_SEND);
 }
 
 static void wr_send_imm(struct ibv_qp_ex *qp, __be32 imm)
 {
-    add(qp, IBV_WR_SEND_WITH_IMM)->imm_data = imm;
+    add_wr(qp, IBV_WR_SEND_WITH_IMM)->imm_data = imm;
 }
 
 static void wr_send_inv(struct ibv_qp_ex *qp, uint32_t rkey)
 {
-    add(qp, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
+    add_wr(qp, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
 }
 
 static void wr_start(struct ibv_qp_ex *qp)
 {
-    struct batch *batch = companion_of(qp);
+    struct wr_batch *batch = side_data_of(qp);
 
-    lock_take(&batch->lock);
+    lock_acquire(&batch->lock);
     batch->count = 0;
     batch->error = 0;
 }
 
 static void wr_abort(struct ibv_qp_ex *qp)
 {
-    lock_give(&((struct batch *)companion_of(qp))->lock);
-}
-
-static int post_on_device(struct ibv_qp_ex *qp, struct batch *batch)
-{
-    uint64_t wr_id = qp->wr_id;
-    unsigned flags = qp->wr_flags;
-
-    batch->own.wr_start(qp);
-    for (struct entry *entry = batch->entries; entry < batch->entries + batch->count; entry++) {
-        struct ibv_send_wr copy = entry->wr;
-
-        entry->struck = real.strikes_work ? strike_send(&qp->qp_base, notes_of(&qp->qp_base), &copy,
-                                                        batch->own.wr_rdma_write)
-                                          : NULL;
-        batch_give(&batch->own, qp, &copy);
-    }
-
-    int error = batch->own.wr_complete(qp);
-
-    for (size_t i = 0; error && i < batch->count; i++)
-        struck_cancel(batch->entries[i].struck);
-    qp->wr_id = wr_id;
-    qp->wr_flags = flags;
-    return error;
+    lock_release(&((struct wr_batch *)side_data_of(qp))->lock);
 }
 
 static int wr_complete(struct ibv_qp_ex *qp)
 {
     ENTER(ibv_post_send);
-    struct batch *batch = companion_of(qp);
+    struct wr_batch *batch = side_data_of(qp);
     struct ibv_send_wr *list = NULL;
 
     for (size_t i = batch->count; i--;) {
@@ -253,16 +237,18 @@ static int wr_complete(struct ibv_qp_ex *qp)
         list = &batch->entries[i].wr;
     }
 
+    struct wr_serials serials = {0};
     int error = batch->error;
 
     for (const struct ibv_send_wr *wr = list; wr && !error; wr = wr->next)
-        error = send_error(&qp->qp_base, wr);
+        error = injected_send_error(&qp->qp_base, wr);
     if (!error)
-        error = simulated ? datapath_post_batch(&qp->qp_base, list) : post_on_device(qp, batch);
+        error = backend.post_batch(qp, &batch->provider, list, &serials);
 
     if (!batch->error)
-        record_sends(&qp->qp_base, list, NULL, error);
-    lock_give(&batch->lock);
+        record_sends(&qp->qp_base, list, NULL, error, &serials);
+    serials_free(&serials);
+    lock_release(&batch->lock);
     return error;
 }
 
@@ -276,22 +262,18 @@ static int wr_complete(struct ibv_qp_ex *qp)
 
 void batch_attach(struct ibv_qp *qp, uint64_t operations)
 {
+    /* Every operation below TSO, and one above it. */
     const uint64_t known = (IBV_QP_EX_WITH_TSO - 1) | IBV_QP_EX_WITH_ATOMIC_WRITE;
     struct ibv_qp_ex *extended = REAL(ibv_qp_to_qp_ex)(qp);
 
     if (!extended)
         return;
     if (operations & ~known || qp->qp_type > IBV_QPT_UD) {
-        if (simulated)
-            give_up("the simulator does not support ibv_wr_* operations 0x%lx",
-                    operations & ~known);
-        warn(
-            "QP 0x%x uses ibv_wr_* calls that the preload does not know, so it neither records nor "
-            "strikes that QP's sends",
-            qp->qp_num);
+        backend.unsupported_send_ops(qp, operations & ~known);
         return;
     }
-    ((struct batch *)must_have(companion_create(qp, sizeof(struct batch))))->own = *extended;
+    ((struct wr_batch *)check_alloc(side_data_create(qp, sizeof(struct wr_batch))))->provider =
+        *extended;
 
 #define X(operation)         \
     if (extended->operation) \
@@ -300,9 +282,9 @@ void batch_attach(struct ibv_qp *qp, uint64_t operations)
 #undef X
 }
 
-void batch_free(void *companion)
+void batch_detach(const struct ibv_qp *destroyed)
 {
-    struct batch *batch = companion;
+    struct wr_batch *batch = side_data_take(destroyed);
 
     if (!batch)
         return;

@@ -1,10 +1,9 @@
-/* librdmacm. An id is known in a trace by its address. */
+/* The calls of librdmacm. An rdma_cm id has no number, so events name it by its address. */
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
 
-#include "shim/device/lab_host.h"
-#include "shim/verbs/verbs.h"
+#include "shim/verbs/wrappers.h"
 
 static const char *address_text(const struct sockaddr *address, char text[ADDRESS_TEXT_BYTES])
 {
@@ -23,8 +22,18 @@ static const char *address_text(const struct sockaddr *address, char text[ADDRES
     return text;
 }
 
-/* For the calls whose event holds just the id, and perhaps an address. */
-static int on_id(int result, const struct rdma_cm_id *id, const struct sockaddr *address)
+static struct sockaddr *source_address(struct sockaddr *given, const struct sockaddr *peer,
+                                       struct sockaddr_in *spare)
+{
+    return backend.source_address ? backend.source_address(given, peer, spare) : given;
+}
+
+_Static_assert(sizeof(struct rdma_connect_fields) == sizeof(struct rdma_accept_fields),
+               "one function records both");
+
+/* These two return `result`. The first is for calls whose event holds just the id, and perhaps an
+ * address. */
+static int record_id_call(int result, const struct rdma_cm_id *id, const struct sockaddr *address)
 {
     char text[ADDRESS_TEXT_BYTES];
     struct event *event = EVENT(rdma_bind_addr, address_text(address, text),
@@ -35,8 +44,8 @@ static int on_id(int result, const struct rdma_cm_id *id, const struct sockaddr 
     return result;
 }
 
-static int on_connection(int result, const struct rdma_cm_id *id,
-                         const struct rdma_conn_param *given)
+static int record_connection(int result, const struct rdma_cm_id *id,
+                             const struct rdma_conn_param *given)
 {
     char text[ADDRESS_TEXT_BYTES];
     struct rdma_conn_param param = given ? *given : (struct rdma_conn_param){0};
@@ -49,15 +58,15 @@ static int on_connection(int result, const struct rdma_cm_id *id,
 
     event->kind = current.call;
     if (id->verbs)
-        on(id->verbs);
+        scope_set_device(id->verbs);
     record(event);
     return result;
 }
 
 EXPORTED struct rdma_event_channel *rdma_create_event_channel(void)
 {
-    ENTER_OR(rdma_create_event_channel, NO_OBJECT);
-    objects_adopt_libraries();
+    ENTER_OR_FAIL(rdma_create_event_channel, NO_OBJECT);
+    NOTIFY_BACKEND(libraries_loaded);
 
     struct rdma_event_channel *channel = REAL(rdma_create_event_channel)();
 
@@ -70,14 +79,14 @@ EXPORTED void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
     ENTER(rdma_destroy_event_channel);
     RECORD(rdma_destroy_event_channel, NULL, .fd = (uint64_t)channel->fd);
-    object_dying(channel, OBJ_CM_CHANNEL, (uint64_t)channel->fd);
+    NOTIFY_BACKEND(object_dying, channel, OBJ_CM_CHANNEL, (uint64_t)channel->fd);
     REAL(rdma_destroy_event_channel)(channel);
 }
 
 EXPORTED int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id,
                             void *context, enum rdma_port_space ps)
 {
-    ENTER_OR(rdma_create_id, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_create_id, MINUS_ONE);
     int result = REAL(rdma_create_id)(channel, id, context, ps);
 
     RECORD(rdma_create_id, NULL, .error = error_of(result), .id = result ? 0 : (uintptr_t)*id,
@@ -87,27 +96,27 @@ EXPORTED int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_i
 
 EXPORTED int rdma_destroy_id(struct rdma_cm_id *id)
 {
-    ENTER_OR(rdma_destroy_id, MINUS_ONE);
-    object_dying(id, OBJ_CM_ID, (uintptr_t)id);
+    ENTER_OR_FAIL(rdma_destroy_id, MINUS_ONE);
+    NOTIFY_BACKEND(object_dying, id, OBJ_CM_ID, (uintptr_t)id);
     record_begun((uintptr_t)id);
-    return on_id(REAL(rdma_destroy_id)(id), id, NULL);
+    return record_id_call(REAL(rdma_destroy_id)(id), id, NULL);
 }
 
 EXPORTED int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 {
-    ENTER_OR(rdma_bind_addr, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_bind_addr, MINUS_ONE);
     struct sockaddr_in own;
 
-    return on_id(REAL(rdma_bind_addr)(id, lab_source(addr, NULL, &own)), id, addr);
+    return record_id_call(REAL(rdma_bind_addr)(id, source_address(addr, NULL, &own)), id, addr);
 }
 
 EXPORTED int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr,
                                struct sockaddr *dst_addr, int timeout_ms)
 {
-    ENTER_OR(rdma_resolve_addr, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_resolve_addr, MINUS_ONE);
     struct sockaddr_in own;
     int result =
-        REAL(rdma_resolve_addr)(id, lab_source(src_addr, dst_addr, &own), dst_addr, timeout_ms);
+        REAL(rdma_resolve_addr)(id, source_address(src_addr, dst_addr, &own), dst_addr, timeout_ms);
     char text[ADDRESS_TEXT_BYTES];
 
     RECORD(rdma_resolve_addr, address_text(dst_addr, text), .error = error_of(result),
@@ -117,7 +126,7 @@ EXPORTED int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr,
 
 EXPORTED int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 {
-    ENTER_OR(rdma_resolve_route, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_resolve_route, MINUS_ONE);
     int result = REAL(rdma_resolve_route)(id, timeout_ms);
 
     RECORD(rdma_resolve_route, NULL, .error = error_of(result), .id = (uintptr_t)id,
@@ -127,7 +136,7 @@ EXPORTED int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 
 EXPORTED int rdma_listen(struct rdma_cm_id *id, int backlog)
 {
-    ENTER_OR(rdma_listen, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_listen, MINUS_ONE);
     int result = REAL(rdma_listen)(id, backlog);
     char text[ADDRESS_TEXT_BYTES];
 
@@ -139,7 +148,7 @@ EXPORTED int rdma_listen(struct rdma_cm_id *id, int backlog)
 EXPORTED int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
                             struct ibv_qp_init_attr *qp_init_attr)
 {
-    ENTER_OR(rdma_create_qp, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_create_qp, MINUS_ONE);
     int result = REAL(rdma_create_qp)(id, pd, qp_init_attr);
 
     RECORD(rdma_create_qp, NULL, .error = error_of(result), .id = (uintptr_t)id,
@@ -149,19 +158,19 @@ EXPORTED int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
 
 EXPORTED int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-    ENTER_OR(rdma_connect, MINUS_ONE);
-    return on_connection(REAL(rdma_connect)(id, conn_param), id, conn_param);
+    ENTER_OR_FAIL(rdma_connect, MINUS_ONE);
+    return record_connection(REAL(rdma_connect)(id, conn_param), id, conn_param);
 }
 
 EXPORTED int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-    ENTER_OR(rdma_accept, MINUS_ONE);
-    return on_connection(REAL(rdma_accept)(id, conn_param), id, conn_param);
+    ENTER_OR_FAIL(rdma_accept, MINUS_ONE);
+    return record_connection(REAL(rdma_accept)(id, conn_param), id, conn_param);
 }
 
 EXPORTED int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 {
-    ENTER_OR(rdma_reject, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_reject, MINUS_ONE);
     int result = REAL(rdma_reject)(id, private_data, private_data_len);
 
     RECORD(rdma_reject, NULL, .error = error_of(result), .id = (uintptr_t)id,
@@ -171,13 +180,13 @@ EXPORTED int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_
 
 EXPORTED int rdma_disconnect(struct rdma_cm_id *id)
 {
-    ENTER_OR(rdma_disconnect, MINUS_ONE);
-    return on_id(REAL(rdma_disconnect)(id), id, NULL);
+    ENTER_OR_FAIL(rdma_disconnect, MINUS_ONE);
+    return record_id_call(REAL(rdma_disconnect)(id), id, NULL);
 }
 
 EXPORTED int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 {
-    ENTER_OR(rdma_migrate_id, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_migrate_id, MINUS_ONE);
     int result = REAL(rdma_migrate_id)(id, channel);
 
     RECORD(rdma_migrate_id, NULL, .error = error_of(result), .id = (uintptr_t)id,
@@ -187,28 +196,28 @@ EXPORTED int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *c
 
 EXPORTED int rdma_join_multicast(struct rdma_cm_id *id, struct sockaddr *addr, void *context)
 {
-    ENTER_OR(rdma_join_multicast, MINUS_ONE);
-    return on_id(REAL(rdma_join_multicast)(id, addr, context), id, addr);
+    ENTER_OR_FAIL(rdma_join_multicast, MINUS_ONE);
+    return record_id_call(REAL(rdma_join_multicast)(id, addr, context), id, addr);
 }
 
 EXPORTED int rdma_join_multicast_ex(struct rdma_cm_id *id,
                                     struct rdma_cm_join_mc_attr_ex *mc_join_attr, void *context)
 {
-    ENTER_OR(rdma_join_multicast, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_join_multicast, MINUS_ONE);
     int result = REAL(rdma_join_multicast_ex)(id, mc_join_attr, context);
 
-    return on_id(result, id, result ? NULL : mc_join_attr->addr);
+    return record_id_call(result, id, result ? NULL : mc_join_attr->addr);
 }
 
 EXPORTED int rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *addr)
 {
-    ENTER_OR(rdma_leave_multicast, MINUS_ONE);
-    return on_id(REAL(rdma_leave_multicast)(id, addr), id, addr);
+    ENTER_OR_FAIL(rdma_leave_multicast, MINUS_ONE);
+    return record_id_call(REAL(rdma_leave_multicast)(id, addr), id, addr);
 }
 
 EXPORTED int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
-    ENTER_OR(rdma_get_cm_event, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_get_cm_event, MINUS_ONE);
     char text[ADDRESS_TEXT_BYTES];
 
     record_begun((uint64_t)channel->fd);
@@ -236,19 +245,19 @@ EXPORTED int rdma_ack_cm_event(struct rdma_cm_event *event)
                .object = (uintptr_t)event,
                .listener =
                    event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? (uintptr_t)event->listen_id : 0);
-    object_dying(event, OBJ_CM_EVENT, (uintptr_t)event);
+    NOTIFY_BACKEND(object_dying, event, OBJ_CM_EVENT, (uintptr_t)event);
     return REAL(rdma_ack_cm_event)(event);
 }
 
-/* It binds and resolves by inner calls, which pass no wrapper. */
+/* librdmacm binds and resolves here by internal calls, which bypass the wrappers above. */
 EXPORTED int rdma_create_ep(struct rdma_cm_id **id, struct rdma_addrinfo *res, struct ibv_pd *pd,
                             struct ibv_qp_init_attr *qp_init_attr)
 {
-    ENTER_OR(rdma_create_ep, MINUS_ONE);
+    ENTER_OR_FAIL(rdma_create_ep, MINUS_ONE);
     struct rdma_addrinfo own = *res;
     struct sockaddr_in spare;
 
-    own.ai_src_addr = lab_source(res->ai_src_addr, res->ai_dst_addr, &spare);
+    own.ai_src_addr = source_address(res->ai_src_addr, res->ai_dst_addr, &spare);
     own.ai_src_len = sizeof(spare);
 
     int result = REAL(rdma_create_ep)(id, own.ai_src_addr == res->ai_src_addr ? res : &own, pd,

@@ -1,33 +1,32 @@
 /* Opening and querying devices, and their asynchronous events. */
-#include <string.h>
+#include <assert.h>
 
-#include "shim/device/lab_host.h"
-#include "shim/sim/datapath/datapath.h"
-#include "shim/verbs/verbs.h"
+#include "shim/verbs/wrappers.h"
 #include "traces/names.h"
 
 #undef ibv_query_port
 
+/* Far more than programs open. The search is linear, and a device takes the first free entry. */
 enum { MAX_OPEN_DEVICES = 1024 };
 
-static struct device devices[MAX_OPEN_DEVICES];
+static struct provider_ops providers[MAX_OPEN_DEVICES];
 
-const struct device *device_of(const struct ibv_context *context)
+const struct provider_ops *provider_of(const struct ibv_context *context)
 {
     for (size_t i = 0; i < MAX_OPEN_DEVICES; i++)
-        if (__atomic_load_n(&devices[i].context, __ATOMIC_RELAXED) == context)
-            return &devices[i];
+        if (__atomic_load_n(&providers[i].context, __ATOMIC_RELAXED) == context)
+            return &providers[i];
     return NULL;
 }
 
-static struct device *claim(struct ibv_context *context)
+static struct provider_ops *claim_entry(struct ibv_context *context)
 {
     for (size_t i = 0; i < MAX_OPEN_DEVICES; i++) {
         struct ibv_context *none = NULL;
 
-        if (__atomic_compare_exchange_n(&devices[i].context, &none, context, false,
+        if (__atomic_compare_exchange_n(&providers[i].context, &none, context, false,
                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-            return &devices[i];
+            return &providers[i];
     }
     give_up("a process may have at most %d RDMA devices open", MAX_OPEN_DEVICES);
 }
@@ -35,33 +34,31 @@ static struct device *claim(struct ibv_context *context)
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
                       size_t bytes)
 {
-    ENTER_OR(ibv_query_port, ERRNO);
-    on(context);
+    ENTER_OR_FAIL(ibv_query_port, ERRNO);
+    scope_set_device(context);
 
-    int result = device_of(context)->query_port(context, port, attr, bytes);
+    int result = provider_of(context)->query_port(context, port, attr, bytes);
 
     RECORD(ibv_query_port, NULL, .error = error_of(result), .port = port);
     return result;
 }
 
-static void wrap(struct ibv_context *context)
+static void wrap_device(struct ibv_context *context)
 {
     struct verbs_context *extended = verbs_get_ctx(context);
-    struct device *device = claim(context);
-    int error = simulated ? datapath_open(context, &context->ops) : 0;
+    struct provider_ops *provider = claim_entry(context);
 
-    if (error)
-        give_up("cannot map the simulated device: %s", strerror(error));
-    device->ops = context->ops;
-    wrap_memory(context);
-    wrap_data_path(context);
+    provider->ops = context->ops;
+    wrap_memory_windows(context);
+    wrap_posting(context);
+    wrap_polling(context);
     context->ops.req_notify_cq = wrapped_req_notify_cq;
     if (!extended)
         return;
-    device->query_port = extended->query_port;
-    device->create_cq_ex = extended->create_cq_ex;
-    device->create_qp_ex = extended->create_qp_ex;
-    device->create_srq_ex = extended->create_srq_ex;
+    provider->query_port = extended->query_port;
+    provider->create_cq_ex = extended->create_cq_ex;
+    provider->create_qp_ex = extended->create_qp_ex;
+    provider->create_srq_ex = extended->create_srq_ex;
     /* Programs take a missing entry to mean that the device lacks the call. */
     extended->query_port = extended->query_port ? query_port : NULL;
     extended->create_cq_ex = extended->create_cq_ex ? wrapped_create_cq_ex : NULL;
@@ -71,53 +68,52 @@ static void wrap(struct ibv_context *context)
 
 EXPORTED struct ibv_device **ibv_get_device_list(int *num_devices)
 {
-    ENTER_OR(ibv_get_device_list, NO_OBJECT);
+    ENTER_OR_FAIL(ibv_get_device_list, NO_OBJECT);
     int count = 0;
     struct ibv_device **list = REAL(ibv_get_device_list)(&count);
     int error = errno;
 
-    if (list)
-        count = lab_keep_own_device(list, count);
+    if (list && backend.filter_devices)
+        count = backend.filter_devices(list, count);
     if (num_devices)
         *num_devices = count;
     errno = error;
-    /* A process that only looks at the list gets no trace. */
     RECORD(ibv_get_device_list, NULL, .error = error_unless(list), .count = (uint64_t)count);
-    if (real.active)
-        real_saw_devices(count);
+    /* After the event, so that a process that only lists the devices starts no trace file. */
+    NOTIFY_BACKEND(devices_listed, count);
     errno = error;
     return list;
 }
 
 EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-    ENTER_OR(ibv_open_device, NO_OBJECT);
+    ENTER_OR_FAIL(ibv_open_device, NO_OBJECT);
     struct ibv_context *context = REAL(ibv_open_device)(device);
 
-    if (context && real.active)
-        real_opened_device();
-    if (context && (simulated || real.active))
-        wrap(context);
     if (context)
-        on(context);
-    if (context && real.active)
-        record_inventory(context);
-    objects_adopt_libraries();
+        scope_set_device(context);
+    if (context && backend.device_opened) {
+        assert(backend.post_batch && backend.unsupported_send_ops);
+        backend.device_opened(context);
+        wrap_device(context);
+        NOTIFY_BACKEND(describe_device, context);
+    }
+    NOTIFY_BACKEND(libraries_loaded);
     RECORD(ibv_open_device, device->name, .error = error_unless(context));
     return context;
 }
 
 EXPORTED int ibv_close_device(struct ibv_context *context)
 {
-    ENTER_OR(ibv_close_device, MINUS_ONE);
-    on(context);
+    ENTER_OR_FAIL(ibv_close_device, MINUS_ONE);
+    scope_set_device(context);
 
-    struct device *device = (struct device *)device_of(context);
+    struct provider_ops *provider = (struct provider_ops *)provider_of(context);
 
-    if (device && simulated)
-        datapath_close(context->cmd_fd);
-    if (device)
-        __atomic_store_n(&device->context, NULL, __ATOMIC_RELEASE);
+    if (provider) {
+        NOTIFY_BACKEND(device_closing, context);
+        __atomic_store_n(&provider->context, NULL, __ATOMIC_RELEASE);
+    }
 
     int result = REAL(ibv_close_device)(context);
 
@@ -127,18 +123,19 @@ EXPORTED int ibv_close_device(struct ibv_context *context)
 
 EXPORTED int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
-    ENTER_OR(ibv_query_device, ERRNO);
+    ENTER_OR_FAIL(ibv_query_device, ERRNO);
     int result = REAL(ibv_query_device)(context, device_attr);
 
     RECORD(ibv_query_device, NULL, .error = error_of(result));
     return result;
 }
 
+/* Programs built with old headers call this symbol. Newer ones reach query_port() above. */
 EXPORTED int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                             struct _compat_ibv_port_attr *port_attr)
 {
-    ENTER_OR(ibv_query_port, ERRNO);
-    on(context);
+    ENTER_OR_FAIL(ibv_query_port, ERRNO);
+    scope_set_device(context);
 
     int result = REAL(ibv_query_port)(context, port_num, port_attr);
 
@@ -149,8 +146,8 @@ EXPORTED int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index,
                            union ibv_gid *gid)
 {
-    ENTER_OR(ibv_query_gid, MINUS_ONE);
-    on(context);
+    ENTER_OR_FAIL(ibv_query_gid, MINUS_ONE);
+    scope_set_device(context);
 
     int result = REAL(ibv_query_gid)(context, port_num, index, gid);
     char text[ADDRESS_TEXT_BYTES];
@@ -160,17 +157,18 @@ EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int in
     return result;
 }
 
-static uint64_t subject_of(const struct ibv_async_event *event)
+/* The number of the event's object or port. It also sets the device of the current call. */
+static uint64_t async_object_id(const struct ibv_async_event *event)
 {
     switch (async_subject(event->event_type)) {
     case OBJ_CQ:
-        on(event->element.cq->context);
+        scope_set_device(event->element.cq->context);
         return event->element.cq->handle;
     case OBJ_SRQ:
-        on(event->element.srq->context);
+        scope_set_device(event->element.srq->context);
         return event->element.srq->handle;
     case OBJ_QP:
-        on(event->element.qp->context);
+        scope_set_device(event->element.qp->context);
         return event->element.qp->qp_num;
     default:
         return event->event_type == IBV_EVENT_WQ_FATAL ? 0 : (uint32_t)event->element.port_num;
@@ -179,8 +177,8 @@ static uint64_t subject_of(const struct ibv_async_event *event)
 
 EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-    ENTER_OR(ibv_get_async_event, MINUS_ONE);
-    on(context);
+    ENTER_OR_FAIL(ibv_get_async_event, MINUS_ONE);
+    scope_set_device(context);
     record_begun(0);
 
     int result = REAL(ibv_get_async_event)(context, event);
@@ -189,16 +187,15 @@ EXPORTED int ibv_get_async_event(struct ibv_context *context, struct ibv_async_e
         RECORD(ibv_get_async_event, NULL, .error = error_of(result));
     if (result)
         return result;
-    RECORD(ibv_get_async_event, NULL, .event = event->event_type, .object = subject_of(event));
-    if (real.active &&
-        (event->event_type == IBV_EVENT_GID_CHANGE || event->event_type == IBV_EVENT_PORT_ACTIVE))
-        record_inventory(context);
+    RECORD(ibv_get_async_event, NULL, .event = event->event_type, .object = async_object_id(event));
+    if (event->event_type == IBV_EVENT_GID_CHANGE || event->event_type == IBV_EVENT_PORT_ACTIVE)
+        NOTIFY_BACKEND(describe_device, context);
     return 0;
 }
 
 EXPORTED void ibv_ack_async_event(struct ibv_async_event *event)
 {
     ENTER(ibv_ack_async_event);
-    RECORD(ibv_ack_async_event, NULL, .event = event->event_type, .object = subject_of(event));
+    RECORD(ibv_ack_async_event, NULL, .event = event->event_type, .object = async_object_id(event));
     REAL(ibv_ack_async_event)(event);
 }

@@ -1,13 +1,10 @@
 /* Completion queues and their channels. */
-#include <stdlib.h>
-
-#include "shim/device/work.h"
-#include "shim/verbs/verbs.h"
+#include "shim/verbs/wrappers.h"
 
 EXPORTED struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
-    ENTER_OR(ibv_create_comp_channel, NO_OBJECT);
-    on(context);
+    ENTER_OR_FAIL(ibv_create_comp_channel, NO_OBJECT);
+    scope_set_device(context);
 
     struct ibv_comp_channel *channel = REAL(ibv_create_comp_channel)(context);
 
@@ -18,8 +15,8 @@ EXPORTED struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *co
 
 EXPORTED int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 {
-    ENTER_OR(ibv_destroy_comp_channel, ERRNO);
-    on_dying(channel->context, channel, OBJ_CHANNEL, (uint64_t)channel->fd);
+    ENTER_OR_FAIL(ibv_destroy_comp_channel, ERRNO);
+    begin_destroy(channel->context, channel, OBJ_CHANNEL, (uint64_t)channel->fd);
 
     int fd = channel->fd, result = REAL(ibv_destroy_comp_channel)(channel);
 
@@ -38,8 +35,8 @@ static void record_creation(const struct ibv_cq *cq, int asked,
 EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
                                       struct ibv_comp_channel *channel, int comp_vector)
 {
-    ENTER_OR(ibv_create_cq, NO_OBJECT);
-    on(context);
+    ENTER_OR_FAIL(ibv_create_cq, NO_OBJECT);
+    scope_set_device(context);
 
     struct ibv_cq *cq = REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
 
@@ -50,10 +47,10 @@ EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void
 struct ibv_cq_ex *wrapped_create_cq_ex(struct ibv_context *context,
                                        struct ibv_cq_init_attr_ex *attr)
 {
-    ENTER_OR(ibv_create_cq, NO_OBJECT);
-    on(context);
+    ENTER_OR_FAIL(ibv_create_cq, NO_OBJECT);
+    scope_set_device(context);
 
-    struct ibv_cq_ex *cq = device_of(context)->create_cq_ex(context, attr);
+    struct ibv_cq_ex *cq = provider_of(context)->create_cq_ex(context, attr);
 
     if (cq)
         extended_cq_attach(cq, attr->wc_flags);
@@ -63,8 +60,8 @@ struct ibv_cq_ex *wrapped_create_cq_ex(struct ibv_context *context,
 
 EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
-    ENTER_OR(ibv_resize_cq, ERRNO);
-    on(cq->context);
+    ENTER_OR_FAIL(ibv_resize_cq, ERRNO);
+    scope_set_device(cq->context);
 
     int result = REAL(ibv_resize_cq)(cq, cqe);
 
@@ -75,16 +72,16 @@ EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 
 EXPORTED int ibv_destroy_cq(struct ibv_cq *cq)
 {
-    ENTER_OR(ibv_destroy_cq, ERRNO);
-    on_dying(cq->context, cq, OBJ_CQ, cq->handle);
-    record_begun(cq->handle);
+    ENTER_OR_FAIL(ibv_destroy_cq, ERRNO);
+    begin_destroy(cq->context, cq, OBJ_CQ, cq->handle);
+    record_begun(cq->handle); /* it waits until the CQ's events are acknowledged */
 
     uint32_t handle = cq->handle;
     int result = REAL(ibv_destroy_cq)(cq);
 
     if (!result) {
-        free(companion_take(cq));
-        completions_forget(cq);
+        extended_cq_detach(cq);
+        NOTIFY_BACKEND(object_destroyed, cq, OBJ_CQ);
     }
     RECORD(ibv_destroy_cq, NULL, .error = error_of(result), .cq = handle);
     return result;
@@ -92,12 +89,11 @@ EXPORTED int ibv_destroy_cq(struct ibv_cq *cq)
 
 int wrapped_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-    ENTER_OR(ibv_req_notify_cq, ERRNO);
-    on(cq->context);
+    ENTER_OR_FAIL(ibv_req_notify_cq, ERRNO);
+    scope_set_device(cq->context);
 
-    bool lost =
-        real.rule_count && real_rules_on(FAULT_LOST_NOTIFICATION, (struct match_context){0});
-    int result = lost ? 0 : device_of(cq->context)->ops.req_notify_cq(cq, solicited_only);
+    bool lost = backend.loses_notification && backend.loses_notification();
+    int result = lost ? 0 : provider_of(cq->context)->ops.req_notify_cq(cq, solicited_only);
 
     RECORD(ibv_req_notify_cq, NULL, .error = error_of(result), .cq = cq->handle,
            .solicited_only = solicited_only != 0);
@@ -107,8 +103,8 @@ int wrapped_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 EXPORTED int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq,
                               void **cq_context)
 {
-    ENTER_OR(ibv_get_cq_event, MINUS_ONE);
-    on(channel->context);
+    ENTER_OR_FAIL(ibv_get_cq_event, MINUS_ONE);
+    scope_set_device(channel->context);
     record_begun((uint64_t)channel->fd);
 
     int fd = channel->fd, result = REAL(ibv_get_cq_event)(channel, cq, cq_context);
@@ -122,7 +118,7 @@ EXPORTED int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **
 EXPORTED void ibv_ack_cq_events(struct ibv_cq *cq, unsigned int nevents)
 {
     ENTER(ibv_ack_cq_events);
-    on(cq->context);
+    scope_set_device(cq->context);
 
     RECORD(ibv_ack_cq_events, NULL, .cq = cq->handle, .count = nevents);
     REAL(ibv_ack_cq_events)(cq, nevents);

@@ -1,5 +1,7 @@
 /*
- * Programs that load libibverbs themselves ask its handle for symbols, which passes a preload by.
+ * A program that loads libibverbs itself asks that handle for symbols, which would bypass the
+ * preload. So dlsym() and dlvsym() are wrapped too, and return the wrappers.
+ *
  * This file must be compiled with sibling calls: RTLD_NEXT goes by the return address, so the real
  * function has to be reached by a jump.
  */
@@ -7,13 +9,14 @@
 
 #include "shim/base/preload.h"
 #include "shim/base/symbols.h"
-#include "shim/verbs/verbs.h"
+#include "shim/verbs/wrappers.h"
 
-static void *from_libc(void **kept, const char *name)
+/* They were in libdl before glibc 2.34. */
+static void *from_libc(void **cached, const char *name)
 {
-    if (!*kept && !(*kept = library_symbol("libc.so", name)))
-        *kept = library_symbol("libdl.so", name);
-    return *kept;
+    if (!*cached && !(*cached = library_symbol("libc.so", name)))
+        *cached = library_symbol("libdl.so", name);
+    return *cached;
 }
 
 static bool may_be_wrapped(const void *handle, const char *name)
@@ -33,8 +36,8 @@ static void *wrapper_for(const char *name, void *found)
 
 EXPORTED void *dlsym(void *handle, const char *name)
 {
-    static void *kept;
-    void *(*original)(void *, const char *) = from_libc(&kept, "dlsym");
+    static void *cached;
+    void *(*original)(void *, const char *) = from_libc(&cached, "dlsym");
 
     if (may_be_wrapped(handle, name))
         return wrapper_for(name, original(handle, name));
@@ -43,8 +46,8 @@ EXPORTED void *dlsym(void *handle, const char *name)
 
 EXPORTED void *dlvsym(void *handle, const char *name, const char *version)
 {
-    static void *kept;
-    void *(*original)(void *, const char *, const char *) = from_libc(&kept, "dlvsym");
+    static void *cached;
+    void *(*original)(void *, const char *, const char *) = from_libc(&cached, "dlvsym");
 
     if (may_be_wrapped(handle, name))
         return wrapper_for(name, original(handle, name, version));

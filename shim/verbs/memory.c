@@ -1,13 +1,13 @@
-/* Protection domains, regions, windows and address handles. */
-#include "shim/verbs/verbs.h"
+/* Protection domains, memory regions, memory windows and address handles. */
+#include "shim/verbs/wrappers.h"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
 EXPORTED struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-    ENTER_OR(ibv_alloc_pd, NO_OBJECT);
-    on(context);
+    ENTER_OR_FAIL(ibv_alloc_pd, NO_OBJECT);
+    scope_set_device(context);
 
     struct ibv_pd *pd = REAL(ibv_alloc_pd)(context);
 
@@ -17,8 +17,8 @@ EXPORTED struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 
 EXPORTED int ibv_dealloc_pd(struct ibv_pd *pd)
 {
-    ENTER_OR(ibv_dealloc_pd, ERRNO);
-    on_dying(pd->context, pd, OBJ_PD, pd->handle);
+    ENTER_OR_FAIL(ibv_dealloc_pd, ERRNO);
+    begin_destroy(pd->context, pd, OBJ_PD, pd->handle);
 
     uint32_t handle = pd->handle;
     int result = REAL(ibv_dealloc_pd)(pd);
@@ -27,7 +27,7 @@ EXPORTED int ibv_dealloc_pd(struct ibv_pd *pd)
     return result;
 }
 
-/* The two older forms only call the third, which would record them twice. */
+/* In libibverbs the two older forms call the third, so calling them would record the MR twice. */
 static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                       unsigned access)
 {
@@ -35,7 +35,7 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t leng
 
     struct ibv_mr *mr = REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
 
-    on(pd->context);
+    scope_set_device(pd->context);
     if (!mr)
         record_memlock();
     RECORD(ibv_reg_mr, NULL, .error = error_unless(mr), .pd = pd->handle, .addr = (uintptr_t)addr,
@@ -46,29 +46,29 @@ static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t leng
 
 EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-    ENTER_OR(ibv_reg_mr, NO_OBJECT);
+    ENTER_OR_FAIL(ibv_reg_mr, NO_OBJECT);
     return register_memory(pd, addr, length, (uintptr_t)addr, (unsigned)access);
 }
 
 EXPORTED struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                         int access)
 {
-    ENTER_OR(ibv_reg_mr, NO_OBJECT);
+    ENTER_OR_FAIL(ibv_reg_mr, NO_OBJECT);
     return register_memory(pd, addr, length, iova, (unsigned)access);
 }
 
 EXPORTED struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
                                          uint64_t iova, unsigned int access)
 {
-    ENTER_OR(ibv_reg_mr, NO_OBJECT);
+    ENTER_OR_FAIL(ibv_reg_mr, NO_OBJECT);
     return register_memory(pd, addr, length, iova, access);
 }
 
 EXPORTED int ibv_dereg_mr(struct ibv_mr *mr)
 {
-    ENTER_OR(ibv_dereg_mr, ERRNO);
-    on_dying(mr->context, mr, OBJ_MR, mr->lkey);
-    buffers_release((uintptr_t)mr->addr, mr->length);
+    ENTER_OR_FAIL(ibv_dereg_mr, ERRNO);
+    begin_destroy(mr->context, mr, OBJ_MR, mr->lkey);
+    NOTIFY_BACKEND(release_range, (uintptr_t)mr->addr, mr->length);
 
     uint32_t lkey = mr->lkey;
     int result = REAL(ibv_dereg_mr)(mr);
@@ -79,43 +79,47 @@ EXPORTED int ibv_dereg_mr(struct ibv_mr *mr)
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
-    ENTER_OR(ibv_alloc_mw, NO_OBJECT);
-    on(pd->context);
+    ENTER_OR_FAIL(ibv_alloc_mw, NO_OBJECT);
+    scope_set_device(pd->context);
 
-    struct ibv_mw *window = device_of(pd->context)->ops.alloc_mw(pd, type);
+    struct ibv_mw *mw = provider_of(pd->context)->ops.alloc_mw(pd, type);
 
-    RECORD(ibv_alloc_mw, NULL, .error = error_unless(window), .pd = pd->handle, .type = type,
-           .rkey = window ? window->rkey : 0);
-    return window;
+    RECORD(ibv_alloc_mw, NULL, .error = error_unless(mw), .pd = pd->handle, .type = type,
+           .rkey = mw ? mw->rkey : 0);
+    return mw;
 }
 
-static int bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind *bind)
+static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
-    ENTER_OR(ibv_bind_mw, ERRNO);
-    on(qp->context);
+    ENTER_OR_FAIL(ibv_bind_mw, ERRNO);
+    scope_set_device(qp->context);
 
-    int result = device_of(qp->context)->ops.bind_mw(qp, window, bind);
+    struct wr_serials serials = {0};
+    int result = backend.bind_mw ? backend.bind_mw(qp, mw, bind, &serials)
+                                 : provider_of(qp->context)->ops.bind_mw(qp, mw, bind);
 
     RECORD(ibv_bind_mw, NULL, .error = error_of(result), .qpn = qp->qp_num, .wr_id = bind->wr_id,
-           .rkey = window->rkey, .addr = bind->bind_info.addr, .length = bind->bind_info.length,
+           .rkey = mw->rkey, .addr = bind->bind_info.addr, .length = bind->bind_info.length,
            .access = bind->bind_info.mw_access_flags, .flags = bind->send_flags,
-           .lkey = bind->bind_info.mr ? bind->bind_info.mr->lkey : 0);
+           .lkey = bind->bind_info.mr ? bind->bind_info.mr->lkey : 0,
+           .serial = result ? 0 : serial_to_record(&serials, 0));
+    serials_free(&serials);
     return result;
 }
 
-static int dealloc_mw(struct ibv_mw *window)
+static int dealloc_mw(struct ibv_mw *mw)
 {
-    ENTER_OR(ibv_dealloc_mw, ERRNO);
-    on_dying(window->context, window, OBJ_MW, window->rkey >> 8);
+    ENTER_OR_FAIL(ibv_dealloc_mw, ERRNO);
+    begin_destroy(mw->context, mw, OBJ_MW, mw_index(mw->rkey));
 
-    uint32_t rkey = window->rkey;
-    int result = device_of(window->context)->ops.dealloc_mw(window);
+    uint32_t rkey = mw->rkey;
+    int result = provider_of(mw->context)->ops.dealloc_mw(mw);
 
     RECORD(ibv_dealloc_mw, NULL, .error = error_of(result), .rkey = rkey);
     return result;
 }
 
-void wrap_memory(struct ibv_context *context)
+void wrap_memory_windows(struct ibv_context *context)
 {
     if (!context->ops.alloc_mw)
         return;
@@ -126,8 +130,8 @@ void wrap_memory(struct ibv_context *context)
 
 EXPORTED struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-    ENTER_OR(ibv_create_ah, NO_OBJECT);
-    on(pd->context);
+    ENTER_OR_FAIL(ibv_create_ah, NO_OBJECT);
+    scope_set_device(pd->context);
 
     struct ibv_ah *ah = REAL(ibv_create_ah)(pd, attr);
     char text[ADDRESS_TEXT_BYTES];
@@ -141,8 +145,8 @@ EXPORTED struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *att
 
 EXPORTED int ibv_destroy_ah(struct ibv_ah *ah)
 {
-    ENTER_OR(ibv_destroy_ah, ERRNO);
-    on_dying(ah->context, ah, OBJ_AH, ah->handle);
+    ENTER_OR_FAIL(ibv_destroy_ah, ERRNO);
+    begin_destroy(ah->context, ah, OBJ_AH, ah->handle);
 
     uint32_t handle = ah->handle;
     int result = REAL(ibv_destroy_ah)(ah);

@@ -2,7 +2,7 @@
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_verbs.h>
 
-#include "shim/verbs/verbs.h"
+#include "shim/verbs/wrappers.h"
 
 #define SPREAD(...) __VA_ARGS__
 #define FAILED_ERRNO(result) error_of(result)
@@ -12,7 +12,7 @@
 #define PLAIN(type, name, convention, parameters, arguments)      \
     EXPORTED type name(SPREAD parameters)                         \
     {                                                             \
-        ENTER_OR(name, convention);                               \
+        ENTER_OR_FAIL(name, convention);                          \
         type result = REAL(name)(SPREAD arguments);               \
                                                                   \
         RECORD(name, NULL, .error = FAILED_##convention(result)); \
@@ -55,7 +55,7 @@ EXPORTED int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num,
                                uint32_t gid_index, // NOLINT
                                struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
 {
-    ENTER_OR(ibv_query_gid_ex, ERRNO);
+    ENTER_OR_FAIL(ibv_query_gid_ex, ERRNO);
     int result = REAL(_ibv_query_gid_ex)(context, port_num, gid_index, entry, flags, entry_size);
 
     RECORD(ibv_query_gid_ex, NULL, .error = error_of(result));

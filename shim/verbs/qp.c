@@ -1,8 +1,5 @@
 /* Queue pairs and shared receive queues. */
-#include <stdlib.h>
-
-#include "shim/device/work.h"
-#include "shim/verbs/verbs.h"
+#include "shim/verbs/wrappers.h"
 
 static void record_srq(const struct ibv_srq *srq, const struct ibv_pd *pd,
                        const struct ibv_srq_attr *attr)
@@ -13,8 +10,8 @@ static void record_srq(const struct ibv_srq *srq, const struct ibv_pd *pd,
 
 EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-    ENTER_OR(ibv_create_srq, NO_OBJECT);
-    on(pd->context);
+    ENTER_OR_FAIL(ibv_create_srq, NO_OBJECT);
+    scope_set_device(pd->context);
 
     struct ibv_srq *srq = REAL(ibv_create_srq)(pd, srq_init_attr);
 
@@ -25,10 +22,10 @@ EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_a
 struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
                                       struct ibv_srq_init_attr_ex *attr)
 {
-    ENTER_OR(ibv_create_srq, NO_OBJECT);
-    on(context);
+    ENTER_OR_FAIL(ibv_create_srq, NO_OBJECT);
+    scope_set_device(context);
 
-    struct ibv_srq *srq = device_of(context)->create_srq_ex(context, attr);
+    struct ibv_srq *srq = provider_of(context)->create_srq_ex(context, attr);
 
     record_srq(srq, attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL, &attr->attr);
     return srq;
@@ -39,8 +36,8 @@ struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
 
 EXPORTED int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
 {
-    ENTER_OR(ibv_modify_srq, ERRNO);
-    on(srq->context);
+    ENTER_OR_FAIL(ibv_modify_srq, ERRNO);
+    scope_set_device(srq->context);
 
     const struct ibv_srq_attr *attr = srq_attr;
     int mask = srq_attr_mask, result = REAL(ibv_modify_srq)(srq, srq_attr, mask);
@@ -53,26 +50,18 @@ EXPORTED int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, 
 
 EXPORTED int ibv_destroy_srq(struct ibv_srq *srq)
 {
-    ENTER_OR(ibv_destroy_srq, ERRNO);
-    on_dying(srq->context, srq, OBJ_SRQ, srq->handle);
-    buffers_release_queue(srq->context->cmd_fd, srq->handle);
+    ENTER_OR_FAIL(ibv_destroy_srq, ERRNO);
+    begin_destroy(srq->context, srq, OBJ_SRQ, srq->handle);
+    NOTIFY_BACKEND(release_queue, srq->context->cmd_fd, srq->handle);
     record_begun(srq->handle);
 
     uint32_t handle = srq->handle;
     int result = REAL(ibv_destroy_srq)(srq);
 
     if (!result)
-        struck_forget_queue(srq);
+        NOTIFY_BACKEND(object_destroyed, srq, OBJ_SRQ);
     RECORD(ibv_destroy_srq, NULL, .error = error_of(result), .srq = handle);
     return result;
-}
-
-/* A QP that a vendor's own call made has none. */
-const struct qp_notes *notes_of(const struct ibv_qp *qp)
-{
-    static const struct qp_notes none;
-
-    return (real.rule_count ? companion_of(&qp->handle) : NULL) ?: &none;
 }
 
 static uint64_t cq_handle(const struct ibv_cq *cq)
@@ -80,17 +69,17 @@ static uint64_t cq_handle(const struct ibv_cq *cq)
     return cq ? cq->handle : 0;
 }
 
-/* The extended attributes begin as the plain ones do. */
-static void record_qp(const struct ibv_qp *qp, const struct ibv_pd *pd,
-                      const struct ibv_qp_init_attr *attr)
+_Static_assert(offsetof(struct ibv_qp_init_attr_ex, sq_sig_all) ==
+                   offsetof(struct ibv_qp_init_attr, sq_sig_all),
+               "the extended attributes begin with the plain ones");
+
+static void qp_creation_done(const struct ibv_qp *qp, const struct ibv_pd *pd,
+                             const struct ibv_qp_init_attr *attr)
 {
     const struct ibv_qp_cap *cap = &attr->cap;
 
-    if (qp && real.rule_count)
-        *(struct qp_notes *)must_have(companion_create(&qp->handle, sizeof(struct qp_notes))) =
-            (struct qp_notes){__atomic_add_fetch(&real.state->qps_created, 1, __ATOMIC_RELAXED),
-                              attr->sq_sig_all};
-
+    if (qp)
+        NOTIFY_BACKEND(qp_created, qp, attr);
     RECORD(ibv_create_qp, NULL, .error = error_unless(qp), .qpn = qp ? qp->qp_num : 0,
            .type = attr->qp_type, .send_cq = cq_handle(qp ? qp->send_cq : NULL),
            .recv_cq = cq_handle(qp ? qp->recv_cq : NULL), .max_send_wr = cap->max_send_wr,
@@ -102,34 +91,34 @@ static void record_qp(const struct ibv_qp *qp, const struct ibv_pd *pd,
 
 EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-    ENTER_OR(ibv_create_qp, NO_OBJECT);
-    on(pd->context);
+    ENTER_OR_FAIL(ibv_create_qp, NO_OBJECT);
+    scope_set_device(pd->context);
 
     struct ibv_qp *qp = REAL(ibv_create_qp)(pd, qp_init_attr);
 
-    record_qp(qp, pd, qp_init_attr);
+    qp_creation_done(qp, pd, qp_init_attr);
     return qp;
 }
 
 struct ibv_qp *wrapped_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
-    ENTER_OR(ibv_create_qp, NO_OBJECT);
-    on(context);
+    ENTER_OR_FAIL(ibv_create_qp, NO_OBJECT);
+    scope_set_device(context);
 
-    struct ibv_qp *qp = device_of(context)->create_qp_ex(context, attr);
+    struct ibv_qp *qp = provider_of(context)->create_qp_ex(context, attr);
 
     if (qp && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
         batch_attach(qp, attr->send_ops_flags);
-    record_qp(qp, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
-              (const struct ibv_qp_init_attr *)attr);
+    qp_creation_done(qp, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
+                     (const struct ibv_qp_init_attr *)attr);
     return qp;
 }
 
 EXPORTED int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
                           struct ibv_qp_init_attr *init_attr)
 {
-    ENTER_OR(ibv_query_qp, ERRNO);
-    on(qp->context);
+    ENTER_OR_FAIL(ibv_query_qp, ERRNO);
+    scope_set_device(qp->context);
 
     int result = REAL(ibv_query_qp)(qp, attr, attr_mask, init_attr);
 
@@ -145,11 +134,11 @@ static uint64_t mtu_bytes(enum ibv_mtu mtu)
 
 EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-    ENTER_OR(ibv_modify_qp, ERRNO);
-    on(qp->context);
+    ENTER_OR_FAIL(ibv_modify_qp, ERRNO);
+    scope_set_device(qp->context);
     if (attr_mask & IBV_QP_STATE &&
         (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR))
-        buffers_release_queue(qp->context->cmd_fd, qp->handle);
+        NOTIFY_BACKEND(release_queue, qp->context->cmd_fd, qp->handle);
 
     int mask = attr_mask, result = REAL(ibv_modify_qp)(qp, attr, mask);
     bool global = mask & IBV_QP_AV && attr->ah_attr.is_global;
@@ -177,19 +166,17 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr
 
 EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 {
-    ENTER_OR(ibv_destroy_qp, ERRNO);
-    on_dying(qp->context, qp, OBJ_QP, qp->qp_num);
-    buffers_release_queue(qp->context->cmd_fd, qp->handle);
+    ENTER_OR_FAIL(ibv_destroy_qp, ERRNO);
+    begin_destroy(qp->context, qp, OBJ_QP, qp->qp_num);
+    NOTIFY_BACKEND(release_queue, qp->context->cmd_fd, qp->handle);
     record_begun(qp->qp_num);
 
     uint32_t qpn = qp->qp_num;
-    const void *notes_key = &qp->handle;
     int result = REAL(ibv_destroy_qp)(qp);
 
     if (!result) {
-        batch_free(companion_take(qp));
-        free(companion_take(notes_key));
-        struck_forget_queue(qp);
+        batch_detach(qp);
+        NOTIFY_BACKEND(object_destroyed, qp, OBJ_QP);
     }
     RECORD(ibv_destroy_qp, NULL, .error = error_of(result), .qpn = qpn);
     return result;
@@ -197,8 +184,8 @@ EXPORTED int ibv_destroy_qp(struct ibv_qp *qp)
 
 EXPORTED int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-    ENTER_OR(ibv_attach_mcast, ERRNO);
-    on(qp->context);
+    ENTER_OR_FAIL(ibv_attach_mcast, ERRNO);
+    scope_set_device(qp->context);
 
     int result = REAL(ibv_attach_mcast)(qp, gid, lid);
     char text[ADDRESS_TEXT_BYTES];
@@ -210,8 +197,8 @@ EXPORTED int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint1
 
 EXPORTED int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-    ENTER_OR(ibv_detach_mcast, ERRNO);
-    on(qp->context);
+    ENTER_OR_FAIL(ibv_detach_mcast, ERRNO);
+    scope_set_device(qp->context);
 
     int result = REAL(ibv_detach_mcast)(qp, gid, lid);
     char text[ADDRESS_TEXT_BYTES];

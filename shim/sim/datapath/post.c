@@ -1,23 +1,24 @@
-/* Posting work: what the post itself refuses, and the record that the supervisor gets. */
+/* Posting WRs: the checks that a provider makes in the call, and the record for the supervisor. */
+#include <assert.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "shim/sim/datapath/datapath.h"
 #include "shim/sim/guards/guards.h"
-#include "traces/rules/rule.h"
 
-#define POST_NS UINT64_C(50)
+#define POST_NS UINT64_C(50) /* the virtual cost of a post call, as of a poll */
 
 static bool is_atomic(const struct ibv_send_wr *wr)
 {
-    return wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+    return opcode_op(wr->opcode) == OP_ATOMIC;
 }
 
-/* Devices pass over the flag where the data flows the other way. */
+/* The flag is ignored on a WR that sends no data. */
 static bool is_inline(const struct ibv_send_wr *wr)
 {
-    return wr->send_flags & IBV_SEND_INLINE && wr->opcode != IBV_WR_RDMA_READ && !is_atomic(wr) &&
-           wr->opcode != IBV_WR_BIND_MW && wr->opcode != IBV_WR_LOCAL_INV;
+    return wr->send_flags & IBV_SEND_INLINE &&
+           !opcode_has(wr->opcode, OPCODE_RD_ATOMIC | OPCODE_LOCAL);
 }
 
 static bool has_room(const struct queue_slot *queue, uint32_t wanted)
@@ -25,7 +26,10 @@ static bool has_room(const struct queue_slot *queue, uint32_t wanted)
     return queue->posted - queue->freed + wanted <= queue->size;
 }
 
-/* `too_much` is the errno for more data than the QP was created for. */
+/*
+ * `too_much` is the errno for more SGEs or inline data than the QP was created for: EINVAL from
+ * ibv_post_send(), and ENOSPC from the ibv_wr_* calls, whose inline data needs no SGE.
+ */
 static int check_send(const union object_slot *slot, const struct ibv_send_wr *wr, int too_much)
 {
     if (wr->opcode == IBV_WR_ATOMIC_WRITE)
@@ -46,7 +50,7 @@ static int check_send(const union object_slot *slot, const struct ibv_send_wr *w
 
 static struct wr_desc describe(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
 {
-    struct wr_desc work = {.wr_id = wr->wr_id,
+    struct wr_desc desc = {.wr_id = wr->wr_id,
                            .opcode = wr->opcode,
                            .flags = wr->send_flags & ~(is_inline(wr) ? 0 : IBV_SEND_INLINE),
                            .immediate = wr->imm_data,
@@ -54,85 +58,94 @@ static struct wr_desc describe(const struct ibv_qp *qp, const struct ibv_send_wr
                            .sge_count = is_inline(wr) ? 0 : (uint32_t)wr->num_sge};
 
     if (qp->qp_type == IBV_QPT_UD) {
-        work.ah = wr->wr.ud.ah->handle;
-        work.remote_qpn = wr->wr.ud.remote_qpn;
-        work.qkey = wr->wr.ud.remote_qkey;
+        desc.ah = wr->wr.ud.ah->handle;
+        desc.remote_qpn = wr->wr.ud.remote_qpn;
+        desc.qkey = wr->wr.ud.remote_qkey;
     } else if (is_atomic(wr)) {
-        work.remote_addr = wr->wr.atomic.remote_addr;
-        work.rkey = wr->wr.atomic.rkey;
-        work.compare_add = wr->wr.atomic.compare_add;
-        work.swap = wr->wr.atomic.swap;
+        desc.remote_addr = wr->wr.atomic.remote_addr;
+        desc.rkey = wr->wr.atomic.rkey;
+        desc.compare_add = wr->wr.atomic.compare_add;
+        desc.swap = wr->wr.atomic.swap;
     } else if (wr->opcode == IBV_WR_BIND_MW) {
         const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
 
-        work.mw_rkey = wr->bind_mw.mw->rkey;
-        work.mr_lkey = info->mr ? info->mr->lkey : 0;
-        work.rkey = wr->bind_mw.rkey;
-        work.remote_addr = info->addr;
-        work.length = info->length;
-        work.access = info->mw_access_flags;
+        desc.mw_rkey = wr->bind_mw.mw->rkey;
+        desc.mr_lkey = info->mr ? info->mr->lkey : 0;
+        desc.rkey = wr->bind_mw.rkey;
+        desc.remote_addr = info->addr;
+        desc.length = info->length;
+        desc.access = info->mw_access_flags;
     } else {
-        work.remote_addr = wr->wr.rdma.remote_addr;
-        work.rkey = wr->wr.rdma.rkey;
+        desc.remote_addr = wr->wr.rdma.remote_addr;
+        desc.rkey = wr->wr.rdma.rkey;
     }
-    return work;
+    return desc;
 }
 
+/* It reads the program's buffers, whose addresses may be bad, so it runs under attempt(). */
 static void take_hash(void *data)
 {
-    struct wr_desc *work = data;
+    struct wr_desc *desc = data;
     uint64_t hash = 0, left = HASHED_BYTES;
 
-    for (const struct ibv_sge *sge = work->sges; sge < work->sges + work->sge_count; sge++) {
+    for (const struct ibv_sge *sge = desc->sges; sge < desc->sges + desc->sge_count; sge++) {
         hash = XXH3_64bits_withSeed((const void *)sge->addr, MIN(sge->length, left), hash);
         left -= MIN(sge->length, left);
     }
-    work->hash = hash;
+    desc->hash = hash;
 }
 
-static void hand_over(struct posting posting, struct queue_slot *queue, const struct wr_desc *head,
-                      const struct ibv_sge *sges, int count)
+/* Sends an accepted WR to the supervisor. `head` is all of its descriptor but the SGEs or data. */
+static void submit(struct wr_position position, struct queue_slot *queue,
+                   const struct wr_desc *head, const struct ibv_sge *sges, int count)
 {
+    _Static_assert(MAX_SGES * sizeof(struct ibv_sge) <= MAX_INLINE_BYTES, "the room holds either");
     uint64_t room[(sizeof(struct wr_desc) + MAX_INLINE_BYTES) / sizeof(uint64_t)];
-    struct wr_desc *work = (struct wr_desc *)room;
-    char *data = (char *)work->sges;
-    enum op op = opcode_op(head->opcode);
-    enum record_kind kind = posting.qpn ? RECORD_RECEIVE : RECORD_SRQ_RECEIVE;
+    struct wr_desc *desc = (struct wr_desc *)room;
+    char *data = (char *)desc->sges;
+    enum record_kind kind = position.qpn ? RECORD_RECEIVE : RECORD_SRQ_RECEIVE;
 
-    *work = *head;
+    assert(head->serial);
+    *desc = *head;
     for (int i = 0; i < count; i++) {
-        if (work->flags & IBV_SEND_INLINE)
+        if (desc->flags & IBV_SEND_INLINE)
             data = mempcpy(data, (const void *)sges[i].addr, sges[i].length);
         else
-            work->sges[i] = sges[i];
+            desc->sges[i] = sges[i];
     }
-    work->placed = shared->placed;
-    if (shared->checks && !posting.receive && (op == OP_SEND || op == OP_WRITE))
-        attempt(take_hash, work);
-    posting.index = ++queue->posted;
-    buffers_posted(posting, work);
-    outbox_put((struct record){posting.receive ? kind : RECORD_SEND,
-                               .subject = (uint32_t)posting.device_fd, .detail = posting.handle},
-               work, wr_desc_bytes(work));
+    desc->placed = shared->placed;
+    if (shared->checks && !position.receive && opcode_has(desc->opcode, OPCODE_OUTGOING))
+        attempt(take_hash, desc);
+    position.index = ++queue->posted;
+    buffers_posted(position, desc);
+    outbox_put((struct record){position.receive ? kind : RECORD_SEND,
+                               .post = {(uint32_t)position.device_fd, position.handle}},
+               desc, wr_desc_bytes(desc));
     turn_shorten();
 }
 
-static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ibv_send_wr *wr)
+static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ibv_send_wr *wr,
+                     struct wr_serials *serials)
 {
-    struct wr_desc work = describe(qp, wr);
+    struct wr_desc desc = describe(qp, wr);
 
-    hand_over((struct posting){qp->context->cmd_fd, qp->handle, qp->qp_num}, &slot->qp.send, &work,
-              wr->sg_list, wr->num_sge);
-    /* Senders of datagrams take any word from the peer as leave to use the buffer again. */
-    if (qp->qp_type == IBV_QPT_UD && work.sge_count)
+    desc.serial = serial_assign(serials);
+    submit((struct wr_position){qp->context->cmd_fd, qp->handle, qp->qp_num}, &slot->qp.send, &desc,
+           wr->sg_list, wr->num_sge);
+    /*
+     * Programs reuse a UD buffer as soon as they hear anything from the peer. So the timeslice ends
+     * when the device is due to read the buffer.
+     */
+    if (qp->qp_type == IBV_QPT_UD && desc.sge_count)
         shared->deadline_ns = MIN(shared->deadline_ns, shared->now_ns + DOORBELL_NS);
 }
 
 /*
- * The turn may be lost here, so this comes before any look at the queue that counts. To try a full
- * queue again and again is to wait.
+ * Spends the post's time. Other threads may run meanwhile, so the checks of the queue must come
+ * after this. A thread that retries a full queue is waiting, like one that polls an empty CQ.
  */
-static union object_slot *begin(const struct ibv_context *context, uint32_t handle, bool receive)
+static union object_slot *begin_post(const struct ibv_context *context, uint32_t handle,
+                                     bool receive)
 {
     union object_slot *slot = object_slot(device_file(context), handle);
     const struct queue_slot *queue = receive ? &slot->qp.receive : &slot->qp.send;
@@ -144,9 +157,10 @@ static union object_slot *begin(const struct ibv_context *context, uint32_t hand
     return slot;
 }
 
-int datapath_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
+int datapath_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad,
+                       struct wr_serials *serials)
 {
-    union object_slot *slot = begin(qp->context, qp->handle, false);
+    union object_slot *slot = begin_post(qp->context, qp->handle, false);
     int error = list && bad ? 0 : EINVAL;
 
     if (!error && slot->qp.state < IBV_QPS_RTS) {
@@ -158,14 +172,16 @@ int datapath_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_s
             *bad = wr;
             return error ? error : ENOMEM;
         }
-        send_one(qp, slot, wr);
+        send_one(qp, slot, wr, serials);
     }
     return error;
 }
 
-int datapath_post_batch(struct ibv_qp *qp, struct ibv_send_wr *list)
+int datapath_post_batch(struct ibv_qp_ex *extended, const struct ibv_qp_ex *provider,
+                        const struct ibv_send_wr *list, struct wr_serials *serials)
 {
-    union object_slot *slot = begin(qp->context, qp->handle, false);
+    struct ibv_qp *qp = &extended->qp_base;
+    union object_slot *slot = begin_post(qp->context, qp->handle, false);
     int error = slot->qp.state < IBV_QPS_RTS ? EINVAL : 0;
     uint32_t count = 0;
 
@@ -174,60 +190,56 @@ int datapath_post_batch(struct ibv_qp *qp, struct ibv_send_wr *list)
     if (!error && !has_room(&slot->qp.send, count))
         error = ENOMEM;
     for (const struct ibv_send_wr *wr = list; wr && !error; wr = wr->next)
-        send_one(qp, slot, wr);
+        send_one(qp, slot, wr, serials);
     return error;
 }
 
-int datapath_bind_mw(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind *bind)
+int datapath_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind,
+                     struct wr_serials *serials)
 {
     struct ibv_send_wr wr = {.wr_id = bind->wr_id,
                              .opcode = IBV_WR_BIND_MW,
                              .send_flags = bind->send_flags,
-                             .bind_mw = {window, ibv_inc_rkey(window->rkey), bind->bind_info}},
+                             .bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info}},
                        *bad;
     int error = bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED
                     ? EINVAL
-                    : datapath_post_send(qp, &wr, &bad);
+                    : datapath_post_send(qp, &wr, &bad, serials);
 
     if (error)
         return errno = error;
-    window->rkey = wr.bind_mw.rkey;
+    mw->rkey = wr.bind_mw.rkey;
     return 0;
 }
 
-static int post_receives(const struct ibv_context *context, uint32_t handle, uint32_t qpn,
-                         struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
+int datapath_post_recv(struct recv_target target, struct ibv_recv_wr *list,
+                       struct ibv_recv_wr **bad, struct wr_serials *serials)
 {
-    union object_slot *slot = begin(context, handle, true);
+    const struct ibv_context *context = target.qp ? target.qp->context : target.srq->context;
+    uint32_t handle = target.qp ? target.qp->handle : target.srq->handle;
+    uint32_t qpn = target.qp ? target.qp->qp_num : 0;
+    union object_slot *slot = begin_post(context, handle, true);
     struct queue_slot *queue = &slot->qp.receive;
-    bool closed = qpn && (slot->qp.uses_srq || slot->qp.state == IBV_QPS_RESET);
+    bool takes_none = qpn && (slot->qp.uses_srq || slot->qp.state == IBV_QPS_RESET);
 
     if (!list || !bad)
         return EINVAL;
     for (struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
-        bool invalid = closed || (has_room(queue, 1) && (uint32_t)wr->num_sge > queue->max_sges);
+        bool invalid =
+            takes_none || (has_room(queue, 1) && (uint32_t)wr->num_sge > queue->max_sges);
 
         if (invalid || !has_room(queue, 1)) {
             *bad = wr;
             return invalid ? EINVAL : ENOMEM;
         }
 
-        struct wr_desc work = {.wr_id = wr->wr_id,
+        struct wr_desc desc = {.wr_id = wr->wr_id,
+                               .serial = serial_assign(serials),
                                .length = sge_list_length(wr->sg_list, wr->num_sge),
                                .sge_count = (uint32_t)wr->num_sge};
 
-        hand_over((struct posting){context->cmd_fd, handle, qpn, .receive = true}, queue, &work,
-                  wr->sg_list, wr->num_sge);
+        submit((struct wr_position){context->cmd_fd, handle, qpn, .receive = true}, queue, &desc,
+               wr->sg_list, wr->num_sge);
     }
     return 0;
-}
-
-int datapath_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
-{
-    return post_receives(qp->context, qp->handle, qp->qp_num, list, bad);
-}
-
-int datapath_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
-{
-    return post_receives(srq->context, srq->handle, 0, list, bad);
 }

@@ -1,51 +1,62 @@
 /*
- * Protection is by the page, so the program's other data there faults too, and is stepped past.
- * That is slow, and each process has a budget for it. The pages are exposed whenever the kernel or
- * the supervisor might need them.
+ * Watching the buffers of posted WRs. While the program's own code runs, an outgoing buffer is
+ * read-only and an incoming one cannot be touched at all.
+ *
+ * Protection is by the page, so the program's other data on those pages faults too. Such an access
+ * is let through by opening the page for one instruction. That is slow, so each process has a
+ * budget, and watching ends when it is spent. The pages are exposed whenever the kernel or the
+ * supervisor might need them.
+ *
+ * With poisoning on, an incoming buffer is also filled with a pattern until its WR completes.
  */
+#include <assert.h>
 #include <sys/mman.h>
 
 #include "shim/sim/guards/guards.h"
-#include "shim/verbs/verbs.h"
-#include "traces/rules/rule.h"
 
 enum {
-    MAX_WATCHES = 1024,
-    LONGEST_WATCH = 1 << 20,
-    MAX_OPEN_PAGES = 4,     /* that one instruction can touch */
-    FAULT_COST = 6,         /* in calls of mprotect */
-    WATCHES_PER_COST = 128, /* a pass over so many takes as long as one such call */
-    PATIENT_POLLS = 2,
-    WRITE_FAULT = 2,
-    POISON = 0xa5,
+    MAX_WATCHES = 1024,        /* each pass is linear, so further buffers go unwatched */
+    MAX_WATCH_BYTES = 1 << 20, /* of one SGE; it bounds the cost of mprotect() and of poisoning */
+    MAX_OPEN_PAGES = 4,        /* that one instruction can touch */
+    /* The budget counts calls of mprotect(). These give other work in that unit. */
+    FAULT_COST = 6,
+    WATCHES_PER_COST = 128, /* a pass over so many takes as long as one call */
+    /* A loop that has found its CQ empty more often does nothing new until that changes. */
+    MAX_PROTECTED_POLLS = 2,
+    POISON = 0xa5, /* not 0, not text, and not part of a valid pointer */
 };
 
+/* How far from the stack pointer, and from a thread-local variable, memory counts as such. */
 #define STACK_REACH (UINT64_C(8) << 20)
 #define TLS_REACH (UINT64_C(64) << 10)
 
-static struct watch {
-    struct posting posting;
+/* One SGE of a posted WR. */
+static struct buffer_watch {
+    struct wr_position position;
     uint8_t *start;
-    uint64_t length, offset; /* the second within its message */
-    uint64_t wr_id, placed;
-    bool outgoing, quiet;
+    uint64_t length;
+    uint64_t offset; /* within its message */
+    uint64_t wr_id;
+    uint64_t placed; /* how often the device had written to the process at the post */
+    bool outgoing;
+    bool muted;     /* it is neither protected nor reported */
     uint8_t *saved; /* what the poison replaced */
 } watches[MAX_WATCHES];
 
 size_t watched_buffers;
 static bool protected;
-static uint64_t spent, posts;
+static uint64_t spent, posts; /* of the budget, and how many WRs it has covered */
 static uintptr_t open_pages[MAX_OPEN_PAGES];
 
 #define EACH_WATCH(watch) \
-    for (struct watch *watch = watches; watch < watches + watched_buffers; watch++)
+    for (struct buffer_watch *watch = watches; watch < watches + watched_buffers; watch++)
 
 static uintptr_t page_of(const void *address)
 {
     return (uintptr_t)address / PAGE_BYTES * PAGE_BYTES;
 }
 
-static uint64_t page_bytes(const struct watch *watch)
+static uint64_t page_bytes(const struct buffer_watch *watch)
 {
     return page_of(watch->start + watch->length - 1) + PAGE_BYTES - page_of(watch->start);
 }
@@ -55,6 +66,7 @@ static bool has_budget(void)
     return spent < shared->watch_budget;
 }
 
+/* For all watches of one direction. Those that follow each other in memory share a call. */
 static void set_rights(bool outgoing, int rights)
 {
     uintptr_t start = 0, end = 0;
@@ -62,7 +74,7 @@ static void set_rights(bool outgoing, int rights)
     EACH_WATCH (watch) {
         uintptr_t first = page_of(watch->start), last = first + page_bytes(watch);
 
-        if (watch->quiet || watch->outgoing != outgoing)
+        if (watch->muted || watch->outgoing != outgoing)
             continue;
         if (end && (first > end || last < start)) {
             RAW(SYS_mprotect, start, end - start, rights);
@@ -87,15 +99,14 @@ void buffers_expose(void)
     set_rights(false, PROT_READ | PROT_WRITE);
 }
 
-/* A loop that has found its CQ empty twice will do nothing new until that changes. */
 static bool only_polls(void)
 {
-    return self->streak.polled && self->streak.length > PATIENT_POLLS;
+    return self->streak.polled && self->streak.length > MAX_PROTECTED_POLLS;
 }
 
 void buffers_protect(void)
 {
-    static bool told;
+    static bool reported;
 
     if (protected || !watched_buffers || current.call || only_polls())
         return;
@@ -108,8 +119,8 @@ void buffers_protect(void)
     }
     if (!shared->poison)
         watched_buffers = 0;
-    if (!told && shared->watch_budget) {
-        told = true;
+    if (!reported && shared->watch_budget) {
+        reported = true;
         record_here(EVENT(watch_spent, NULL, .posts = posts));
     }
 }
@@ -119,8 +130,8 @@ static bool is_all_poison(const uint8_t *bytes, uint64_t length)
     return !length || (bytes[0] == POISON && memcmp(bytes, bytes + 1, length - 1) == 0);
 }
 
-/* What the device did not overwrite gets its old bytes back. */
-static void cure(struct watch *watch, uint64_t received)
+/* The part that the device did not overwrite gets its old bytes back. */
+static void unpoison(struct buffer_watch *watch, uint64_t received)
 {
     uint64_t skip = MIN(watch->length, received - MIN(received, watch->offset));
 
@@ -132,7 +143,7 @@ static void cure(struct watch *watch, uint64_t received)
     watch->saved = NULL;
 }
 
-static void poison(struct watch *watch)
+static void poison(struct buffer_watch *watch)
 {
     long copy = RAW(SYS_mmap, NULL, watch->length, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -143,31 +154,33 @@ static void poison(struct watch *watch)
     memset(watch->start, POISON, watch->length);
 }
 
-/* Returns the place before the one that has now moved into that of the watch. */
-static struct watch *drop(struct watch *watch, uint64_t received)
+/* The later watches move down, so this returns the position from which EACH_WATCH goes on. */
+static struct buffer_watch *end_watch(struct buffer_watch *watch, uint64_t received)
 {
+    assert(watch >= watches && watch < watches + watched_buffers);
     buffers_expose();
-    cure(watch, received);
+    unpoison(watch, received);
     memmove(watch, watch + 1, (size_t)(watches + --watched_buffers - watch) * sizeof(*watch));
     return watch - 1;
 }
 
-static bool overlaps(const struct watch *watch, uintptr_t start, uint64_t length)
+static bool overlaps(const struct buffer_watch *watch, uintptr_t start, uint64_t length)
 {
     return start < (uintptr_t)watch->start + watch->length &&
            (uintptr_t)watch->start - MIN(start, (uintptr_t)watch->start) < length;
 }
 
+/* Faults unless the buffer is writable. If it is not, exposing it would make it so. */
 static void try_writing(void *data)
 {
-    const struct watch *watch = data;
+    const struct buffer_watch *watch = data;
 
     __atomic_fetch_or(watch->start, 0, __ATOMIC_RELAXED);
     __atomic_fetch_or(watch->start + watch->length - 1, 0, __ATOMIC_RELAXED);
 }
 
 /* The kernel writes signal frames to a stack, and the handlers need their thread's variables. */
-static bool shares_vital_pages(const struct watch *watch)
+static bool shares_stack_or_tls(const struct buffer_watch *watch)
 {
     uintptr_t start = (uintptr_t)watch->start;
 
@@ -175,68 +188,71 @@ static bool shares_vital_pages(const struct watch *watch)
            start + TLS_REACH - (uintptr_t)&self < TLS_REACH + PAGE_BYTES;
 }
 
-static void add(struct watch new)
+static void add_watch(struct buffer_watch added)
 {
     buffers_expose();
-    if (!new.length || watched_buffers == MAX_WATCHES || !attempt(try_writing, &new))
+    if (!added.length || watched_buffers == MAX_WATCHES || !attempt(try_writing, &added))
         return;
-    /* A buffer that serves several requests at once, but for sends alone, is shared on purpose. */
+    /* A buffer in several WRs at once is taken to be shared on purpose, unless all only send it. */
     EACH_WATCH (watch) {
-        if (overlaps(watch, (uintptr_t) new.start, new.length) &&
-            !(watch->outgoing && new.outgoing)) {
-            cure(watch, 0);
-            watch->quiet = new.quiet = true;
+        if (overlaps(watch, (uintptr_t)added.start, added.length) &&
+            !(watch->outgoing && added.outgoing)) {
+            unpoison(watch, 0);
+            watch->muted = added.muted = true;
         }
     }
-    if (shared->poison && !new.outgoing && !new.quiet)
-        poison(&new);
-    new.quiet |= shares_vital_pages(&new);
-    watches[watched_buffers++] = new;
+    if (shared->poison && !added.outgoing && !added.muted)
+        poison(&added);
+    added.muted |= shares_stack_or_tls(&added);
+    watches[watched_buffers++] = added;
     spent++;
 }
 
-void buffers_posted(struct posting posting, const struct wr_desc *work)
+void buffers_posted(struct wr_position position, const struct wr_desc *wr)
 {
-    enum op op = opcode_op(work->opcode);
-    bool outgoing = !posting.receive && (op == OP_SEND || op == OP_WRITE);
+    bool outgoing = !position.receive && opcode_has(wr->opcode, OPCODE_OUTGOING);
     uint64_t offset = 0;
 
     if (!has_budget() && !shared->poison)
         return;
     posts++;
-    for (const struct ibv_sge *sge = work->sges; sge < work->sges + work->sge_count; sge++) {
-        add((struct watch){posting, (uint8_t *)sge->addr, MIN(sge->length, LONGEST_WATCH), offset,
-                           work->wr_id, shared->placed, outgoing});
+    for (const struct ibv_sge *sge = wr->sges; sge < wr->sges + wr->sge_count; sge++) {
+        add_watch((struct buffer_watch){position, (uint8_t *)sge->addr,
+                                        MIN(sge->length, MAX_WATCH_BYTES), offset, wr->wr_id,
+                                        shared->placed, outgoing});
         offset += sge->length;
     }
 }
 
-static bool is_completed_by(const struct watch *watch, const struct cq_entry *entry)
+/* A QP's WRs complete in order, and a CQE also covers those before it. An SRQ's do not. */
+static bool is_completed_by(const struct buffer_watch *watch, const struct cq_entry *cqe)
 {
-    const struct posting *posting = &watch->posting;
+    const struct wr_position *position = &watch->position;
 
-    if (posting->receive != entry->receive)
+    if (position->receive != cqe->receive)
         return false;
-    if (!posting->qpn)
-        return watch->wr_id == entry->wc.wr_id;
-    return posting->qpn == entry->wc.qp_num && (int32_t)(entry->freed - posting->index) >= 0;
+    if (!position->qpn)
+        return watch->wr_id == cqe->wc.wr_id;
+    return position->qpn == cqe->wc.qp_num && (int32_t)(cqe->freed - position->index) >= 0;
 }
 
-void buffers_completed(int device_fd, const struct cq_entry *entry)
+void buffers_completed(int device_fd, const struct cq_entry *cqe)
 {
-    uint64_t received = !entry->receive                   ? UINT64_MAX
-                        : entry->wc.opcode == IBV_WC_RECV ? entry->wc.byte_len
-                                                          : 0;
+    uint64_t received = !cqe->receive                   ? UINT64_MAX
+                        : cqe->wc.opcode == IBV_WC_RECV ? cqe->wc.byte_len
+                                                        : 0;
 
-    /* After an error the program may take back all of a QP's buffers, and after a reply its sends.
+    /*
+     * After an error the program may take back all of its buffers. After any receive it may take
+     * back those that it sent, since the message may be the peer's reply.
      */
     EACH_WATCH (watch) {
-        if (watch->posting.device_fd != device_fd)
+        if (watch->position.device_fd != device_fd)
             continue;
-        if (entry->wc.status || (watch->outgoing && entry->receive))
-            watch = drop(watch, 0);
-        else if (is_completed_by(watch, entry))
-            watch = drop(watch, received);
+        if (cqe->wc.status || (watch->outgoing && cqe->receive))
+            watch = end_watch(watch, 0);
+        else if (is_completed_by(watch, cqe))
+            watch = end_watch(watch, received);
     }
 }
 
@@ -244,14 +260,14 @@ void buffers_release(uintptr_t start, uint64_t length)
 {
     EACH_WATCH (watch)
         if (overlaps(watch, page_of((void *)start), time_after(length, 2 * PAGE_BYTES)))
-            watch = drop(watch, 0);
+            watch = end_watch(watch, 0);
 }
 
 void buffers_release_queue(int device_fd, uint32_t handle)
 {
     EACH_WATCH (watch)
-        if (watch->posting.device_fd == device_fd && watch->posting.handle == handle)
-            watch = drop(watch, 0);
+        if (watch->position.device_fd == device_fd && watch->position.handle == handle)
+            watch = end_watch(watch, 0);
 }
 
 static int rights_of(uintptr_t page)
@@ -259,53 +275,54 @@ static int rights_of(uintptr_t page)
     int rights = PROT_READ | PROT_WRITE;
 
     EACH_WATCH (watch)
-        if (!watch->quiet && overlaps(watch, page, PAGE_BYTES))
+        if (!watch->muted && overlaps(watch, page, PAGE_BYTES))
             rights &= watch->outgoing ? PROT_READ : PROT_NONE;
     return rights;
 }
 
-static void report(struct watch *watch, uintptr_t address, bool writing)
+static void report(struct buffer_watch *watch, uintptr_t address, bool writing)
 {
-    const struct posting *posting = &watch->posting;
-    struct event *event = EVENT(buffer_touched, NULL, .addr = address, .writing = writing,
-                                .qpn = posting->qpn ?: posting->handle, .receive = posting->receive,
-                                .index = posting->qpn ? posting->index : 0, .wr_id = watch->wr_id);
-    /* Whatever the device has written here since may have told the program that its data is gone.
+    const struct wr_position *position = &watch->position;
+    struct event *event =
+        EVENT(buffer_touched, NULL, .addr = address, .writing = writing,
+              .qpn = position->qpn ?: position->handle, .receive = position->receive,
+              .index = position->qpn ? position->index : 0, .wr_id = watch->wr_id);
+    /* Anything that the device has written since may have told the program that the data has left.
      */
-    bool answered = watch->outgoing && watch->placed != shared->placed;
+    bool may_have_reply = watch->outgoing && watch->placed != shared->placed;
 
     buffers_expose();
-    watch->quiet = true;
-    event->context = (uint32_t)posting->device_fd;
-    if (!answered)
+    watch->muted = true;
+    event->context = (uint32_t)position->device_fd;
+    if (!may_have_reply)
         record_here(event);
     buffers_protect();
 }
 
 bool buffer_touched(uintptr_t address, ucontext_t *context)
 {
-    greg_t *r = context->uc_mcontext.gregs;
+    struct page_fault fault = page_fault_of(context);
     uintptr_t page = page_of((void *)address);
-    bool writing = r[REG_ERR] & WRITE_FAULT;
 
     if (!protected || rights_of(page) & PROT_WRITE)
         return false;
     shared->progress++;
     spent += FAULT_COST;
-    if (current.call || in_preload((uintptr_t)r[REG_RIP]) || !has_budget() || only_polls() ||
+    if (current.call || in_preload(fault.instruction) || !has_budget() || only_polls() ||
         self->passing == MAX_OPEN_PAGES) {
         buffers_expose();
         return true;
     }
     EACH_WATCH (watch) {
-        if (!watch->quiet && overlaps(watch, address, 1) && (writing || !watch->outgoing)) {
-            report(watch, address, writing);
+        if (!watch->muted && overlaps(watch, address, 1) && (fault.writing || !watch->outgoing)) {
+            report(watch, address, fault.writing);
             return true;
         }
     }
+    /* The access is to other data on the page. */
     RAW(SYS_mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
     open_pages[self->passing++] = page;
-    r[REG_EFL] |= TRAP_FLAG;
+    trap_after_instruction(context, true);
     return true;
 }
 
@@ -313,7 +330,7 @@ bool buffers_step_done(ucontext_t *context)
 {
     if (!self->passing)
         return false;
-    context->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
+    trap_after_instruction(context, false);
     for (; self->passing; self->passing--)
         if (protected)
             RAW(SYS_mprotect, open_pages[self->passing - 1], PAGE_BYTES,

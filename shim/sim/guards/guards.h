@@ -1,35 +1,54 @@
 /*
- * Page protection in the service of the checks, under simulation only. A guard records what the
- * program touched and lets it go on; the checks judge the events. Guards take no virtual time.
+ * Page protection for the checks, under simulation only.
+ *
+ * A guard records what the program touched, and lets it go on; the checks judge the events. Guards
+ * take no virtual time, so a run is the same with and without them. Their state belongs to the
+ * process, because the SIGSEGV handler needs it.
  */
 #ifndef SHIM_SIM_GUARDS_GUARDS_H
 #define SHIM_SIM_GUARDS_GUARDS_H
 
 #include "shim/abi/queues.h"
 #include "shim/sim/process/process.h"
+#include "shim/sim/sim.h"
 
-/* objects.c: rdma-core's objects each get a page, which is protected when they are freed. */
-void objects_adopt_libraries(void);
-void object_dying(const void *object, enum object_type thing, uint64_t id);
+/* objects.c: each of rdma-core's objects gets a page, which is protected when the object is freed.
+ */
+void objects_adopt_libraries(void); /* replaces the allocator in those that are newly loaded */
+void object_dying(const void *object, enum object_type type, uint64_t id);
 bool object_touched(uintptr_t address); /* false if no freed object lies there */
 
-/* buffers.c: the buffers of posted work are protected while the program's own code runs. */
-struct posting {
+/* buffers.c: the buffers of posted WRs are watched while the program's own code runs. */
+struct wr_position {
     int device_fd;
-    uint32_t handle, qpn; /* the second is 0 for an SRQ */
-    uint32_t index;
+    uint32_t handle; /* of the QP or SRQ */
+    uint32_t qpn;    /* 0 for an SRQ */
+    uint32_t index;  /* among the queue's WRs, from 1 */
     bool receive;
 };
 
-extern size_t watched_buffers;
+extern size_t watched_buffers; /* how many; the child of a fork sets it to 0 */
 
-void buffers_posted(struct posting posting, const struct wr_desc *work);
-void buffers_completed(int device_fd, const struct cq_entry *entry);
+/* A watch begins with the post, and ends with a completion or when the buffer is released. */
+void buffers_posted(struct wr_position position, const struct wr_desc *wr);
+void buffers_completed(int device_fd, const struct cq_entry *cqe);
 void buffers_release(uintptr_t start, uint64_t length);
 void buffers_release_queue(int device_fd, uint32_t handle);
+
+/* Expose the pages before the kernel or the supervisor may use them. Both calls may be repeated. */
 void buffers_protect(void);
 void buffers_expose(void);
-bool buffer_touched(uintptr_t address, ucontext_t *context); /* false if none was protected there */
-bool buffers_step_done(ucontext_t *context);                 /* false if the trap is not theirs */
+
+bool buffer_touched(uintptr_t address, ucontext_t *context); /* SIGSEGV; false if not a watch's */
+bool buffers_step_done(ucontext_t *context);                 /* SIGTRAP; likewise */
+
+/* x86_64.c */
+struct page_fault {
+    uintptr_t instruction;
+    bool writing;
+};
+
+struct page_fault page_fault_of(const ucontext_t *context);
+void trap_after_instruction(ucontext_t *context, bool on); /* SIGTRAP, once the thread resumes */
 
 #endif

@@ -1,31 +1,43 @@
+/*
+ * Catching the use of destroyed verbs objects. rdma-core's allocator is replaced, so that each
+ * object lies on a page of its own. When a destroy call frees the object, its page is protected.
+ */
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "shim/base/symbols.h"
 #include "shim/sim/guards/guards.h"
-#include "shim/verbs/verbs.h"
 
-/* Objects beyond these go to malloc, unguarded. A freed page is used again as late as can be. */
-enum { PAGES = 2048, LONGEST_SEARCH = 64 };
+/* Pages are taken in a circle, so a freed one is reused as late as possible. */
+enum {
+    ARENA_PAGES = 2048,   /* objects beyond these come from malloc(), and are not guarded */
+    MAX_PAGE_SEARCH = 64, /* so that allocation stays quick when the arena is full */
+};
 
-static struct page {
-    enum { UNUSED, LIVE, DYING, BURIED, STALE } state;
-    enum object_type thing;
+static struct object_page {
+    enum {
+        UNUSED,
+        LIVE,
+        DYING,    /* a destroy call has named it */
+        FREED,    /* and has freed it; only in this state is the page protected */
+        REPORTED, /* it was touched after that, which is reported once */
+    } state;
+    enum object_type type;
     uint32_t context;
     uint64_t id;
-} pages[PAGES];
+} pages[ARENA_PAGES];
 
 static char *arena;
 static size_t cursor;
 
-static struct page *page_at(uintptr_t address)
+static struct object_page *page_at(uintptr_t address)
 {
     uintptr_t index = (address - (uintptr_t)arena) / PAGE_BYTES;
 
-    return arena && index < PAGES ? &pages[index] : NULL;
+    return arena && index < ARENA_PAGES ? &pages[index] : NULL;
 }
 
-static char *memory_of(const struct page *page)
+static char *memory_of(const struct object_page *page)
 {
     return arena + (page - pages) * PAGE_BYTES;
 }
@@ -46,13 +58,13 @@ static bool creates_object(uint32_t call)
 
 static void *take_page(size_t bytes)
 {
-    for (int i = 0; i < LONGEST_SEARCH && bytes <= PAGE_BYTES && creates_object(current.call);
+    for (int i = 0; i < MAX_PAGE_SEARCH && bytes <= PAGE_BYTES && creates_object(current.call);
          i++) {
-        struct page *page = &pages[cursor++ % PAGES];
+        struct object_page *page = &pages[cursor++ % ARENA_PAGES];
 
         if (page->state == LIVE || page->state == DYING)
             continue;
-        if (page->state == BURIED)
+        if (page->state == FREED)
             RAW(SYS_mprotect, memory_of(page), PAGE_BYTES, PROT_READ | PROT_WRITE);
         page->state = LIVE;
         return memset(memory_of(page), 0, bytes);
@@ -72,19 +84,19 @@ static void *guarded_calloc(size_t count, size_t bytes)
 
 static void guarded_free(void *memory)
 {
-    struct page *page = page_at((uintptr_t)memory);
+    struct object_page *page = page_at((uintptr_t)memory);
 
     if (!page) {
         free(memory);
     } else if (page->state == DYING) {
-        if (shared->poison && page->thing == OBJ_CM_EVENT)
+        if (shared->poison && page->type == OBJ_CM_EVENT)
             memset(memory_of(page), 0, PAGE_BYTES);
         RAW(SYS_mprotect, memory_of(page), PAGE_BYTES, PROT_NONE);
-        page->state = BURIED;
+        page->state = FREED;
     } else if (page->state == LIVE) {
         page->state = UNUSED;
-        /* A poll for events that finds none must not use up the pages of those that were freed. */
-        cursor -= page == &pages[(cursor - 1) % PAGES];
+        /* Or a loop that polls for CM events, and finds none, would use up the protected pages. */
+        cursor -= page == &pages[(cursor - 1) % ARENA_PAGES];
     }
 }
 
@@ -107,14 +119,14 @@ static void redirect(const char *library, const char *name, void **slot)
     static const struct {
         const char *name;
         void *function;
-    } own[] = {{"malloc", guarded_malloc},
-               {"calloc", guarded_calloc},
-               {"realloc", guarded_realloc},
-               {"free", guarded_free}};
+    } replacements[] = {{"malloc", guarded_malloc},
+                        {"calloc", guarded_calloc},
+                        {"realloc", guarded_realloc},
+                        {"free", guarded_free}};
 
-    for (size_t i = 0; i < COUNT(own); i++)
-        if (strcmp(name, own[i].name) == 0 && *slot != own[i].function &&
-            !patch_code(slot, &own[i].function, sizeof(void *)))
+    for (size_t i = 0; i < COUNT(replacements); i++)
+        if (strcmp(name, replacements[i].name) == 0 && *slot != replacements[i].function &&
+            !patch_code(slot, &replacements[i].function, sizeof(void *)))
             give_up("cannot write to /proc/self/mem, which the checks need; try --checks off");
 }
 
@@ -123,41 +135,39 @@ void objects_adopt_libraries(void)
 {
     static unsigned long long loads;
 
-    if (choosing)
-        locks_adopt_libraries();
-    if (!simulated || !shared->checks || loads == library_loads())
+    if (!shared->checks || loads == library_loads())
         return;
     loads = library_loads();
     if (!arena) {
-        long memory = RAW(SYS_mmap, NULL, PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE,
+        long memory = RAW(SYS_mmap, NULL, ARENA_PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-        arena = must_have(raw_failed(memory) ? NULL : (void *)memory);
-        RAW(SYS_madvise, arena, PAGES * PAGE_BYTES, MADV_NOHUGEPAGE);
+        arena = check_alloc(raw_failed(memory) ? NULL : (void *)memory);
+        RAW(SYS_madvise, arena, ARENA_PAGES * PAGE_BYTES, MADV_NOHUGEPAGE);
     }
     library_imports("libibverbs", redirect);
     library_imports("librdmacm", redirect);
     library_imports("librxe", redirect);
 }
 
-void object_dying(const void *object, enum object_type thing, uint64_t id)
+void object_dying(const void *object, enum object_type type, uint64_t id)
 {
-    struct page *page = page_at((uintptr_t)object);
+    struct object_page *page = page_at((uintptr_t)object);
 
     if (page && page->state == LIVE)
-        *page = (struct page){DYING, thing, current.context, id};
+        *page = (struct object_page){DYING, type, current.context, id};
 }
 
 bool object_touched(uintptr_t address)
 {
-    struct page *page = page_at(address);
+    struct object_page *page = page_at(address);
 
-    if (!page || page->state != BURIED)
+    if (!page || page->state != FREED)
         return false;
     RAW(SYS_mprotect, memory_of(page), PAGE_BYTES, PROT_READ | PROT_WRITE);
-    page->state = STALE;
+    page->state = REPORTED;
 
-    struct event *event = EVENT(freed_use, NULL, .type = page->thing, .object = page->id);
+    struct event *event = EVENT(freed_use, NULL, .type = page->type, .object = page->id);
 
     event->context = page->context;
     record_here(event);

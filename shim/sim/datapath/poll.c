@@ -1,0 +1,83 @@
+/* Mapping a device's shared file, and polling the CQs in it. */
+#include <sys/mman.h>
+
+#include "shim/sim/datapath/datapath.h"
+#include "shim/sim/guards/guards.h"
+#include "shim/verbs/wrappers.h"
+
+static void *device_files[MAX_VIRTUAL_FD]; /* by the descriptor of the open device */
+
+static void **mapping_of(uint32_t device_fd)
+{
+    return &device_files[device_fd % MAX_VIRTUAL_FD];
+}
+
+void *device_file(const struct ibv_context *context)
+{
+    return *mapping_of((uint32_t)context->cmd_fd);
+}
+
+void *datapath_spare_page(void)
+{
+    return current.call ? *mapping_of(current.context) : NULL;
+}
+
+void datapath_open(struct ibv_context *context)
+{
+    long file = RAW(SYS_mmap, NULL, DEVICE_FILE_BYTES, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | MAP_NORESERVE, context->cmd_fd, 0);
+
+    if (raw_failed(file))
+        give_up("cannot map the simulated device: %s", strerror((int)-file));
+    RAW(SYS_madvise, file, DEVICE_FILE_BYTES, MADV_DONTDUMP);
+    *mapping_of((uint32_t)context->cmd_fd) = (void *)file;
+}
+
+void datapath_close(struct ibv_context *context)
+{
+    void **file = mapping_of((uint32_t)context->cmd_fd);
+
+    buffers_release(0, UINT64_MAX);
+    RAW(SYS_munmap, *file, DEVICE_FILE_BYTES);
+    *file = NULL;
+}
+
+static bool has_nothing(const struct cq_slot *ring)
+{
+    return ring->produced == ring->consumed && !ring->broken;
+}
+
+bool datapath_skip_empty_poll(const struct ibv_cq *cq)
+{
+    return !shared->may_fail[EVENT_ibv_poll_cq] &&
+           has_nothing(&object_slot(device_file(cq->context), cq->handle)->cq) &&
+           turn_idle_briefly();
+}
+
+int datapath_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
+{
+    char *file = device_file(cq->context);
+    struct cq_slot *ring = &object_slot(file, cq->handle)->cq;
+    int count = 0;
+
+    /* The thread may sleep here, and be woken by a completion. */
+    if (has_nothing(ring))
+        turn_idle(IDLE_POLLED, WEIGHT_DIRECT);
+    if (has_nothing(ring))
+        return 0;
+    turn_spend(POLL_NS);
+    if (ring->broken)
+        return -EOVERFLOW;
+    for (; count < wanted && ring->consumed != ring->produced; count++) {
+        const struct cq_entry *cqe =
+            (const struct cq_entry *)(file + ring->offset) + ring->consumed++ % ring->size;
+        union object_slot *owner = object_slot(file, cqe->handle);
+
+        buffers_completed(cq->context->cmd_fd, cqe);
+        wcs[count] = cqe->wc;
+        if (cqe->handle)
+            (cqe->receive ? &owner->qp.receive : &owner->qp.send)->freed = cqe->freed;
+        record_completion(cq, &wcs[count], cqe->serial);
+    }
+    return count;
+}
