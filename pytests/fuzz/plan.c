@@ -1,12 +1,12 @@
-/* Any bytes as a plan. */
+/* Fuzzes the plan parser: any bytes must give a plan or an error message. */
 #include <string.h>
 
 #include "pytests/fuzz/input.h"
-#include "sim/cli/cli.h"
+#include "sim/cli/options.h"
 #include "traces/rules/plan.h"
 
 /* As in a trace, no line may name a file: that could be a device, or a pipe that never ends. */
-static bool take(void *options, char *name, char *value, struct errbuf *err)
+static bool apply_line(void *options, char *name, char *value, struct errbuf *err)
 {
     struct host_setup setup;
 
@@ -14,7 +14,7 @@ static bool take(void *options, char *name, char *value, struct errbuf *err)
         setup_from_profile(&setup, "roce", err);
         return setup_set(&setup, value, split_at(value, "="), err);
     }
-    return take_recorded_line(options, name, value, err);
+    return apply_trace_line(options, name, value, err);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
@@ -22,11 +22,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct options options = default_options(FOR_RUN);
     struct errbuf err = {0};
 
-    if (!plan_read(as_file(bytes, length), take, &options, &err) && !*err.text)
+    if (!plan_read(as_file(bytes, length), apply_line, &options, &err) && !*err.text)
         abort();
-    for (size_t i = 0; i < options.run.plan_lines; i++)
-        free(options.run.plan[i]);
-    free(options.run.plan);
-    free(options.run.rules);
+    for (size_t i = 0; i < options.config.plan_lines; i++)
+        free(options.config.plan[i]);
+    free(options.config.plan);
+    free(options.config.rules);
     return 0;
 }

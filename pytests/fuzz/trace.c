@@ -1,15 +1,20 @@
-/* Any bytes as a trace: read, printed, scrubbed and checked. */
+/* Fuzzes the trace reader: any bytes are read, printed, scrubbed and checked. */
 #include "pytests/fuzz/input.h"
-#include "sim/cli/cli.h"
+#include "sim/replay/trace_files.h"
 #include "traces/format.h"
 #include "traces/print.h"
 #include "traces/scrub.h"
 
-enum { HEADER_AT = TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES + 1, MOST_EVENTS = 2000 };
+enum {
+    /* Where the header's length is, as a varint of two bytes. */
+    HEADER_AT = TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES + 1,
+    /* A small compressed input can hold very many events, and would slow the fuzzer down. */
+    MAX_EVENTS = 2000,
+};
 
 size_t LLVMFuzzerMutate(uint8_t *bytes, size_t length, size_t room);
 
-/* Most changes spare the header, since a reader goes no further than a bad one. */
+/* Seven mutations in eight leave the header alone, since the reader stops at a bad one. */
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed)
 {
     size_t kept = length > HEADER_AT + 2 && seed % 8 ? HEADER_AT + 2 + (bytes[HEADER_AT] & 0x7fU) +
@@ -32,14 +37,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     if (!reader)
         return 0;
     merge_add(&merge, "input", reader);
-    open_checks(&merge, NULL);
-    for (const struct event *event; number < MOST_EVENTS && (event = merge_next(&merge));) {
+
+    struct checks *checks = checks_new(checks_config_for(&merge));
+
+    for (const struct event *event; number < MAX_EVENTS && (event = merge_next(&merge));) {
         fields_print(stdout, event);
         free(scrub_text(event->text ?: ""));
-        checks_read(event, ++number);
+        checks_add_event(checks, event, ++number);
     }
-    checks_finish();
-    checks_close();
+    checks_conclude(checks);
+    checks_free(checks);
     merge_close(&merge);
     stacks_free(&stacks);
     return 0;

@@ -1,8 +1,10 @@
-/* `rdmasim check`: findings from traces alone. */
-#include <unistd.h>
+/* `rdmasim check`: runs the checks on traces, without running any program. */
+#include <inttypes.h>
 
 #include "sim/cli/cli.h"
+#include "sim/cli/outputs.h"
 #include "sim/core/result.h"
+#include "sim/replay/trace_files.h"
 
 int check_main(char **words)
 {
@@ -10,28 +12,28 @@ int check_main(char **words)
     size_t count;
     char **paths = read_paths(&options, words, &count);
     struct merge merge;
-    uint64_t number = 0;
+    uint64_t event_count;
 
     open_merged(&merge, paths, count);
-    options.run.json_fd = open_beside(&merge, options.run.json_path, "--json");
-    open_checks(&merge, NULL);
-    for (const struct event *event; (event = merge_next(&merge));)
-        checks_read(event, ++number);
+    options.config.json_fd = open_output_for_traces(&merge, options.config.json_path, "--json");
 
-    struct stacks *stacks = merge.stacks;
+    struct checks *checks =
+        check_all_events(&merge, options.suppressions, options.suppression_count, &event_count);
 
     close_merged(&merge);
 
-    bool failed = checks_finish();
+    bool failed = checks_conclude(checks);
     json_t *result = json_pack("{ss sI so}", "verdict", failed ? "fail" : "pass", "events",
-                               (json_int_t)number, "findings", findings_json(stacks));
+                               (json_int_t)event_count, "findings", checks_json(checks));
 
-    findings_print(stderr, stacks, failed || options.run.notes);
-    log_msg("%s in %lu events of %zu trace%s", failed ? "a failure" : "no failure", number, count,
-            count == 1 ? "" : "s");
-    empty_file(options.run.json_fd);
-    if (!write_json(result, options.run.json_fd, options.run.json_path))
+    checks_print(checks, stderr, failed || options.config.notes);
+    log_msg("%s in %" PRIu64 " events of %zu trace%s", failed ? "a failure" : "no failure",
+            event_count, count, count == 1 ? "" : "s");
+    empty_file(options.config.json_fd);
+    if (!write_json(result, options.config.json_fd, options.config.json_path))
         return EXIT_TOOL_ERROR;
+    json_decref(result);
+    checks_free(checks);
     free(paths);
     return failed ? EXIT_PROGRAMS_FAILED : EXIT_PASS;
 }

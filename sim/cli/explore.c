@@ -1,45 +1,58 @@
-/* `rdmasim explore`: from options to a search. */
-#include <string.h>
-
+/* `rdmasim explore`: sets up a search from the options. */
 #include "sim/cli/cli.h"
+#include "sim/cli/outputs.h"
+#include "sim/cli/run_setup.h"
+#include "sim/explore/save.h"
+#include "sim/explore/shrink.h"
 
-static struct options options;
+/* Shorter than for one run, since a program that spins forever costs this much for each seed. */
+#define EXPLORE_WALL_LIMIT_NS (60 * SECOND)
+#define SEED_NOT_GIVEN UINT64_MAX
 
-/* Each trial has a seed of its own, so one that was given says where they begin. */
-static void take_seed_out(void)
+/* Only the one saved run of each failure watches buffers, so it can afford to watch more. */
+enum { WATCH_BUDGET_FACTOR = 20 };
+
+/* Each run has a seed of its own, so a seed from --seed or a plan only says where they start. */
+static void move_seed_to_search(struct run_config *config, struct search_config *search)
 {
-    struct run_config *wanted = &options.run;
     size_t kept = 0;
 
-    for (size_t i = 0; i < wanted->plan_lines; i++)
-        if (strncmp(wanted->plan[i], "seed ", 5) != 0 && strncmp(wanted->plan[i], "calm ", 5) != 0)
-            wanted->plan[kept++] = wanted->plan[i];
-    wanted->plan_lines = kept;
-    if (options.search.first_seed == UINT64_MAX)
-        options.search.first_seed = wanted->seed;
-    wanted->seed = 0;
-    wanted->calm = false;
+    for (size_t i = 0; i < config->plan_lines; i++) {
+        if (starts_with(config->plan[i], "seed ") || starts_with(config->plan[i], "calm "))
+            free(config->plan[i]);
+        else
+            config->plan[kept++] = config->plan[i];
+    }
+    config->plan_lines = kept;
+    if (search->first_seed == SEED_NOT_GIVEN)
+        search->first_seed = config->seed;
+    config->seed = 0;
+    config->calm = false;
 }
 
 int explore_main(char **words)
 {
-    options = default_options(FOR_EXPLORE);
-    options.search = (struct search){
-        .first_seed = UINT64_MAX, .time_ns = NEVER, .troubles = BIT(TROUBLE_TIMING)};
-    options.run.wall_limit_ns = 60 * SECOND;
-    options.run.watch_budget *= 20;
-    add_commands(&options, read_options(&options, words, NULL, NULL) ?: (char *[]){NULL});
-    if (options.run.backend != BACKEND_SIM)
+    struct options options = default_options(FOR_EXPLORE);
+    struct run_config *config = &options.config;
+
+    options.search = (struct search_config){.first_seed = SEED_NOT_GIVEN,
+                                            .time_ns = NEVER,
+                                            .shrink_runs = DEFAULT_SHRINK_RUNS,
+                                            .fault_classes = BIT(FAULT_CLASS_TIMING)};
+    config->wall_limit_ns = EXPLORE_WALL_LIMIT_NS;
+    config->watch_budget *= WATCH_BUDGET_FACTOR;
+    add_commands(config, read_options(&options, words, NULL, NULL) ?: (char *[]){NULL});
+    if (config->backend != BACKEND_SIM)
         die("explore needs the simulator, since only there does a seed give one run");
-    if (options.run.pcap_path)
+    if (config->pcap_path)
         die("--pcap: explore saves traces, and `rdmasim export --format pcap` makes a capture of "
             "one");
-    take_seed_out();
-    open_trials(&options);
-    if (options.search.folder)
-        make_folder(options.search.folder);
-    else
-        options.search.folder = "rdmasim-failures";
-    open_outputs(&options.run);
-    return explore(&options.search);
+    move_seed_to_search(config, &options.search);
+    complete_config(&options);
+    /* A directory that the user named is checked now, and not after a long search. */
+    if (options.out_dir)
+        make_out_dir(options.out_dir);
+    options.search.out_dir = options.out_dir ?: "rdmasim-failures";
+    open_outputs(config);
+    exit(explore(config, &options.search));
 }

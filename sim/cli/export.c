@@ -1,8 +1,15 @@
-/* `rdmasim export`. */
+/* `rdmasim export`: converts traces to another tool's format. */
 #include <errno.h>
 #include <string.h>
 
 #include "sim/cli/cli.h"
+#include "sim/cli/outputs.h"
+#include "sim/replay/trace_files.h"
+
+static void export_wr(const struct completed *wr, void *options)
+{
+    ((const struct options *)options)->exporter->completed(wr);
+}
 
 int export_main(char **words)
 {
@@ -22,23 +29,28 @@ int export_main(char **words)
             "simulates them",
             paths[0]);
 
-    int fd = open_beside(&merge, options.output_path, "-o");
+    int fd = open_output_for_traces(&merge, options.output_path, "-o");
     FILE *out = fdopen(fd, "w");
-    struct stacks *stacks = merge.stacks;
+    struct checks_config config = checks_config_for(&merge);
 
     if (!out)
         die("out of memory");
     empty_file(fd);
-    exporter->begin(out, stacks);
-    open_checks(&merge, exporter->completed);
+    exporter->begin(out, merge.stacks);
+    config.on_wr_done = exporter->completed ? export_wr : NULL;
+    config.data = &options;
+
+    struct checks *checks = checks_new(config);
+
     for (const struct event *event; (event = merge_next(&merge));) {
-        checks_read(event, ++number);
+        checks_add_event(checks, event, ++number);
         if (filter_takes(&options.filter, event, number))
             exporter->add(event, number);
     }
-    checks_finish();
-    if (!exporter->end(findings_json(stacks)))
+    checks_conclude(checks);
+    if (!exporter->end(checks_json(checks)))
         die("cannot write %s: %s", options.output_path, strerror(errno));
+    checks_free(checks);
     close_merged(&merge);
     free(paths);
     return EXIT_PASS;

@@ -1,76 +1,84 @@
-/* Help, and the lists that come from the same tables as the parsers. */
+#include "sim/cli/help.h"
+
 #include <stdio.h>
 
 #include "sim/cli/cli.h"
 #include "traces/checks/kinds.h"
 
-const struct page pages[] = {
+/* An option's name and placeholder are padded to this, which fits the longest. */
+enum { OPTION_WIDTH = 23 };
+
+const struct help_page help_pages[] = {
     {FOR_RUN, "run     [OPTIONS] -- COMMAND [::: COMMAND]...", "run once",
-     "Runs each command on a simulated host of its own: host1, host2, ...\n\n"
+     "Runs each command on its own simulated host: host1, host2, ...\n\n"
      "  rdmasim run -- rping -s -C 3 ::: rping -c -a host1 -C 3 -V\n"},
     {FOR_EXPLORE, "explore [OPTIONS] -- COMMAND [::: COMMAND]...",
      "find failing runs, and shrink them",
-     "Tries many seeds, groups the failures by cause, and saves a small plan and a trace for "
-     "each.\n\n"
-     "  rdmasim explore --runs 200 --faults recoverable -- ./server ::: ./client host1\n"},
+     "Runs the commands under many seeds, and groups the failures by cause. For each cause it "
+     "saves\n"
+     "a trace, the output, and a plan with as few choices as it can find.\n\n"
+     "  rdmasim explore --runs 200 --fault-classes recoverable -- ./server ::: ./client host1\n"},
     {FOR_REPLAY, "replay  [OPTIONS] TRACE... [-- COMMANDS]", "repeat a recorded run",
-     "Repeats a recorded run, and says whether it comes out the same.\n\n"
+     "Repeats a recorded run in the simulator, and says whether the result is the same.\n\n"
      "  rdmasim replay --yes bug.trace\n"},
-    {FOR_SHOW, "show    [OPTIONS] TRACE...", "print traces, one line an event",
-     "The traces of several processes are merged, with causes before their effects.\n\n"
+    {FOR_SHOW, "show    [OPTIONS] TRACE...", "print traces, one event per line",
+     "Prints one event per line. The traces of several processes are merged, so that each cause\n"
+     "comes before its effect.\n\n"
      "  rdmasim show --errors server.trace client.trace\n"},
-    {FOR_DIFF, "diff    TRACE TRACE", "where two runs part",
+    {FOR_DIFF, "diff    TRACE TRACE", "show where two runs first differ",
+     "Shows the first event at which two runs differ.\n\n"
      "  rdmasim diff good.trace bad.trace\n"},
     {FOR_EXPORT, "export  TRACE... --format FORMAT -o FILE", "for Wireshark, Perfetto or a browser",
+     "Converts traces to a packet capture, a Perfetto timeline or a web page.\n\n"
      "  rdmasim export bug.trace --format html -o bug.html\n"},
     {FOR_SCRUB, "scrub   TRACE... --out DIR", "hide addresses, host names and paths",
-     "Writes packed copies, in which each address, name and folder is always replaced by the "
-     "same.\n\n"
+     "Writes compressed copies of traces, for sharing. Each address, host name and directory is\n"
+     "replaced, and gets the same replacement everywhere.\n\n"
      "  rdmasim scrub bug-*.trace --hide storage7 --out to-post\n"},
-    {FOR_CHECK, "check   [OPTIONS] TRACE...", "findings from traces alone",
-     "Takes a run's trace, or the traces of its processes.\n\n"
+    {FOR_CHECK, "check   [OPTIONS] TRACE...", "report the findings in traces",
+     "Runs the checks on the trace of a run, or on the traces of its processes.\n\n"
      "  rdmasim check server.trace client.trace\n"},
-    {FOR_SSH, "ssh     HOST COMMAND...", "within a run: a command on another host",
-     "Stands in for ssh within a simulated run, and passes over ssh's options. The command keeps\n"
-     "the caller's streams, environment and folder.\n\n"
+    {FOR_SSH, "ssh     HOST COMMAND...", "inside a run: start a command on a host",
+     "Replaces ssh inside a simulated run, and ignores ssh's options. The command keeps the\n"
+     "caller's standard streams, environment and working directory.\n\n"
      "  rdmasim run --hosts 2 -- rdmasim ssh host2 hostname\n"},
     {FOR_LAB, "lab     -- COMMAND", "run in a guest with Soft-RoCE",
-     "Runs a command in a guest that has Soft-RoCE and this machine's files. Its device is rxe0,\n"
-     "at 192.0.2.1, and every rdmasim run --backend rxe within it uses that one guest.\n"},
-    {FOR_DOCTOR, "doctor", "what works on this machine",
-     "Says what works on this machine, and how to mend the rest.\n"},
+     "Runs a command in a QEMU guest that has Soft-RoCE and this machine's files. Its device is\n"
+     "rxe0, at 192.0.2.1. Every rdmasim run --backend rxe inside it uses that same guest.\n"},
+    {FOR_DOCTOR, "doctor", "show what works on this machine",
+     "Shows what works on this machine, and how to fix the rest.\n"},
     {0},
 };
 
 static void print_option(const char *name, const char *value, const char *help)
 {
-    printf("  --%s %-*s %s\n", name, 22 - (int)strlen(name), value, help);
+    printf("  --%s %-*s %s\n", name, OPTION_WIDTH - (int)strlen(name), value, help);
 }
 
 void print_help(enum subcommand subcommand)
 {
     if (!subcommand)
-        puts("rdmasim runs RDMA programs on a simulated fabric, where one seed always gives one "
+        puts("rdmasim runs RDMA programs on a simulated fabric, where a seed always gives the same "
              "run.\n");
-    for (const struct page *page = pages; page->subcommand; page++) {
+    for (const struct help_page *page = help_pages; page->subcommand; page++) {
         if (!subcommand)
             printf("  rdmasim %-46s %s\n", page->usage, page->summary);
         else if (page->subcommand == subcommand)
-            printf("usage: rdmasim %s\n\n%s\n", page->usage, page->more);
+            printf("usage: rdmasim %s\n\n%s\n", page->usage, page->description);
     }
     if (!subcommand)
         puts("  rdmasim --version\n\n"
              "  rdmasim run -- rping -s -C 3 ::: rping -c -a host1 -C 3 -V\n\n"
-             "Each takes --help. Exit status: 0 a pass; 1 the programs failed or hung; 2 the call "
-             "was\n"
-             "wrong, or rdmasim could not do it.");
+             "Each subcommand takes --help. The exit status is 0 for a pass, 1 if the programs "
+             "failed\n"
+             "or hung, and 2 for a usage error or a failure of rdmasim itself.");
     options_list(subcommand, print_option);
     exit(EXIT_PASS);
 }
 
 int help_main(char **words)
 {
-    const char *names[COUNT(pages)] = {NULL};
+    const char *names[COUNT(help_pages)] = {NULL};
     struct errbuf err;
     size_t index = 0;
 
@@ -78,11 +86,11 @@ int help_main(char **words)
         print_help(0);
     if (strcmp(*words, "--man") == 0)
         print_manual();
-    for (size_t i = 0; pages[i].subcommand; i++)
-        names[i] = xasprintf("%.*s", (int)strcspn(pages[i].usage, " "), pages[i].usage);
+    for (size_t i = 0; help_pages[i].subcommand; i++)
+        names[i] = xasprintf("%.*s", (int)strcspn(help_pages[i].usage, " "), help_pages[i].usage);
     if (!parse_name(*words, NAME_TABLE(names), "subcommand", &index, &err))
         die("%s", err.text);
-    print_help(pages[index].subcommand);
+    print_help(help_pages[index].subcommand);
 }
 
 static void print_row(const char *name, const char *help)

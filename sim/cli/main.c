@@ -1,7 +1,11 @@
+/* The entry point: picks the subcommand. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "sim/cli/cli.h"
+#include "traces/base/base.h"
+#include "traces/base/parse.h"
 
 static int version_main(char **words)
 {
@@ -25,7 +29,7 @@ int main(int argc, char **argv)
     size_t index;
 
     /* A standard stream that the caller closed must not become one of the run's files. */
-    for (int fd = 0; fd < 3; fd++)
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_TOOL_ERROR;
     if (argc < 2)

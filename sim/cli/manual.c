@@ -1,9 +1,10 @@
 /* The manual page, in roff, from the same tables as the parsers and the help. */
 #include <stdio.h>
 
-#include "sim/cli/cli.h"
+#include "sim/cli/help.h"
 #include "traces/checks/kinds.h"
 
+/* The zero-width \& keeps roff from taking a leading dot for a request. */
 static void put_line(const char *text, size_t length)
 {
     fputs("\\&", stdout);
@@ -57,16 +58,18 @@ static void put_section(const char *name, const char *text)
 static void put_variables(void)
 {
     static const char *const variables[][2] = {
-        {"RDMASIM_TRACE", "the file that a process's calls go to; %p stands for its pid"},
-        {"RDMASIM_TRACE_LIMIT", "a size: keep the set-up of live objects and the latest events"},
-        {"RDMASIM_FAULT", "rules, joined by ;"},
-        {"RDMASIM_PLAN", "a file of fault and seed lines"},
-        {"RDMASIM_SEED", "the seed of p="},
-        {"RDMASIM_HOST", "which host this is, for rules that say host="},
+        {"RDMASIM_TRACE", "the file to record a process's calls in; %p stands for its pid"},
+        {"RDMASIM_TRACE_LIMIT", "the largest size of a trace; it keeps the latest events and how "
+                                "live objects were created"},
+        {"RDMASIM_FAULT", "fault rules, separated by ;"},
+        {"RDMASIM_PLAN", "a plan file with only fault and seed lines"},
+        {"RDMASIM_SEED", "the seed for rules that use p="},
+        {"RDMASIM_HOST", "this host's number, for rules that use host="},
     };
 
-    put_section("ENVIRONMENT", "On a machine with a real device, LD_PRELOAD=librdmasim.so alone "
-                               "records and injects. It reads these:");
+    put_section("ENVIRONMENT",
+                "On a machine with a real device, LD_PRELOAD=librdmasim.so records "
+                "calls and injects faults, without the rdmasim command. It reads these variables:");
     for (size_t i = 0; i < COUNT(variables); i++)
         put_entry(variables[i][0], variables[i][1]);
 }
@@ -76,17 +79,18 @@ void print_manual(void)
     puts(".TH RDMASIM 1 \"\" \"rdmasim " RDMASIM_VERSION "\"\n.nh\n.ad l\n.SH NAME\n"
          "rdmasim \\- run RDMA programs on a simulated fabric, inject faults, and replay failures\n"
          ".SH SYNOPSIS\n.nf");
-    for (const struct page *page = pages; page->subcommand; page++) {
+    for (const struct help_page *page = help_pages; page->subcommand; page++) {
         fputs("rdmasim ", stdout);
         put_text(page->usage);
     }
     puts(".fi");
     put_section("DESCRIPTION",
                 "rdmasim runs unmodified, dynamically linked RDMA programs with no device and no "
-                "root. One seed always gives one run. A TIME carries its unit, as in 40us or 20s.");
-    for (const struct page *page = pages; page->subcommand; page++) {
+                "root. A seed always gives the same run. A TIME needs a unit, as in 40us or 20s. "
+                "An option's default is given in parentheses.");
+    for (const struct help_page *page = help_pages; page->subcommand; page++) {
         printf(".SS %.*s\n", (int)strcspn(page->usage, " "), page->usage);
-        put_text(page->more);
+        put_text(page->description);
         options_list(page->subcommand, put_option);
     }
     put_section("FAULTS",
@@ -96,13 +100,13 @@ void print_manual(void)
         put_entry(kind->name, kind->help);
     put_section("SETTINGS", "These are the keys of --set.");
     settings_list(put_entry);
-    put_section("FINDINGS", "These are the kinds that a report names, and that --suppress takes.");
+    put_section("FINDINGS", "These are the kinds of finding, as reports and --suppress name them.");
     for (const struct check_kind *kind = check_kinds; kind < check_kinds + CHECKS; kind++)
         put_entry(kind->name, kind->meaning);
     put_variables();
     put_section("\"EXIT STATUS\"",
-                "0 is a pass. 1 says that the programs failed, hung or drew an error "
-                "finding. 2 says that the call was wrong, or that rdmasim could not do it.");
+                "0 means a pass. 1 means that the programs failed or hung, or that a finding is an "
+                "error. 2 means a usage error, or a failure of rdmasim itself.");
     put_section("\"SEE ALSO\"",
                 "The whole manual is in share/doc/rdmasim, or in docs/ of the source.");
     exit(fflush(stdout) ? EXIT_TOOL_ERROR : EXIT_PASS);

@@ -1,197 +1,288 @@
-/* The options, the same on the command line and in a plan. */
-#include <string.h>
+#include "sim/cli/options.h"
 
-#include "sim/cli/readers.h"
+#include "sim/cli/option_parsers.h"
 
-/* An option that shapes the run is kept in its trace, and so is not for replay. */
-#define SHAPES (FOR_RUN | FOR_EXPLORE | FOR_PLAN)
+/* An option that defines the run is kept in its trace, so replay does not take it. */
+#define DEFINES_RUN (FOR_RUN | FOR_EXPLORE | FOR_PLAN)
+#define ANY_RUN (DEFINES_RUN | FOR_REPLAY)
 #define FILTERS (FOR_SHOW | FOR_EXPORT)
-#define ANY_RUN (SHAPES | FOR_REPLAY)
+
+/* Long enough for any race, and short enough that programs' own timeouts do not expire. */
+#define DEFAULT_MAX_DELAY_NS (100 * MILLISECOND)
+/* Idle virtual time costs almost nothing, so this only has to end runs that never would. */
+#define DEFAULT_TIME_LIMIT_NS (SECOND * 24 * 3600)
 
 static const struct option_row {
-    const char *name, *value; /* NULL: it takes none */
-    unsigned places;
-    option_reader *read;
+    const char *name;
+    const char *value; /* its placeholder in the help; NULL: the option takes none */
+    unsigned scopes;   /* bits of enum subcommand */
+    option_parser *parse;
     const char *help;
+    const char *old_name;     /* a released name, which keeps working */
+    const char *explore_help; /* where it means something else to explore */
+    unsigned unlisted;        /* these read it, since plans hold it, but refuse or override it */
 } rows[] = {
-    {"seed", "N", SHAPES, set_seed,
-     "0 (default) is the calm run; others vary timing and thread order"},
-    {"fault", "RULE", SHAPES, add_fault, "inject a fault, as in 'timeout host=2 op=send when=5'"},
-    {"profile", "NAME", SHAPES, set_profile, "the device: roce (default), rxe, ib or iwarp"},
-    {"set", "[hostN.]KEY=VALUE", SHAPES, add_setting, "change a host's set-up, as in mtu=4096"},
-    {"plan", "FILE", SHAPES, add_plan, "options from a file, one a line, without the dashes"},
-    {"choice", "NAME=VALUE", SHAPES, add_choice,
-     "pin one free choice, as in host1.qp1.fetch.3=40us"},
-    {"calm", "on|off", SHAPES, set_calm,
-     "the seed feeds randomness alone, and only pinned choices depart (off)"},
-    {"hosts", "N", SHAPES, set_hosts,
-     "at least so many; those without a command wait for rdmasim ssh"},
-    {"daemon", "N", SHAPES, add_daemon, "stop host N's command when the others have ended"},
-    {"max-delay", "TIME", SHAPES, set_max_delay, "the longest pause that a seed may make (100ms)"},
-    {"time-limit", "TIME", SHAPES, set_time_limit, "stop after this much virtual time (24h)"},
-    {"yield-at", "FILE+OFFSET", SHAPES, add_yield_point,
-     "the loop that this jump closes only waits, so let others run"},
-    {"preempt", "on|off", SHAPES, set_preempt,
-     "interrupt loops that make no call; the run is then not replayable (off)"},
-    {"checks", "on|off", SHAPES, set_checks, "whether events are checked for findings (on)"},
-    {"poison", "on|off", SHAPES, set_poison,
+    {"seed", "N", DEFINES_RUN, set_seed,
+     "0 (default) gives the default schedule; others vary timing and thread order",
+     .explore_help = "the same as --first-seed"},
+    {"fault", "RULE", DEFINES_RUN, add_fault,
+     "inject a fault, as in 'timeout host=2 op=send when=5'",
+     .explore_help = "inject a fault into every run, as in 'timeout host=2 op=send when=5'"},
+    {"profile", "NAME", DEFINES_RUN, set_profile,
+     "the kind of device: roce (default), rxe, ib or iwarp"},
+    {"set", "[hostN.]KEY=VALUE", DEFINES_RUN, add_setting,
+     "change a setting of one host or of all, as in mtu=4096"},
+    {"plan", "FILE", DEFINES_RUN, add_plan,
+     "read options from a file, one per line, without the dashes"},
+    {"choice", "NAME=VALUE", DEFINES_RUN, add_choice,
+     "force one choice, as in host1.qp1.fetch.3=40us"},
+    {"default-schedule", "on|off", DEFINES_RUN, set_default_schedule,
+     "use the seed only for random data and p=; only --choice adds delays (off)",
+     .old_name = "calm", .unlisted = FOR_EXPLORE},
+    {"hosts", "N", DEFINES_RUN, set_hosts,
+     "have at least N hosts; those with no command wait for rdmasim ssh"},
+    {"daemon", "N", DEFINES_RUN, add_daemon, "stop host N's command when the others have ended"},
+    {"max-delay", "TIME", DEFINES_RUN, set_max_delay, "the longest injected delay (100ms)"},
+    {"time-limit", "TIME", DEFINES_RUN, set_time_limit,
+     "stop a run after this much virtual time (24h)"},
+    {"yield-at", "FILE+OFFSET", DEFINES_RUN, add_yield_point,
+     "let other threads run at this backward jump of a busy-wait loop"},
+    {"preempt", "on|off", DEFINES_RUN, set_preempt,
+     "interrupt loops that make no call; the run then cannot be replayed (off)"},
+    {"checks", "on|off", DEFINES_RUN, set_checks, "check the events and report findings (on)"},
+    {"poison", "on|off", DEFINES_RUN, set_poison,
      "fill posted buffers with junk, and zero acknowledged CM events (off)"},
-    {"suppress", "KIND:PATTERN", SHAPES | FOR_CHECK, add_suppression,
-     "leave out findings of a kind whose stacks match"},
-    {"suppressions", "FILE", SHAPES | FOR_CHECK, add_suppressions,
-     "the same from a file, one a line"},
+    {"suppress", "KIND:PATTERN", DEFINES_RUN | FOR_CHECK, add_suppression,
+     "hide the findings of this kind whose stack matches the pattern"},
+    {"suppressions", "FILE", DEFINES_RUN | FOR_CHECK, add_suppressions,
+     "read suppressions from a file, one per line"},
     {"watch", "none|first|all", ANY_RUN, set_watch,
-     "which posted buffers are watched for early reads and writes (first)"},
-    {"notes", NULL, ANY_RUN | FOR_CHECK, set_notes, "show notes even if the run passes"},
-    {"backend", "NAME", SHAPES, set_backend,
-     "sim (default); rxe, for Soft-RoCE; or device, this machine's own"},
+     "which posted buffers to watch for access before their completion (first)",
+     .explore_help = "which posted buffers to watch in saved runs (20 times as many as first)"},
+    {"notes", NULL, ANY_RUN | FOR_CHECK, set_notes, "show notes even if the run passes",
+     .explore_help = "show notes in the saved logs, even of a run that passes"},
+    {"backend", "NAME", DEFINES_RUN, set_backend,
+     "sim (default), rxe (Soft-RoCE) or device (this machine's RDMA device)",
+     .unlisted = FOR_EXPLORE},
     {"wall-limit", "TIME", ANY_RUN, set_wall_limit,
-     "stop after this much real time (10min; 60s on rxe and device)"},
-    {"trace", "FILE", ANY_RUN, set_trace, "write the run's events, for show and replay"},
+     "stop after this much real time (10min; 60s on rxe and device)",
+     .explore_help = "stop each run after this much real time (60s)"},
+    {"trace", "FILE", ANY_RUN, set_trace, "write the run's events, for show and replay",
+     .explore_help = "also write the first failure's trace here"},
     {"json", "FILE", ANY_RUN | FOR_CHECK, set_json,
      "write the result as JSON; - is standard output"},
-    {"pcap", "FILE", ANY_RUN, set_pcap, "write the packets, for Wireshark"},
+    {"pcap", "FILE", ANY_RUN, set_pcap, "write the packets, for Wireshark",
+     .unlisted = FOR_EXPLORE},
     {"prefix", NULL, FOR_RUN | FOR_REPLAY | FOR_EXPLORE, set_prefix,
      "put [hostN] before each line of output, even with one host"},
     {"gdb", "HOST", FOR_REPLAY, set_debug_host, "attach gdb to that host's command"},
     {"stop-at", "N|finding", FOR_REPLAY, set_stop,
-     "hold the program in gdb at that event, or at the first finding"},
-    {"save-plan", "FILE", FOR_REPLAY, set_saved_plan, "write a plan that gives the replay's run"},
+     "stop the program in gdb at event N, or at the first finding"},
+    {"save-plan", "FILE", FOR_REPLAY, set_saved_plan, "write a plan that repeats the replayed run"},
     {"format", "NAME", FOR_EXPORT, set_format, "pcap, perfetto or html"},
-    {"output", "FILE", FOR_EXPORT, set_output, "or -o; - is standard output"},
+    {"output", "FILE", FOR_EXPORT, set_output, "the file to write (also -o); - is standard output"},
     {"host", "N,...", FILTERS, add_shown_hosts, "only the events of these hosts"},
     {"qp", "N|0xN", FILTERS, set_shown_qp,
-     "only those of a host's Nth QP, or of the QP with that number"},
-    {"kind", "KIND,...", FILTERS, add_shown_kinds, "only these kinds, such as ibv_post_send"},
-    {"errors", NULL, FILTERS, set_errors_only, "only failures, losses and faults"},
+     "only the events of a host's Nth QP, or of the QP with number 0xN"},
+    {"kind", "KIND,...", FILTERS, add_shown_kinds,
+     "only these kinds of event, such as ibv_post_send"},
+    {"errors", NULL, FILTERS, set_errors_only, "only failures, lost packets and injected faults"},
     {"events", "FIRST..LAST", FILTERS, set_shown_events,
-     "only this range; either end may be left out"},
-    {"summary", NULL, FOR_SHOW, set_summary, "each host's set-up, and counts in place of events"},
-    {"hide", "WORD", FOR_SCRUB, add_hidden, "replace this too, such as a peer's name or a user's"},
-    {"out", "DIR", FOR_SCRUB, set_folder, "where the copies go"},
-    {"runs", "N", FOR_EXPLORE, set_runs, "how many runs (500, or as many as --faults calls needs)"},
+     "only this range of events; either end may be left out"},
+    {"summary", NULL, FOR_SHOW, set_summary, "print each host's settings, and counts of events"},
+    {"hide", "WORD", FOR_SCRUB, add_hidden,
+     "also replace this word, such as a peer or a user name"},
+    {"out", "DIR", FOR_SCRUB, set_out_dir, "where to write the copies"},
+    {"runs", "N", FOR_EXPLORE, set_runs,
+     "how many runs (500, or more if --fault-classes calls needs them)"},
     {"first-seed", "N", FOR_EXPLORE, set_first_seed,
-     "the first run's seed; the others count on (0)"},
-    {"time", "SECONDS", FOR_EXPLORE, set_search_time, "start no run after this much real time"},
+     "the seed of the first run; later runs count up from it (0)"},
+    {"search-time", "SECONDS", FOR_EXPLORE, set_search_time,
+     "try no new seed after this much real time", .old_name = "time"},
+    {"shrink-runs", "N", FOR_EXPLORE, set_shrink_runs,
+     "the most runs for shrinking one failing seed; 0 turns shrinking off (600)"},
     {"jobs", "N", FOR_EXPLORE, set_jobs, "how many runs at once (one for each core)"},
-    {"faults", "CLASS,...", FOR_EXPLORE, add_troubles,
-     "add trouble: recoverable, fatal, calls or all"},
-    {"out", "DIR", FOR_EXPLORE, set_folder, "where failures are saved (rdmasim-failures)"},
+    {"fault-classes", "CLASS,...", FOR_EXPLORE, add_fault_classes,
+     "also search over faults: recoverable, fatal, calls or all", .old_name = "faults"},
+    {"out", "DIR", FOR_EXPLORE, set_out_dir, "where to save failures (rdmasim-failures)"},
     {"yes", NULL, FOR_REPLAY, set_yes, "run the trace's commands without asking"},
     {"json", NULL, FOR_SHOW, set_json_lines, "write JSON Lines"},
     {"list-faults", NULL, FOR_RUN, show_faults, "list the kinds of fault"},
     {"list-checks", NULL, FOR_RUN | FOR_CHECK, show_checks, "list the kinds of finding"},
     {"list-settings", NULL, FOR_RUN, show_settings, "list the keys of --set"},
-    {"help", NULL, ~(unsigned)(FOR_PLAN | FOR_SSH), show_help, "show this"},
+    {"help", NULL, ~(unsigned)(FOR_PLAN | FOR_SSH), show_help, "show this help"},
 };
 
-static bool shapes_run(const struct option_row *row)
+/* An option as it was given. Messages use the name that the user typed. */
+struct given_option {
+    const struct option_row *row;
+    const char *name;
+};
+
+static bool defines_run(const struct option_row *row)
 {
-    return (row->places & ANY_RUN) == SHAPES;
+    return (row->scopes & ANY_RUN) == DEFINES_RUN;
 }
 
-/* What such a file holds is kept in a trace, and not its name. */
+/* The plan keeps the contents of such a file, and not its name. */
 static bool reads_file(const struct option_row *row)
 {
-    return row->read == add_plan || row->read == add_suppressions;
+    return row->parse == add_plan || row->parse == add_suppressions;
 }
 
 void options_list(enum subcommand subcommand,
                   void (*show)(const char *name, const char *value, const char *help))
 {
-    for (const struct option_row *row = rows; row < rows + COUNT(rows); row++)
-        if (row->places & subcommand)
-            show(row->name, row->value ?: "", row->help);
+    for (const struct option_row *row = rows; row < rows + COUNT(rows); row++) {
+        if (!(row->scopes & ~row->unlisted & subcommand))
+            continue;
+        show(row->name, row->value ?: "",
+             subcommand == FOR_EXPLORE && row->explore_help ? row->explore_help : row->help);
+        if (row->old_name) {
+            char *help = xasprintf("an older name for --%s", row->name);
+
+            show(row->old_name, row->value ?: "", help);
+            free(help);
+        }
+    }
 }
 
-static const struct option_row *find_row(const char *name, enum subcommand place,
-                                         struct errbuf *err)
+/* Numbers all names: first each row's own, and then each row's old one, which may be NULL. */
+static struct given_option nth_option(size_t index)
 {
-    const char *names[COUNT(rows)];
-    char *spelled[COUNT(rows)], *given = xasprintf("%s%s", place == FOR_PLAN ? "" : "--", name);
-    size_t index;
+    const struct option_row *row = &rows[index % COUNT(rows)];
 
-    for (size_t i = 0; i < COUNT(rows); i++) {
-        spelled[i] = xasprintf("%s%s", place == FOR_PLAN ? "" : "--", rows[i].name);
-        names[i] = rows[i].places & place ? spelled[i] : NULL;
+    return (struct given_option){row, index < COUNT(rows) ? row->name : row->old_name};
+}
+
+static bool find_option(const char *name, enum subcommand scope, struct given_option *option,
+                        struct errbuf *err)
+{
+    const char *dashes = scope == FOR_PLAN ? "" : "--";
+    char *names[2 * COUNT(rows)] = {NULL}, *given = xasprintf("%s%s", dashes, name);
+    bool comes_from_trace = false;
+    size_t index = 0;
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        struct given_option candidate = nth_option(i);
+
+        if (!candidate.name)
+            continue;
+        if (candidate.row->scopes & scope)
+            names[i] = xasprintf("%s%s", dashes, candidate.name);
+        if (scope == FOR_REPLAY && defines_run(candidate.row) && strcmp(name, candidate.name) == 0)
+            comes_from_trace = true;
     }
 
     bool found = parse_name(given, NAME_TABLE(names), "option", &index, err);
 
-    for (size_t i = 0; i < COUNT(rows); i++) {
-        if (!found && place == FOR_REPLAY && shapes_run(&rows[i]) && strcmp(given, spelled[i]) == 0)
-            set_error(err, "replay takes %s from the trace; use run to try another", given);
-        free(spelled[i]);
-    }
+    if (!found && comes_from_trace)
+        set_error(err, "replay takes %s from the trace; use run to try another", given);
+    for (size_t i = 0; i < COUNT(names); i++)
+        free(names[i]);
     free(given);
-    return found ? &rows[index] : NULL;
+    *option = nth_option(found ? index : 0);
+    return found;
 }
 
-static bool apply(struct options *options, const struct option_row *row, char *value,
-                  struct errbuf *err)
+static bool apply_option(struct options *options, struct given_option option, char *value,
+                         struct errbuf *err)
 {
-    if (!row->value != !value)
-        return set_error(err, value ? "--%s takes no value" : "--%s needs a value: %s", row->name,
-                         row->value);
-    if (shapes_run(row) && !reads_file(row))
-        APPEND(options->run.plan, options->run.plan_lines, xasprintf("%s %s", row->name, value));
-    return row->read(options, value, err) ||
-           (!reads_file(row) && prefix_error(err, "--%s", row->name));
+    const struct option_row *row = option.row;
+
+    if (value && !row->value)
+        return set_error(err, "--%s takes no value", option.name);
+    if (!value && row->value)
+        return set_error(err, "--%s needs a value: %s", option.name, row->value);
+    /* An error in a file already names the file and the line. */
+    if (reads_file(row))
+        return row->parse(options, value, err);
+    if (defines_run(row)) {
+        assert(value);
+        APPEND(options->config.plan, options->config.plan_lines,
+               xasprintf("%s %s", row->old_name ?: row->name, value));
+    }
+    return row->parse(options, value, err) || prefix_error(err, "--%s", option.name);
 }
 
-bool take_plan_line(void *options, char *name, char *value, struct errbuf *err)
+bool apply_plan_line(void *options, char *name, char *value, struct errbuf *err)
 {
-    const struct option_row *row = find_row(name + strspn(name, "-"), FOR_PLAN, err);
+    struct given_option option;
 
-    return row && apply(options, row, value, err);
+    return find_option(name + strspn(name, "-"), FOR_PLAN, &option, err) &&
+           apply_option(options, option, value, err);
 }
 
-bool take_recorded_line(struct options *options, char *name, char *value, struct errbuf *err)
+bool apply_trace_line(struct options *options, char *name, char *value, struct errbuf *err)
 {
-    const struct option_row *row = find_row(name, FOR_PLAN, err);
+    struct given_option option;
 
-    if (row && (!shapes_run(row) || reads_file(row)))
-        return set_error(err, "a trace may not give the option --%s", row->name);
-    return row && apply(options, row, value, err);
+    if (!find_option(name, FOR_PLAN, &option, err))
+        return false;
+    if (!defines_run(option.row) || reads_file(option.row))
+        return set_error(err, "a trace may not give the option --%s", option.name);
+    return apply_option(options, option, value, err);
 }
 
 struct options default_options(enum subcommand subcommand)
 {
     return (struct options){.subcommand = subcommand,
+                            .config = {.max_delay_ns = DEFAULT_MAX_DELAY_NS,
+                                       .time_limit_ns = DEFAULT_TIME_LIMIT_NS,
+                                       .watch_budget = FIRST_WATCH_BUDGET,
+                                       .checks = true,
+                                       .pcap_fd = -1}};
+}
 
-                            .run = {.max_delay_ns = 100 * MILLISECOND,
-                                    .time_limit_ns = SECOND * 24 * 3600,
+static const char *long_name(const char *word)
+{
+    if (strcmp(word, "-h") == 0)
+        return "help";
+    if (strcmp(word, "-o") == 0)
+        return "output";
+    return word + strspn(word, "-");
+}
 
-                                    .watch_budget = FIRST_WATCH_BUDGET,
-                                    .checks = true,
-                                    .pcap_fd = -1}};
+/* Reads --NAME, --NAME=VALUE or --NAME VALUE. Returns how many words that took. */
+static size_t read_option(struct options *options, char **words)
+{
+    char *name = xasprintf("%s", long_name(words[0])), *value = split_at(name, "="), *next = NULL;
+    struct given_option option;
+    struct errbuf err;
+    size_t taken = 1;
+
+    if (!find_option(name, options->subcommand, &option, &err))
+        die("%s", err.text);
+    if (option.row->value && !value && words[1] && !starts_with(words[1], "--"))
+        value = next = xasprintf("%s", words[taken++]);
+    if (!apply_option(options, option, value, &err))
+        die("%s", err.text);
+    free(name);
+    free(next);
+    return taken;
 }
 
 char **read_options(struct options *options, char **words, char ***operands, size_t *operand_count)
 {
-    struct errbuf err;
-
-    for (; *words && strcmp(*words, "--") != 0; words++) {
-        if ((*words)[0] != '-' && !operands)
+    while (*words && strcmp(*words, "--") != 0) {
+        if ((*words)[0] == '-')
+            words += read_option(options, words);
+        else if (operands)
+            APPEND(*operands, *operand_count, *words++);
+        else
             return words;
-        if ((*words)[0] != '-') {
-            APPEND(*operands, *operand_count, *words);
-            continue;
-        }
-
-        char *name = xasprintf("%s", strcmp(*words, "-h") == 0   ? "help"
-                                     : strcmp(*words, "-o") == 0 ? "output"
-                                                                 : *words + strspn(*words, "-"));
-        char *value = split_at(name, "=");
-        const struct option_row *row = find_row(name, options->subcommand, &err);
-        char *next = row && row->value && !value && words[1] && strncmp(words[1], "--", 2) != 0
-                         ? xasprintf("%s", *++words)
-                         : NULL;
-
-        if (!row || !apply(options, row, value ?: next, &err))
-            die("%s", err.text);
-        free(name);
-        free(next);
     }
     return *words ? words + 1 : NULL;
+}
+
+char **read_paths(struct options *options, char **words, size_t *count)
+{
+    char **paths = NULL;
+
+    *count = 0;
+    for (char **rest = read_options(options, words, &paths, count); rest && *rest; rest++)
+        APPEND(paths, *count, *rest);
+    if (!*count)
+        die("give a trace; see --help");
+    return paths;
 }

@@ -1,78 +1,20 @@
-/* `rdmasim replay`: the run that a trace describes, with every choice answered from it. */
-#include <sys/stat.h>
+/* `rdmasim replay`: builds a run's options from its trace, and asks before it runs the commands. */
+#include "sim/replay/replay.h"
+
 #include <unistd.h>
 
 #include "sim/cli/cli.h"
-#include "sim/core/choices.h"
+#include "sim/cli/outputs.h"
+#include "sim/cli/run_setup.h"
+#include "sim/replay/recording.h"
+#include "sim/replay/trace_files.h"
 #include "traces/print.h"
-#include "traces/symbols.h"
 
-/* A trace may come from anyone, so it gets no say in which files are read or written. */
-static void take_plan(struct options *options, const char *path, const json_t *lines)
+static void print_commands(const struct run_config *config)
 {
-    struct errbuf err;
-
-    for (size_t i = 0; i < json_array_size(lines); i++) {
-        char *name = xasprintf("%s", json_string_value(json_array_get(lines, i)) ?: "");
-
-        if (!take_recorded_line(options, name, split_at(name, " "), &err))
-            die("%s: %s", path, err.text);
-        free(name);
-    }
-}
-
-static void take_choices(struct options *options, const char *path)
-{
-    struct trace_reader *reader = open_trace(path);
-    const struct event *event;
-    enum trace_status status;
-    struct errbuf err;
-
-    while ((status = trace_read(reader, &event)) == TRACE_EVENT) {
-        struct choice_name name;
-
-        if (event->kind != EVENT_choice)
-            continue;
-        if (!choice_name_read(event->text ?: "", &name, &err))
-            die("%s: %s", path, err.text);
-        forced_add(&options->run.choices, name, event->fields[0]);
-    }
-    if (status == TRACE_DAMAGED)
-        die("%s: the trace is damaged", path);
-    if (status == TRACE_TRUNCATED)
-        log_msg("warning: %s is cut short; from there on the replay is calm", path);
-    trace_reader_close(reader);
-}
-
-char **recorded_words(const char *path, const json_t *commands)
-{
-    char **words = NULL;
-    size_t count = 0;
-
-    for (size_t i = 0; i < json_array_size(commands); i++) {
-        const json_t *command = json_array_get(commands, i);
-
-        if (i)
-            APPEND(words, count, ":::");
-        for (size_t j = 0; j < json_array_size(command); j++) {
-            char *word = json_bytes(json_array_get(command, j));
-
-            if (!word)
-                die("%s: the trace's commands are damaged", path);
-            APPEND(words, count, word);
-        }
-    }
-    APPEND(words, count, NULL);
-    return words;
-}
-
-void get_consent(const struct options *options)
-{
-    char answer[8] = "";
-
-    for (uint32_t i = 0; i < options->run.command_count; i++) {
+    for (uint32_t i = 0; i < config->command_count; i++) {
         fprintf(stderr, "rdmasim: the trace runs on host%u:", i + 1);
-        for (char **word = options->run.commands[i].argv; *word; word++) {
+        for (char **word = config->commands[i].argv; *word; word++) {
             const char *quote = !**word || strpbrk(*word, " \"$;&|") ? "'" : "";
 
             fprintf(stderr, " %s", quote);
@@ -81,6 +23,14 @@ void get_consent(const struct options *options)
         }
         fputc('\n', stderr);
     }
+}
+
+/* A trace may come from anyone, so its commands run only with the user's consent. */
+static void get_consent(const struct options *options)
+{
+    char answer[8] = "";
+
+    print_commands(&options->config);
     if (options->yes)
         return;
     if (!isatty(STDIN_FILENO))
@@ -91,94 +41,98 @@ void get_consent(const struct options *options)
         die("nothing was run");
 }
 
-bool report_changed_programs(char **paths, size_t count)
+/* Takes over the line. */
+static void apply_line(struct options *options, const char *path, char *line)
 {
-    bool changed = false;
+    struct errbuf err;
 
-    for (size_t i = 0; i < count; i++) {
-        struct trace_reader *reader = open_trace(paths[i]);
-        const struct stacks *stacks = trace_stacks(reader);
-
-        for (const struct event *event; trace_read(reader, &event) == TRACE_EVENT;)
-            continue;
-        for (const struct module *it = stacks->modules; it < stacks->modules + stacks->module_count;
-             it++) {
-            /* Another machine's libraries are bound to differ. */
-            char *id = it->build_id && (trace_is_of(reader, BACKEND_SIM) ||
-                                        !is_system_library(basename(it->path)))
-                           ? file_build_id(it->path)
-                           : NULL;
-
-            if (id && strcmp(id, it->build_id) != 0) {
-                fputs("rdmasim: the binary has changed since the recording: ", stderr);
-                print_escaped(stderr, it->path);
-                fputc('\n', stderr);
-                changed = true;
-            }
-            free(id);
-        }
-        trace_reader_close(reader);
-    }
-    return changed;
+    if (!apply_trace_line(options, line, split_at(line, " "), &err))
+        die("%s: %s", path, err.text);
+    free(line);
 }
 
-/* Commands that were given may name other files than the recording did. */
-static bool report_other_programs(const struct run_config *wanted, const json_t *build_ids)
+static int replay_simulation(struct options *options, char *path, char **commands)
 {
-    bool changed = false;
+    struct run_config *config = &options->config;
+    const json_t *header = trace_header(config->recorded);
+    const json_t *plan = json_object_get(header, "plan");
+    const json_t *recorded_commands = json_object_get(header, "commands");
 
-    for (uint32_t i = 0; i < wanted->command_count; i++) {
-        const char *recorded = json_string_value(json_array_get(build_ids, i));
-        char *id = file_build_id(wanted->commands[i].path);
-
-        if (recorded && id && strcmp(id, recorded) != 0) {
-            log_msg("the binary has changed since the recording: %s", wanted->commands[i].path);
-            changed = true;
-        }
-        free(id);
-    }
-    return changed;
-}
-
-static void save_pinned_plan(const struct options *options)
-{
-    const struct forced_choices *choices = &options->run.choices;
-    struct trial trial = {.seed = options->run.seed, .calm = true};
-
-    for (const struct forced_choice *row = choices->rows; row < choices->rows + choices->count;
-         row++)
-        APPEND(trial.departures, trial.departure_count, (struct departure){row->name, row->value});
-    write_plan(options->plan_path, &options->run, &trial, NULL);
-    free(trial.departures);
-}
-
-static int replay_simulated(struct options *options, char **paths, char **commands)
-{
-    struct run_config *wanted = &options->run;
-    const json_t *header = trace_header(wanted->recorded),
-                 *recorded = json_object_get(header, "commands");
-    struct merge merge;
-
-    open_merged(&merge, paths, 1);
-    refuse_overwriting(options, &merge);
-    merge_close(&merge);
-    take_plan(options, paths[0], json_object_get(header, "plan"));
-    take_choices(options, paths[0]);
-    add_commands(options, commands ?: recorded_words(paths[0], recorded));
-    if (wanted->host_count != json_array_size(recorded))
-        die("%s has %zu hosts, but %u commands were given", paths[0], json_array_size(recorded),
-            wanted->host_count);
+    look_for_binaries_beside(path);
+    for (size_t i = 0; i < json_array_size(plan); i++)
+        apply_line(options, path,
+                   xasprintf("%s", json_string_value(json_array_get(plan, i)) ?: ""));
+    replay_force_choices(config, path);
+    add_commands(config, commands ?: recorded_command_words(path, recorded_commands));
+    if (config->host_count != json_array_size(recorded_commands))
+        die("%s has %zu hosts, but %u commands were given", path,
+            json_array_size(recorded_commands), config->host_count);
+    if (options->stop_at == STOP_AT_FINDING)
+        options->stop_at =
+            event_of_first_finding(path, options->suppressions, options->suppression_count);
     if (options->stop_at)
-        find_stop(options, paths);
+        replay_set_stop(config, path, options->stop_at);
     if (!commands)
         get_consent(options);
-    prepare_run(options);
-    wanted->changed = report_other_programs(wanted, json_object_get(header, "build_ids")) ||
-                      report_changed_programs(paths, 1);
-    if (options->plan_path)
-        save_pinned_plan(options);
-    open_outputs(wanted);
-    return simulate(wanted);
+    complete_config(options);
+    config->changed = report_changed_commands(config, json_object_get(header, "build_ids")) ||
+                      report_changed_modules(&path, 1);
+    if (options->saved_plan_path)
+        replay_write_plan(config, options->saved_plan_path);
+    open_outputs(config);
+    return simulate(config);
+}
+
+/* They are applied as options, so that the replay's trace and a saved plan hold them too. */
+static void apply_recorded_hosts(struct options *options, const struct recording *recording)
+{
+    const char *profile = recorded_hosts_profile(&recording->hosts);
+
+    if (!profile) {
+        log_msg("the recording shows no device, so the hosts have the default profile");
+        return;
+    }
+    apply_line(options, recording->paths[0], xasprintf("profile %s", profile));
+
+    char **settings = recorded_hosts_settings(&recording->hosts, profile);
+
+    for (char **setting = settings; *setting; setting++) {
+        apply_line(options, recording->paths[0], xasprintf("set %s", *setting));
+        free(*setting);
+    }
+    free(settings);
+}
+
+static int replay_recording(struct options *options, char **paths, size_t count, char **commands)
+{
+    struct run_config *config = &options->config;
+
+    if (options->stop_at)
+        die("--stop-at needs a trace of the simulator; make one with replay --trace FILE");
+
+    /* The user's own commands are in the order of the paths, so that order must stay. */
+    struct recording *recording = recording_open(paths, count, !commands);
+
+    add_commands(config, commands ?: recording_commands(recording));
+    apply_recorded_hosts(options, recording);
+    if (!commands)
+        get_consent(options);
+    if (recording->summary.has_gap)
+        log_msg("the recording lacks its middle, so the replay is steered to fail earlier, and not "
+                "to the order of completions");
+    complete_config(options);
+
+    struct steered_run steered = steer(config, &recording->summary);
+
+    if (options->saved_plan_path)
+        trial_write_plan(&steered.trial, config, NULL, options->saved_plan_path);
+    open_outputs(config);
+
+    int status = recording_replay(recording, &steered, config);
+
+    steered_run_free(&steered);
+    recording_free(recording);
+    return status;
 }
 
 int replay_main(char **words)
@@ -190,14 +144,18 @@ int replay_main(char **words)
 
     if (!count)
         die("give a trace: rdmasim replay [OPTIONS] TRACE... [-- COMMAND [::: COMMAND]...]");
-    require_files(paths, count, "a replay");
-    if (options.run.debug_host)
-        options.run.watch_budget = 0;
+    require_regular_files(paths, count, "a replay");
+    /* A watched buffer faults, which would stop gdb. */
+    if (options.config.debug_host)
+        options.config.watch_budget = 0;
 
     struct trace_reader *reader = open_trace(paths[0]);
 
-    if (count > 1 || !trace_is_of(reader, BACKEND_SIM))
-        exit(replay_real(&options, paths, count, commands));
-    options.run.recorded = reader;
-    exit(replay_simulated(&options, paths, commands));
+    refuse_overwriting(&options, paths, count);
+    if (count > 1 || !trace_is_of(reader, BACKEND_SIM)) {
+        trace_reader_close(reader);
+        exit(replay_recording(&options, paths, count, commands));
+    }
+    options.config.recorded = reader;
+    exit(replay_simulation(&options, paths[0], commands));
 }

@@ -1,4 +1,4 @@
-/* `rdmasim scrub`: copies of traces that are packed, and say nothing of where they were made. */
+/* `rdmasim scrub`: writes compressed copies of traces, without names, addresses or paths. */
 #include "traces/scrub.h"
 
 #include <errno.h>
@@ -6,9 +6,12 @@
 #include <string.h>
 
 #include "sim/cli/cli.h"
+#include "sim/cli/options.h"
+#include "sim/explore/save.h"
+#include "sim/replay/trace_files.h"
 #include "traces/writer.h"
 
-static void learn_names(const char *path)
+static void learn_machine_names(const char *path)
 {
     struct trace_reader *reader = open_trace(path);
     const struct event *event;
@@ -30,8 +33,8 @@ static void learn_names(const char *path)
     trace_reader_close(reader);
 }
 
-/* Versions look like addresses, and the names of calls and packets are rdmasim's own. */
-static bool may_tell(uint32_t kind)
+/* Version numbers would be mistaken for addresses. The other texts are rdmasim's own names. */
+static bool text_may_be_private(uint32_t kind)
 {
     return kind != EVENT_library && kind != EVENT_firmware && kind != EVENT_kernel &&
            kind != EVENT_build_id && kind != EVENT_packet && kind != EVENT_choice &&
@@ -50,7 +53,8 @@ static void copy_scrubbed(const char *from, const char *to)
         die("cannot write %s: %s", to, strerror(errno));
     while (trace_read_any(reader, &event) == TRACE_EVENT) {
         struct event copy = *event;
-        char *text = event->text && may_tell(event->kind) ? scrub_text(event->text) : NULL;
+        char *text =
+            event->text && text_may_be_private(event->kind) ? scrub_text(event->text) : NULL;
 
         copy.text = text ?: event->text;
         trace_write(writer, &copy);
@@ -72,16 +76,16 @@ int scrub_main(char **words)
     size_t count;
     char **paths = read_paths(&options, words, &count);
 
-    if (!options.search.folder)
+    if (!options.out_dir)
         die("give a folder for the copies: rdmasim scrub TRACE... --out DIR");
-    require_files(paths, count, "scrub");
+    require_regular_files(paths, count, "scrub");
     for (size_t i = 0; i < count; i++)
-        learn_names(paths[i]);
-    make_folder(options.search.folder);
-    /* A file's own name may hold that of its machine. */
+        learn_machine_names(paths[i]);
+    make_out_dir(options.out_dir);
+    /* A file's name is scrubbed too, since it may contain the machine's name. */
     for (size_t i = 0; i < count; i++) {
         char *name = scrub_text(basename(paths[i])),
-             *to = xasprintf("%s/%s", options.search.folder, name);
+             *to = xasprintf("%s/%s", options.out_dir, name);
 
         copy_scrubbed(paths[i], to);
         puts(to);

@@ -1,5 +1,7 @@
-/* `rdmasim show`. */
+/* `rdmasim show`: prints the events of traces. */
 #include "sim/cli/cli.h"
+#include "sim/cli/options.h"
+#include "sim/replay/trace_files.h"
 #include "traces/print.h"
 #include "traces/summary.h"
 

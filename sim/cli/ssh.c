@@ -1,4 +1,4 @@
-/* `rdmasim ssh`: within a simulation, a launcher's way to another host. */
+/* `rdmasim ssh`: lets a launcher such as mpirun start a command on another simulated host. */
 #include <netdb.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -6,14 +6,19 @@
 
 #include "shim/abi/protocol.h"
 #include "sim/cli/cli.h"
+#include "sim/cli/help.h"
 
+/* What ssh exits with when it fails itself. */
 enum { EXIT_SSH_FAILED = 255 };
 
-/* ssh takes them on either side of the host. */
+/* The options of ssh(1) that take a value. */
+#define OPTIONS_WITH_VALUE "BbcDEeFIiJLlmOopQRSWw"
+
+/* ssh accepts options both before and after the host. */
 static char **skip_options(char **words)
 {
     for (; *words && (*words)[0] == '-'; words++) {
-        const char *with_value = strpbrk(*words, "BbcDEeFIiJLlmOopQRSWw");
+        const char *with_value = strpbrk(*words, OPTIONS_WITH_VALUE);
 
         if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
             print_help(FOR_SSH);
@@ -25,7 +30,8 @@ static char **skip_options(char **words)
     return words;
 }
 
-static bool reach(const char *name)
+/* Asks the supervisor to start this process's next child on that host. */
+static bool select_host(const char *name)
 {
     const struct addrinfo hints = {.ai_family = AF_INET6, .ai_flags = AI_V4MAPPED};
     struct addrinfo *found;
@@ -59,7 +65,7 @@ int ssh_main(char **words)
         str_appendf(&line, "%s%s", line ? " " : "", *words);
     close_range(STDERR_FILENO + 1, ~0U, 0);
     signal(SIGCHLD, SIG_DFL);
-    if (!reach(strchr(host, '@') ? strrchr(host, '@') + 1 : host))
+    if (!select_host(strchr(host, '@') ? strrchr(host, '@') + 1 : host))
         exit(EXIT_SSH_FAILED);
 
     pid_t child = fork();

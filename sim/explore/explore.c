@@ -1,181 +1,274 @@
-/* The search itself: which runs are made, and what is done with the failures. */
 #include "sim/explore/explore.h"
 
 #include <inttypes.h>
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "sim/core/result.h"
+#include "sim/explore/fault_classes.h"
+#include "sim/explore/save.h"
+#include "sim/explore/shrink_failure.h"
 #include "sim/sched/task.h"
 
-enum { USUAL_RUNS = 500, KEPT_EXAMPLES = 4, FEW_DEPARTURES = 2, MOST_SHRUNK = 20 };
+enum {
+    /* Several times what the hardest scenario needs, yet only seconds for a small program. */
+    DEFAULT_RUNS = 500,
+    /* One seed may reach a failure in a roundabout way, so a few are kept to shrink from. */
+    MAX_EXAMPLES = 4,
+    /* With so few choices a plan can hardly improve, so no further example is shrunk. */
+    FEW_ENOUGH_CHOICES = 1,
+    /* Bounds the time spent on a program that fails in many ways. The rest are saved unshrunk. */
+    MAX_CAUSES_SHRUNK = 20,
+    /* As a shell reports a command that Ctrl-C ended. */
+    EXIT_INTERRUPTED = 128 + SIGINT,
+};
 
-/* The failures of one cause. */
-static struct group {
+/* Often enough to look live, and seldom enough to cost nothing. */
+#define PROGRESS_INTERVAL_NS (100 * MILLISECOND)
+#define ERASE_LINE "\r\033[K"
+#define UNLIMITED_RUNS UINT64_MAX
+
+/* The failures that have one cause. */
+struct failure_group {
     char *cause;
     uint64_t count;
-    bool replayable;
-    struct trial examples[KEPT_EXAMPLES]; /* those with the lowest seeds, in order */
-} * groups;
+    bool hit_wall_limit;                 /* real time ended one of them, so it may not repeat */
+    struct trial examples[MAX_EXAMPLES]; /* those with the lowest numbers, in order */
+};
 
-static size_t group_count;
-static uint64_t runs_done, failures, *firings;
+struct search {
+    const struct run_config *config;
+    const struct search_config *options;
+    struct pool *pool;
+    struct fault_targets targets;
+    struct failure_group *groups;
+    size_t group_count;
+    uint64_t runs_done, runs_failed;
+    bool rule_fired[MAX_RULES]; /* in any run, for each of the user's rules */
+    uint64_t next_progress_ns;
+    bool interrupted;
+};
 
-static void add_failure(const struct outcome *outcome)
+static struct failure_group *group_for(struct search *search, const char *cause)
 {
-    struct group *group = groups;
-
-    while (group < groups + group_count && strcmp(group->cause, outcome->cause) != 0)
-        group++;
-    if (group == groups + group_count) {
-        APPEND(groups, group_count,
-               (struct group){xasprintf("%s", outcome->cause), .replayable = true});
-        group = &groups[group_count - 1];
-    }
-
-    size_t place = MIN(group->count, KEPT_EXAMPLES);
-
-    /* Pids and addresses seldom matter to a failure. A run that the wall clock ended is no use. */
-    group->replayable &= (uint64_t)json_integer_value(json_object_get(outcome->result, "wall_ns")) <
-                         pool_config()->wall_limit_ns;
-    for (; place && group->examples[place - 1].number > outcome->trial.number; place--)
-        if (place < KEPT_EXAMPLES)
-            group->examples[place] = group->examples[place - 1];
-    if (place < KEPT_EXAMPLES)
-        group->examples[place] = outcome->trial;
-    group->count++;
-    failures++;
+    for (size_t i = 0; i < search->group_count; i++)
+        if (strcmp(search->groups[i].cause, cause) == 0)
+            return &search->groups[i];
+    APPEND(search->groups, search->group_count, (struct failure_group){xasprintf("%s", cause)});
+    return &search->groups[search->group_count - 1];
 }
 
-static void count(const struct outcome *outcome)
+/* Runs end in any order, so the examples are sorted by number to keep the result the same. */
+static void add_example(struct failure_group *group, const struct trial *trial)
+{
+    size_t index = MIN(group->count, MAX_EXAMPLES);
+
+    for (; index && group->examples[index - 1].number > trial->number; index--)
+        if (index < MAX_EXAMPLES)
+            group->examples[index] = group->examples[index - 1];
+    if (index < MAX_EXAMPLES)
+        group->examples[index] = *trial;
+    group->count++;
+}
+
+static void add_outcome(struct search *search, const struct outcome *outcome)
 {
     const json_t *faults = json_object_get(outcome->result, "faults");
 
-    runs_done += outcome->result != NULL;
-    for (size_t i = 0; i < pool_config()->rule_count; i++)
-        firings[i] +=
-            (uint64_t)json_integer_value(json_object_get(json_array_get(faults, i), "fired"));
-    if (outcome->cause)
-        add_failure(outcome);
-}
-
-static void show_progress(uint64_t runs)
-{
-    static uint64_t next_ns;
-
-    if (wall_ns() < next_ns || !isatty(STDERR_FILENO))
+    search->runs_done += outcome->result != NULL;
+    for (size_t i = 0; i < search->config->rule_count; i++)
+        if (json_integer_value(json_object_get(json_array_get(faults, i), "fired")))
+            search->rule_fired[i] = true;
+    if (!outcome->cause)
         return;
-    next_ns = wall_ns() + 100 * MILLISECOND;
-    fprintf(stderr, "\r\033[Krdmasim: %" PRIu64, runs_done);
-    if (runs != UINT64_MAX)
-        fprintf(stderr, " of %" PRIu64, runs);
-    fprintf(stderr, " runs, %" PRIu64 " failed, %zu cause%s", failures, group_count,
-            group_count == 1 ? "" : "s");
+
+    struct failure_group *group = group_for(search, outcome->cause);
+    uint64_t took_ns = (uint64_t)json_integer_value(json_object_get(outcome->result, "wall_ns"));
+
+    group->hit_wall_limit |= took_ns >= search->config->wall_limit_ns;
+    add_example(group, &outcome->trial);
+    search->runs_failed++;
 }
 
-static void sweep(const struct search *search, uint64_t runs)
+static void show_progress(struct search *search, uint64_t runs)
 {
-    uint64_t until_ns = time_after(wall_ns(), search->time_ns);
+    if (wall_ns() < search->next_progress_ns || !isatty(STDERR_FILENO))
+        return;
+    search->next_progress_ns = wall_ns() + PROGRESS_INTERVAL_NS;
+    fprintf(stderr, ERASE_LINE "rdmasim: %" PRIu64, search->runs_done);
+    if (runs != UNLIMITED_RUNS)
+        fprintf(stderr, " of %" PRIu64, runs);
+    fprintf(stderr, " runs, %" PRIu64 " failed, %zu cause%s", search->runs_failed,
+            search->group_count, search->group_count == 1 ? "" : "s");
+}
+
+static void learn_fault_targets(struct search *search)
+{
+    unsigned classes = search->options->fault_classes;
+
+    if (!(classes & (BIT(FAULT_CLASS_FATAL) | BIT(FAULT_CLASS_CALLS))))
+        return;
+
+    struct outcome outcome = pool_run(search->pool, &(struct trial){0}, DETAIL_TRACE);
+
+    if (outcome.result) {
+        struct trace_reader *reader = outcome_open_trace(&outcome);
+
+        fault_targets_learn(&search->targets, reader);
+        trace_reader_close(reader);
+    }
+    outcome_free(&outcome);
+    if (classes & BIT(FAULT_CLASS_FATAL) && !search->targets.time_count)
+        log_msg("no fatal fault can be injected: with the default schedule there is no RDMA "
+                "traffic");
+}
+
+static uint64_t runs_to_make(const struct search *search)
+{
+    const struct search_config *options = search->options;
+
+    if (options->runs)
+        return options->runs;
+    if (options->time_ns != NEVER)
+        return UNLIMITED_RUNS;
+    return MAX(DEFAULT_RUNS, runs_to_fail_every_call(&search->targets, options->fault_classes));
+}
+
+static void run_seeds(struct search *search)
+{
+    const struct search_config *options = search->options;
+    uint64_t runs = runs_to_make(search), deadline_ns = time_after(wall_ns(), options->time_ns);
     struct outcome outcome;
 
-    for (uint64_t next = 0;;) {
-        for (; next < runs && pool_has_room() && !pool_was_interrupted() && wall_ns() < until_ns;
-             next++) {
-            struct trial trial = trial_for(search->first_seed + next, search->troubles);
+    for (uint64_t started = 0;;) {
+        while (started < runs && pool_has_room(search->pool) &&
+               !pool_was_interrupted(search->pool) && wall_ns() < deadline_ns) {
+            struct trial trial = trial_for_run(&search->targets, options->fault_classes,
+                                               options->first_seed + started++);
 
-            pool_start(&trial, false, false);
+            pool_start(search->pool, &trial, DETAIL_RESULT, 0);
         }
-        if (!pool_take(&outcome))
+        if (!pool_wait(search->pool, &outcome))
             break;
-        count(&outcome);
+        add_outcome(search, &outcome);
         outcome_free(&outcome);
-        show_progress(runs);
+        show_progress(search, runs);
     }
     if (isatty(STDERR_FILENO))
-        fputs("\r\033[K", stderr);
+        fputs(ERASE_LINE, stderr);
 }
 
-static int by_first_seed(const void *left, const void *right)
+static int by_first_example(const void *left, const void *right)
 {
-    const struct group *a = left, *b = right;
+    const struct failure_group *a = left, *b = right;
 
     return (a->examples->number > b->examples->number) -
            (a->examples->number < b->examples->number);
 }
 
-static struct trial smallest_of(const struct group *group, bool in_earnest)
+static struct trial simplest_example(struct search *search, const struct failure_group *group,
+                                     uint64_t max_runs)
 {
+    if (group->hit_wall_limit)
+        return group->examples[0];
+
     struct trial best =
-        group->replayable ? shrink(group->examples, group->cause, in_earnest) : group->examples[0];
+        shrink_failure(search->pool, search->config, group->examples, group->cause, max_runs);
 
-    for (size_t i = 1; in_earnest && i < MIN(group->count, KEPT_EXAMPLES) &&
-                       best.departure_count >= FEW_DEPARTURES && !pool_was_interrupted();
-         i++) {
-        struct trial other = shrink(&group->examples[i], group->cause, true);
-        bool better = other.calm && other.departure_count < best.departure_count;
+    for (size_t i = 1; max_runs && i < MIN(group->count, MAX_EXAMPLES); i++) {
+        if (best.choice_count <= FEW_ENOUGH_CHOICES || pool_was_interrupted(search->pool))
+            break;
 
-        free(better ? best.departures : other.departures);
-        best = better ? other : best;
+        struct trial other = shrink_failure(search->pool, search->config, &group->examples[i],
+                                            group->cause, max_runs);
+
+        /* After an interruption it may have no choices only because its seed still makes them. */
+        if (other.default_schedule && other.choice_count < best.choice_count) {
+            trial_free(&best);
+            best = other;
+        } else {
+            trial_free(&other);
+        }
     }
     return best;
 }
 
 /* After Ctrl-C nothing more is shrunk, but all that was found is still saved. */
-static json_t *save_all(const struct search *search, bool *interrupted)
+static json_t *save_failures(struct search *search)
 {
     json_t *entries = json_array();
 
-    if (group_count)
-        qsort(groups, group_count, sizeof(*groups), by_first_seed);
-    for (size_t i = 0; i < group_count; i++) {
-        *interrupted |= pool_was_interrupted();
-        pool_resume();
+    if (search->group_count)
+        qsort(search->groups, search->group_count, sizeof(*search->groups), by_first_example);
+    search->interrupted |= pool_clear_interrupt(search->pool);
+    for (size_t i = 0; i < search->group_count; i++) {
+        const struct failure_group *group = &search->groups[i];
+        bool shrinks = !search->interrupted && i < MAX_CAUSES_SHRUNK;
+        struct trial trial =
+            simplest_example(search, group, shrinks ? search->options->shrink_runs : 0);
+        struct failure_report report = {.trial = &trial,
+                                        .first_seed = group->examples->number,
+                                        .count = group->count,
+                                        .runs = search->runs_done,
+                                        .is_first = !json_array_size(entries)};
 
-        struct trial trial = smallest_of(&groups[i], !*interrupted && i < MOST_SHRUNK);
+        search->interrupted |= pool_clear_interrupt(search->pool);
 
-        *interrupted |= pool_was_interrupted();
-        pool_resume();
-        json_array_append_new(entries, save_failure(search, &trial, groups[i].examples->number,
-                                                    groups[i].count, runs_done));
-        free(trial.departures);
+        json_t *entry =
+            save_failure(search->pool, search->config, search->options->out_dir, &report);
+
+        search->interrupted |= pool_clear_interrupt(search->pool);
+        if (entry)
+            json_array_append_new(entries, entry);
+        trial_free(&trial);
     }
-    *interrupted |= pool_was_interrupted();
     return entries;
 }
 
-static uint64_t runs_wanted(const struct search *search)
+static void print_totals(const struct search *search)
 {
-    if (search->troubles & (BIT(TROUBLE_FATAL) | BIT(TROUBLE_CALLS))) {
-        struct outcome calm = pool_run(&(struct trial){0}, true, false);
+    const struct run_config *config = search->config;
+    char *causes = NULL;
 
-        if (calm.result)
-            troubles_learn(&calm);
-        outcome_free(&calm);
-        if (search->troubles & BIT(TROUBLE_FATAL) && !troubles_can_strike())
-            log_msg("--faults fatal finds no moment to strike: the calm run has no RDMA traffic");
-    }
-    if (search->runs || search->time_ns != NEVER)
-        return search->runs ?: UINT64_MAX;
-    return MAX(USUAL_RUNS, troubles_runs_needed(search->troubles));
+    for (size_t i = 0; i < config->rule_count; i++)
+        if (!search->rule_fired[i] && !rule_has_key(&config->rules[i], KEY_OPTIONAL))
+            log_msg("the rule '%s' never fired", config->rules[i].text);
+    if (search->group_count > 1)
+        causes = xasprintf(", for %zu causes", search->group_count);
+    log_msg("%s%" PRIu64 " of %" PRIu64 " runs failed%s",
+            search->interrupted ? "interrupted; " : "", search->runs_failed, search->runs_done,
+            causes ?: "");
+    free(causes);
 }
 
-int explore(const struct search *search)
+static void search_free(struct search *search)
 {
-    bool interrupted = false;
+    for (size_t i = 0; i < search->group_count; i++)
+        free(search->groups[i].cause);
+    free(search->groups);
+    fault_targets_free(&search->targets);
+    pool_free(search->pool);
+}
 
-    firings = xzalloc(pool_config()->rule_count * sizeof(*firings));
-    sweep(search, runs_wanted(search));
+int explore(const struct run_config *config, const struct search_config *options)
+{
+    struct search search = {config, options, pool_new(config, options->jobs)};
 
-    json_t *result = json_pack("{sI so}", "runs", (json_int_t)runs_done, "failures",
-                               save_all(search, &interrupted));
+    assert(config->backend == BACKEND_SIM && config->rule_count <= MAX_RULES);
+    learn_fault_targets(&search);
+    run_seeds(&search);
 
-    for (size_t i = 0; i < pool_config()->rule_count; i++)
-        if (!firings[i] && !rule_has_key(&pool_config()->rules[i], KEY_OPTIONAL))
-            log_msg("the rule '%s' never fired", pool_config()->rules[i].text);
-    log_msg("%s%" PRIu64 " of %" PRIu64 " runs failed%s", interrupted ? "interrupted; " : "",
-            failures, runs_done, group_count > 1 ? xasprintf(", for %zu causes", group_count) : "");
-    if (!write_json(result, pool_config()->json_fd, pool_config()->json_path))
-        return EXIT_TOOL_ERROR;
-    return group_count ? EXIT_PROGRAMS_FAILED : (interrupted ? 128 + SIGINT : EXIT_PASS);
+    json_t *failures = save_failures(&search);
+    json_t *result =
+        json_pack("{sI so}", "runs", (json_int_t)search.runs_done, "failures", failures);
+    int status = search.interrupted ? EXIT_INTERRUPTED : EXIT_PASS;
+
+    if (search.group_count)
+        status = EXIT_PROGRAMS_FAILED;
+    print_totals(&search);
+    if (!write_json(result, config->json_fd, config->json_path))
+        status = EXIT_TOOL_ERROR;
+    json_decref(result);
+    search_free(&search);
+    return status;
 }

@@ -1,133 +1,145 @@
-/* What each seed runs into besides timing. The calm run says when and where that can be. */
+#include "sim/explore/fault_classes.h"
+
 #include <inttypes.h>
 #include <rdma/rdma_cma.h>
-#include <string.h>
 
-#include "sim/explore/explore.h"
+/* These bound the memory for a long run, and exceed the number of runs in any likely search. */
+enum { MAX_INJECTION_TIMES = 1 << 16, MAX_FALLIBLE_CALLS = 1 << 20 };
 
-enum { MOST_MOMENTS = 1 << 16, MOST_CALLS = 1 << 20 };
-
-static struct call_made {
+struct fallible_call {
     uint32_t host, kind;
-    uint64_t ordinal, place;
-    bool early;
-} * calls;
+    uint64_t ordinal;  /* among its host's calls of this kind, from 1 */
+    uint64_t position; /* among all calls */
+    bool unconnected;  /* its host had sent no RDMA packet yet */
+};
 
-/* When hosts were exchanging data; or, if they never do, when the last connection was made. */
-static struct moment {
+/* When two hosts exchanged data; or, if none ever do, when the last connection was made. */
+struct injection_time {
     uint64_t time_ns;
     uint32_t hosts[2];
-} * moments;
+};
 
-static size_t call_count, moment_count;
-
-/* The first call of each kind comes first, so that a short search still meets every kind. */
+/* The first call of each kind comes first, so that a short search still covers every kind. */
 static int by_ordinal(const void *left, const void *right)
 {
-    const struct call_made *a = left, *b = right;
+    const struct fallible_call *a = left, *b = right;
 
-    return (a->ordinal > b->ordinal) - (a->ordinal < b->ordinal)
-               ?: (a->place > b->place) - (a->place < b->place);
+    if (a->ordinal != b->ordinal)
+        return a->ordinal < b->ordinal ? -1 : 1;
+    return (a->position > b->position) - (a->position < b->position);
 }
 
-static void note_call(const struct event *event, struct map *counts, bool early)
+static void add_call(struct fault_targets *targets, const struct event *event, struct map *counts,
+                     bool unconnected)
 {
     uint64_t key = hash64(event->host, event->kind);
     uintptr_t ordinal = (uintptr_t)map_get(counts, key) + 1;
+    /* The trace omits empty polls, which when= counts, so only the first poll can be aimed at. */
+    bool can_fail = event->kind == EVENT_ibv_poll_cq ? ordinal == 1 : event_has_errno(event->kind);
+    struct fallible_call call = {event->host, event->kind, ordinal, targets->call_count,
+                                 unconnected};
 
     map_put(counts, key, (void *)ordinal);
-    if (call_count < MOST_CALLS &&
-        (event->kind == EVENT_ibv_poll_cq ? ordinal == 1 : event_has_errno(event->kind))) {
-        struct call_made call = {event->host, event->kind, ordinal, call_count, early};
-
-        APPEND(calls, call_count, call);
-    }
+    if (can_fail && targets->call_count < MAX_FALLIBLE_CALLS)
+        APPEND(targets->calls, targets->call_count, call);
 }
 
-static void note_packet(const struct event *event, uint64_t number)
+/* Keeps a uniform sample of the packets, by reservoir sampling. `number` counts from 1. */
+static void add_packet(struct fault_targets *targets, const struct event *event, uint64_t number)
 {
-    struct moment moment = {event->time_ns,
-                            {event->host, (uint32_t)AS(packet, event)->to ?: event->host}};
+    struct injection_time time = {event->time_ns,
+                                  {event->host, (uint32_t)AS(packet, event)->to ?: event->host}};
 
-    if (moment_count < MOST_MOMENTS)
-        APPEND(moments, moment_count, moment);
-    else if (hash64(0, number) % number < MOST_MOMENTS)
-        moments[hash64(1, number) % MOST_MOMENTS] = moment;
+    if (targets->time_count < MAX_INJECTION_TIMES)
+        APPEND(targets->times, targets->time_count, time);
+    else if (hash64(0, number) % number < MAX_INJECTION_TIMES)
+        targets->times[hash64(1, number) % MAX_INJECTION_TIMES] = time;
 }
 
-void troubles_learn(const struct outcome *calm)
+void fault_targets_learn(struct fault_targets *targets, struct trace_reader *reader)
 {
-    struct trace_reader *reader = outcome_trace(calm);
-    struct map counts = {0}, talking = {0};
+    struct map call_counts = {0}, senders = {0};
+    struct injection_time connected = {0};
     const struct event *event;
-    struct moment connected = {0};
     uint64_t packets = 0;
 
     while (trace_read(reader, &event) == TRACE_EVENT) {
         if (event->kind < CALL_KINDS)
-            note_call(event, &counts, !map_get(&talking, event->host));
+            add_call(targets, event, &call_counts, !map_get(&senders, event->host));
         if (event->kind == EVENT_rdma_get_cm_event &&
             AS(rdma_get_cm_event, event)->event == RDMA_CM_EVENT_ESTABLISHED)
-            connected =
-                (struct moment){event->time_ns, {event->host, connected.hosts[0] ?: event->host}};
-        if (event->kind != EVENT_packet || strncmp(event->text ?: "", "CM_", 3) == 0)
-            continue;
-        map_put(&talking, event->host, &talking);
-        note_packet(event, ++packets);
+            connected = (struct injection_time){event->time_ns,
+                                                {event->host, connected.hosts[0] ?: event->host}};
+        if (event->kind == EVENT_packet && !starts_with(event->text ?: "", "CM_")) {
+            map_put(&senders, event->host, &senders); /* a set: any pointer but NULL will do */
+            add_packet(targets, event, ++packets);
+        }
     }
-    if (!moment_count && connected.time_ns)
-        APPEND(moments, moment_count, connected);
-    if (call_count)
-        qsort(calls, call_count, sizeof(*calls), by_ordinal);
-    map_clear(&counts);
-    map_clear(&talking);
-    trace_reader_close(reader);
+    if (!targets->time_count && connected.time_ns)
+        APPEND(targets->times, targets->time_count, connected);
+    if (targets->call_count)
+        qsort(targets->calls, targets->call_count, sizeof(*targets->calls), by_ordinal);
+    map_clear(&call_counts);
+    map_clear(&senders);
 }
 
-bool troubles_can_strike(void)
+void fault_targets_free(struct fault_targets *targets)
 {
-    return moment_count;
+    free(targets->calls);
+    free(targets->times);
 }
 
-uint64_t troubles_runs_needed(unsigned troubles)
+uint64_t runs_to_fail_every_call(const struct fault_targets *targets, unsigned classes)
 {
-    return troubles & BIT(TROUBLE_CALLS) ? 1 + call_count * (uint64_t)__builtin_popcount(troubles)
-                                         : 0;
+    if (!(classes & BIT(FAULT_CLASS_CALLS)))
+        return 0;
+    return 1 + targets->call_count * (uint64_t)__builtin_popcount(classes);
 }
 
-/* Until the blow the run is calm, so that it falls where it was aimed. */
-static void add_blow(struct trial *trial, uint64_t lap)
+/* Successive rounds try each kind of fault on each end of a connection. */
+static void add_fatal_fault(struct trial *trial, const struct fault_targets *targets,
+                            uint64_t round)
 {
     static const char *const kinds[] = {"kill", "partition", "device-removed", "host-lost"};
-    const struct moment *moment = &moments[hash64(lap, 0) % moment_count];
+    const struct injection_time *time = &targets->times[hash64(round, 0) % targets->time_count];
 
-    snprintf(trial->rule, sizeof(trial->rule), "%s host=%u at=%" PRIu64 "ns optional",
-             kinds[lap / 2 % COUNT(kinds)], moment->hosts[lap % 2], moment->time_ns);
-    trial->calm_until_ns = moment->time_ns;
+    trial_add_rule(trial, "%s host=%u at=%" PRIu64 "ns optional",
+                   kinds[round / COUNT(time->hosts) % COUNT(kinds)],
+                   time->hosts[round % COUNT(time->hosts)], time->time_ns);
+    /* The time was taken from the default schedule, so the run must follow that until then. */
+    trial->seed_starts_ns = time->time_ns;
 }
 
-static void add_failed_call(struct trial *trial, const struct call_made *call)
+static void add_failed_call(struct trial *trial, const struct fallible_call *call)
 {
-    snprintf(trial->rule, sizeof(trial->rule),
-             "fail-call host=%u call=%s errno=ENOMEM when=%" PRIu64 " optional", call->host,
-             event_rows[call->kind].name, call->ordinal);
-    trial->calm = true;
-    trial->early_host = call->early ? call->host : 0;
+    trial_add_rule(trial, "fail-call host=%u call=%s errno=ENOMEM when=%" PRIu64 " optional",
+                   call->host, event_rows[call->kind].name, call->ordinal);
+    trial->default_schedule = true;
+    trial->unconnected_host = call->unconnected ? call->host : 0;
 }
 
-/* The classes take turns, and each counts its own seeds, so that none of them skips a style. */
-struct trial trial_for(uint64_t seed, unsigned troubles)
+static enum fault_class nth_class(unsigned classes, uint64_t index)
 {
-    uint64_t classes = (uint64_t)__builtin_popcount(troubles), lap = (seed - 1) / classes;
-    struct trial trial = {.seed = seed ? lap + 1 : 0};
+    for (; index; index--)
+        classes &= classes - 1; /* clears the lowest bit */
+    return (enum fault_class)__builtin_ctz(classes);
+}
 
-    for (uint64_t left = seed ? (seed - 1) % classes : 0;
-         !(troubles & BIT(trial.trouble)) || left--;)
-        trial.trouble++;
-    if (trial.trouble == TROUBLE_FATAL && moment_count)
-        add_blow(&trial, lap);
-    else if (trial.trouble == TROUBLE_CALLS && lap < call_count)
-        add_failed_call(&trial, &calls[lap]);
-    trial.number = seed;
+struct trial trial_for_run(const struct fault_targets *targets, unsigned classes, uint64_t number)
+{
+    assert(classes & BIT(FAULT_CLASS_TIMING) && classes < BIT(FAULT_CLASSES));
+    if (!number)
+        return (struct trial){.fault_class = FAULT_CLASS_TIMING};
+
+    uint64_t class_count = (uint64_t)__builtin_popcount(classes);
+    uint64_t round = (number - 1) / class_count;
+    struct trial trial = {.number = number,
+                          .seed = round + 1,
+                          .fault_class = nth_class(classes, (number - 1) % class_count)};
+
+    if (trial.fault_class == FAULT_CLASS_FATAL && targets->time_count)
+        add_fatal_fault(&trial, targets, round);
+    else if (trial.fault_class == FAULT_CLASS_CALLS && round < targets->call_count)
+        add_failed_call(&trial, &targets->calls[round]);
     return trial;
 }

@@ -1,35 +1,45 @@
-/* Whether a run counts as a failure, and what makes two failures the same. */
+#include "sim/explore/judge.h"
+
 #include <signal.h>
-#include <string.h>
 
-#include "sim/explore/explore.h"
-
+/* The innermost frame is often a shared helper, so its caller is compared too. */
 enum { FRAMES_COMPARED = 2 };
 
-static const char *text_in(const json_t *object, const char *key)
+/* How well a finding explains a failure. The order matters: a later one explains more. */
+enum relevance {
+    RELEVANCE_NONE,    /* it says nothing against the programs */
+    RELEVANCE_STALL,   /* a hang or a timeout, which many causes lead to */
+    RELEVANCE_SYMPTOM, /* something went wrong here */
+    RELEVANCE_CAUSE,   /* it names the mistake */
+};
+
+static bool has_kind(const json_t *finding, const char *kind)
 {
-    return json_string_value(json_object_get(object, key)) ?: "";
+    return strcmp(json_member_text(finding, "kind"), kind) == 0;
 }
 
-static bool is(const json_t *finding, const char *kind)
+static bool is_error(const json_t *finding)
 {
-    return strcmp(text_in(finding, "kind"), kind) == 0;
+    return strcmp(json_member_text(finding, "severity"), "error") == 0;
 }
 
-static bool may_fail_cleanly(const struct trial *trial)
+static bool may_exit_with_error(const struct trial *trial)
 {
-    return trial->trouble >= TROUBLE_FATAL && *trial->rule;
+    return (trial->fault_class == FAULT_CLASS_FATAL || trial->fault_class == FAULT_CLASS_CALLS) &&
+           trial->rule_count;
 }
 
-static const json_t *host_in(const json_t *result, size_t number)
+static const json_t *host_result(const json_t *result, size_t host)
 {
-    return json_array_get(json_object_get(result, "hosts"), number - 1);
+    return json_array_get(json_object_get(result, "hosts"), host - 1);
 }
 
-static bool has_crashed(const json_t *result)
+/* SIGKILL is what an injected fault sends, so it is no crash. */
+static bool some_host_crashed(const json_t *result)
 {
-    for (size_t host = 1; host_in(result, host); host++) {
-        json_int_t signal = json_integer_value(json_object_get(host_in(result, host), "signal"));
+    for (size_t host = 1; host_result(result, host); host++) {
+        json_int_t signal =
+            json_integer_value(json_object_get(host_result(result, host), "signal"));
 
         if (signal && signal != SIGKILL)
             return true;
@@ -37,60 +47,70 @@ static bool has_crashed(const json_t *result)
     return false;
 }
 
-/* A server may well wait for ever for a client that gave up before it came. */
-static bool may_wait_for_ever(const struct trial *trial, const json_t *result)
+/* A server is right to wait forever for a client that exited before it connected. */
+static bool may_wait_forever(const struct trial *trial, const json_t *result)
 {
-    return trial->early_host &&
-           json_is_integer(json_object_get(host_in(result, trial->early_host), "exit"));
+    return trial->unconnected_host &&
+           json_is_integer(json_object_get(host_result(result, trial->unconnected_host), "exit"));
 }
 
-/* The lower, the more it says. With 0, it says nothing against the programs. */
-static int weight_under_trouble(const struct trial *trial, const json_t *result,
-                                const json_t *finding)
+static enum relevance relevance_after_fault(const struct trial *trial, const json_t *result,
+                                            const json_t *finding)
 {
-    if (is(finding, "hang") || is(finding, "timeout"))
-        return may_wait_for_ever(trial, result) ? 0 : 3;
-    if (is(finding, "sanitizer-report"))
-        return 2;
-    if (is(finding, "crash"))
-        return has_crashed(result) ? 2 : 0;
-    return strcmp(text_in(finding, "severity"), "error") == 0 &&
-           !json_is_true(json_object_get(finding, "promoted"));
+    if (has_kind(finding, "hang") || has_kind(finding, "timeout"))
+        return may_wait_forever(trial, result) ? RELEVANCE_NONE : RELEVANCE_STALL;
+    if (has_kind(finding, "sanitizer-report"))
+        return RELEVANCE_SYMPTOM;
+    if (has_kind(finding, "crash"))
+        return some_host_crashed(result) ? RELEVANCE_SYMPTOM : RELEVANCE_NONE;
+    /* A promoted finding is an error only because the run failed, and here it was made to fail. */
+    if (is_error(finding) && !json_is_true(json_object_get(finding, "promoted")))
+        return RELEVANCE_CAUSE;
+    return RELEVANCE_NONE;
 }
 
-const json_t *finding_at_fault(const struct trial *trial, const json_t *result)
+static enum relevance relevance_of(const struct trial *trial, const json_t *result,
+                                   const json_t *finding)
+{
+    if (may_exit_with_error(trial))
+        return relevance_after_fault(trial, result, finding);
+    if (json_is_true(json_object_get(finding, "cause")))
+        return RELEVANCE_CAUSE;
+    return is_error(finding) ? RELEVANCE_SYMPTOM : RELEVANCE_NONE;
+}
+
+const json_t *main_finding(const struct trial *trial, const json_t *result)
 {
     const json_t *findings = json_object_get(result, "findings"), *best = NULL;
-    int best_weight = 0;
+    enum relevance best_relevance = RELEVANCE_NONE;
 
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const json_t *finding = json_array_get(findings, i);
-        int weight = may_fail_cleanly(trial) ? weight_under_trouble(trial, result, finding)
-                     : json_is_true(json_object_get(finding, "cause"))    ? 1
-                     : strcmp(text_in(finding, "severity"), "error") == 0 ? 2
-                                                                          : 0;
+        enum relevance relevance = relevance_of(trial, result, finding);
 
-        if (weight && (!best || weight < best_weight)) {
+        if (relevance > best_relevance) {
             best = finding;
-            best_weight = weight;
+            best_relevance = relevance;
         }
     }
     return best;
 }
 
-char *cause_of_failure(const struct trial *trial, const json_t *result)
+char *failure_cause(const struct trial *trial, const json_t *result)
 {
-    const json_t *finding = finding_at_fault(trial, result);
+    const json_t *finding = main_finding(trial, result);
+    const char *verdict = json_member_text(result, "verdict");
     char *cause = NULL;
 
-    if (strcmp(text_in(result, "verdict"), "pass") == 0 ||
-        (may_fail_cleanly(trial) && !finding && !has_crashed(result)))
+    if (strcmp(verdict, "pass") == 0 ||
+        (may_exit_with_error(trial) && !finding && !some_host_crashed(result)))
         return NULL;
-    str_appendf(&cause, "%s %s", text_in(finding, "kind"), text_in(finding, "host"));
+    str_appendf(&cause, "%s %s", json_member_text(finding, "kind"),
+                json_member_text(finding, "host"));
     for (size_t i = 0; i < FRAMES_COMPARED; i++)
         str_appendf(&cause, ", %s",
                     json_string_value(json_array_get(json_object_get(finding, "stack"), i)) ?: "");
     if (!finding)
-        str_appendf(&cause, "%s", text_in(result, "verdict"));
+        str_appendf(&cause, "%s", verdict);
     return cause;
 }

@@ -1,66 +1,82 @@
-/* Runs side by side, each in a process of its own and on a core of its own. */
-#include <errno.h>
+#include "sim/explore/pool.h"
+
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "sim/explore/explore.h"
+#include "sim/explore/judge.h"
 #include "sim/sched/task.h"
 
-static struct job {
-    pid_t pid; /* 0: the place is free */
+/* The end of a run's log that is searched for its last message: a few lines. */
+enum { LOG_TAIL_BYTES = 1024 };
+
+struct pool_job {
+    pid_t pid; /* 0: the slot is free */
     int json_fd;
     struct outcome outcome;
-} * jobs;
+};
 
-static const struct search *search;
-static size_t job_count, running;
-static cpu_set_t cores;
-static sigset_t awaited;
-static bool interrupted;
+struct pool {
+    const struct run_config *config;
+    struct pool_job *jobs;
+    size_t job_count, running;
+    cpu_set_t cores;
+    sigset_t signals; /* blocked, and taken with sigwaitinfo() */
+    bool interrupted;
+};
 
-void pool_open(const struct search *wanted)
+struct pool *pool_new(const struct run_config *config, size_t jobs)
 {
-    search = wanted;
-    if (sched_getaffinity(0, sizeof(cores), &cores))
+    struct pool *pool = NEW(struct pool);
+
+    pool->config = config;
+    if (sched_getaffinity(0, sizeof(pool->cores), &pool->cores))
         die("sched_getaffinity: %s", strerror(errno));
-    job_count = search->jobs ?: (size_t)CPU_COUNT(&cores);
-    jobs = xzalloc(job_count * sizeof(*jobs));
-    stop_signals(&awaited);
-    sigaddset(&awaited, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &awaited, NULL);
+    pool->job_count = jobs ?: (size_t)CPU_COUNT(&pool->cores);
+    pool->jobs = xzalloc(pool->job_count * sizeof(*pool->jobs));
+    stop_signals(&pool->signals);
+    sigaddset(&pool->signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &pool->signals, NULL);
+    /* If our parent left SIGCHLD ignored, the kernel would discard the runs' exit statuses. */
     signal(SIGCHLD, SIG_DFL);
+    return pool;
 }
 
-const struct run_config *pool_config(void)
+void pool_free(struct pool *pool)
 {
-    return search->run;
+    assert(!pool->running);
+    free(pool->jobs);
+    free(pool);
 }
 
-size_t pool_size(void)
+size_t pool_size(const struct pool *pool)
 {
-    return job_count;
+    return pool->job_count;
 }
 
-bool pool_has_room(void)
+bool pool_has_room(const struct pool *pool)
 {
-    return running < job_count;
+    return pool->running < pool->job_count;
 }
 
-bool pool_was_interrupted(void)
+bool pool_was_interrupted(const struct pool *pool)
 {
-    return interrupted;
+    return pool->interrupted;
 }
 
-void pool_resume(void)
+bool pool_clear_interrupt(struct pool *pool)
 {
-    interrupted = false;
+    bool was_interrupted = pool->interrupted;
+
+    pool->interrupted = false;
+    return was_interrupted;
 }
 
-static int scratch_file(void)
+static int open_scratch_file(void)
 {
     int fd = memfd_create("rdmasim-trial", MFD_CLOEXEC);
 
@@ -69,126 +85,156 @@ static int scratch_file(void)
     return fd;
 }
 
-/* With fewer jobs than cores, the kernel knows best which are free. */
-static void take_core(size_t place)
+/* Spreads the jobs over the cores. With fewer jobs than cores, the kernel picks idle ones better.
+ */
+static void bind_to_core(const struct pool *pool, size_t slot)
 {
-    size_t left = place % (size_t)CPU_COUNT(&cores), core = 0;
+    size_t core_count = (size_t)CPU_COUNT(&pool->cores), to_skip = slot % core_count, core = 0;
     cpu_set_t one;
 
-    if (job_count < (size_t)CPU_COUNT(&cores))
+    if (pool->job_count < core_count)
         return;
-    while (!CPU_ISSET(core, &cores) || left--)
+    while (!CPU_ISSET(core, &pool->cores) || to_skip--)
         core++;
     CPU_ZERO(&one);
     CPU_SET(core, &one);
     sched_setaffinity(0, sizeof(one), &one);
 }
 
-static _Noreturn void become_run(const struct job *job, bool watches)
+static _Noreturn void run_in_child(const struct pool *pool, const struct pool_job *job,
+                                   enum run_detail detail)
 {
-    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    /* A shallow copy is enough: after fork() the arrays are this process's own. */
+    struct run_config config = *pool->config;
+    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    setsid();
-    take_core((size_t)(job - jobs));
-    dup2(nothing, STDIN_FILENO);
-    dup2(watches ? job->outcome.log_fd : nothing, STDOUT_FILENO);
+    setsid(); /* Ctrl-C must reach only the pool */
+    bind_to_core(pool, (size_t)(job - pool->jobs));
+    dup2(null_fd, STDIN_FILENO);
+    dup2(detail == DETAIL_FULL ? job->outcome.log_fd : null_fd, STDOUT_FILENO);
     dup2(job->outcome.log_fd, STDERR_FILENO);
-    _exit(search->carry_out(&job->outcome.trial,
-                            (struct trial_files){job->json_fd, job->outcome.trace_fd, watches}));
+
+    trial_apply(&job->outcome.trial, &config);
+    /* A rule need not fire in every run. The search reports those that fire in none. */
+    for (size_t i = 0; i < config.rule_count; i++)
+        config.rules[i].given |= BIT(KEY_OPTIONAL);
+    if (detail != DETAIL_FULL) {
+        config.watch_budget = 0;
+        config.only_failure_matters = true;
+    }
+    config.json_fd = job->json_fd;
+    config.trace_fd = job->outcome.trace_fd;
+    config.pcap_fd = -1;
+    config.debug_host = 0;
+    _exit(simulate(&config));
 }
 
-void pool_start(const struct trial *trial, bool traced, bool watches)
+void pool_start(struct pool *pool, const struct trial *trial, enum run_detail detail, uint64_t tag)
 {
-    struct job *job = jobs;
+    struct pool_job *job = pool->jobs;
 
+    assert(pool_has_room(pool));
     while (job->pid)
         job++;
-    *job = (struct job){
-        .json_fd = scratch_file(),
-        .outcome = {*trial, .trace_fd = traced ? scratch_file() : -1, .log_fd = scratch_file()}};
+    job->json_fd = open_scratch_file();
+    job->outcome = (struct outcome){.trial = *trial, .tag = tag};
+    job->outcome.trace_fd = detail == DETAIL_RESULT ? -1 : open_scratch_file();
+    job->outcome.log_fd = open_scratch_file();
     fflush(NULL);
-    if (!(job->pid = fork()))
-        become_run(job, watches);
+    job->pid = fork();
     if (job->pid < 0)
         die("cannot start a run: %s", strerror(errno));
-    running++;
+    if (!job->pid)
+        run_in_child(pool, job, detail);
+    pool->running++;
 }
 
-static void stop_all(void)
+static void interrupt_all(struct pool *pool)
 {
-    interrupted = true;
-    for (const struct job *job = jobs; job < jobs + job_count; job++)
-        if (job->pid)
-            kill(job->pid, SIGTERM);
+    pool->interrupted = true;
+    for (size_t i = 0; i < pool->job_count; i++)
+        if (pool->jobs[i].pid)
+            kill(pool->jobs[i].pid, SIGTERM);
 }
 
-static _Noreturn void give_up_on(const struct job *job)
+static _Noreturn void die_of_broken_run(struct pool *pool, const struct outcome *outcome)
 {
-    char words[1024] = "";
-    off_t size = lseek(job->outcome.log_fd, 0, SEEK_END);
+    char tail[LOG_TAIL_BYTES] = "";
+    const char *last_message = tail;
+    off_t size = lseek(outcome->log_fd, 0, SEEK_END);
 
-    (void)!pread(job->outcome.log_fd, words, sizeof(words) - 1,
-                 MAX(0, size - (off_t)sizeof(words) + 1));
-
-    const char *reason = words;
-
-    for (const char *next; (next = strstr(reason + 1, "\nrdmasim: "));)
-        reason = next + 1;
-    stop_all();
+    (void)!pread(outcome->log_fd, tail, sizeof(tail) - 1, MAX(0, size - (off_t)sizeof(tail) + 1));
+    for (const char *next; (next = strstr(last_message + 1, "\nrdmasim: "));)
+        last_message = next + 1;
+    interrupt_all(pool);
     while (wait(NULL) > 0)
         continue;
-    fputs(reason, stderr);
-    die("the run with seed %lu could not be carried out", job->outcome.trial.number);
+    fputs(last_message, stderr);
+    die("the run with seed %" PRIu64 " could not be carried out", outcome->trial.number);
 }
 
-static struct job *await_job(int *status)
+static struct pool_job *wait_for_job(struct pool *pool, int *status)
 {
     for (;;) {
         pid_t pid = waitpid(-1, status, WNOHANG);
-        int signal = pid > 0 ? sigtimedwait(&awaited, NULL, &(struct timespec){0})
-                             : sigwaitinfo(&awaited, NULL);
+        /* Look for Ctrl-C even if a run has ended, or a stream of short runs would hide it. */
+        int signal = pid > 0 ? sigtimedwait(&pool->signals, NULL, &(struct timespec){0})
+                             : sigwaitinfo(&pool->signals, NULL);
 
         if (signal > 0 && signal != SIGCHLD)
-            stop_all();
-        for (struct job *job = jobs; pid > 0 && job < jobs + job_count; job++)
-            if (job->pid == pid)
-                return job;
+            interrupt_all(pool);
+        for (size_t i = 0; pid > 0 && i < pool->job_count; i++)
+            if (pool->jobs[i].pid == pid)
+                return &pool->jobs[i];
     }
 }
 
-bool pool_take(struct outcome *outcome)
+/* Closes the descriptor. Returns NULL unless the run ended in a verdict. */
+static json_t *read_result(int json_fd, int status)
+{
+    bool has_verdict = WIFEXITED(status) && WEXITSTATUS(status) <= EXIT_PROGRAMS_FAILED;
+
+    lseek(json_fd, 0, SEEK_SET);
+
+    FILE *file = fdopen(json_fd, "r");
+
+    if (!file)
+        die("out of memory");
+
+    json_t *result = has_verdict ? json_loadf(file, 0, NULL) : NULL;
+
+    fclose(file);
+    return result;
+}
+
+bool pool_wait(struct pool *pool, struct outcome *outcome)
 {
     int status = 0;
 
-    if (!running)
+    if (!pool->running)
         return false;
 
-    struct job *job = await_job(&status);
-    bool whole = WIFEXITED(status) && WEXITSTATUS(status) <= EXIT_PROGRAMS_FAILED;
+    struct pool_job *job = wait_for_job(pool, &status);
 
     job->pid = 0;
-    running--;
+    pool->running--;
     *outcome = job->outcome;
-    lseek(job->json_fd, 0, SEEK_SET);
-
-    FILE *json = fdopen(job->json_fd, "r");
-
-    outcome->result = whole && json ? json_loadf(json, 0, NULL) : NULL;
-    if (json)
-        fclose(json);
-    if (!outcome->result && !interrupted)
-        give_up_on(job);
-    outcome->cause = outcome->result ? cause_of_failure(&outcome->trial, outcome->result) : NULL;
+    outcome->result = read_result(job->json_fd, status);
+    if (outcome->result)
+        outcome->cause = failure_cause(&outcome->trial, outcome->result);
+    else if (!pool->interrupted)
+        die_of_broken_run(pool, outcome);
     return true;
 }
 
-struct outcome pool_run(const struct trial *trial, bool traced, bool watches)
+struct outcome pool_run(struct pool *pool, const struct trial *trial, enum run_detail detail)
 {
     struct outcome outcome = {0};
 
-    pool_start(trial, traced, watches);
-    pool_take(&outcome);
+    assert(!pool->running);
+    pool_start(pool, trial, detail, 0);
+    pool_wait(pool, &outcome);
     return outcome;
 }
 
@@ -201,9 +247,15 @@ void outcome_free(struct outcome *outcome)
         close(outcome->trace_fd);
 }
 
-struct trace_reader *outcome_trace(const struct outcome *outcome)
+char *outcome_trace_path(const struct outcome *outcome)
 {
-    char *path = xasprintf("/proc/self/fd/%d", outcome->trace_fd), err[TRACE_PROBLEM_BYTES];
+    assert(outcome->trace_fd >= 0);
+    return xasprintf("/proc/self/fd/%d", outcome->trace_fd);
+}
+
+struct trace_reader *outcome_open_trace(const struct outcome *outcome)
+{
+    char *path = outcome_trace_path(outcome), err[TRACE_PROBLEM_BYTES];
     struct trace_reader *reader = trace_reader_open(path, err);
 
     if (!reader)

@@ -1,271 +1,280 @@
-/* Delta debugging over a run's departures from the calm one, and then over their sizes. */
-#include <string.h>
+#include "sim/explore/shrink.h"
 
-#include "sim/explore/explore.h"
+enum {
+    /* The steps that spend runs on each single choice handle only this many. */
+    MAX_SINGLE_CHOICES = 16,
+    /* A smaller slice than a quarter seldom fails alone, so trying it would waste runs. */
+    MAX_SLICES_TRIED_ALONE = 4,
+    /* If merging divides the number of choices by more than this, it is tried first. */
+    EARLY_MERGE_FACTOR = 16,
+};
 
-enum { MOST_RUNS = 600, FEWEST_RUNS = 30, MOST_TRIED_ALONE = 16 };
+/* Bounds the series of round delays, so that it cannot overflow. */
+#define MAX_ROUND_DELAY_NS (3600 * SECOND)
 
-#define PATIENCE_NS (60 * SECOND)
+/* A choice name with this ordinal applies to every occurrence. */
+enum { EVERY_OCCURRENCE = 0 };
 
-static struct trial best;
-static const char *wanted_cause;
-static uint64_t runs_left;
+struct shrinker {
+    const struct shrink_config *config;
+    struct trial best; /* the simplest trial known to fail */
+    uint64_t runs_left;
+    bool interrupted;
+};
 
-/* The same with room for so many departures, and none yet. */
-static struct trial blank(size_t room)
+/* Makes candidate `index` of `count`. They are made on demand, since each may be large. */
+typedef struct trial candidate_fn(const struct shrinker *shrinker, size_t index, size_t count);
+
+/* A copy that keeps either the choices in [from, to), or all the others. */
+static struct trial select_choices(const struct trial *trial, size_t from, size_t to, bool inside)
 {
-    struct trial trial = best;
+    struct trial copy = *trial;
 
-    trial.departures = xzalloc((room + 1) * sizeof(*trial.departures));
-    trial.departure_count = 0;
-    return trial;
-}
-
-static struct trial part(size_t from, size_t to, bool inside)
-{
-    struct trial trial = blank(best.departure_count);
-
-    for (size_t i = 0; i < best.departure_count; i++)
+    copy.choices = NULL;
+    copy.choice_count = 0;
+    for (size_t i = 0; i < trial->choice_count; i++)
         if ((i >= from && i < to) == inside)
-            trial.departures[trial.departure_count++] = best.departures[i];
-    return trial;
+            APPEND(copy.choices, copy.choice_count, trial->choices[i]);
+    return copy;
 }
 
-static struct trial copy(void)
+static struct trial with_all_choices(const struct trial *trial)
 {
-    return part(0, 0, false);
+    return select_choices(trial, 0, trial->choice_count, true);
 }
 
-typedef struct trial candidate_maker(size_t index, size_t count);
-
-/*
- * Takes the first candidate that fails alike. Several run at once, but only those up to the winner
- * are counted, so the number of jobs changes nothing.
- */
-static bool take_first(candidate_maker *make, size_t count)
+static struct trial with_no_choices(const struct trial *trial)
 {
-    size_t limit = MIN(count, runs_left), winner = limit;
-    struct outcome outcome;
-    struct trial found = {0};
+    return select_choices(trial, 0, 0, true);
+}
 
-    for (size_t next = 0;;) {
-        for (; next < winner && pool_has_room() && !pool_was_interrupted(); next++) {
-            struct trial trial = make(next, count);
+static bool can_run(const struct shrinker *shrinker)
+{
+    return shrinker->runs_left && !shrinker->interrupted;
+}
 
-            trial.number = next;
-            pool_start(&trial, false, false);
-        }
-        if (!pool_take(&outcome))
-            break;
+/* Runs the candidates, takes the first that fails, and frees the rest. Returns whether one did. */
+static bool try_batch(struct shrinker *shrinker, struct trial *candidates, size_t count)
+{
+    const struct shrink_config *config = shrinker->config;
+    bool *reproduced = xzalloc(count * sizeof(*reproduced));
+    size_t first = 0;
 
-        bool wins = outcome.cause && strcmp(outcome.cause, wanted_cause) == 0 &&
-                    outcome.trial.number < winner;
+    assert(can_run(shrinker) && count <= shrinker->runs_left && count <= config->jobs);
+    shrinker->interrupted = !config->run_candidates(config->context, candidates, count, reproduced);
+    while (first < count && !reproduced[first])
+        first++;
+    free(reproduced);
+    shrinker->runs_left -= MIN(first + 1, count);
+    for (size_t i = 0; i < count; i++)
+        free(i == first ? shrinker->best.choices : candidates[i].choices);
+    if (first < count)
+        shrinker->best = candidates[first];
+    return first < count;
+}
 
-        free(wins ? found.departures : outcome.trial.departures);
-        if (wins) {
-            found = outcome.trial;
-            winner = found.number;
-        }
-        outcome_free(&outcome);
+/* Takes over the candidate. */
+static bool try_one(struct shrinker *shrinker, struct trial candidate)
+{
+    if (can_run(shrinker))
+        return try_batch(shrinker, &candidate, 1);
+    free(candidate.choices);
+    return false;
+}
+
+static bool try_each(struct shrinker *shrinker, candidate_fn *make, size_t count)
+{
+    struct trial *batch = xzalloc(shrinker->config->jobs * sizeof(*batch));
+    bool found = false;
+
+    for (size_t next = 0; !found && next < count && can_run(shrinker);) {
+        size_t size = MIN(count - next, MIN(shrinker->config->jobs, shrinker->runs_left));
+
+        for (size_t i = 0; i < size; i++)
+            batch[i] = make(shrinker, next++, count);
+        found = try_batch(shrinker, batch, size);
     }
-    runs_left -= MIN(winner + 1, limit);
-    if (winner == limit)
-        return false;
-    free(best.departures);
-    best = found;
-    return true;
+    free(batch);
+    return found;
 }
 
-static struct trial prepared;
-
-static struct trial the_prepared(size_t index, size_t count)
+static struct trial only_slice(const struct shrinker *shrinker, size_t index, size_t count)
 {
-    struct trial trial = prepared;
+    size_t total = shrinker->best.choice_count;
 
-    prepared.departures = NULL;
-    return trial;
+    return select_choices(&shrinker->best, index * total / count, (index + 1) * total / count,
+                          true);
 }
 
-static bool take(struct trial trial)
+static struct trial without_slice(const struct shrinker *shrinker, size_t index, size_t count)
 {
-    prepared = trial;
+    size_t total = shrinker->best.choice_count;
 
-    bool taken = take_first(the_prepared, 1);
-
-    free(prepared.departures);
-    return taken;
+    return select_choices(&shrinker->best, index * total / count, (index + 1) * total / count,
+                          false);
 }
 
-static struct trial slice_alone(size_t index, size_t count)
+/* Delta debugging. With two slices, leaving one out is the same as trying the other alone. */
+static void remove_choices(struct shrinker *shrinker)
 {
-    return part(index * best.departure_count / count, (index + 1) * best.departure_count / count,
-                true);
-}
-
-static struct trial slice_left_out(size_t index, size_t count)
-{
-    return part(index * best.departure_count / count, (index + 1) * best.departure_count / count,
-                false);
-}
-
-static void drop_departures(void)
-{
-    for (size_t slices = 2; best.departure_count > 1 && runs_left && !pool_was_interrupted();) {
-        slices = MIN(slices, best.departure_count);
-        if (slices <= 4 && take_first(slice_alone, slices))
+    for (size_t slices = 2; shrinker->best.choice_count > 1 && can_run(shrinker);) {
+        slices = MIN(slices, shrinker->best.choice_count);
+        if (slices <= MAX_SLICES_TRIED_ALONE && try_each(shrinker, only_slice, slices))
             slices = 2;
-        else if (slices > 2 && take_first(slice_left_out, slices))
+        else if (slices > 2 && try_each(shrinker, without_slice, slices))
             slices--;
-        else if (slices < best.departure_count)
+        else if (slices < shrinker->best.choice_count)
             slices *= 2;
         else
             break;
     }
 }
 
-static void lengthen(struct departure *departure)
+static bool is_delay(const struct trial_choice *choice)
 {
-    if (choice_kinds[departure->name.kind].is_time)
-        departure->value = MAX(departure->value, pool_config()->max_delay_ns);
+    return choice_kinds[choice->name.kind].is_time;
 }
 
-/* Many short delays often do what one long one would, or one at every occasion. */
-static struct trial one_for_all(size_t index, size_t count)
+static void maximise_delay(const struct shrinker *shrinker, struct trial_choice *choice)
 {
-    size_t at = index % (count / 2) * best.departure_count / (count / 2);
-    struct trial trial = part(at, at + 1, true);
+    if (is_delay(choice))
+        choice->value = MAX(choice->value, shrinker->config->max_delay_ns);
+}
 
-    if (index < count / 2)
-        lengthen(trial.departures);
+/*
+ * One choice alone, from an even sample. The first half of the candidates give it the longest
+ * delay, and the second half apply it to every occurrence.
+ */
+static struct trial one_stronger_choice(const struct shrinker *shrinker, size_t index, size_t count)
+{
+    size_t sampled = count / 2, at = index % sampled * shrinker->best.choice_count / sampled;
+    struct trial trial = select_choices(&shrinker->best, at, at + 1, true);
+
+    assert(trial.choice_count == 1);
+    if (index < sampled)
+        maximise_delay(shrinker, trial.choices);
     else
-        trial.departures->name.ordinal = 0;
+        trial.choices->name.ordinal = EVERY_OCCURRENCE;
     return trial;
 }
 
-/* Departures of one name but for the ordinal become one, for every occasion. */
-static struct trial generalised(void)
+/* Choices that differ only in their ordinal become one for every occurrence, with the top value. */
+static struct trial with_merged_choices(const struct trial *trial)
 {
-    struct trial trial = blank(best.departure_count);
-    struct map places = {0};
+    struct trial merged = with_no_choices(trial);
+    struct map positions = {0}; /* by name: the index in `merged`, plus 1 */
 
-    for (size_t i = 0; i < best.departure_count; i++) {
-        struct departure general = best.departures[i];
+    for (size_t i = 0; i < trial->choice_count; i++) {
+        struct choice_name general = trial->choices[i].name;
 
-        general.name.ordinal = 0;
+        general.ordinal = EVERY_OCCURRENCE;
 
-        struct departure *earlier = map_get(&places, choice_key(general.name));
+        uintptr_t position = (uintptr_t)map_get(&positions, choice_key(general));
 
-        if (earlier) {
-            *earlier = (struct departure){general.name, MAX(earlier->value, general.value)};
+        if (position) {
+            assert(position <= merged.choice_count);
+
+            struct trial_choice *earlier = &merged.choices[position - 1];
+
+            *earlier = (struct trial_choice){general, MAX(earlier->value, trial->choices[i].value)};
         } else {
-            map_put(&places, choice_key(general.name), &trial.departures[trial.departure_count]);
-            trial.departures[trial.departure_count++] = best.departures[i];
+            APPEND(merged.choices, merged.choice_count, trial->choices[i]);
+            map_put(&positions, choice_key(general), (void *)merged.choice_count);
         }
     }
-    map_clear(&places);
-    return trial;
+    map_clear(&positions);
+    return merged;
 }
 
-static void replace_departures(void)
+/* Tries merging, if that divides the number of choices by more than `factor`. */
+static bool try_merging(struct shrinker *shrinker, size_t factor)
 {
-    if (best.departure_count < 2 ||
-        take_first(one_for_all, 2 * MIN(best.departure_count, MOST_TRIED_ALONE)))
-        return;
+    struct trial merged = with_merged_choices(&shrinker->best);
 
-    struct trial longer = copy(), general = generalised();
+    if (merged.choice_count * factor < shrinker->best.choice_count)
+        return try_one(shrinker, merged);
+    free(merged.choices);
+    return false;
+}
 
-    for (size_t i = 0; i < longer.departure_count; i++)
-        lengthen(&longer.departures[i]);
-    if (general.departure_count < best.departure_count && take(general)) {
-        free(longer.departures);
-        drop_departures();
+static bool try_longest_delays(struct shrinker *shrinker)
+{
+    struct trial trial = with_all_choices(&shrinker->best);
+
+    for (size_t i = 0; i < trial.choice_count; i++)
+        maximise_delay(shrinker, &trial.choices[i]);
+    return try_one(shrinker, trial);
+}
+
+/* Many short delays often have the effect of one long delay, or of one at every occurrence. */
+static void strengthen_choices(struct shrinker *shrinker)
+{
+    size_t count = shrinker->best.choice_count;
+
+    if (count < 2 || try_each(shrinker, one_stronger_choice, 2 * MIN(count, MAX_SINGLE_CHOICES)))
         return;
-    }
-    if (general.departure_count >= best.departure_count)
-        free(general.departures);
-    if (take(longer))
-        drop_departures();
+    if (try_merging(shrinker, 1) || try_longest_delays(shrinker))
+        remove_choices(shrinker);
 }
 
 /* 1 us, 2 us, 5 us, 10 us and so on. */
-static uint64_t round_time(unsigned step)
+static uint64_t round_delay_ns(unsigned step)
 {
-    uint64_t time_ns = (step % 3 == 2 ? 5 : 1 + step % 3) * MICROSECOND;
+    static const uint64_t digits[] = {1, 2, 5};
+    uint64_t delay_ns = digits[step % COUNT(digits)] * MICROSECOND;
 
-    for (; step >= 3; step -= 3)
-        time_ns *= 10;
-    return time_ns;
+    for (; step >= COUNT(digits); step -= COUNT(digits))
+        delay_ns *= 10;
+    return delay_ns;
 }
 
-static void shorten(size_t index)
+/* A binary search over the round delays, up to the first that is not below the present one. */
+static void lower_delay(struct shrinker *shrinker, size_t index)
 {
-    unsigned low = 0, high = 0;
+    uint64_t present_ns = MIN(shrinker->best.choices[index].value, MAX_ROUND_DELAY_NS);
+    unsigned low = 0, high = 1;
 
-    while (round_time(high++) < MIN(best.departures[index].value, 3600 * SECOND))
-        continue;
+    while (round_delay_ns(high - 1) < present_ns)
+        high++;
     while (low < high) {
-        struct trial trial = copy();
+        struct trial trial = with_all_choices(&shrinker->best);
         unsigned middle = (low + high) / 2;
 
-        trial.departures[index].value = round_time(middle);
-        if (take(trial))
+        assert(index < trial.choice_count);
+        trial.choices[index].value = round_delay_ns(middle);
+        if (try_one(shrinker, trial))
             high = middle;
         else
             low = middle + 1;
     }
 }
 
-static bool take_departures_of(const struct trial *failing)
+/* The seed makes no choice any more, but it still feeds getrandom() and the p= of rules. */
+static void try_without_seed(struct shrinker *shrinker)
 {
-    struct outcome outcome = pool_run(failing, true, false);
-    struct trace_reader *reader = outcome.result ? outcome_trace(&outcome) : NULL;
-    uint64_t wall_ns = (uint64_t)json_integer_value(json_object_get(outcome.result, "wall_ns"));
-    struct trial pinned = *failing;
-    const struct event *event;
-    struct errbuf err;
+    struct trial trial = with_all_choices(&shrinker->best);
 
-    runs_left = MAX(FEWEST_RUNS, MIN(MOST_RUNS, PATIENCE_NS / MAX(wall_ns, 1)));
-    pinned.calm = true;
-    while (reader && trace_read(reader, &event) == TRACE_EVENT) {
-        struct departure departure = {.value = AS(choice, event)->value};
-
-        if (event->kind == EVENT_choice && choice_name_read(event->text, &departure.name, &err) &&
-            !forced_find(&pool_config()->choices, departure.name))
-            APPEND(pinned.departures, pinned.departure_count, departure);
-    }
-    trace_reader_close(reader);
-    outcome_free(&outcome);
-    /* Under way or not, they give the run exactly, and a plan needs them. */
-    if (reader)
-        best = pinned;
-    return reader;
+    trial.seed = 0;
+    try_one(shrinker, trial);
 }
 
-struct trial shrink(const struct trial *failing, const char *cause, bool in_earnest)
+void shrink(struct trial *trial, const struct shrink_config *config)
 {
-    best = *failing;
-    wanted_cause = cause;
-    if (!take_departures_of(failing) || !in_earnest)
-        return best;
-    if (best.departure_count && !take(blank(0))) {
-        struct trial general = generalised();
+    assert(trial->default_schedule && config->jobs && config->max_runs);
 
-        /* Thousands of one kind would use up the runs. */
-        if (general.departure_count * 16 < best.departure_count)
-            take(general);
-        else
-            free(general.departures);
-        drop_departures();
-        replace_departures();
+    /* One run is kept back for the last step. */
+    struct shrinker shrinker = {config, *trial, .runs_left = config->max_runs - 1};
+
+    if (shrinker.best.choice_count && !try_one(&shrinker, with_no_choices(&shrinker.best))) {
+        /* Delta debugging over thousands of choices of one kind would use up the budget. */
+        try_merging(&shrinker, EARLY_MERGE_FACTOR);
+        remove_choices(&shrinker);
+        strengthen_choices(&shrinker);
     }
-    for (size_t i = 0; i < MIN(best.departure_count, MOST_TRIED_ALONE); i++)
-        if (choice_kinds[best.departures[i].name.kind].is_time)
-            shorten(i);
-
-    struct trial plain = copy();
-
-    plain.seed = 0;
-    runs_left++;
-    take(plain);
-    return best;
+    for (size_t i = 0; i < MIN(shrinker.best.choice_count, MAX_SINGLE_CHOICES); i++)
+        if (is_delay(&shrinker.best.choices[i]))
+            lower_delay(&shrinker, i);
+    shrinker.runs_left++;
+    try_without_seed(&shrinker);
+    *trial = shrinker.best;
 }

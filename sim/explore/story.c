@@ -1,57 +1,22 @@
-/* A trial as the lines of a plan, and in words. */
-#include <inttypes.h>
-#include <string.h>
+#include "sim/explore/story.h"
 
-#include "sim/explore/explore.h"
+#include <inttypes.h>
+
 #include "traces/print.h"
 #include "traces/symbols.h"
 
-enum { MOST_SENTENCES = 12 };
-
-static char *value_text(enum choice kind, uint64_t value, const char *gap)
-{
-    static const char *const units[] = {"ns", "us", "ms", "s"};
-    size_t unit = 0;
-
-    if (!choice_kinds[kind].is_time)
-        return xasprintf("%" PRIu64, value);
-    for (; unit + 1 < COUNT(units) && value % 1000 == 0; unit++)
-        value /= 1000;
-    return xasprintf("%" PRIu64 "%s%s", value, gap, units[unit]);
-}
-
-char **trial_lines(const struct trial *trial)
-{
-    char **lines = NULL, name[CHOICE_TEXT_BYTES];
-    size_t count = 0;
-
-    if (trial->seed)
-        APPEND(lines, count, xasprintf("seed %" PRIu64, trial->seed));
-    if (trial->seed && trial->calm)
-        APPEND(lines, count, xasprintf("calm on"));
-    if (*trial->rule)
-        APPEND(lines, count, xasprintf("fault %s", trial->rule));
-    for (char **line = trial->lines; line && *line; line++)
-        APPEND(lines, count, xasprintf("%s", *line));
-    for (const struct departure *it = trial->departures;
-         it < trial->departures + trial->departure_count; it++) {
-        char *value = value_text(it->name.kind, it->value, "");
-
-        choice_name_write(it->name, name);
-        APPEND(lines, count, xasprintf("choice %s=%s", name, value));
-        free(value);
-    }
-    APPEND(lines, count, NULL);
-    return lines;
-}
+/* More would not be read, and the plan has them all. */
+enum { MAX_SENTENCES = 12 };
 
 struct sentence {
-    char *text, *meanwhile;
+    char *text;
+    char *meanwhile; /* the first notable call of another thread during the delay, or NULL */
     uint32_t host, thread;
-    uint64_t until_ns;
+    uint64_t delay_ends_ns;
 };
 
-static char *place_text(struct stacks *stacks, uint32_t stack)
+/* " (function file:line, from caller file:line)", or "". */
+static char *location_text(struct stacks *stacks, uint32_t stack)
 {
     char *const *lines = stack_lines(stacks, stack);
 
@@ -60,29 +25,33 @@ static char *place_text(struct stacks *stacks, uint32_t stack)
     return xasprintf(" (%s%s%s)", lines[0], lines[1] ? ", from " : "", lines[1] ?: "");
 }
 
-static char *opening(struct choice_name name, const struct event *event, struct stacks *stacks)
+static char *choice_sentence(struct choice_name name, const struct event *event,
+                             struct stacks *stacks)
 {
     const struct choice_kind *kind = &choice_kinds[name.kind];
-    const char *gap = strstr(kind->words, "%s");
-    char *value = value_text(name.kind, AS(choice, event)->value, " "), *text = NULL;
-    char *place = place_text(stacks, event->stack);
+    const char *placeholder = strstr(kind->words, "%s");
+    char *value = choice_value_text(name.kind, AS(choice, event)->value, " "), *text = NULL;
+    char *location = location_text(stacks, event->stack);
 
+    assert(placeholder);
     str_appendf(&text, "host%u", name.host);
-    if (kind->owner)
+    if (kind->owner != OF_HOST)
         str_appendf(&text, "'s %s %u", kind->owner == OF_QP ? "qp" : "thread", name.who);
-    str_appendf(&text, " %.*s%s%s", (int)(gap - kind->words), kind->words, value, gap + 2);
+    str_appendf(&text, " %.*s%s%s", (int)(placeholder - kind->words), kind->words, value,
+                placeholder + strlen("%s"));
     if (name.point)
         str_appendf(&text, " %s", point_name(name.point));
     if (name.ordinal)
-        str_appendf(&text, " number %" PRIu64 "%s.", name.ordinal, place);
+        str_appendf(&text, " number %" PRIu64 "%s.", name.ordinal, location);
     else if (name.kind != CHOICE_START)
-        str_appendf(&text, ", every time%s.", place);
+        str_appendf(&text, ", every time%s.", location);
     free(value);
-    free(place);
+    free(location);
     return text;
 }
 
-static bool is_news(const struct event *event)
+/* The calls that usually are the other half of a race. */
+static bool is_notable(const struct event *event)
 {
     return event->kind == EVENT_ibv_post_send || event->kind == EVENT_ibv_poll_cq ||
            event->kind == EVENT_ibv_dereg_mr || event->kind == EVENT_ibv_destroy_qp ||
@@ -90,65 +59,79 @@ static bool is_news(const struct event *event)
            event->kind == EVENT_rdma_get_cm_event;
 }
 
-static void note_news(struct sentence *sentence, const struct event *event, struct stacks *stacks)
+static void add_meanwhile(struct sentence *sentence, const struct event *event,
+                          struct stacks *stacks)
 {
-    if (sentence->meanwhile || event->time_ns >= sentence->until_ns ||
+    if (sentence->meanwhile || event->time_ns >= sentence->delay_ends_ns ||
         event->thread == sentence->thread)
         return;
 
-    char *place = place_text(stacks, event->stack);
+    char *location = location_text(stacks, event->stack);
 
     sentence->meanwhile =
         xasprintf(" Meanwhile %s of host%u got through %s%s.",
                   event->host == sentence->host && sentence->thread ? "another thread" : "a thread",
-                  event->host, event_rows[event->kind].name, place);
-    free(place);
+                  event->host, event_rows[event->kind].name, location);
+    free(location);
+}
+
+/* Makes a sentence for each of the trial's choices where it first occurs. Returns how many. */
+static size_t read_sentences(const struct outcome *outcome,
+                             struct sentence sentences[MAX_SENTENCES])
+{
+    struct trace_reader *reader = outcome_open_trace(outcome);
+    struct stacks *stacks = trace_stacks(reader);
+    struct forced_choices choices = {0};
+    const struct event *event;
+    size_t count = 0;
+
+    for (size_t i = 0; i < outcome->trial.choice_count; i++)
+        forced_add(&choices, outcome->trial.choices[i].name, 0);
+    while (trace_read(reader, &event) == TRACE_EVENT) {
+        struct forced_choice *choice = NULL;
+        struct choice_name name;
+        struct errbuf err;
+
+        if (event->kind == EVENT_choice && choice_name_read(event->text, &name, &err))
+            choice = forced_find(&choices, name);
+        if (choice && !choice->used && count < MAX_SENTENCES) {
+            uint64_t delay_ns = choice_kinds[name.kind].is_time ? AS(choice, event)->value : 0;
+
+            choice->used = true;
+            sentences[count++] =
+                (struct sentence){.text = choice_sentence(choice->name, event, stacks),
+                                  .host = event->host,
+                                  .thread = event->thread,
+                                  .delay_ends_ns = event->time_ns + delay_ns};
+        }
+        for (size_t i = 0; i < count && is_notable(event); i++)
+            add_meanwhile(&sentences[i], event, stacks);
+    }
+    free(choices.rows);
+    map_clear(&choices.by_key);
+    trace_reader_close(reader);
+    return count;
 }
 
 json_t *story_of(const struct outcome *outcome)
 {
     const struct trial *trial = &outcome->trial;
-    struct trace_reader *reader = outcome_trace(outcome);
-    struct sentence sentences[MOST_SENTENCES];
-    struct forced_choices untold = {0};
+    struct sentence sentences[MAX_SENTENCES];
+    size_t count = read_sentences(outcome, sentences);
     json_t *story = json_array();
-    const struct event *event;
-    size_t count = 0;
 
-    for (size_t i = 0; i < trial->departure_count; i++)
-        forced_add(&untold, trial->departures[i].name, 0);
-    while (trace_read(reader, &event) == TRACE_EVENT) {
-        struct choice_name name;
-        struct errbuf err;
-        struct forced_choice *row =
-            event->kind == EVENT_choice && choice_name_read(event->text, &name, &err)
-                ? forced_find(&untold, name)
-                : NULL;
-
-        if (row && !row->used && count < MOST_SENTENCES) {
-            row->used = true;
-            sentences[count++] = (struct sentence){
-                opening(row->name, event, trace_stacks(reader)), NULL, event->host, event->thread,
-                event->time_ns + (choice_kinds[name.kind].is_time ? AS(choice, event)->value : 0)};
-        }
-        for (size_t i = 0; i < count && is_news(event); i++)
-            note_news(&sentences[i], event, trace_stacks(reader));
-    }
-    if (*trial->rule)
-        json_array_append_new(story, json_sprintf("This was injected: %s.", trial->rule));
+    for (size_t i = 0; i < trial->rule_count; i++)
+        json_array_append_new(story, json_sprintf("This was injected: %s.", trial->rules[i].text));
     for (struct sentence *sentence = sentences; sentence < sentences + count; sentence++) {
         str_appendf(&sentence->text, "%s", sentence->meanwhile ?: "");
         json_array_append_new(story, json_escaped(sentence->text));
         free(sentence->text);
         free(sentence->meanwhile);
     }
-    if (trial->departure_count > count)
-        json_array_append_new(story, json_sprintf("The plan has %zu more departures.",
-                                                  trial->departure_count - count));
+    if (trial->choice_count > count)
+        json_array_append_new(
+            story, json_sprintf("The plan has %zu more choices.", trial->choice_count - count));
     if (!json_array_size(story))
-        json_array_append_new(story, json_string("It needs no departure from the calm run."));
-    free(untold.rows);
-    map_clear(&untold.by_key);
-    trace_reader_close(reader);
+        json_array_append_new(story, json_string("It fails with the default schedule."));
     return story;
 }

@@ -1,64 +1,72 @@
-/* Simulated hosts in the likeness of those that a recording shows: their commands and devices. */
+#include "sim/replay/recorded_hosts.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
-#include <string.h>
 
-#include "sim/cli/cli.h"
+#include "sim/core/config.h"
 #include "traces/names.h"
 
-enum { MOST_ARGUMENTS = 4096, MOST_NAMES = 8, SOFT_ROCE_VENDOR = 0xffffff };
+enum {
+    /* These two bound what a damaged trace can make us keep and compare. */
+    MAX_ARGUMENTS = 4096,
+    MAX_NAMES = 8,
+    /* The vendor_id that rxe reports. */
+    SOFT_ROCE_VENDOR = 0xffffff,
+    /* Enough for a full GID table. */
+    SETTING_VALUE_BYTES = 256,
+};
 
-static struct likeness {
-    char **arguments, *names[MOST_NAMES], *device_name, *pkeys;
-    size_t argument_count, name_count;
+#define IPV4_GID_PREFIX "::ffff:"
+
+struct recorded_host {
+    char **arguments;
+    size_t argument_count;
+    char *names[MAX_NAMES]; /* host names and IPv4 addresses */
+    size_t name_count;
+    uint64_t memlock; /* UINT64_MAX: unlimited */
+    bool listens;
+
+    char *device_name; /* NULL: it showed no device */
     struct device_fields device;
     struct port_fields port;
-    const char *gids[MAX_GIDS];
-    uint64_t memlock;
-    bool listens, described; /* only the first device and port that a host shows are copied */
-} * likenesses;
+    const char *gids[MAX_GIDS]; /* as the setting gids= names their kinds; NULL: empty */
+    char *pkeys;                /* as the setting pkeys= lists them */
+    bool device_is_complete;    /* further events describe another device or port */
+};
 
-static size_t host_count;
-
-static void add_name(struct likeness *host, const char *name, size_t length)
+static void add_name(struct recorded_host *host, const char *name, size_t length)
 {
-    if (length && host->name_count < MOST_NAMES)
+    if (length && host->name_count < MAX_NAMES)
         host->names[host->name_count++] = xasprintf("%.*s", (int)length, name);
 }
 
-static void add_gid(struct likeness *host, const struct gid_fields *gid, const char *text)
+static void add_gid(struct recorded_host *host, const struct gid_fields *gid, const char *text)
 {
-    static const char *const kinds[][2] = {
-        {"ipv6-v1", "ipv6-v2"}, {"ipv4-v1", "ipv4-v2"}, {"link-v1", "link-v2"}};
-    bool ipv4 = strncmp(text, "::ffff:", 7) == 0;
+    bool v2 = gid->version == 2;
 
     if (gid->index >= MAX_GIDS || host->gids[gid->index])
         return;
-    host->gids[gid->index] =
-        kinds[ipv4 ? 1 : 2 * (strncmp(text, "fe80:", 5) == 0)][gid->version == 2];
-    if (ipv4)
-        add_name(host, text + 7, strlen(text + 7));
+    if (starts_with(text, IPV4_GID_PREFIX)) {
+        const char *address = text + strlen(IPV4_GID_PREFIX);
+
+        host->gids[gid->index] = v2 ? "ipv4-v2" : "ipv4-v1";
+        add_name(host, address, strlen(address));
+    } else if (starts_with(text, "fe80:")) {
+        host->gids[gid->index] = v2 ? "link-v2" : "link-v1";
+    } else {
+        host->gids[gid->index] = v2 ? "ipv6-v2" : "ipv6-v1";
+    }
 }
 
-static void learn(struct likeness *host, const struct event *event)
+static void read_device_event(struct recorded_host *host, const struct event *event,
+                              const char *text)
 {
-    const char *text = event->text ?: "";
-
-    host->listens |= event->kind == EVENT_rdma_listen;
-    host->described |=
-        event->kind == EVENT_ibv_open_device || (event->kind == EVENT_port && host->port.port);
-    if (event->kind == EVENT_argument && AS(argument, event)->index == host->argument_count &&
-        host->argument_count < MOST_ARGUMENTS) {
-        APPEND(host->arguments, host->argument_count, xasprintf("%s", text));
-    } else if (event->kind == EVENT_machine) {
-        add_name(host, text, strlen(text));
-        add_name(host, text, strcspn(text, "."));
-    } else if (event->kind == EVENT_memlock) {
-        host->memlock = AS(memlock, event)->bytes;
-    } else if (host->described) {
+    if (event->kind == EVENT_ibv_open_device || (event->kind == EVENT_port && host->port.port))
+        host->device_is_complete = true;
+    if (host->device_is_complete)
         return;
-    } else if (event->kind == EVENT_device && !host->device_name) {
+    if (event->kind == EVENT_device && !host->device_name) {
         host->device = *AS(device, event);
         host->device_name = xasprintf("%s", text);
     } else if (event->kind == EVENT_port) {
@@ -70,167 +78,227 @@ static void learn(struct likeness *host, const struct event *event)
     }
 }
 
-size_t likeness_learn(struct merge *merge)
+static void read_event(struct recorded_host *host, const struct event *event)
 {
+    const char *text = event->text ?: "";
+
+    if (event->kind == EVENT_argument && AS(argument, event)->index == host->argument_count &&
+        host->argument_count < MAX_ARGUMENTS) {
+        APPEND(host->arguments, host->argument_count, xasprintf("%s", text));
+    } else if (event->kind == EVENT_machine) {
+        add_name(host, text, strlen(text));
+        add_name(host, text, strcspn(text, ".")); /* without its domain */
+    } else if (event->kind == EVENT_memlock) {
+        host->memlock = AS(memlock, event)->bytes;
+    } else if (event->kind == EVENT_rdma_listen) {
+        host->listens = true;
+    } else {
+        read_device_event(host, event, text);
+    }
+}
+
+void recorded_hosts_read(struct recorded_hosts *hosts, struct merge *merge)
+{
+    *hosts = (struct recorded_hosts){0};
     for (const struct event *event; (event = merge_next(merge));) {
         if (event->host > MAX_HOSTS)
             die("the recording has more than %d hosts", MAX_HOSTS);
-        while (host_count < event->host)
-            APPEND(likenesses, host_count, (struct likeness){.memlock = UINT64_MAX});
+        while (hosts->count < event->host)
+            APPEND(hosts->rows, hosts->count, (struct recorded_host){.memlock = UINT64_MAX});
         if (event->host)
-            learn(&likenesses[event->host - 1], event);
+            read_event(&hosts->rows[event->host - 1], event);
     }
-    return host_count;
 }
 
-/* Of several that share a machine, the first is meant, since servers come first. */
-static size_t host_named(const char *text, size_t *length)
+void recorded_hosts_free(struct recorded_hosts *hosts)
 {
-    static const char *const own[] = {"localhost", "127.0.0.1"};
+    for (struct recorded_host *host = hosts->rows; host < hosts->rows + hosts->count; host++) {
+        for (size_t i = 0; i < host->argument_count; i++)
+            free(host->arguments[i]);
+        for (size_t i = 0; i < host->name_count; i++)
+            free(host->names[i]);
+        free(host->arguments);
+        free(host->device_name);
+        free(host->pkeys);
+    }
+    free(hosts->rows);
+}
+
+/* Whether the text begins with the whole name, and not with a longer name or a path. */
+static bool starts_with_name(const char *text, const char *name)
+{
+    if (!starts_with(text, name))
+        return false;
+
+    unsigned char next = (unsigned char)text[strlen(name)];
+
+    return !next || (!isalnum(next) && !strchr("._-/", next));
+}
+
+/*
+ * The host with the longest name that the text begins with, or 0. Of several hosts on one machine
+ * it gives the first, since servers come first.
+ */
+static size_t find_named_host(const struct recorded_hosts *hosts, const char *text, size_t *length)
+{
+    static const char *const loopback[] = {"localhost", "127.0.0.1"};
     size_t found = 0;
 
     *length = 0;
-    for (size_t host = 1; host <= host_count; host++) {
-        const struct likeness *it = &likenesses[host - 1];
+    for (size_t number = 1; number <= hosts->count; number++) {
+        const struct recorded_host *host = &hosts->rows[number - 1];
 
-        for (size_t i = 0; i < it->name_count + COUNT(own); i++) {
-            const char *name = i < it->name_count ? it->names[i] : own[i - it->name_count];
-            int next = strncmp(text, name, strlen(name)) == 0 ? text[strlen(name)] : '.';
+        for (size_t i = 0; i < host->name_count + COUNT(loopback); i++) {
+            const char *name =
+                i < host->name_count ? host->names[i] : loopback[i - host->name_count];
 
-            if (strlen(name) > *length && !isalnum((unsigned char)next) &&
-                !(next && strchr("._-/", next))) {
+            if (strlen(name) > *length && starts_with_name(text, name)) {
                 *length = strlen(name);
-                found = host;
+                found = number;
             }
         }
     }
     return found;
 }
 
-static char *with_simulated_addresses(const char *argument)
+/* As in NAME, -aNAME, --peer=NAME, user@NAME, one,NAME or tcp://NAME. */
+static bool name_may_start(const char *argument, size_t at)
+{
+    return at == 0 || strchr("=:,@ ", argument[at - 1]) || (at == 2 && argument[0] == '-') ||
+           (at > 2 && starts_with(argument + at - 2, "//"));
+}
+
+static char *with_simulated_addresses(const struct recorded_hosts *hosts, const char *argument)
 {
     char *out = xasprintf("%s", "");
 
-    for (const char *at = argument; *at;) {
+    for (size_t at = 0; argument[at];) {
         size_t length = 0;
-        size_t host = at == argument || strchr("=:,@ ", at[-1]) ||
-                              (at == argument + 2 && *argument == '-') ||
-                              (at - argument > 2 && !strncmp(at - 2, "//", 2))
-                          ? host_named(at, &length)
-                          : 0;
+        size_t host =
+            name_may_start(argument, at) ? find_named_host(hosts, argument + at, &length) : 0;
 
         if (host)
             str_appendf(&out, "198.18.%zu.%zu", host >> 8, host & 0xff);
         else
-            str_appendf(&out, "%c", *at);
+            str_appendf(&out, "%c", argument[at]);
         at += length ?: 1;
     }
     return out;
 }
 
-bool likeness_names_a_host(size_t host)
+bool recorded_host_is_client(const struct recorded_hosts *hosts, size_t host)
 {
-    const struct likeness *it = &likenesses[host - 1];
-    bool names = false;
+    assert(host >= 1 && host <= hosts->count);
 
-    for (size_t i = 1; i < it->argument_count && !it->listens; i++) {
-        char *changed = with_simulated_addresses(it->arguments[i]);
+    const struct recorded_host *row = &hosts->rows[host - 1];
+    bool names_a_host = false;
 
-        names |= strcmp(changed, it->arguments[i]) != 0;
+    for (size_t i = 1; i < row->argument_count; i++) {
+        char *changed = with_simulated_addresses(hosts, row->arguments[i]);
+
+        names_a_host |= strcmp(changed, row->arguments[i]) != 0;
         free(changed);
     }
-    return names;
+    return names_a_host && !row->listens;
 }
 
-void likeness_forget(void)
-{
-    host_count = 0;
-}
-
-char **likeness_commands(void)
+char **recorded_hosts_commands(const struct recorded_hosts *hosts)
 {
     char **words = NULL;
     size_t count = 0;
 
-    for (const struct likeness *it = likenesses; it < likenesses + host_count; it++) {
-        if (!it->argument_count)
-            die("the recording lacks the command of host%td; give all the commands after --",
-                it - likenesses + 1);
-        if (it > likenesses)
+    for (size_t number = 1; number <= hosts->count; number++) {
+        const struct recorded_host *host = &hosts->rows[number - 1];
+
+        if (!host->argument_count)
+            die("the recording lacks the command of host%zu; give all the commands after --",
+                number);
+        if (number > 1)
             APPEND(words, count, ":::");
-        for (size_t i = 0; i < it->argument_count; i++)
-            APPEND(words, count, i ? with_simulated_addresses(it->arguments[i]) : it->arguments[i]);
+        APPEND(words, count, xasprintf("%s", host->arguments[0]));
+        for (size_t i = 1; i < host->argument_count; i++)
+            APPEND(words, count, with_simulated_addresses(hosts, host->arguments[i]));
     }
     APPEND(words, count, NULL);
     return words;
 }
 
-/* What the simulator cannot copy, such as a larger limit than its own, stays as the profile has it.
- */
-static PRINTF_LIKE(4) void copy_setting(struct options *options, size_t host, const char *key,
-                                        const char *format, ...)
+const char *recorded_hosts_profile(const struct recorded_hosts *hosts)
 {
-    char value[256], trial[sizeof(value)];
-    struct host_setup setup, usual;
+    for (size_t i = 0; i < hosts->count; i++) {
+        const struct recorded_host *host = &hosts->rows[i];
+
+        if (!host->device_name)
+            continue;
+        if (host->device.vendor == SOFT_ROCE_VENDOR || starts_with(host->device_name, "rxe"))
+            return "rxe";
+        return value_name("link", host->device.link) ?: "roce";
+    }
+    return NULL;
+}
+
+struct setting_list {
+    struct host_setup defaults; /* the profile's */
+    size_t host;                /* whose settings are being added */
+    char **settings;
+    size_t count;
+};
+
+/* A value that the simulator cannot take, such as a limit above its own, stays the profile's. */
+static PRINTF_LIKE(3) void add_if_different(struct setting_list *list, const char *key,
+                                            const char *format, ...)
+{
+    char value[SETTING_VALUE_BYTES], scratch[sizeof(value)];
+    struct host_setup setup;
     struct errbuf err;
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(value, sizeof(value), format, arguments);
     va_end(arguments);
-    setup_from_profile(&setup, options->profile, &err);
-    memcpy(&usual, &setup, sizeof(usual));
-    /* The one is a copy of the other's bytes, padding included. */
-    if (setup_set(&setup, key, memcpy(trial, value, sizeof(trial)), &err) &&
-        memcmp(&setup, &usual, sizeof(setup)) != 0) // NOLINT(bugprone-suspicious-memory-*)
-        take_plan_line(options, "set", xasprintf("host%zu.%s=%s", host, key, value), &err);
+    memcpy(scratch, value, sizeof(scratch));        /* setup_set() takes its value apart */
+    memcpy(&setup, &list->defaults, sizeof(setup)); /* with the padding, so memcmp() is sound */
+    if (setup_set(&setup, key, scratch, &err) &&
+        memcmp(&setup, &list->defaults, sizeof(setup)) != 0) // NOLINT(bugprone-suspicious-memory-*)
+        APPEND(list->settings, list->count, xasprintf("host%zu.%s=%s", list->host, key, value));
 }
 
-static void copy_host(struct options *options, size_t host)
+static void add_host_settings(struct setting_list *list, const struct recorded_host *host)
 {
-    const struct likeness *it = &likenesses[host - 1];
-    size_t used = MAX_GIDS;
+    size_t gid_count = MAX_GIDS;
     char *gids = NULL;
 
-    while (used && !it->gids[used - 1])
-        used--;
-    for (size_t i = 0; i < used; i++)
-        str_appendf(&gids, "%s%s", i ? "," : "", it->gids[i] ?: "empty");
-    copy_setting(options, host, "device", "%s", it->device_name);
-    copy_setting(options, host, "mtu", "%" PRIu64, it->port.mtu);
-    copy_setting(options, host, "gids", "%s", gids ?: "empty");
-    copy_setting(options, host, "pkeys", "%s", it->pkeys ?: "0xffff");
-    if (it->memlock != UINT64_MAX)
-        copy_setting(options, host, "memlock", "%" PRIu64, it->memlock);
-    if (it->device.link == LINK_IB && it->port.needs_grh)
-        copy_setting(options, host, "grh_required", "on");
-#define COPY_LIMIT(name) copy_setting(options, host, #name, "%" PRIu64, it->device.name)
-    COPY_LIMIT(max_qp);
-    COPY_LIMIT(max_qp_wr);
-    COPY_LIMIT(max_sge);
-    COPY_LIMIT(max_cqe);
-    COPY_LIMIT(max_srq_wr);
-    copy_setting(options, host, "max_qp_rd_atom", "%" PRIu64, it->device.max_rd_atom);
+    while (gid_count && !host->gids[gid_count - 1])
+        gid_count--;
+    for (size_t i = 0; i < gid_count; i++)
+        str_appendf(&gids, "%s%s", i ? "," : "", host->gids[i] ?: "empty");
+    add_if_different(list, "device", "%s", host->device_name);
+    add_if_different(list, "mtu", "%" PRIu64, host->port.mtu);
+    add_if_different(list, "gids", "%s", gids ?: "empty");
+    add_if_different(list, "pkeys", "%s", host->pkeys ?: "0xffff");
+    if (host->memlock != UINT64_MAX)
+        add_if_different(list, "memlock", "%" PRIu64, host->memlock);
+    if (host->device.link == LINK_IB && host->port.needs_grh)
+        add_if_different(list, "grh_required", "on");
+    add_if_different(list, "max_qp", "%" PRIu64, host->device.max_qp);
+    add_if_different(list, "max_qp_wr", "%" PRIu64, host->device.max_qp_wr);
+    add_if_different(list, "max_sge", "%" PRIu64, host->device.max_sge);
+    add_if_different(list, "max_cqe", "%" PRIu64, host->device.max_cqe);
+    add_if_different(list, "max_srq_wr", "%" PRIu64, host->device.max_srq_wr);
+    add_if_different(list, "max_qp_rd_atom", "%" PRIu64, host->device.max_rd_atom);
     free(gids);
 }
 
-void likeness_shape(struct options *options)
+char **recorded_hosts_settings(const struct recorded_hosts *hosts, const char *profile)
 {
-    const struct likeness *first = likenesses;
+    struct setting_list list = {0};
     struct errbuf err;
 
-    while (first < likenesses + host_count && !first->device_name)
-        first++;
-    if (first == likenesses + host_count) {
-        log_msg("the recording shows no device, so the hosts have the default profile");
-        return;
-    }
-
-    bool soft =
-        first->device.vendor == SOFT_ROCE_VENDOR || strncmp(first->device_name, "rxe", 3) == 0;
-
-    take_plan_line(options, "profile", xasprintf("%s", soft ? "rxe" : value_name("link", first->device.link) ?: "roce"), &err);
-    for (size_t host = 1; host <= host_count; host++)
-        if (likenesses[host - 1].device_name)
-            copy_host(options, host);
+    if (!setup_from_profile(&list.defaults, profile, &err))
+        die("%s", err.text);
+    for (list.host = 1; list.host <= hosts->count; list.host++)
+        if (hosts->rows[list.host - 1].device_name)
+            add_host_settings(&list, &hosts->rows[list.host - 1]);
+    APPEND(list.settings, list.count, NULL);
+    return list.settings;
 }

@@ -5,221 +5,286 @@
 
 #include "traces/names.h"
 
-enum { MOST_ORDER_ROUNDS = 12, MOST_DELAYS = 5000, MOST_STEERED = 8, WAYS = 3 };
+enum {
+    /* A delay shifts what follows it, so ordering takes several rounds, and may never settle. */
+    MAX_ORDER_ROUNDS = 12,
+    /* Keeps the plan and the trace's header to a size that is quick to read. */
+    MAX_ORDER_DELAYS = 5000,
+    /* Each failure costs several runs and may add a rule. Later ones mostly follow from these. */
+    MAX_FORCED_FAILURES = MAX_TRIAL_RULES,
+};
 
-#define MARGIN_NS (3 * MICROSECOND)
+/* Added to a delay, so that the completion lands clearly after the one that must come first. */
+#define ORDER_MARGIN_NS (3 * MICROSECOND)
 
-static const struct account *recorded;
-static struct account *replayed;
-static struct outcome *latest;
-static struct forced_choices delays;
-static struct trial trial;
-static size_t line_count;
+/* RNR retries run out within 100 ms with the usual timers, and within 5 s with the longest. */
+#define SHORT_RECEIVE_DELAY_NS (100 * MILLISECOND)
+#define LONG_RECEIVE_DELAY_NS (5 * SECOND)
 
-static void add_line(char *line)
-{
-    trial.lines = xrealloc(trial.lines, (line_count + 2) * sizeof(char *));
-    trial.lines[line_count++] = line;
-    trial.lines[line_count] = NULL;
-}
+struct steering {
+    const struct run_summary *recorded;
+    struct pool *pool;
+    struct forced_choices order_delays;
+    struct steered_run latest; /* its trial is changed in place for the next run */
+};
 
-static void drop_lines(size_t kept)
-{
-    for (; line_count > kept; trial.lines[line_count] = NULL)
-        free(trial.lines[--line_count]);
-}
-
-static void open_latest(struct merge *merge, struct stacks *stacks)
+static void open_latest_trace(const struct steering *steering, struct merge *merge,
+                              struct stacks *stacks)
 {
     *merge = (struct merge){.stacks = stacks};
-    merge_add(merge, "", outcome_trace(latest));
+    merge_add(merge, "", outcome_open_trace(&steering->latest.outcome));
 }
 
-static void run_again(void)
+static void run_trial(struct steering *steering)
 {
+    struct steered_run *latest = &steering->latest;
     struct stacks stacks = {0};
     struct merge merge;
 
-    trial.departures = xrealloc(trial.departures, (delays.count + 1) * sizeof(*trial.departures));
-    for (trial.departure_count = 0; trial.departure_count < delays.count; trial.departure_count++)
-        trial.departures[trial.departure_count] = (struct departure){
-            delays.rows[trial.departure_count].name, delays.rows[trial.departure_count].value};
-    if (latest->result) {
-        outcome_free(latest);
-        account_free(replayed);
+    if (latest->outcome.result) {
+        outcome_free(&latest->outcome);
+        run_summary_free(&latest->summary);
     }
-    if (!(*latest = pool_run(&trial, true, false)).result)
+    latest->outcome = pool_run(steering->pool, &latest->trial, DETAIL_TRACE);
+    if (!latest->outcome.result)
         die("interrupted");
-    open_latest(&merge, &stacks);
-    account_take(replayed, &merge, (struct check_setup){true, true, true, &stacks});
+    open_latest_trace(steering, &merge, &stacks);
+    run_summary_read(&latest->summary, &merge,
+                     (struct checks_config){
+                         .enabled = true, .simulated = true, .all_hosts = true, .stacks = &stacks});
     merge_close(&merge);
     stacks_free(&stacks);
 }
 
-/* A receive is made later by holding its message back, since nothing may pass a completion that is
- * due. */
-static bool delay(const struct completed *work, uint64_t by_ns)
+/*
+ * Makes a WR complete later, and returns false if it cannot. A receive is delayed at its sender,
+ * since nothing may overtake the completion of a message that has arrived.
+ */
+static bool delay_completion(struct forced_choices *delays, const struct completed *wr,
+                             uint64_t by_ns)
 {
-    struct choice_name name = {CHOICE_SENT, work->posted.host, work->qp, 0, work->index};
+    struct choice_name name = {CHOICE_SENT, wr->posted.host, wr->qp, 0, wr->index};
 
-    if (work->receive)
-        name = (struct choice_name){CHOICE_FETCH, work->sent.posted.host, work->sent.qp, 0,
-                                    work->sent.index};
+    if (wr->receive)
+        name = (struct choice_name){CHOICE_FETCH, wr->sent.posted.host, wr->sent.qp, 0,
+                                    wr->sent.index};
 
-    const struct forced_choice *earlier = forced_find(&delays, name);
+    const struct forced_choice *earlier = forced_find(delays, name);
 
-    if (!name.ordinal || (!earlier && delays.count == MOST_DELAYS))
+    if (!name.ordinal || (!earlier && delays->count == MAX_ORDER_DELAYS))
         return false;
-    forced_add(&delays, name, (earlier ? earlier->value : 0) + by_ns + MARGIN_NS);
+    forced_add(delays, name, (earlier ? earlier->value : 0) + by_ns + ORDER_MARGIN_NS);
     return true;
 }
 
-size_t count_out_of_order(const struct account *recording, const struct account *replay,
-                          bool (*mend)(const struct completed *, uint64_t))
+/* Counts the completions that came too early. With `delays`, counts those that it could delay. */
+static size_t compare_order(const struct run_summary *recorded, const struct run_summary *replayed,
+                            struct forced_choices *delays)
 {
-    uint64_t until = recording->mishap_count ? recording->mishaps->event : UINT64_MAX;
-    struct map latest_by_cq = {0};
+    uint64_t until = recorded->failure_count ? recorded->failures->event : UINT64_MAX;
+    struct map last_by_cq = {0}; /* of the WRs seen so far, the one that the replay polled last */
     size_t count = 0;
 
-    for (const struct completed *it = recording->works;
-         it < recording->works + recording->work_count && it->polled.event < until &&
-         !recording->has_gap;
-         it++) {
-        uint64_t key = hash64(it->posted.host, it->cq);
-        const struct completed *twin = account_find(replay, it),
-                               *last = map_get(&latest_by_cq, key);
+    /* After a gap the WRs' indexes are unknown. */
+    if (recorded->has_gap)
+        return 0;
+    for (size_t i = 0; i < recorded->wr_count && recorded->wrs[i].polled.event < until; i++) {
+        const struct completed *original = &recorded->wrs[i];
+        uint64_t cq = hash64(original->posted.host, original->cq);
+        const struct completed *wr = run_summary_find_wr(replayed, original);
+        const struct completed *last = map_get(&last_by_cq, cq);
 
-        if (!twin || !it->signalled)
+        if (!wr || !original->signalled)
             continue;
-        if (!last || twin > last)
-            map_put(&latest_by_cq, key, (void *)twin);
-        else
-            count += !mend || mend(twin, last->polled.time_ns - twin->polled.time_ns);
+        if (!last || wr > last) /* both point into one array, which is in polling order */
+            map_put(&last_by_cq, cq, (void *)wr);
+        else if (!delays || delay_completion(delays, wr, last->polled.time_ns - wr->polled.time_ns))
+            count++;
     }
-    map_clear(&latest_by_cq);
+    map_clear(&last_by_cq);
     return count;
 }
 
-/* Which of its thread's calls a post was. The requests of one list have one time. */
-static struct choice_name name_of_post(const struct completed *work)
+size_t count_out_of_order(const struct run_summary *recorded, const struct run_summary *replayed)
 {
-    struct choice_name name = {CHOICE_BEFORE, work->posted.host, work->posted.thread};
-    uint64_t counts[2] = {0}, last_ns = NEVER;
+    return compare_order(recorded, replayed, NULL);
+}
+
+static void order_completions(struct steering *steering)
+{
+    struct steered_run *latest = &steering->latest;
+
+    for (int round = 0; round < MAX_ORDER_ROUNDS; round++) {
+        if (!compare_order(steering->recorded, &latest->summary, &steering->order_delays))
+            return;
+        trial_free(&latest->trial);
+        trial_add_choices(&latest->trial, &steering->order_delays);
+        run_trial(steering);
+    }
+}
+
+/* The scheduling point before the call that posted a receive of the latest run. */
+static struct choice_name point_before_post(const struct steering *steering,
+                                            const struct completed *receive)
+{
+    struct choice_name name = {CHOICE_BEFORE, receive->posted.host, receive->posted.thread};
+    uint64_t qp_calls = 0, srq_calls = 0, last_ns = NEVER;
     struct stacks stacks = {0};
     struct merge merge;
 
-    open_latest(&merge, &stacks);
-    for (uint64_t number = 1; number <= work->posted.event; number++) {
+    open_latest_trace(steering, &merge, &stacks);
+    for (uint64_t number = 1; number <= receive->posted.event; number++) {
         const struct event *event = merge_next(&merge);
-        bool shared = event->kind == EVENT_ibv_post_srq_recv;
 
+        assert(event);
         if (event->host != name.host || event->thread != name.who ||
-            (!shared && event->kind != EVENT_ibv_post_recv))
+            (event->kind != EVENT_ibv_post_recv && event->kind != EVENT_ibv_post_srq_recv))
             continue;
-        name.point = event->kind;
-        name.ordinal = counts[shared] += event->time_ns != last_ns;
+
+        uint64_t *calls = event->kind == EVENT_ibv_post_recv ? &qp_calls : &srq_calls;
+
+        /* One call gives an event for each WR of its list, and these have the same time. */
+        *calls += event->time_ns != last_ns;
         last_ns = event->time_ns;
+        name.point = event->kind;
+        name.ordinal = *calls;
     }
     merge_close(&merge);
     stacks_free(&stacks);
     return name;
 }
 
-static bool delay_receive(const struct mishap *mishap, const char *span)
+/*
+ * Each of the next functions changes the trial so as to cause a failure, or returns false and
+ * leaves it unchanged. A change adds at most one rule.
+ */
+typedef bool failure_method(struct steering *steering, const struct failed_op *op);
+
+/* From the post on, loses the WR's packets; or the responses, if the peer did receive it. */
+static bool lose_packets(struct steering *steering, const struct failed_op *op)
 {
+    if (op->call || (op->error != STATUS_NEVER_COMPLETED && op->error != IBV_WC_RETRY_EXC_ERR))
+        return false;
+
+    const struct completed *receive = run_summary_receive_of(steering->recorded, &op->wr);
+    struct trial *trial = &steering->latest.trial;
+
+    /* Any packet rule shifts the timing a little, so measure with one that never fires. */
+    trial_add_rule(trial, "packet-loss at=24h optional");
+    run_trial(steering);
+    trial->rule_count--;
+
+    const struct completed *wr = run_summary_find_wr(&steering->latest.summary, &op->wr);
+
+    if (wr)
+        trial_add_rule(trial, "packet-loss host=%u at=%" PRIu64 "ns optional",
+                       receive ? receive->posted.host : op->host, wr->posted.time_ns);
+    return wr;
+}
+
+static bool delay_receive(struct steering *steering, const struct failed_op *op, uint64_t delay_ns)
+{
+    const struct run_summary *replayed = &steering->latest.summary;
     const struct completed *receive =
-        account_receipt(replayed, account_find(replayed, &mishap->work));
-    char name[CHOICE_TEXT_BYTES];
+        run_summary_receive_of(replayed, run_summary_find_wr(replayed, &op->wr));
+    struct trial *trial = &steering->latest.trial;
 
-    if (!receive)
+    if (op->call || op->error != IBV_WC_RNR_RETRY_EXC_ERR || !receive)
         return false;
-    choice_name_write(name_of_post(receive), name);
-    add_line(xasprintf("max-delay %s", span));
-    add_line(xasprintf("choice %s=%s", name, span));
+
+    struct trial_choice choice = {point_before_post(steering, receive), delay_ns};
+
+    trial->max_delay_ns = delay_ns;
+    APPEND(trial->choices, trial->choice_count, choice);
     return true;
 }
 
-/* From the post on, the request's packets are lost; or their answers, if the peer is known to have
- * got it. */
-static bool lose_packets(const struct mishap *mishap)
+static bool delay_receive_briefly(struct steering *steering, const struct failed_op *op)
 {
-    const struct completed *receipt = account_receipt(recorded, &mishap->work), *twin;
-    uint32_t host = receipt ? receipt->posted.host : mishap->host;
-
-    /* A rule for packets changes their timing a little, so the aim is taken with one in place. */
-    add_line(xasprintf("fault packet-loss at=24h optional"));
-    run_again();
-    drop_lines(line_count - 1);
-    if ((twin = account_find(replayed, &mishap->work)))
-        add_line(xasprintf("fault packet-loss host=%u at=%" PRIu64 "ns optional", host,
-                           twin->posted.time_ns));
-    return twin;
+    return delay_receive(steering, op, SHORT_RECEIVE_DELAY_NS);
 }
 
-/* The ways that are nearest to what really happened come first. False: there is no such way. */
-static bool try_way(const struct mishap *mishap, int way)
+static bool delay_receive_long(struct steering *steering, const struct failed_op *op)
 {
-    const struct completed *work = &mishap->work;
-    bool last = way == WAYS - 1;
+    return delay_receive(steering, op, LONG_RECEIVE_DELAY_NS);
+}
 
-    if (mishap->call && last)
-        add_line(xasprintf(
-            "fault fail-call host=%u call=%s errno=%" PRIu64 " when=%" PRIu64 " optional",
-            mishap->host, event_rows[mishap->call].name, mishap->outcome, mishap->ordinal));
-    else if (mishap->call)
+static bool inject_error(struct steering *steering, const struct failed_op *op)
+{
+    struct trial *trial = &steering->latest.trial;
+
+    if (op->call)
+        trial_add_rule(trial,
+                       "fail-call host=%u call=%s errno=%" PRIu64 " when=%" PRIu64 " optional",
+                       op->host, event_rows[op->call].name, op->error, op->ordinal);
+    else if (op->error == STATUS_NEVER_COMPLETED)
         return false;
-    else if (mishap->outcome == MISHAP_UNFINISHED ||
-             (mishap->outcome == IBV_WC_RETRY_EXC_ERR && !last))
-        return !way && lose_packets(mishap);
-    else if (!last)
-        return mishap->outcome == IBV_WC_RNR_RETRY_EXC_ERR &&
-               delay_receive(mishap, way ? "5s" : "100ms");
     else
-        add_line(xasprintf("fault error-completion host=%u qp=%u op=%s status=%" PRIu64
-                           " when=%" PRIu64 " optional",
-                           mishap->host, work->qp,
-                           work->receive ? "recv" : "send|write|read|atomic", mishap->outcome,
-                           work->index));
+        trial_add_rule(trial,
+                       "error-completion host=%u qp=%u op=%s status=%" PRIu64 " when=%" PRIu64
+                       " optional",
+                       op->host, op->wr.qp, op->wr.receive ? "recv" : "send|write|read|atomic",
+                       op->error, op->wr.index);
     return true;
 }
 
-static bool can_be_written(const struct mishap *mishap)
+static bool has_occurred(const struct steering *steering, const struct failed_op *op)
 {
-    return mishap->host <= pool_config()->host_count &&
-           (mishap->outcome == MISHAP_UNFINISHED ||
-            value_name(mishap->call ? "errno" : "status", mishap->outcome));
+    return run_summary_has_failure(&steering->latest.summary, op);
 }
 
-static void bring_about(const struct mishap *mishap)
+static void force_failure(struct steering *steering, const struct failed_op *op)
 {
-    size_t kept = line_count;
+    /* Those nearest to what really happened come first. */
+    static failure_method *const methods[] = {lose_packets, delay_receive_briefly,
+                                              delay_receive_long, inject_error};
+    struct trial *trial = &steering->latest.trial;
+    const struct trial before = *trial;
 
-    for (int way = 0; way < WAYS && !account_has(replayed, mishap); way++) {
-        if (!try_way(mishap, way))
+    for (size_t i = 0; i < COUNT(methods) && !has_occurred(steering, op); i++) {
+        if (!methods[i](steering, op))
             continue;
-        run_again();
-        if (account_has(replayed, mishap))
+        run_trial(steering);
+        if (has_occurred(steering, op))
             return;
-        drop_lines(kept);
-        run_again();
+        trial->rule_count = before.rule_count;
+        trial->choice_count = before.choice_count;
+        trial->max_delay_ns = before.max_delay_ns;
+        run_trial(steering);
     }
 }
 
-struct trial steer(const struct account *recording, struct outcome *outcome,
-                   struct account *account)
+/* A recording may name a host that the replay lacks, or an error that no rule can give. */
+static bool can_be_forced(const struct run_config *config, const struct failed_op *op)
 {
-    size_t steered = 0;
+    return op->host <= config->host_count && (op->error == STATUS_NEVER_COMPLETED ||
+                                              value_name(op->call ? "errno" : "status", op->error));
+}
 
-    recorded = recording;
-    *(latest = outcome) = (struct outcome){0};
-    replayed = account;
-    run_again();
-    for (int round = 0; round < MOST_ORDER_ROUNDS && count_out_of_order(recorded, replayed, delay);
-         round++)
-        run_again();
-    for (const struct mishap *it = recorded->mishaps;
-         it < recorded->mishaps + recorded->mishap_count; it++)
-        if (!account_has(replayed, it) && can_be_written(it) && steered++ < MOST_STEERED)
-            bring_about(it);
-    return trial;
+struct steered_run steer(const struct run_config *config, const struct run_summary *recorded)
+{
+    struct steering steering = {recorded, pool_new(config, 0)};
+    size_t forced = 0;
+
+    run_trial(&steering);
+    order_completions(&steering);
+    for (size_t i = 0; i < recorded->failure_count && forced < MAX_FORCED_FAILURES; i++) {
+        const struct failed_op *op = &recorded->failures[i];
+
+        if (!has_occurred(&steering, op) && can_be_forced(config, op)) {
+            force_failure(&steering, op);
+            forced++;
+        }
+    }
+    free(steering.order_delays.rows);
+    map_clear(&steering.order_delays.by_key);
+    pool_free(steering.pool);
+    return steering.latest;
+}
+
+void steered_run_free(struct steered_run *steered)
+{
+    trial_free(&steered->trial);
+    outcome_free(&steered->outcome);
+    run_summary_free(&steered->summary);
 }

@@ -1,17 +1,25 @@
-#include "sim/cli/readers.h"
+#include "sim/cli/option_parsers.h"
 
 #include <stdio.h>
 
-#include "sim/core/choices.h"
+#include "sim/cli/help.h"
 #include "traces/checks/findings.h"
 #include "traces/rules/plan.h"
 #include "traces/scrub.h"
 
-enum { MAX_PLAN_DEPTH = 8 };
+enum {
+    /* Stops a plan that includes itself. */
+    MAX_PLAN_DEPTH = 8,
+    /* Each job holds three descriptors, and the usual limit is 1024. */
+    MAX_JOBS = 256,
+};
+
+/* Half of what JSON can hold, so that the first seed plus the number of runs still fits. */
+#define MAX_SEARCH_COUNT (INT64_MAX / 2)
 
 bool set_seed(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_number(value, 0, INT64_MAX, &options->run.seed, err);
+    return parse_number(value, 0, INT64_MAX, &options->config.seed, err);
 }
 
 bool set_backend(struct options *options, char *value, struct errbuf *err)
@@ -21,7 +29,7 @@ bool set_backend(struct options *options, char *value, struct errbuf *err)
     size_t index = 0;
     bool good = parse_name(value, NAME_TABLE(names), "backend", &index, err);
 
-    options->run.backend = (enum backend)index;
+    options->config.backend = (enum backend)index;
     return good;
 }
 
@@ -41,11 +49,11 @@ bool add_fault(struct options *options, char *value, struct errbuf *err)
 {
     struct rule rule;
 
-    if (options->run.rule_count == MAX_RULES)
+    if (options->config.rule_count == MAX_RULES)
         return set_error(err, "a run may have at most %d rules", MAX_RULES);
     if (!rule_parse(value, &rule, err))
         return false;
-    APPEND(options->run.rules, options->run.rule_count, rule);
+    APPEND(options->config.rules, options->config.rule_count, rule);
     return true;
 }
 
@@ -54,7 +62,7 @@ bool add_plan(struct options *options, char *value, struct errbuf *err)
     if (++options->plan_depth > MAX_PLAN_DEPTH)
         return set_error(err, "plans name each other more than %d deep", MAX_PLAN_DEPTH);
 
-    bool good = plan_read(value, take_plan_line, options, err);
+    bool good = plan_read(value, apply_plan_line, options, err);
 
     options->plan_depth--;
     return good;
@@ -62,18 +70,19 @@ bool add_plan(struct options *options, char *value, struct errbuf *err)
 
 bool add_choice(struct options *options, char *value, struct errbuf *err)
 {
-    char *answer = split_at(value, "=");
+    char *text = split_at(value, "=");
     struct choice_name name;
     uint64_t number;
 
-    if (!answer)
+    if (!text)
         return set_error(err, "'%.80s' is not NAME=VALUE", value);
-    answer = trim(answer);
+    text = trim(text);
+    /* A value with a unit (ns, us, ms or s) is a time. */
     if (!choice_name_read(trim(value), &name, err) ||
-        !(strpbrk(answer, "sS") ? parse_time(answer, &number, err)
-                                : parse_number(answer, 0, INT64_MAX, &number, err)))
+        !(strpbrk(text, "sS") ? parse_time(text, &number, err)
+                              : parse_number(text, 0, INT64_MAX, &number, err)))
         return false;
-    forced_add(&options->run.choices, name, number);
+    forced_add(&options->config.choices, name, number);
     return true;
 }
 
@@ -89,7 +98,7 @@ bool add_daemon(struct options *options, char *value, struct errbuf *err)
 
 bool set_hosts(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_number(value, 1, MAX_HOSTS, &options->least_hosts, err);
+    return parse_number(value, 1, MAX_HOSTS, &options->min_hosts, err);
 }
 
 bool add_yield_point(struct options *options, char *value, struct errbuf *err)
@@ -103,13 +112,13 @@ bool add_yield_point(struct options *options, char *value, struct errbuf *err)
     if (!parse_number(trim(plus + 1), 0, INT64_MAX, &point.offset, err))
         return false;
     point.module = xasprintf("%s", basename(trim(value)));
-    APPEND(options->run.yield_points, options->run.yield_point_count, point);
+    APPEND(options->config.yield_points, options->config.yield_point_count, point);
     return true;
 }
 
 bool set_preempt(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_on_off(value, &options->run.preempt, err);
+    return parse_on_off(value, &options->config.preempt, err);
 }
 
 static bool read_limit(const char *value, uint64_t *limit_ns, struct errbuf *err)
@@ -119,32 +128,32 @@ static bool read_limit(const char *value, uint64_t *limit_ns, struct errbuf *err
 
 bool set_time_limit(struct options *options, char *value, struct errbuf *err)
 {
-    return read_limit(value, &options->run.time_limit_ns, err);
+    return read_limit(value, &options->config.time_limit_ns, err);
 }
 
 bool set_wall_limit(struct options *options, char *value, struct errbuf *err)
 {
-    return read_limit(value, &options->run.wall_limit_ns, err);
+    return read_limit(value, &options->config.wall_limit_ns, err);
 }
 
 bool set_max_delay(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_time(value, &options->run.max_delay_ns, err);
+    return parse_time(value, &options->config.max_delay_ns, err);
 }
 
 bool set_checks(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_on_off(value, &options->run.checks, err);
+    return parse_on_off(value, &options->config.checks, err);
 }
 
-bool set_calm(struct options *options, char *value, struct errbuf *err)
+bool set_default_schedule(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_on_off(value, &options->run.calm, err);
+    return parse_on_off(value, &options->config.calm, err);
 }
 
 bool set_poison(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_on_off(value, &options->run.poison, err);
+    return parse_on_off(value, &options->config.poison, err);
 }
 
 bool set_watch(struct options *options, char *value, struct errbuf *err)
@@ -156,13 +165,14 @@ bool set_watch(struct options *options, char *value, struct errbuf *err)
     size_t level = 0;
     bool good = parse_name(value, NAME_TABLE(levels), "value", &level, err);
 
-    options->run.watch_budget = levels[level].budget;
+    options->config.watch_budget = levels[level].budget;
     return good;
 }
 
 bool set_notes(struct options *options, char *value, struct errbuf *err)
 {
-    return options->run.notes = true;
+    options->config.notes = true;
+    return true;
 }
 
 bool add_suppression(struct options *options, char *value, struct errbuf *err)
@@ -175,50 +185,53 @@ bool add_suppression(struct options *options, char *value, struct errbuf *err)
     if (strcmp(name, "*") != 0 &&
         !parse_name(name, NAME_TABLE(check_kinds), "kind of finding", &kind, err))
         return false;
-    findings_suppress(kind, pattern);
+    APPEND(options->suppressions, options->suppression_count,
+           (struct suppression){kind, xasprintf("%s", pattern)});
+    findings_suppress(kind, pattern); /* TRANSITIONAL: until run_config carries them */
     return true;
 }
 
-static bool take_suppression(void *options, char *line, struct errbuf *err)
+static bool add_suppression_line(void *options, char *line, struct errbuf *err)
 {
-    return take_plan_line(options, "suppress", line, err);
+    return apply_plan_line(options, "suppress", line, err);
 }
 
 bool add_suppressions(struct options *options, char *value, struct errbuf *err)
 {
-    return lines_read(value, "list of suppressions", take_suppression, options, err);
+    return lines_read(value, "list of suppressions", add_suppression_line, options, err);
 }
 
 bool set_trace(struct options *options, char *value, struct errbuf *err)
 {
-    options->run.trace_path = xasprintf("%s", value);
+    options->config.trace_path = xasprintf("%s", value);
     return true;
 }
 
 bool set_json(struct options *options, char *value, struct errbuf *err)
 {
-    options->run.json_path = xasprintf("%s", value);
+    options->config.json_path = xasprintf("%s", value);
     return true;
 }
 
 bool set_pcap(struct options *options, char *value, struct errbuf *err)
 {
-    options->run.pcap_path = xasprintf("%s", value);
+    options->config.pcap_path = xasprintf("%s", value);
     return true;
 }
 
 bool set_runs(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_number(value, 1, INT64_MAX / 2, &options->search.runs, err);
+    return parse_number(value, 1, MAX_SEARCH_COUNT, &options->search.runs, err);
 }
 
 bool set_first_seed(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_number(value, 0, INT64_MAX / 2, &options->search.first_seed, err);
+    return parse_number(value, 0, MAX_SEARCH_COUNT, &options->search.first_seed, err);
 }
 
 bool set_search_time(struct options *options, char *value, struct errbuf *err)
 {
+    /* Unlike other times, a bare number is accepted, and means seconds. */
     char *with_unit = xasprintf("%s%s", value, value[strspn(value, "0123456789.")] ? "" : "s");
     bool good = read_limit(with_unit, &options->search.time_ns, err);
 
@@ -226,41 +239,49 @@ bool set_search_time(struct options *options, char *value, struct errbuf *err)
     return good;
 }
 
-bool set_jobs(struct options *options, char *value, struct errbuf *err)
+bool set_shrink_runs(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_number(value, 1, 256, &options->search.jobs, err);
+    return parse_number(value, 0, MAX_SEARCH_COUNT, &options->search.shrink_runs, err);
 }
 
-bool add_troubles(struct options *options, char *value, struct errbuf *err)
+bool set_jobs(struct options *options, char *value, struct errbuf *err)
 {
-    static const char *const names[] = {[TROUBLE_RECOVERABLE] = "recoverable",
-                                        [TROUBLE_FATAL] = "fatal",
-                                        [TROUBLE_CALLS] = "calls",
-                                        [TROUBLES] = "all"};
+    return parse_number(value, 1, MAX_JOBS, &options->search.jobs, err);
+}
+
+bool add_fault_classes(struct options *options, char *value, struct errbuf *err)
+{
+    static const char *const names[] = {[FAULT_CLASS_RECOVERABLE] = "recoverable",
+                                        [FAULT_CLASS_FATAL] = "fatal",
+                                        [FAULT_CLASS_CALLS] = "calls",
+                                        [FAULT_CLASSES] = "all"};
     size_t index = 0;
 
     for (char *word; (word = strsep(&value, ","));) {
-        if (!parse_name(trim(word), NAME_TABLE(names), "class of trouble", &index, err))
+        if (!parse_name(trim(word), NAME_TABLE(names), "fault class", &index, err))
             return false;
-        options->search.troubles |= BIT(index) - (index == TROUBLES);
+        options->search.fault_classes |=
+            index == FAULT_CLASSES ? BIT(FAULT_CLASSES) - 1 : BIT(index);
     }
     return true;
 }
 
-bool set_folder(struct options *options, char *value, struct errbuf *err)
+bool set_out_dir(struct options *options, char *value, struct errbuf *err)
 {
-    options->search.folder = xasprintf("%s", value);
+    options->out_dir = xasprintf("%s", value);
     return *value || set_error(err, "the name is empty");
 }
 
 bool set_yes(struct options *options, char *value, struct errbuf *err)
 {
-    return options->yes = true;
+    options->yes = true;
+    return true;
 }
 
 bool set_json_lines(struct options *options, char *value, struct errbuf *err)
 {
-    return options->json_lines = true;
+    options->json_lines = true;
+    return true;
 }
 
 bool show_faults(struct options *options, char *value, struct errbuf *err)
@@ -285,17 +306,20 @@ bool show_help(struct options *options, char *value, struct errbuf *err)
 
 bool set_prefix(struct options *options, char *value, struct errbuf *err)
 {
-    return options->run.prefix = true;
+    options->config.prefix = true;
+    return true;
 }
 
 bool set_summary(struct options *options, char *value, struct errbuf *err)
 {
-    return options->summary = true;
+    options->summary = true;
+    return true;
 }
 
 bool set_errors_only(struct options *options, char *value, struct errbuf *err)
 {
-    return options->filter.errors_only = true;
+    options->filter.errors_only = true;
+    return true;
 }
 
 bool add_shown_hosts(struct options *options, char *value, struct errbuf *err)
@@ -320,10 +344,13 @@ bool add_shown_kinds(struct options *options, char *value, struct errbuf *err)
 {
     size_t kind = 0;
 
-    for (char *word; (word = strsep(&value, ",")); options->filter.kinds[kind] = true)
+    for (char *word; (word = strsep(&value, ","));) {
         if (!parse_name(trim(word), NAME_TABLE(event_rows), "kind of event", &kind, err))
             return false;
-    return options->filter.has_kinds = true;
+        options->filter.kinds[kind] = true;
+    }
+    options->filter.has_kinds = true;
+    return true;
 }
 
 bool set_shown_events(struct options *options, char *value, struct errbuf *err)
@@ -361,18 +388,18 @@ bool add_hidden(struct options *options, char *value, struct errbuf *err)
 
 bool set_saved_plan(struct options *options, char *value, struct errbuf *err)
 {
-    options->plan_path = xasprintf("%s", value);
+    options->saved_plan_path = xasprintf("%s", value);
     return true;
 }
 
 bool set_debug_host(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_host(value, &options->run.debug_host, err);
+    return parse_host(value, &options->config.debug_host, err);
 }
 
 bool set_stop(struct options *options, char *value, struct errbuf *err)
 {
-    options->stop_at = AT_FINDING;
+    options->stop_at = STOP_AT_FINDING;
     return strcasecmp(value, "finding") == 0 ||
            parse_number(value, 1, INT64_MAX, &options->stop_at, err);
 }

@@ -1,0 +1,24 @@
+/*
+ * Saves a failure as KIND-SEED.plan, .trace and .log, and reports it on standard error. The trial
+ * is run once more for this, in full detail, which also shows whether the failure repeats.
+ */
+#ifndef SIM_EXPLORE_SAVE_H
+#define SIM_EXPLORE_SAVE_H
+
+#include "sim/explore/pool.h"
+
+struct failure_report {
+    const struct trial *trial; /* shrunk */
+    uint64_t first_seed;       /* of the first run that failed with this cause */
+    uint64_t count, runs;      /* `count` of the search's `runs` did */
+    bool is_first;             /* its trace also goes to the file of --trace */
+};
+
+/* Returns the failure's entry for --json; or NULL, with nothing saved, if it was interrupted. */
+json_t *save_failure(struct pool *pool, const struct run_config *config, const char *out_dir,
+                     const struct failure_report *report);
+
+/* Creates the directory of --out and its parents. Dies unless it can be written to. */
+void make_out_dir(const char *path);
+
+#endif

@@ -1,0 +1,65 @@
+#include "sim/explore/shrink_failure.h"
+
+#include "sim/explore/shrink.h"
+
+struct candidate_runner {
+    struct pool *pool;
+    const char *cause;
+};
+
+static bool run_candidates(void *context, const struct trial *candidates, size_t count,
+                           bool *reproduced)
+{
+    const struct candidate_runner *runner = context;
+    struct outcome outcome;
+
+    for (size_t i = 0; i < count && !pool_was_interrupted(runner->pool); i++)
+        pool_start(runner->pool, &candidates[i], DETAIL_RESULT, i);
+    while (pool_wait(runner->pool, &outcome)) {
+        reproduced[outcome.tag] = outcome.cause && strcmp(outcome.cause, runner->cause) == 0;
+        outcome_free(&outcome);
+    }
+    return !pool_was_interrupted(runner->pool);
+}
+
+/* Forces every non-default choice in the trace, except those that the user already forces. */
+static void force_choices(struct trial *trial, const struct run_config *config,
+                          struct trace_reader *reader)
+{
+    const struct event *event;
+    struct errbuf err;
+
+    trial->default_schedule = true;
+    while (trace_read(reader, &event) == TRACE_EVENT) {
+        struct choice_name name;
+
+        if (event->kind == EVENT_choice && choice_name_read(event->text, &name, &err) &&
+            !forced_find(&config->choices, name))
+            APPEND(trial->choices, trial->choice_count,
+                   (struct trial_choice){name, AS(choice, event)->value});
+    }
+}
+
+struct trial shrink_failure(struct pool *pool, const struct run_config *config,
+                            const struct trial *failing, const char *cause, uint64_t max_runs)
+{
+    assert(!failing->choices);
+
+    struct trial trial = *failing;
+    struct outcome outcome = pool_run(pool, failing, DETAIL_TRACE);
+    struct trace_reader *reader = outcome.result ? outcome_open_trace(&outcome) : NULL;
+
+    outcome_free(&outcome);
+    if (!reader)
+        return trial;
+    /* Even without shrinking, a plan needs these: it cannot express all that the seed did. */
+    force_choices(&trial, config, reader);
+    trace_reader_close(reader);
+    if (max_runs)
+        shrink(&trial, &(struct shrink_config){.run_candidates = run_candidates,
+                                               .context = &(struct candidate_runner){pool, cause},
+                                               .jobs = pool_size(pool),
+                                               .max_runs = max_runs,
+                                               .max_delay_ns = config->max_delay_ns});
+    return trial;
+}

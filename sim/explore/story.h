@@ -1,0 +1,13 @@
+/*
+ * Describes a shrunk failure in words: its injected fault, and a sentence for each forced choice,
+ * with the source line and what another thread did during the delay.
+ */
+#ifndef SIM_EXPLORE_STORY_H
+#define SIM_EXPLORE_STORY_H
+
+#include "sim/explore/pool.h"
+
+/* A new array of strings, never empty. The outcome must have a trace. */
+json_t *story_of(const struct outcome *outcome);
+
+#endif
