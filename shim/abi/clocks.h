@@ -1,4 +1,7 @@
-/* The simulated clocks, and the kernel's ways of writing a time. */
+/*
+ * The simulated clocks, and conversions to and from the kernel's time structures. Every clock shows
+ * the time since the start of the run plus a fixed base. A time too large to represent is NEVER.
+ */
 #ifndef SHIM_ABI_CLOCKS_H
 #define SHIM_ABI_CLOCKS_H
 
@@ -36,7 +39,7 @@ static inline uint64_t timespec_ns(const struct timespec *time)
     return seconds >= INT64_MAX / SECOND ? NEVER : seconds * SECOND + (uint64_t)time->tv_nsec;
 }
 
-/* How far into the run the clock shows this time. */
+/* When the clock shows this time, counted from the start of the run. 0 if it is before that. */
 static inline uint64_t run_time_of(clockid_t clock, const struct timespec *time)
 {
     uint64_t ns = timespec_ns(time);

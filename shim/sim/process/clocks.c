@@ -1,12 +1,16 @@
-/* Every way to read a clock or to sleep, and what a program may learn about its CPUs. */
-#include <fcntl.h>
+#include "shim/sim/process/clocks.h"
+
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/times.h>
 
-#include "shim/abi/clocks.h"
-#include "shim/base/symbols.h"
-#include "shim/sim/process/process.h"
+#include "shim/sim/process/syscalls.h"
+#include "shim/sim/process/x86_64/timers.h"
+
+#define CLOCK_TICK_NS (10 * MILLISECOND) /* the unit of times(2): USER_HZ is 100 */
+
+/* Each sleep is this much longer, as with timer slack, so even empty sleeps move the clock. */
+#define SLEEP_SLACK_NS MICROSECOND
 
 static long read_timespec(clockid_t clock, struct timespec *time, unsigned weight)
 {
@@ -14,14 +18,14 @@ static long read_timespec(clockid_t clock, struct timespec *time, unsigned weigh
         return -EINVAL;
     if (!time)
         return -EFAULT;
-    *time = timespec_of(clock_base_ns(clock) + turn_read_clock(false, weight));
+    *time = timespec_of(clock_base_ns(clock) + idle_read_clock(false, weight));
     return 0;
 }
 
 static long read_timeval(struct timeval *time, struct timezone *zone, unsigned weight)
 {
     if (time)
-        *time = timeval_of(REALTIME_BASE_NS + turn_read_clock(false, weight));
+        *time = timeval_of(REALTIME_BASE_NS + idle_read_clock(false, weight));
     if (zone)
         *zone = (struct timezone){0};
     return 0;
@@ -29,7 +33,7 @@ static long read_timeval(struct timeval *time, struct timezone *zone, unsigned w
 
 static long read_seconds(time_t *out, unsigned weight)
 {
-    time_t seconds = (time_t)((REALTIME_BASE_NS + turn_read_clock(false, weight)) / SECOND);
+    time_t seconds = (time_t)((REALTIME_BASE_NS + idle_read_clock(false, weight)) / SECOND);
 
     if (out)
         *out = seconds;
@@ -67,107 +71,78 @@ static long vdso_getcpu(unsigned *cpu, unsigned *node)
     return 0;
 }
 
-/* This sends libc to the system call. */
+/* libc then makes the system call, which the supervisor serves. */
 static long vdso_getrandom(void)
 {
     return -ENOSYS;
 }
 
-/* Entry points lie 16 bytes apart at least, and the jump takes 12. */
-void vdso_patch(void)
+void clocks_patch_vdso(void)
 {
-    static const struct {
-        const char *name;
-        void *replacement;
-    } entries[] = {
-        {"__vdso_clock_gettime", vdso_clock_gettime},
-        {"__vdso_gettimeofday", vdso_gettimeofday},
-        {"__vdso_time", vdso_time},
-        {"__vdso_clock_getres", vdso_clock_getres},
-        {"__vdso_getcpu", vdso_getcpu},
-        {"__vdso_getrandom", vdso_getrandom},
+    static const struct vdso_functions replacements = {
+        .clock_gettime = vdso_clock_gettime,
+        .gettimeofday = vdso_gettimeofday,
+        .time = vdso_time,
+        .clock_getres = vdso_clock_getres,
+        .getcpu = vdso_getcpu,
+        .getrandom = vdso_getrandom,
     };
 
-    for (size_t i = 0; i < COUNT(entries); i++) {
-        void *entry = library_symbol("linux-vdso", entries[i].name);
-        uint8_t jump[12] = {0x48, 0xb8, [10] = 0xff, 0xe0}; /* movabs $target, %rax; jmp *%rax */
-
-        memcpy(jump + 2, &entries[i].replacement, sizeof(void *));
-        if (entry && !patch_code(entry, jump, sizeof(jump)))
-            give_up("cannot patch the vDSO through /proc/self/mem, so clocks cannot be simulated");
-    }
+    if (!vdso_redirect(&replacements))
+        give_up("cannot patch the vDSO through /proc/self/mem, so clocks cannot be simulated");
 }
 
-bool patch_code(void *address, const void *bytes, size_t length)
+/* The TSC counts nanoseconds since boot. */
+static uint64_t read_tsc(void)
 {
-    long fd = RAW(SYS_open, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
-    long written = RAW(SYS_pwrite64, fd, bytes, length, address);
-
-    RAW(SYS_close, fd);
-    return written == (long)length;
+    return UPTIME_BASE_NS + idle_read_clock(true, WEIGHT_TRAPPED);
 }
 
-/* The TSC counts nanoseconds. */
-bool rdtsc_emulate(ucontext_t *context)
+bool clocks_emulate_tsc(ucontext_t *context)
 {
-    greg_t *r = context->uc_mcontext.gregs;
-    const uint8_t *code = (const uint8_t *)r[REG_RIP];
-    bool with_cpu = code[0] == 0x0f && code[1] == 0x01 && code[2] == 0xf9;
-
-    if (!with_cpu && (code[0] != 0x0f || code[1] != 0x31))
-        return false;
-
-    uint64_t ticks = UPTIME_BASE_NS + turn_read_clock(true, WEIGHT_TRAPPED);
-
-    r[REG_RAX] = (uint32_t)ticks;
-    r[REG_RDX] = (greg_t)(ticks >> 32);
-    if (with_cpu)
-        r[REG_RCX] = 0;
-    r[REG_RIP] += with_cpu ? 3 : 2;
-    return true;
+    return tsc_emulate(context, read_tsc);
 }
 
-long on_clock_gettime(struct call *call)
+long on_clock_gettime(struct trapped_call *call)
 {
     return read_timespec((clockid_t)call->args[0], (void *)call->args[1], WEIGHT_TRAPPED);
 }
 
-long on_gettimeofday(struct call *call)
+long on_gettimeofday(struct trapped_call *call)
 {
     return read_timeval((void *)call->args[0], (void *)call->args[1], WEIGHT_TRAPPED);
 }
 
-long on_time(struct call *call)
+long on_time(struct trapped_call *call)
 {
     return read_seconds((void *)call->args[0], WEIGHT_TRAPPED);
 }
 
-long on_clock_getres(struct call *call)
+long on_clock_getres(struct trapped_call *call)
 {
     return vdso_clock_getres((clockid_t)call->args[0], (void *)call->args[1]);
 }
 
-long on_getcpu(struct call *call)
+long on_getcpu(struct trapped_call *call)
 {
     return vdso_getcpu((void *)call->args[0], (void *)call->args[1]);
 }
 
 /* A process counts as having computed for all of the run. */
-long on_usage(struct call *call)
+long on_usage(struct trapped_call *call)
 {
-    const uint64_t tick_ns = 10 * MILLISECOND;
-    uint64_t now_ns = turn_read_clock(false, WEIGHT_TRAPPED);
+    uint64_t now_ns = idle_read_clock(false, WEIGHT_TRAPPED);
 
     if (call->number == SYS_getrusage) {
         *(struct rusage *)call->args[1] = (struct rusage){.ru_utime = timeval_of(now_ns)};
         return 0;
     }
     if (call->args[0])
-        *(struct tms *)call->args[0] = (struct tms){.tms_utime = (clock_t)(now_ns / tick_ns)};
-    return (long)((UPTIME_BASE_NS + now_ns) / tick_ns);
+        *(struct tms *)call->args[0] = (struct tms){.tms_utime = (clock_t)(now_ns / CLOCK_TICK_NS)};
+    return (long)((UPTIME_BASE_NS + now_ns) / CLOCK_TICK_NS);
 }
 
-long on_getaffinity(struct call *call)
+long on_getaffinity(struct trapped_call *call)
 {
     if ((size_t)call->args[1] < sizeof(uint64_t))
         return -EINVAL;
@@ -175,19 +150,19 @@ long on_getaffinity(struct call *call)
     return sizeof(uint64_t);
 }
 
-long on_yield(struct call *call)
+long on_yield(struct trapped_call *call)
 {
     call->idle = true;
     return 0;
 }
 
-long deadline_after(const struct timespec *span, uint64_t *deadline_ns)
+long deadline_after(const struct timespec *timeout, uint64_t *deadline_ns)
 {
     *deadline_ns = NEVER;
-    if (span && !timespec_valid(span))
+    if (timeout && !timespec_valid(timeout))
         return -EINVAL;
-    if (span)
-        *deadline_ns = time_after(shared->now_ns, timespec_ns(span));
+    if (timeout)
+        *deadline_ns = time_after(shared->now_ns, timespec_ns(timeout));
     return 0;
 }
 
@@ -196,14 +171,13 @@ struct timespec time_left(uint64_t deadline_ns)
     return timespec_of(deadline_ns - MIN(deadline_ns, shared->now_ns));
 }
 
-static long sleep_until(struct call *call, uint64_t deadline_ns, struct timespec *left)
+static long sleep_until(struct trapped_call *call, uint64_t deadline_ns, struct timespec *left)
 {
     long result = 0;
 
-    /* The kernel's timer slack; it also keeps a loop of short sleeps from standing still. */
-    deadline_ns = time_after(MAX(deadline_ns, shared->now_ns), MICROSECOND);
+    deadline_ns = time_after(MAX(deadline_ns, shared->now_ns), SLEEP_SLACK_NS);
     self->streak = (struct streak){0};
-    if (deadline_ns < shared->deadline_ns)
+    if (deadline_ns < shared->deadline_ns) /* nothing else happens until then, so no hand-off */
         shared->now_ns = deadline_ns;
     while (!result && shared->now_ns < deadline_ns)
         result = wait_until(call, WAIT_SLEEP, deadline_ns);
@@ -213,7 +187,7 @@ static long sleep_until(struct call *call, uint64_t deadline_ns, struct timespec
     return result == -EINTR ? result : 0;
 }
 
-long on_nanosleep(struct call *call)
+long on_nanosleep(struct trapped_call *call)
 {
     uint64_t deadline_ns;
     long error = call->args[0] ? deadline_after((void *)call->args[0], &deadline_ns) : -EFAULT;
@@ -221,7 +195,7 @@ long on_nanosleep(struct call *call)
     return error ? error : sleep_until(call, deadline_ns, (void *)call->args[1]);
 }
 
-long on_clock_nanosleep(struct call *call)
+long on_clock_nanosleep(struct trapped_call *call)
 {
     clockid_t clock = (clockid_t)call->args[0];
     const struct timespec *time = (const struct timespec *)call->args[2];

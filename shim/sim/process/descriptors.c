@@ -1,6 +1,6 @@
 /*
  * Descriptors and paths. A virtual file (a device, an IP socket) is a real descriptor that only
- * shows readiness; the supervisor does its work, and hears when it is copied or closed.
+ * shows readiness. The supervisor carries out its calls, and is told when it is copied or closed.
  */
 #include <fcntl.h>
 #include <linux/close_range.h>
@@ -9,37 +9,42 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "shim/sim/process/process.h"
+#include "shim/sim/process/signals.h"
+#include "shim/sim/process/syscalls.h"
 
-#define LOCK_RETRY_NS MILLISECOND
+#define LOCK_RETRY_NS MILLISECOND /* short for a program, yet few hand-offs in a long wait */
 
+_Static_assert(FD_REQUEST == FD_SHARED + 1 && FD_PASSING == FD_REQUEST + 1,
+               "the reserved descriptors form one range");
+
+/* The preload's own descriptors. To the program they appear to be closed. */
 static bool is_reserved(long fd)
 {
     return (int)fd >= FD_SHARED && (int)fd <= FD_PASSING;
 }
 
-long on_fd(struct call *call)
+long on_fd(struct trapped_call *call)
 {
-    return fd_is_virtual(call->args[0]) ? forward(call) : pass(call);
+    return fd_is_virtual(call->args[0]) ? forward(call) : run_native(call);
 }
 
-static void forget(int fd)
+static void forget_virtual_fd(int fd)
 {
     if (!fd_is_virtual(fd))
         return;
-    fd_mark(fd, false);
-    notify(&(struct call){.number = SYS_close, .args = {fd}});
+    fd_set_virtual(fd, false);
+    notify_supervisor(&(struct trapped_call){.number = SYS_close, .args = {fd}});
 }
 
-long on_close(struct call *call)
+long on_close(struct trapped_call *call)
 {
-    long result = is_reserved(call->args[0]) ? -EBADF : pass(call);
+    long result = is_reserved(call->args[0]) ? -EBADF : run_native(call);
 
-    forget((int)call->args[0]);
+    forget_virtual_fd((int)call->args[0]);
     return result;
 }
 
-long on_close_range(struct call *call)
+long on_close_range(struct trapped_call *call)
 {
     unsigned first = (unsigned)call->args[0], last = (unsigned)call->args[1];
     long flags = call->args[2], error = first > last ? -EINVAL : 0;
@@ -51,54 +56,55 @@ long on_close_range(struct call *call)
     if (!error && last > FD_PASSING)
         error = RAW(SYS_close_range, MAX(first, FD_PASSING + 1), last, flags);
     for (unsigned fd = first; !error && !flags && fd <= MIN(last, MAX_VIRTUAL_FD - 1); fd++)
-        forget((int)fd);
+        forget_virtual_fd((int)fd);
     return error;
 }
 
-long on_dup(struct call *call)
+long on_dup(struct trapped_call *call)
 {
     int old = (int)call->args[0];
-    bool chosen = call->number == SYS_dup2 || call->number == SYS_dup3;
-    long new = is_reserved(old) || (chosen && is_reserved(call->args[1])) ? -EBADF : pass(call);
+    bool has_target = call->number == SYS_dup2 || call->number == SYS_dup3;
+    long new =
+        is_reserved(old) || (has_target && is_reserved(call->args[1])) ? -EBADF : run_native(call);
 
     if (new < 0 || new == old)
         return new;
-    forget((int)new);
+    forget_virtual_fd((int)new);
     if (!fd_is_virtual(old))
         return new;
     if (new >= MAX_VIRTUAL_FD) {
         RAW(SYS_close, new);
         return -EMFILE;
     }
-    fd_mark(new, true);
-    notify(&(struct call){.number = SYS_dup2, .args = {old, new}});
+    fd_set_virtual(new, true);
+    notify_supervisor(&(struct trapped_call){.number = SYS_dup2, .args = {old, new}});
     return new;
 }
 
-/* Nothing tells when a lock comes free, so the attempt is repeated. */
-static long keep_locking(struct call *call, struct call attempt)
+/* Nothing signals that a file lock has become free, so the call is repeated. */
+static long retry_lock(struct trapped_call *call, struct trapped_call nonblocking)
 {
     for (;;) {
-        long result = pass(&attempt);
+        long result = run_native(&nonblocking);
 
         if (result != -EAGAIN && result != -EACCES)
             return result;
         if (wait_until(call, WAIT_SLEEP, shared->now_ns + LOCK_RETRY_NS) == -EINTR)
-            return interruption(call, true);
+            return check_interrupted(call, true);
     }
 }
 
-long on_flock(struct call *call)
+long on_flock(struct trapped_call *call)
 {
-    struct call attempt = *call;
+    struct trapped_call nonblocking = *call;
 
-    attempt.args[1] |= LOCK_NB;
-    return call->args[1] & LOCK_NB ? pass(call) : keep_locking(call, attempt);
+    nonblocking.args[1] |= LOCK_NB;
+    return call->args[1] & LOCK_NB ? run_native(call) : retry_lock(call, nonblocking);
 }
 
-long on_fcntl(struct call *call)
+long on_fcntl(struct trapped_call *call)
 {
-    struct call attempt = *call;
+    struct trapped_call nonblocking = *call;
 
     if (is_reserved(call->args[0]))
         return -EBADF;
@@ -108,56 +114,56 @@ long on_fcntl(struct call *call)
         return on_dup(call);
     case F_SETLKW:
     case F_OFD_SETLKW:
-        attempt.args[1] = call->args[1] == F_SETLKW ? F_SETLK : F_OFD_SETLK;
-        return keep_locking(call, attempt);
+        nonblocking.args[1] = call->args[1] == F_SETLKW ? F_SETLK : F_OFD_SETLK;
+        return retry_lock(call, nonblocking);
     default:
-        return pass(call);
+        return run_native(call);
     }
 }
 
-/* Questions about interfaces may come on a socket of any family. */
-long on_ioctl(struct call *call)
+/* The ioctls of netdevice(7) may come on a socket of any family. */
+long on_ioctl(struct trapped_call *call)
 {
     unsigned request = (unsigned)call->args[1];
 
     if (is_reserved(call->args[0]))
         return -EBADF;
     if (request == FIONBIO || request == FIOCLEX || request == FIONCLEX)
-        return pass(call);
+        return run_native(call);
     return _IOC_TYPE(request) == SOCK_IOC_TYPE ? forward(call) : on_fd(call);
 }
 
-/* Files for the machine's monitoring tools, by pid. Runtimes do without them where they must. */
+/* The JVM's files for the real machine's monitoring tools, named by pid. It does without them. */
 static bool is_process_registry(const char *path)
 {
     return path && starts_with(path, "/tmp/hsperfdata_");
 }
 
-long on_mkdir(struct call *call)
+long on_mkdir(struct trapped_call *call)
 {
-    return is_process_registry((const char *)call->args[0]) ? -EACCES : pass(call);
+    return is_process_registry((const char *)call->args[0]) ? -EACCES : run_native(call);
 }
 
-static long on_absolute(struct call *call, const char *path)
+static long on_absolute(struct trapped_call *call, const char *path)
 {
     if (is_process_registry(path))
         return -EACCES;
-    return path && path_may_be_virtual(path) ? forward(call) : pass(call);
+    return path && path_may_be_virtual(path) ? forward(call) : run_native(call);
 }
 
-long on_path(struct call *call)
+long on_path(struct trapped_call *call)
 {
     return on_absolute(call, (const char *)call->args[0]);
 }
 
-long on_path_at(struct call *call)
+long on_path_at(struct trapped_call *call)
 {
     const char *path = (const char *)call->args[1];
 
     return path && path[0] == '/' ? on_absolute(call, path) : on_fd(call);
 }
 
-long on_socket(struct call *call)
+long on_socket(struct trapped_call *call)
 {
-    return (int)call->args[0] == AF_UNIX ? pass(call) : forward(call);
+    return (int)call->args[0] == AF_UNIX ? run_native(call) : forward(call);
 }

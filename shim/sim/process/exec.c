@@ -2,14 +2,22 @@
 #include <fcntl.h>
 #include <limits.h>
 
-#include "shim/sim/process/process.h"
+#include "shim/sim/process/signals.h"
+#include "shim/sim/process/syscalls.h"
+#include "shim/sim/process/x86_64/timers.h"
 
 #define PRELOAD_PREFIX "LD_PRELOAD="
 
-/* The entries that rdmasim run put first. */
-static char preload[PATH_MAX], tunables[1024];
+enum {
+    MAX_TUNABLES_BYTES = 1024, /* far more than rdmasim run sets */
+    MAX_ENTRIES = 16384,       /* the new environment is built on the handler's stack */
+    ADDED_ENTRIES = 4,         /* three variables, and the final NULL */
+};
 
-void exec_remember(char **environment)
+/* As the process was started: this library's path, and the whole GLIBC_TUNABLES entry. */
+static char preload[PATH_MAX], tunables[MAX_TUNABLES_BYTES];
+
+void exec_save_environment(char **environment)
 {
     const char *libraries = environment_value(environment, "LD_PRELOAD");
     const char *settings = environment_value(environment, "GLIBC_TUNABLES");
@@ -23,28 +31,29 @@ void exec_remember(char **environment)
         stpcpy(stpcpy(tunables, "GLIBC_TUNABLES="), settings);
 }
 
-static long exec_with(struct call *call, size_t environment_arg, char **environment)
+static long exec_with(struct trapped_call *call, size_t environment_arg, char **environment)
 {
     uint64_t path = (uint64_t)call->args[call->number == SYS_execveat];
     long directory = call->number == SYS_execveat ? call->args[0] : AT_FDCWD;
-    long error =
-        turn_ask((struct request){.kind = REQUEST_EXEC, .args = {path, (uint64_t)directory}}).value;
-    struct call real = *call;
+    long error = supervisor_request(
+                     (struct request){.kind = REQUEST_EXEC,
+                                      .exec = {.path = path, .directory_fd = (uint64_t)directory}})
+                     .value;
+    struct trapped_call real = *call;
 
     if (error)
         return error;
     real.args[environment_arg] = (long)environment;
     shared->exec_mask = *context_mask(call->context) | self->blocked;
-    trap_rdtsc(false); /* the loader reads the TSC before the preload can catch it */
-    error = pass(&real);
-    trap_rdtsc(true);
-    turn_ask((struct request){.kind = REQUEST_EXEC_FAILED});
+    tsc_trap(false); /* the loader reads the TSC before the preload can catch it */
+    error = run_native(&real);
+    tsc_trap(true);
+    supervisor_request((struct request){.kind = REQUEST_EXEC_FAILED});
     return error;
 }
 
-long on_execve(struct call *call)
+long on_execve(struct trapped_call *call)
 {
-    enum { MAX_ENTRIES = 16384 };
     size_t environment_arg = call->number == SYS_execveat ? 3 : 2, count = 0, used = 0;
     char **given = (char **)call->args[environment_arg];
     const char *libraries = environment_value(given, "LD_PRELOAD");
@@ -56,7 +65,7 @@ long on_execve(struct call *call)
         (libraries && strlen(libraries) >= PATH_MAX - sizeof(PRELOAD_PREFIX)))
         return -E2BIG;
 
-    char *environment[count + 4];
+    char *environment[count + ADDED_ENTRIES];
     bool add_library = !libraries || !strstr(libraries, preload);
 
     for (size_t i = 0; i < count; i++)

@@ -1,9 +1,11 @@
-/* Handing a system call to the supervisor, and waiting there on behalf of a real one. */
+/* Forwarding a system call to the supervisor, and waiting there in place of a real call. */
+#include <assert.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 
 #include "shim/abi/fd_passing.h"
-#include "shim/sim/process/process.h"
+#include "shim/sim/process/signals.h"
+#include "shim/sim/process/syscalls.h"
 
 bool fd_is_virtual(long fd)
 {
@@ -12,31 +14,34 @@ bool fd_is_virtual(long fd)
     return number < MAX_VIRTUAL_FD && self->process->virtual_fds[number / 8] >> number % 8 & 1;
 }
 
-void fd_mark(long fd, bool is_virtual)
+void fd_set_virtual(long fd, bool is_virtual)
 {
+    assert(fd >= 0 && fd < MAX_VIRTUAL_FD);
+
     uint8_t *byte = &self->process->virtual_fds[fd / 8], bit = (uint8_t)(1 << fd % 8);
 
     *byte = is_virtual ? *byte | bit : *byte & (uint8_t)~bit;
 }
 
-static long take_fd(const struct reply *reply)
+/* Only now does the new descriptor get its number, so the supervisor is told which it is. */
+static long receive_fd(const struct reply *reply)
 {
-    struct fd_message parcel;
+    struct fd_message message;
     long flags = MSG_DONTWAIT | (reply->new_fd.close_on_exec ? MSG_CMSG_CLOEXEC : 0);
     int fd = -EMFILE;
 
-    if (RAW(SYS_recvmsg, FD_PASSING, fd_message_init(&parcel, NULL, 1), flags) > 0)
-        fd_message_fds(&parcel, &fd);
+    if (RAW(SYS_recvmsg, FD_PASSING, fd_message_init(&message, NULL, 1), flags) > 0)
+        fd_message_fds(&message, &fd);
     if (reply->new_fd.file && fd >= MAX_VIRTUAL_FD) {
         RAW(SYS_close, fd);
         fd = -EMFILE;
     }
     if (reply->new_fd.file) {
-        outbox_put(
-            (struct record){RECORD_NEW_FD, .subject = (uint32_t)fd, .detail = reply->new_fd.file},
-            NULL, 0);
+        outbox_put((struct record){.kind = RECORD_NEW_FD,
+                                   .new_fd = {.fd = (uint32_t)fd, .file = reply->new_fd.file}},
+                   NULL, 0);
         if (fd >= 0)
-            fd_mark(fd, true);
+            fd_set_virtual(fd, true);
     }
     if (fd < 0 || !reply->new_fd.address)
         return fd;
@@ -44,63 +49,67 @@ static long take_fd(const struct reply *reply)
     return reply->value;
 }
 
-static struct request request_for(const struct call *call)
+static struct request request_for(const struct trapped_call *call)
 {
     struct request request = {.kind = REQUEST_SYSCALL, .syscall = (uint64_t)call->number};
 
+    _Static_assert(sizeof(request.args) == sizeof(call->args), "arguments are copied whole");
     memcpy(request.args, call->args, sizeof(request.args));
     return request;
 }
 
-long notify(const struct call *call)
+long notify_supervisor(const struct trapped_call *call)
 {
-    return turn_ask(request_for(call)).value;
+    return supervisor_request(request_for(call)).value;
 }
 
-long forward(struct call *call)
+long forward(struct trapped_call *call)
 {
     for (struct request request = request_for(call);; request.resumed = true) {
-        struct reply reply = turn_ask(request);
+        struct reply reply = supervisor_request(request);
 
         if (reply.kind == REPLY_PASS)
-            return pass(call);
+            return run_native(call);
         if (reply.kind == REPLY_NEW_FD)
-            return take_fd(&reply);
+            return receive_fd(&reply);
         if (reply.kind == REPLY_DONE)
             return reply.value;
-        if (interruption(call, reply.interrupted.restartable && !reply.interrupted.bytes_done))
+        if (check_interrupted(call, reply.interrupted.restartable && !reply.interrupted.bytes_done))
             return reply.interrupted.bytes_done ? (long)reply.interrupted.bytes_done : -EINTR;
     }
 }
 
-static long wait_with(struct call *call, enum wait_reason reason, uint64_t deadline_ns,
+static long wait_with(struct trapped_call *call, enum wait_reason reason, uint64_t deadline_ns,
                       const struct pollfd *fds, size_t count)
 {
-    struct reply reply =
-        turn_ask((struct request){.kind = REQUEST_WAIT,
-                                  .syscall = (uint64_t)call->number,
-                                  .args = {deadline_ns, reason, (uintptr_t)fds, count}});
+    struct reply reply = supervisor_request((struct request){.kind = REQUEST_WAIT,
+                                                             .syscall = (uint64_t)call->number,
+                                                             .wait = {.deadline_ns = deadline_ns,
+                                                                      .reason = reason,
+                                                                      .pollfds = (uintptr_t)fds,
+                                                                      .count = count}});
 
-    return reply.kind == REPLY_INTERRUPTED ? interruption(call, false) : reply.value;
+    return reply.kind == REPLY_INTERRUPTED ? check_interrupted(call, false) : reply.value;
 }
 
-long wait_until(struct call *call, enum wait_reason reason, uint64_t deadline_ns)
+long wait_until(struct trapped_call *call, enum wait_reason reason, uint64_t deadline_ns)
 {
     return wait_with(call, reason, deadline_ns, NULL, 0);
 }
 
-/* The supervisor watches copies of the descriptors, which also keeps them open as Linux would. */
-long wait_for_fds(struct call *call, const struct pollfd *fds, size_t count, uint64_t deadline_ns)
+/* The supervisor polls copies of the descriptors, which also keeps them open as Linux would. */
+long wait_for_fds(struct trapped_call *call, const struct pollfd *fds, size_t count,
+                  uint64_t deadline_ns)
 {
     int numbers[FDS_PER_MESSAGE];
     size_t used = 0;
-    struct fd_message parcel;
+    struct fd_message message;
 
     for (size_t i = 0; i < count; i++) {
         if (fds[i].fd >= 0)
             numbers[used++] = fds[i].fd;
         if (used == FDS_PER_MESSAGE || (used && i == count - 1)) {
-            RAW(SYS_sendmsg, FD_PASSING, fd_message_init(&parcel, numbers, used), MSG_DONTWAIT);
+            RAW(SYS_sendmsg, FD_PASSING, fd_message_init(&message, numbers, used), MSG_DONTWAIT);
             used = 0;
         }
     }

@@ -1,4 +1,6 @@
-/* Real calls that could block. Each is tried without blocking, and the supervisor does the waiting.
+/*
+ * Reads, writes and connections on real descriptors. A call that could block is tried without
+ * blocking, and the supervisor does the waiting.
  */
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -6,22 +8,24 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "shim/sim/process/process.h"
+#include "shim/sim/process/signals.h"
+#include "shim/sim/process/syscalls.h"
 
+/* Nothing signals that a Unix socket's backlog has room again, so connect() is repeated. */
 #define BACKLOG_RETRY_NS MILLISECOND
 
-/* The flag belongs to all who share the file, but none of them runs before it is put back. */
-static long try_once(struct call *call, int fd, long flags)
+/* O_NONBLOCK affects all who share the open file, but none of them runs before it is restored. */
+static long try_once(struct trapped_call *call, int fd, long flags)
 {
     RAW(SYS_fcntl, fd, F_SETFL, flags | O_NONBLOCK);
 
-    long result = pass(call);
+    long result = run_native(call);
 
     RAW(SYS_fcntl, fd, F_SETFL, flags);
     return result;
 }
 
-static long message_flags(const struct call *call)
+static long message_flags(const struct trapped_call *call)
 {
     switch (call->number) {
     case SYS_recvmsg:
@@ -38,7 +42,7 @@ static long message_flags(const struct call *call)
 }
 
 /* The file's flags if the call would wait, and otherwise -1. */
-static long blocking_flags(const struct call *call, int fd)
+static long blocking_flags(const struct trapped_call *call, int fd)
 {
     long flags = RAW(SYS_fcntl, fd, F_GETFL);
 
@@ -47,17 +51,19 @@ static long blocking_flags(const struct call *call, int fd)
 
 static uint64_t socket_deadline(int fd, short events)
 {
-    struct timeval span = {0};
-    socklen_t length = sizeof(span);
+    struct timeval timeout = {0};
+    socklen_t length = sizeof(timeout);
 
-    RAW(SYS_getsockopt, fd, SOL_SOCKET, events == POLLIN ? SO_RCVTIMEO : SO_SNDTIMEO, &span,
+    RAW(SYS_getsockopt, fd, SOL_SOCKET, events == POLLIN ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout,
         &length);
-    if (!timerisset(&span))
+    if (!timerisset(&timeout))
         return NEVER;
-    return shared->now_ns + (uint64_t)span.tv_sec * SECOND + (uint64_t)span.tv_usec * MICROSECOND;
+    return shared->now_ns + (uint64_t)timeout.tv_sec * SECOND +
+           (uint64_t)timeout.tv_usec * MICROSECOND;
 }
 
-static long until_ready(struct call *call, struct call *real, short events)
+/* Repeats `real` for `call`. With a socket timeout, SA_RESTART does not apply: signal(7). */
+static long until_ready(struct trapped_call *call, struct trapped_call *real, short events)
 {
     struct pollfd waiting = {.fd = (int)call->args[0], .events = events};
     uint64_t deadline_ns = 0;
@@ -68,18 +74,18 @@ static long until_ready(struct call *call, struct call *real, short events)
         if (result != -EAGAIN || waited == -ETIMEDOUT)
             return result;
         if (waited)
-            return interruption(call, deadline_ns == NEVER);
+            return check_interrupted(call, deadline_ns == NEVER);
         if (!deadline_ns)
             deadline_ns = socket_deadline(waiting.fd, events);
         waited = wait_for_fds(call, &waiting, 1, deadline_ns);
     }
-    return pass(real);
+    return run_native(real);
 }
 
 /* Goes on until the whole buffer is done, as a blocking call does. */
-static long whole_buffer(struct call *call, short events)
+static long whole_buffer(struct trapped_call *call, short events)
 {
-    struct call rest = *call;
+    struct trapped_call rest = *call;
 
     for (long done = 0;;) {
         long result = until_ready(call, &rest, events);
@@ -97,7 +103,8 @@ static long whole_buffer(struct call *call, short events)
     }
 }
 
-static long whole_vector(struct call *call)
+/* The same for writev(). What the first call leaves over is written one element at a time. */
+static long whole_vector(struct trapped_call *call)
 {
     const struct iovec *vector = (const struct iovec *)call->args[1];
     long done = until_ready(call, call, POLLOUT);
@@ -105,7 +112,7 @@ static long whole_vector(struct call *call)
 
     for (int i = 0; done > 0 && i < (int)call->args[2]; i++) {
         size_t skipped = MIN(skip, vector[i].iov_len), left = vector[i].iov_len - skipped;
-        struct call part = {
+        struct trapped_call part = {
             .number = SYS_write,
             .args = {call->args[0], (long)vector[i].iov_base + (long)skipped, (long)left},
             .context = call->context};
@@ -124,7 +131,7 @@ static long whole_vector(struct call *call)
     return done;
 }
 
-long on_read(struct call *call)
+long on_read(struct trapped_call *call)
 {
     if (fd_is_virtual(call->args[0]))
         return forward(call);
@@ -134,8 +141,8 @@ long on_read(struct call *call)
     return until_ready(call, call, POLLIN);
 }
 
-/* Only the supervisor's own processes know what a virtual descriptor stands for. */
-static bool sends_virtual_fd(const struct call *call)
+/* The receiver would not know that the descriptor is virtual, so such a call is forwarded. */
+static bool sends_virtual_fd(const struct trapped_call *call)
 {
     struct msghdr *message = (struct msghdr *)call->args[1];
 
@@ -152,7 +159,7 @@ static bool sends_virtual_fd(const struct call *call)
     return false;
 }
 
-long on_write(struct call *call)
+long on_write(struct trapped_call *call)
 {
     int fd = (int)call->args[0];
     long result;
@@ -163,19 +170,19 @@ long on_write(struct call *call)
         result = whole_buffer(call, POLLOUT);
     else
         result = call->number == SYS_writev ? whole_vector(call) : until_ready(call, call, POLLOUT);
-    /* Ending the turn keeps the two streams in the order in which they were written. */
+    /* Ending the timeslice keeps the two streams in the order in which they were written. */
     if (fd == STDOUT_FILENO || fd == STDERR_FILENO)
         shared->deadline_ns = 0;
     return result;
 }
 
-long on_accept(struct call *call)
+long on_accept(struct trapped_call *call)
 {
     return fd_is_virtual(call->args[0]) ? forward(call) : until_ready(call, call, POLLIN);
 }
 
-/* These daemons would answer for names, from outside the run and over the real network. */
-static bool is_name_service(const struct call *call)
+/* These daemons would resolve names outside the run, over the real network. */
+static bool is_name_service(const struct trapped_call *call)
 {
     const struct sockaddr_un *address = (const struct sockaddr_un *)call->args[1];
     size_t length = MIN((socklen_t)call->args[2], sizeof(*address));
@@ -187,7 +194,7 @@ static bool is_name_service(const struct call *call)
     return false;
 }
 
-long on_connect(struct call *call)
+long on_connect(struct trapped_call *call)
 {
     int fd = (int)call->args[0];
 
@@ -201,13 +208,13 @@ long on_connect(struct call *call)
         if (result != -EAGAIN)
             return result;
         if (wait_until(call, WAIT_SLEEP, shared->now_ns + BACKLOG_RETRY_NS) == -EINTR)
-            return interruption(call, true);
+            return check_interrupted(call, true);
     }
-    return pass(call);
+    return run_native(call);
 }
 
-/* Callers of these know how to copy by hand where the files do not support them. */
-long on_splice(struct call *call)
+/* sendfile() and splice() fail as for files that lack them. Most callers then read and write. */
+long on_splice(struct trapped_call *call)
 {
-    return call->number == SYS_copy_file_range ? pass(call) : -EINVAL;
+    return call->number == SYS_copy_file_range ? run_native(call) : -EINVAL;
 }

@@ -1,31 +1,34 @@
 /*
- * Lock operations as points. One that is not contended makes no system call, so the program's own
- * calls are redirected here; but only in a simulated run that has choices to make.
+ * Lock calls as scheduling points. An uncontended lock makes no system call, so the GOT slots of
+ * the program and its libraries are redirected to wrappers. Only a run with choices does that.
  */
 #include <string.h>
 
 #include "shim/base/symbols.h"
 #include "shim/sim/guards/guards.h"
+#include "shim/sim/process/process.h"
 
-/* After so many with no other call between them, a loop must again look as idle as it is. */
-enum { MOST_IN_A_ROW = 256 };
+/* After so many in one idle run they are no longer points, so that a spin proof can succeed. */
+enum { MAX_LOCK_CALLS = 256 };
 
 typedef int lock_function(void *, void *, void *);
 
 static lock_function *originals[POINTS];
+static unsigned long long loads_seen; /* library_loads() at the last redirection */
 
+/* This function's frame is part of the sites' stack depth. Changing it changes what seeds pick. */
 static __attribute__((noinline)) int with_points(unsigned point, void *a, void *b, void *c,
                                                  uintptr_t site)
 {
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
 
-    self->streak.locks++;
-    point_pass(SIDE_BEFORE, point, site, frame, true);
+    self->streak.lock_calls++;
+    point_reach(SIDE_BEFORE, point, site, frame, true);
     buffers_protect();
 
     int result = originals[point](a, b, c);
 
-    point_pass(SIDE_AFTER, point, site, frame, true);
+    point_reach(SIDE_AFTER, point, site, frame, true);
     buffers_protect();
     return result;
 }
@@ -33,7 +36,7 @@ static __attribute__((noinline)) int with_points(unsigned point, void *a, void *
 #define X(name)                                                                                 \
     static __attribute__((section("lock_wrappers"))) int wrap_##name(void *a, void *b, void *c) \
     {                                                                                           \
-        if (!has_threads || self->streak.locks >= MOST_IN_A_ROW)                                \
+        if (!has_threads || self->streak.lock_calls >= MAX_LOCK_CALLS)                          \
             return originals[POINT_##name](a, b, c);                                            \
         return with_points(POINT_##name, a, b, c, (uintptr_t)__builtin_return_address(0));      \
     }
@@ -48,6 +51,7 @@ bool in_lock_wrapper(uintptr_t address)
     return address >= (uintptr_t)first && address < (uintptr_t)end;
 }
 
+/* Names are compared without libc: see starts_with(). */
 static void redirect(const char *library, const char *name, void **slot)
 {
     static const struct {
@@ -76,9 +80,7 @@ static void redirect(const char *library, const char *name, void **slot)
 
 void locks_adopt_libraries(void)
 {
-    static unsigned long long loads;
-
-    if (choosing && loads != library_loads())
+    if (choosing && loads_seen != library_loads())
         library_imports("", redirect);
-    loads = library_loads();
+    loads_seen = library_loads();
 }

@@ -1,8 +1,13 @@
-/* A region pins pages, not addresses: the supervisor hears before registered memory is unmapped. */
+/*
+ * Calls that change the address space. An MR pins pages and not addresses, so the supervisor is
+ * told before registered memory is unmapped, and after it has moved. Watches on such memory end.
+ */
 #include <sys/mman.h>
 
 #include "shim/sim/datapath/datapath.h"
 #include "shim/sim/guards/guards.h"
+#include "shim/sim/process/spin.h"
+#include "shim/sim/process/syscalls.h"
 
 static bool may_be_pinned(long start, long length)
 {
@@ -10,7 +15,7 @@ static bool may_be_pinned(long start, long length)
            (uint64_t)start + (uint64_t)length > shared->pinned_start;
 }
 
-static long in_pages(long length)
+static long round_to_pages(long length)
 {
     return (long)round_up((uint64_t)length, PAGE_BYTES);
 }
@@ -20,11 +25,12 @@ static void before_unmapping(long start, long length)
     if (length > 0)
         buffers_release((uintptr_t)start, (uint64_t)length);
     if (length > 0 && may_be_pinned(start, length))
-        turn_ask((struct request){.kind = REQUEST_UNMAP,
-                                  .args = {(uint64_t)start, (uint64_t)in_pages(length)}});
+        supervisor_request((struct request){
+            .kind = REQUEST_UNMAP,
+            .range = {.start = (uint64_t)start, .length = (uint64_t)round_to_pages(length)}});
 }
 
-long on_mmap(struct call *call)
+long on_mmap(struct trapped_call *call)
 {
     if (datapath_spare_page() && call->args[3] == MAP_SHARED &&
         (uint32_t)call->args[4] == current.context && !call->args[5])
@@ -32,20 +38,20 @@ long on_mmap(struct call *call)
     if (call->args[3] & MAP_FIXED)
         before_unmapping(call->args[0], call->args[1]);
 
-    long result = pass(call);
+    long result = run_native(call);
 
     if (call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS))
-        plant_yield_points();
+        spin_set_yield_points();
     return result;
 }
 
-long on_mprotect(struct call *call)
+long on_mprotect(struct trapped_call *call)
 {
     buffers_release((uintptr_t)call->args[0], (uint64_t)call->args[1]);
-    return pass(call);
+    return run_native(call);
 }
 
-long on_munmap(struct call *call)
+long on_munmap(struct trapped_call *call)
 {
     if (call->args[0] && call->args[0] == (long)datapath_spare_page())
         return 0;
@@ -53,40 +59,44 @@ long on_munmap(struct call *call)
         buffers_release((uintptr_t)call->args[0], UINT64_MAX);
     if (call->number == SYS_munmap)
         before_unmapping(call->args[0], call->args[1]);
-    else if (shared->pinned_end) /* a length of 0 asks for that of the mapping */
-        turn_ask((struct request){.kind = REQUEST_UNMAP, .args = {(uint64_t)call->args[0]}});
-    return pass(call);
+    else if (shared->pinned_end) /* a length of 0 stands for the whole segment */
+        supervisor_request(
+            (struct request){.kind = REQUEST_UNMAP, .range = {.start = (uint64_t)call->args[0]}});
+    return run_native(call);
 }
 
-long on_madvise(struct call *call)
+long on_madvise(struct trapped_call *call)
 {
     if (call->args[2] == MADV_DONTNEED || call->args[2] == MADV_REMOVE)
         before_unmapping(call->args[0], call->args[1]);
-    /* When the kernel would take such pages depends on the machine's memory pressure. */
-    return call->args[2] == MADV_FREE ? 0 : pass(call);
+    /* MADV_FREE is ignored: when it takes effect depends on the real machine's memory pressure. */
+    return call->args[2] == MADV_FREE ? 0 : run_native(call);
 }
 
-long on_brk(struct call *call)
+long on_brk(struct trapped_call *call)
 {
     if (call->args[0] && shared->pinned_end)
-        before_unmapping(in_pages(call->args[0]), RAW(SYS_brk, 0) - in_pages(call->args[0]));
-    return pass(call);
+        before_unmapping(round_to_pages(call->args[0]),
+                         RAW(SYS_brk, 0) - round_to_pages(call->args[0]));
+    return run_native(call);
 }
 
-long on_mremap(struct call *call)
+long on_mremap(struct trapped_call *call)
 {
-    long start = call->args[0], old = in_pages(call->args[1]), new = in_pages(call->args[2]);
+    long start = call->args[0], old = round_to_pages(call->args[1]),
+         new = round_to_pages(call->args[2]);
 
     buffers_release((uintptr_t)start, (uint64_t)old);
     before_unmapping(start + new, old - new);
     if (call->args[3] & MREMAP_FIXED)
         before_unmapping(call->args[4], new);
 
-    long result = pass(call);
+    long result = run_native(call);
 
     if (!raw_failed(result) && result != start && may_be_pinned(start, old))
-        turn_ask(
-            (struct request){.kind = REQUEST_MOVED,
-                             .args = {(uint64_t)start, (uint64_t)MIN(old, new), (uint64_t)result}});
+        supervisor_request((struct request){.kind = REQUEST_MOVED,
+                                            .range = {.start = (uint64_t)start,
+                                                      .length = (uint64_t)MIN(old, new),
+                                                      .new_start = (uint64_t)result}});
     return result;
 }

@@ -1,16 +1,21 @@
-/*
- * The points at which a seed, or a pinned choice, may hold a thread up. Passing one takes no
- * virtual time, and a question that is answered with "go on" leaves no trace in the run.
- */
-#include <sys/syscall.h>
+#include "shim/sim/process/points.h"
 
-#include "shim/sim/guards/guards.h"
+#include <assert.h>
+#include <unistd.h>
 
+#include "shim/sim/process/syscalls.h"
+
+/* Sites whose hashes collide share a count of visits, which only changes what a seed picks. */
 enum { SITE_COUNTERS = 4096 };
+
+_Static_assert(POINTS <= UINT8_MAX + 1, "point_at_syscall() keeps points in bytes");
 
 bool choosing, has_threads;
 
-static bool is_pinned(enum side side, unsigned point, uint64_t ordinal)
+static uint32_t visits[SITE_COUNTERS];
+static uint32_t delayed_threads; /* of this process, at a PICK_ALONE */
+
+static bool may_be_forced(enum side side, unsigned point, uint64_t ordinal)
 {
     uint64_t bit = forced_filter_bit(shared->running_thread, side, point, ordinal);
 
@@ -18,30 +23,39 @@ static bool is_pinned(enum side side, unsigned point, uint64_t ordinal)
 }
 
 /*
- * A site is told by its place, its depth in the stack and the place before it, so a helper that is
- * called from two places is two sites. Only the bits within a page count, which no loader changes.
+ * A site is identified by its host, its address, its depth in the stack and the point before it. So
+ * a helper that is called from two locations is two sites. Only offsets within a page count, since
+ * no loader changes those.
  */
-void point_pass(enum side side, unsigned point, uintptr_t address, uintptr_t frame, bool matters)
+static uint64_t enter_site(enum side side, unsigned point, uintptr_t address, uintptr_t frame)
 {
-    static uint32_t visits[SITE_COUNTERS], held;
-    uint64_t ordinal = ++self->passages[side][point];
-    uint64_t depth = (self->origin - frame) % PAGE_BYTES;
-    uint64_t place = hash64(address % PAGE_BYTES * PAGE_BYTES + depth, point);
+    uint64_t host = shared->running_thread >> 32; /* see thread_key() */
+    uint64_t depth = (self->stack_origin - frame) % PAGE_BYTES;
+    uint64_t location = hash64(address % PAGE_BYTES * PAGE_BYTES + depth, point);
 
     if (side == SIDE_BEFORE) {
-        self->places[1] = self->places[0];
-        self->places[0] = place;
+        self->previous_location = self->location;
+        self->location = location;
     }
+    /* The halving makes the order of the two locations count. */
+    return hash64(location + self->previous_location / 2, host * SIDES + side);
+}
 
-    uint64_t site =
-        hash64(place + self->places[1] / 2, (shared->running_thread >> 32) * SIDES + side);
-    uint64_t visit = matters ? ++visits[site % SITE_COUNTERS] : 0;
+void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t frame,
+                 bool considered)
+{
+    assert(point < POINTS);
+
+    uint64_t ordinal = ++self->point_hits[side][point];
+    uint64_t site = enter_site(side, point, address, frame);
+    uint64_t visit = considered ? ++visits[site % SITE_COUNTERS] : 0;
     enum pick pick =
-        visit ? strategy_pick_point(&shared->strategy, side, point, site, visit, held) : PICK_NONE;
+        visit ? strategy_pick_point(&shared->strategy, side, point, site, visit, delayed_threads)
+              : PICK_NONE;
 
-    if (!pick && !is_pinned(side, point, ordinal) && !is_pinned(side, point, 0))
+    if (!pick && !may_be_forced(side, point, ordinal) && !may_be_forced(side, point, 0))
         return;
-    held += pick == PICK_ALONE;
+    delayed_threads += pick == PICK_ALONE;
     turn_park((struct request){.kind = REQUEST_POINT,
                                .point = {.side = side,
                                          .point = point,
@@ -49,13 +63,13 @@ void point_pass(enum side side, unsigned point, uintptr_t address, uintptr_t fra
                                          .visit = pick ? visit : 0,
                                          .site = site,
                                          .staggered = pick == PICK_STAGGERED}});
-    held -= pick == PICK_ALONE;
+    delayed_threads -= pick == PICK_ALONE;
 }
 
 /* The rounds of a loop that only waits are not counted, since their number depends on timing. */
 static bool only_waits(enum side side, unsigned point, bool found_nothing)
 {
-    uint64_t bit = UINT64_C(1) << point % 64;
+    uint64_t bit = idle_point_bit(point);
 
     if (side == SIDE_BEFORE)
         return self->streak.idle_points & bit;
@@ -68,22 +82,23 @@ void call_point(enum side side)
     bool closed_channel = side == SIDE_AFTER && current.call == EVENT_rdma_destroy_event_channel;
 
     if (closed_channel || !only_waits(side, current.call, self->streak.polled))
-        point_pass(side, current.call, current.site, current.frame,
-                   strategy_considers_call(side, current.call, has_threads));
+        point_reach(side, current.call, current.site, current.frame,
+                    strategy_considers_call(side, current.call, has_threads));
 }
 
-void syscall_point(enum side side, const struct call *call, bool on_virtual_fd)
+void point_at_syscall(enum side side, const struct trapped_call *call, bool on_virtual_fd)
 {
     static const uint8_t points[] = {
 #define X(name) [SYS_##name] = POINT_##name,
         SYSCALL_POINTS(X)
 #undef X
     };
-    const greg_t *r = call->context->uc_mcontext.gregs;
     unsigned point = (size_t)call->number < COUNT(points) ? points[call->number] : 0;
-    bool prints = point == POINT_write && (call->args[0] == 1 || call->args[0] == 2);
+    bool prints =
+        point == POINT_write && (call->args[0] == STDOUT_FILENO || call->args[0] == STDERR_FILENO);
 
+    /* The system calls inside a verbs call are not points. */
     if (point && !current.call && !only_waits(side, point, call->idle))
-        point_pass(side, point, (uintptr_t)r[REG_RIP], (uintptr_t)r[REG_RSP],
-                   strategy_considers_syscall(side, point, has_threads, on_virtual_fd, prints));
+        point_reach(side, point, cpu_pc(call->context), cpu_sp(call->context),
+                    strategy_considers_syscall(side, point, has_threads, on_virtual_fd, prints));
 }

@@ -1,26 +1,31 @@
 /* poll, select and epoll: the kernel says what is ready, and the supervisor does the waiting. */
 #include <sys/select.h>
 
-#include "shim/abi/clocks.h"
-#include "shim/sim/process/process.h"
+#include "shim/sim/process/clocks.h"
+#include "shim/sim/process/signals.h"
+#include "shim/sim/process/syscalls.h"
 
-enum { SELECT_SETS = 3, WORD_BITS = 64 };
+enum {
+    SELECT_SETS = 3,
+    WORD_BITS = 64,
+    MAX_SELECTED = 16384, /* their list is built on the handler's stack */
+};
 
 struct poller {
-    struct call *call;
+    struct trapped_call *call;
     uint64_t deadline_ns;
-    const uint64_t *mask; /* or NULL */
+    const uint64_t *mask; /* the signal mask during the call, or NULL */
     const struct pollfd *fds;
     size_t count;
-    long (*look)(struct poller *);
+    long (*check)(struct poller *); /* makes the real call with a timeout of 0 */
 };
 
 static long keep_polling(struct poller *poller)
 {
-    struct call *call = poller->call;
+    struct trapped_call *call = poller->call;
 
     for (long waited = 0, rounds = 0;; rounds++) {
-        long result = poller->look(poller);
+        long result = poller->check(poller);
 
         if (result || (poller->mask && (result = suspend_if_pending(*poller->mask))))
             return result;
@@ -39,46 +44,48 @@ static uint64_t after_milliseconds(long argument)
     return (int)argument < 0 ? NEVER : shared->now_ns + (uint64_t)(int)argument * MILLISECOND;
 }
 
-static long look_with_poll(struct poller *poller)
+static long check_with_poll(struct poller *poller)
 {
     return RAW(SYS_poll, poller->fds, poller->count, 0);
 }
 
-long on_poll(struct call *call)
+long on_poll(struct trapped_call *call)
 {
-    struct poller poller = {call,
-                            after_milliseconds(call->args[2]),
-                            NULL,
-                            (void *)call->args[0],
-                            (unsigned)call->args[1],
-                            look_with_poll};
-    struct timespec *span = call->number == SYS_ppoll ? (struct timespec *)call->args[2] : NULL;
+    struct poller poller = {.call = call,
+                            .deadline_ns = after_milliseconds(call->args[2]),
+                            .fds = (void *)call->args[0],
+                            .count = (unsigned)call->args[1],
+                            .check = check_with_poll};
+    struct timespec *timeout = call->number == SYS_ppoll ? (struct timespec *)call->args[2] : NULL;
 
     if (call->number == SYS_ppoll) {
         poller.mask = (const uint64_t *)call->args[3];
-        if (deadline_after(span, &poller.deadline_ns))
+        if (deadline_after(timeout, &poller.deadline_ns))
             return -EINVAL;
     }
 
     long result = keep_polling(&poller);
 
-    if (span)
-        *span = time_left(poller.deadline_ns);
+    if (timeout)
+        *timeout = time_left(poller.deadline_ns);
     return result;
 }
 
-static long look_with_epoll(struct poller *poller)
+static long check_with_epoll(struct poller *poller)
 {
     const long *args = poller->call->args;
 
     return RAW(SYS_epoll_wait, args[0], args[1], args[2], 0);
 }
 
-long on_epoll_wait(struct call *call)
+long on_epoll_wait(struct trapped_call *call)
 {
     struct pollfd set = {.fd = (int)call->args[0], .events = POLLIN};
-    struct poller poller = {call,           after_milliseconds(call->args[3]), NULL, &set, 1,
-                            look_with_epoll};
+    struct poller poller = {.call = call,
+                            .deadline_ns = after_milliseconds(call->args[3]),
+                            .fds = &set,
+                            .count = 1,
+                            .check = check_with_epoll};
 
     if (call->number != SYS_epoll_wait)
         poller.mask = (const uint64_t *)call->args[4];
@@ -88,10 +95,10 @@ long on_epoll_wait(struct call *call)
     return keep_polling(&poller);
 }
 
-static const short select_asks[SELECT_SETS] = {POLLIN, POLLOUT, POLLPRI};
+static const short select_events[SELECT_SETS] = {POLLIN, POLLOUT, POLLPRI};
 
-/* The kernel overwrites the sets, so each look starts by writing them anew. */
-static long look_with_select(struct poller *poller)
+/* The kernel overwrites the sets, so each check starts by writing them anew. */
+static long check_with_select(struct poller *poller)
 {
     const long *args = poller->call->args;
 
@@ -99,13 +106,14 @@ static long look_with_select(struct poller *poller)
         int fd = poller->fds[i].fd;
 
         for (int set = 0; set < SELECT_SETS; set++)
-            if (poller->fds[i].events & select_asks[set])
+            if (poller->fds[i].events & select_events[set])
                 ((uint64_t *)args[1 + set])[fd / WORD_BITS] |= UINT64_C(1) << fd % WORD_BITS;
     }
     return RAW(SYS_select, args[0], args[1], args[2], args[3], &(struct timeval){0});
 }
 
-static size_t list_sets(const struct call *call, struct pollfd *fds)
+/* Converts select's sets. With `fds` NULL, it only counts. */
+static size_t list_sets(const struct trapped_call *call, struct pollfd *fds)
 {
     size_t count = 0;
 
@@ -116,7 +124,7 @@ static size_t list_sets(const struct call *call, struct pollfd *fds)
             const uint64_t *words = (const uint64_t *)call->args[1 + set];
 
             if (words && words[fd / WORD_BITS] >> fd % WORD_BITS & 1)
-                events |= select_asks[set];
+                events |= select_events[set];
         }
         if (events && fds)
             fds[count] = (struct pollfd){.fd = fd, .events = (short)events};
@@ -125,35 +133,38 @@ static size_t list_sets(const struct call *call, struct pollfd *fds)
     return count;
 }
 
-long on_select(struct call *call)
+long on_select(struct trapped_call *call)
 {
-    enum { MAX_SELECTED = 16384 };
-    bool old = call->number == SYS_select;
-    struct timespec *span = (struct timespec *)call->args[4], converted;
-    struct timeval *old_span = old ? (struct timeval *)span : NULL;
+    bool is_select = call->number == SYS_select;
+    struct timespec *timeout = (struct timespec *)call->args[4], converted;
+    struct timeval *timeval = is_select ? (struct timeval *)timeout : NULL;
     size_t count = list_sets(call, NULL);
 
     if (count > MAX_SELECTED)
         return -ENOMEM;
 
     struct pollfd fds[count + 1];
-    struct poller poller = {call, NEVER, NULL, fds, list_sets(call, fds), look_with_select};
+    struct poller poller = {.call = call,
+                            .deadline_ns = NEVER,
+                            .fds = fds,
+                            .count = list_sets(call, fds),
+                            .check = check_with_select};
 
-    if (old_span) {
-        converted = (struct timespec){old_span->tv_sec + old_span->tv_usec / 1000000,
-                                      old_span->tv_usec % 1000000 * 1000};
-        span = &converted;
+    if (timeval) {
+        converted = (struct timespec){timeval->tv_sec + timeval->tv_usec / 1000000,
+                                      timeval->tv_usec % 1000000 * 1000};
+        timeout = &converted;
     }
-    if (deadline_after(span, &poller.deadline_ns))
+    if (deadline_after(timeout, &poller.deadline_ns))
         return -EINVAL;
-    if (!old && call->args[5])
+    if (!is_select && call->args[5])
         poller.mask = *(const uint64_t **)call->args[5];
 
     long result = keep_polling(&poller);
 
-    if (span)
-        *span = time_left(poller.deadline_ns);
-    if (old_span)
-        *old_span = timeval_of(timespec_ns(span));
+    if (timeout)
+        *timeout = time_left(poller.deadline_ns);
+    if (timeval)
+        *timeval = timeval_of(timespec_ns(timeout));
     return result;
 }

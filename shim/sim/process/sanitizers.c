@@ -1,4 +1,4 @@
-/* Hearing of a sanitizer's report, even in a process whose parent makes nothing of its death. */
+/* Records a sanitizer's report as an event, in case the process's parent ignores its death. */
 #include "shim/base/symbols.h"
 #include "shim/sim/process/process.h"
 #include "shim/verbs/verbs.h"
@@ -8,13 +8,13 @@ static void on_report(void)
     record_here(EVENT(sanitizer_report, NULL));
 }
 
-static void ask_to_hear(void *setter)
+static void set_death_callback(void *setter)
 {
     ((void (*)(void (*)(void)))setter)(on_report);
 }
 
-/* Each runtime has a callback of its own, and takes it before it has started. */
+/* Each sanitizer's runtime has its own callback, which can be set before that runtime starts. */
 void sanitizers_listen(void)
 {
-    every_symbol("__sanitizer_set_death_callback", ask_to_hear);
+    every_symbol("__sanitizer_set_death_callback", set_death_callback);
 }

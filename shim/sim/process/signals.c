@@ -1,13 +1,17 @@
-/*
- * The program's view of signals. Its handlers are really installed, and run when a trap returns.
- * The four signals that the preload needs are never really blocked, and their actions are shadows.
- */
+#include "shim/sim/process/signals.h"
+
+#include <assert.h>
+
+#include "shim/sim/process/clocks.h"
+#include "shim/sim/process/syscalls.h"
 #include "shim/verbs/verbs.h"
+
+_Static_assert(_NSIG - 1 == 64, "a set of signals is one word");
 
 #define UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 
 /* By default these are ignored; the last three because a host's process group has no terminal. */
-#define HARMLESS                                                                             \
+#define IGNORED_BY_DEFAULT                                                                   \
     (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT) | \
      SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
 
@@ -22,21 +26,21 @@ uint64_t *context_mask(ucontext_t *context)
     return (uint64_t *)&context->uc_sigmask;
 }
 
-long on_sigaction(struct call *call)
+long on_sigaction(struct trapped_call *call)
 {
     int signal = (int)call->args[0];
-    const struct action *new = (const struct action *)call->args[1];
-    struct action *old = (struct action *)call->args[2];
+    const struct kernel_sigaction *new = (const struct kernel_sigaction *)call->args[1];
+    struct kernel_sigaction *old = (struct kernel_sigaction *)call->args[2];
 
     if (signal < 1 || signal >= _NSIG || call->args[3] != sizeof(uint64_t))
         return -EINVAL;
 
-    struct action *shadow = &self->process->actions[signal], before = *shadow;
+    struct kernel_sigaction *shadow = &self->process->actions[signal], before = *shadow;
 
-    if (!(SIGNAL_BIT(signal) & OWN_SIGNALS)) {
-        struct action actual = new ? *new : before, was;
+    if (!(SIGNAL_BIT(signal) & PRELOAD_SIGNALS)) {
+        struct kernel_sigaction actual = new ? *new : before, was;
 
-        actual.mask &= ~OWN_SIGNALS;
+        actual.mask &= ~PRELOAD_SIGNALS;
 
         long error = RAW(SYS_rt_sigaction, signal, new ? &actual : NULL, &was, sizeof(uint64_t));
 
@@ -51,8 +55,8 @@ long on_sigaction(struct call *call)
     return 0;
 }
 
-/* A real change would be undone when the trap returns. */
-long on_sigprocmask(struct call *call)
+/* This changes the saved mask, since a real change would be undone when the trap returns. */
+long on_sigprocmask(struct trapped_call *call)
 {
     const uint64_t *new = (const uint64_t *)call->args[1];
     uint64_t *old = (uint64_t *)call->args[2], *actual = context_mask(call->context);
@@ -65,13 +69,13 @@ long on_sigprocmask(struct call *call)
         after = how == SIG_BLOCK ? before | *new : how == SIG_UNBLOCK ? before & ~*new : *new;
     if (old)
         *old = before;
-    *actual = after & ~OWN_SIGNALS & ~UNBLOCKABLE;
-    self->blocked = after & OWN_SIGNALS;
+    *actual = after & ~PRELOAD_SIGNALS & ~UNBLOCKABLE;
+    self->blocked = after & PRELOAD_SIGNALS;
     return 0;
 }
 
 /* Handlers that ask for an alternate stack run on the preload's. */
-long on_sigaltstack(struct call *call)
+long on_sigaltstack(struct trapped_call *call)
 {
     stack_t before = self->alternate_stack;
 
@@ -92,13 +96,14 @@ static int due_signal(uint64_t mask)
         int signal = __builtin_ctzll(pending) + 1;
         const void *handler = self->process->actions[signal].handler;
 
-        if (handler != SIG_IGN && (handler != SIG_DFL || !(SIGNAL_BIT(signal) & HARMLESS)))
+        if (handler != SIG_IGN &&
+            (handler != SIG_DFL || !(SIGNAL_BIT(signal) & IGNORED_BY_DEFAULT)))
             return signal;
     }
     return 0;
 }
 
-long interruption(struct call *call, bool restartable)
+long check_interrupted(struct trapped_call *call, bool restartable)
 {
     int signal = due_signal(*context_mask(call->context));
 
@@ -109,11 +114,11 @@ long interruption(struct call *call, bool restartable)
 /* The kernel's own sigsuspend runs the handlers under the call's mask, and cannot sleep here. */
 long suspend_if_pending(uint64_t mask)
 {
-    mask &= ~OWN_SIGNALS;
+    mask &= ~PRELOAD_SIGNALS;
     return due_signal(mask) ? RAW(SYS_rt_sigsuspend, &mask, sizeof(mask)) : 0;
 }
 
-long on_sigsuspend(struct call *call)
+long on_sigsuspend(struct trapped_call *call)
 {
     uint64_t mask =
         call->number == SYS_pause ? *context_mask(call->context) : *(const uint64_t *)call->args[0];
@@ -123,10 +128,10 @@ long on_sigsuspend(struct call *call)
     return -EINTR;
 }
 
-long on_sigtimedwait(struct call *call)
+long on_sigtimedwait(struct trapped_call *call)
 {
     const struct timespec at_once = {0};
-    uint64_t deadline_ns, wanted = *(const uint64_t *)call->args[0] & ~OWN_SIGNALS;
+    uint64_t deadline_ns, wanted = *(const uint64_t *)call->args[0] & ~PRELOAD_SIGNALS;
     long result = deadline_after((const struct timespec *)call->args[2], &deadline_ns);
 
     while (!result) {
@@ -134,50 +139,51 @@ long on_sigtimedwait(struct call *call)
 
         if (signal != -EAGAIN || shared->now_ns >= deadline_ns)
             return signal;
-        if (!(result = interruption(call, false)))
+        if (!(result = check_interrupted(call, false)))
             wait_until(call, WAIT_SIGNAL, deadline_ns);
     }
     return result;
 }
 
 /* This is how abort() ends a process. */
-long on_tgkill(struct call *call)
+long on_tgkill(struct trapped_call *call)
 {
     if (call->args[2] == SIGABRT && self->process->actions[SIGABRT].handler == SIG_DFL)
         record_here(EVENT(crash, NULL, .signal = SIGABRT));
     return forward(call);
 }
 
-/* It comes when the handler returns, so that a debugger or a core file shows the program's own
- * frame. */
-static void die_of(int signal, siginfo_t info)
+/* The signal arrives after the handler returns, so gdb or a core file shows the program's frame. */
+static void raise_fatal(int signal, siginfo_t info)
 {
     uint64_t own = SIGNAL_BIT(signal);
 
     info.si_code = SI_QUEUE;
-    RAW(SYS_rt_sigaction, signal, &(struct action){.handler = SIG_DFL}, NULL, sizeof(uint64_t));
+    RAW(SYS_rt_sigaction, signal, &(struct kernel_sigaction){.handler = SIG_DFL}, NULL,
+        sizeof(uint64_t));
     RAW(SYS_rt_sigprocmask, SIG_BLOCK, &own, NULL, sizeof(own));
     RAW(SYS_rt_tgsigqueueinfo, RAW(SYS_getpid), RAW(SYS_gettid), signal, &info);
 }
 
-/* One of the preload's signals turned out to be the program's. */
-void signal_pass_on(int signal, siginfo_t *info, ucontext_t *context)
+void signal_deliver(int signal, siginfo_t *info, ucontext_t *context)
 {
-    struct action *shadow = &self->process->actions[signal], action = *shadow;
-    bool sent = info->si_code <= 0;
+    assert(SIGNAL_BIT(signal) & PRELOAD_SIGNALS);
+
+    struct kernel_sigaction *shadow = &self->process->actions[signal], action = *shadow;
+    bool sent = info->si_code <= 0; /* by a process; a fault cannot be ignored */
 
     if (action.handler == SIG_IGN && sent)
         return;
     if (action.handler == SIG_DFL || action.handler == SIG_IGN) {
         record_here(EVENT(crash, NULL, .signal = (uint64_t)signal,
                           .addr = sent ? 0 : (uintptr_t)info->si_addr));
-        die_of(signal, *info);
+        raise_fatal(signal, *info);
         return;
     }
     if (action.flags & SA_RESETHAND)
         shadow->handler = SIG_DFL;
 
-    uint64_t mask = (*context_mask(context) | action.mask) & ~OWN_SIGNALS;
+    uint64_t mask = (*context_mask(context) | action.mask) & ~PRELOAD_SIGNALS;
 
     RAW(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
     ((void (*)(int, siginfo_t *, void *))action.handler)(signal, info, context);

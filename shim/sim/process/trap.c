@@ -1,144 +1,91 @@
-/* Taking control of a process and its threads, and the entry for each trapped system call. */
+/* The start of a simulated process, and its handlers for trapped system calls and for faults. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "shim/base/stack.h"
 #include "shim/sim/guards/guards.h"
+#include "shim/sim/process/clocks.h"
+#include "shim/sim/process/signals.h"
+#include "shim/sim/process/spin.h"
+#include "shim/sim/process/syscalls.h"
+#include "shim/sim/process/x86_64/timers.h"
 
-enum { SI_USER_DISPATCH = 2, SYSCALL_BYTES = 2 };
+enum { SI_USER_DISPATCH = 2 }; /* the kernel's SYS_USER_DISPATCH, which libc's headers may lack */
 
-#define SA_RESTORER 0x04000000
-
-struct shared *shared;
-THREAD_LOCAL struct thread *self;
-
-static void on_syscall_signal(int signal, siginfo_t *info, void *raw_context)
+static void on_syscall_signal(int signal, siginfo_t *info, void *context)
 {
-    ucontext_t *context = raw_context;
-    greg_t *r = context->uc_mcontext.gregs;
-
     if (info->si_code != SI_USER_DISPATCH) {
-        signal_pass_on(signal, info, context);
-        return;
-    }
-    if (r[REG_RAX] == SYS_rt_sigreturn) {
-        r[REG_RIP] = (greg_t)gate_restorer;
+        signal_deliver(signal, info, context);
         return;
     }
 
-    struct call call = {
-        .number = r[REG_RAX],
-        .args = {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]},
-        .context = context};
+    struct trapped_call call = {.context = context};
 
+    call.number = cpu_get_syscall(context, call.args);
+    /* A handler of the program returns. That needs its own stack, so it is redone in the gate. */
+    if (call.number == SYS_rt_sigreturn) {
+        cpu_set_pc(context, (uintptr_t)gate_restorer);
+        return;
+    }
     buffers_expose();
 
-    long result = dispatch(&call);
+    long result = syscall_dispatch(&call);
 
-    /* The kernel does not fault on a freed object's page, but refuses it. */
+    /* A system call that uses a freed object's protected page gets EFAULT, and no SIGSEGV. */
     for (size_t i = 0; result == -EFAULT && i < COUNT(call.args); i++)
         call.restart |= object_touched((uintptr_t)call.args[i]);
     buffers_protect();
     if (call.restart)
-        r[REG_RIP] -= SYSCALL_BYTES;
+        cpu_restart_syscall(context);
     else
-        r[REG_RAX] = result;
+        cpu_set_syscall_result(context, result);
 }
 
-static _Noreturn void recover(void)
+static void on_fault_signal(int signal, siginfo_t *info, void *context)
 {
-    __builtin_longjmp(self->recovery, 1);
-}
-
-bool attempt(void (*action)(void *), void *data)
-{
-    void *recovery[5], **outer = self->recovery;
-
-    if (__builtin_setjmp(recovery)) {
-        self->recovery = outer;
-        return false;
-    }
-    self->recovery = recovery;
-    action(data);
-    self->recovery = outer;
-    return true;
-}
-
-static void on_fault_signal(int signal, siginfo_t *info, void *raw_context)
-{
-    ucontext_t *context = raw_context;
     uintptr_t address = (uintptr_t)info->si_addr;
 
-    probe_abandon(context);
-    if (info->si_code == SI_KERNEL && rdtsc_emulate(context))
+    spin_stop_stepping(context);
+    if (info->si_code == SI_KERNEL && clocks_emulate_tsc(context))
         return;
     if (info->si_code == SEGV_ACCERR &&
         (buffer_touched(address, context) || object_touched(address)))
         return;
     buffers_step_done(context);
-    if (self->recovery && info->si_code > 0)
-        context->uc_mcontext.gregs[REG_RIP] = (greg_t)recover;
-    else
-        signal_pass_on(signal, info, context);
+    if (info->si_code <= 0 || !thread_abandon_access(context))
+        signal_deliver(signal, info, context);
 }
 
+/* SA_NODEFER, because traps nest: a handler may fault, or run one of the program's handlers. */
 static void install(int signal, void (*handler)(int, siginfo_t *, void *))
 {
-    struct action action = {handler,
-                            SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | SA_RESTORER,
-                            gate_restorer, ~OWN_SIGNALS | SIGNAL_BIT(SIGNAL_WATCHDOG(shared))};
+    struct kernel_sigaction action = {.handler = handler,
+                                      .flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART |
+                                               SA_RESTORER,
+                                      .restorer = gate_restorer,
+                                      .mask = HANDLER_MASK};
 
     RAW(SYS_rt_sigaction, signal, &action, NULL, sizeof(uint64_t));
 }
 
-void trap_rdtsc(bool on)
-{
-    RAW(SYS_prctl, PR_SET_TSC, on ? PR_TSC_SIGSEGV : PR_TSC_ENABLE);
-}
-
-struct thread *thread_create(struct process *process)
-{
-    long stack = RAW(SYS_mmap, NULL, THREAD_STACK_BYTES, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-    if (raw_failed(stack))
-        return NULL;
-    RAW(SYS_mprotect, stack, PAGE_BYTES, PROT_NONE);
-
-    struct thread *thread = (struct thread *)(stack + THREAD_STACK_BYTES) - 1;
-
-    *thread = (struct thread){
-        .process = process, .stack = (void *)stack, .alternate_stack.ss_flags = SS_DISABLE};
-    return thread;
-}
-
-/* Neither a new thread, nor a forked child, nor a new image inherits the dispatch. */
-void thread_enter(struct thread *thread)
-{
-    self = thread;
-    if (RAW(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, gate_start,
-            gate_end - gate_start, NULL))
-        give_up("this kernel has no Syscall User Dispatch; simulation needs Linux 5.11");
-}
-
+/* Tells the supervisor which virtual descriptors execve() has closed. */
 static void drop_closed_fds(void)
 {
     for (long fd = 0; fd < MAX_VIRTUAL_FD; fd++) {
         if (fd % 8 == 0 && !self->process->virtual_fds[fd / 8]) {
             fd += 7;
         } else if (fd_is_virtual(fd) && RAW(SYS_fcntl, fd, F_GETFD) < 0) {
-            fd_mark(fd, false);
-            notify(&(struct call){.number = SYS_close, .args = {fd}});
+            fd_set_virtual(fd, false);
+            notify_supervisor(&(struct trapped_call){.number = SYS_close, .args = {fd}});
         }
     }
 }
 
-/* As on a terminal. Otherwise a program that hangs or crashes would take its last words with it. */
-static void show_lines_at_once(uint64_t output_inode)
+/* As on a terminal. Otherwise a program that hangs or crashes would lose its last output. */
+static void line_buffer_stdout(uint64_t output_inode)
 {
     struct stat status = {0};
 
@@ -149,42 +96,43 @@ static void show_lines_at_once(uint64_t output_inode)
 
 void process_start(char **argv, char **environment)
 {
-    static struct process process;
+    static struct program_process process;
     long memory =
         RAW(SYS_mmap, NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, FD_SHARED, 0);
-    struct thread *thread = thread_create(&process);
+    struct program_thread *thread = thread_create(&process);
 
     if (raw_failed(memory) || !thread)
         give_up("%s is set, but this process was not started by rdmasim run", SIM_VARIABLE);
     shared = (struct shared *)memory;
     self = thread;
     thread->slot = shared->running_slot;
-    thread->origin = (uintptr_t)argv;
+    thread->stack_origin = (uintptr_t)argv;
 
     uint64_t mask = shared->exec_mask;
     stack_t stack = {.ss_sp = thread->stack, .ss_size = (char *)thread - (char *)thread->stack};
 
     RAW(SYS_sigaltstack, &stack, NULL);
-    exec_remember(environment);
+    exec_save_environment(environment);
     signals_start();
     install(SIGSYS, on_syscall_signal);
     install(SIGSEGV, on_fault_signal);
     install(SIGTRAP, on_trap_signal);
-    install(SIGNAL_WATCHDOG(shared), on_probe_signal);
+    install(SIGNAL_WATCHDOG(shared), on_watchdog_signal);
     stack_unwind(shared->frames); /* the unwinder makes a system call the first time */
-    vdso_patch();
+    clocks_patch_vdso();
     sanitizers_listen();
     choosing = shared->choosing;
     locks_adopt_libraries();
-    trap_rdtsc(true);
+    tsc_trap(true);
     thread_enter(thread);
-    show_lines_at_once(
-        (uint64_t)turn_ask(
-            (struct request){.kind = REQUEST_HELLO, .args = {(uintptr_t)process.virtual_fds}})
-            .value);
+
+    struct reply reply = supervisor_request((struct request){
+        .kind = REQUEST_HELLO, .hello = {.fd_map = (uintptr_t)process.virtual_fds}});
+
+    line_buffer_stdout(reply.output_inode);
     drop_closed_fds();
-    plant_yield_points();
-    thread->blocked = mask & OWN_SIGNALS;
-    mask &= ~OWN_SIGNALS;
+    spin_set_yield_points();
+    thread->blocked = mask & PRELOAD_SIGNALS;
+    mask &= ~PRELOAD_SIGNALS;
     RAW(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
 }

@@ -1,5 +1,5 @@
 /*
- * The gate: the only code whose system calls reach the kernel untrapped.
+ * See gate.h.
  * The restorer has glibc's name so that gdb unwinds through the preload's signal frames.
  */
 #include <sys/syscall.h>
@@ -29,7 +29,7 @@ END(gate_syscall)
 
 /*
  * long gate_clone(long flags, void *stack, int *parent_tid, int *child_tid, long tls,
- *                 struct thread *child)
+ *                 struct program_thread *child)
  * The child calls child_start(child) on the new stack, and never returns.
  */
 FUNCTION(gate_clone)
@@ -45,7 +45,7 @@ FUNCTION(gate_clone)
         ud2
 END(gate_clone)
 
-/* void gate_exit(void *memory, size_t bytes, int status): frees the stack under its own feet. */
+/* void gate_exit(void *memory, size_t bytes, int status): uses no stack after the munmap. */
 FUNCTION(gate_exit)
         mov $SYS_munmap, %eax
         syscall

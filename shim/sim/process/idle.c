@@ -1,0 +1,157 @@
+#include "shim/sim/process/idle.h"
+
+#include "shim/sim/process/handoff.h"
+#include "shim/sim/process/points.h"
+#include "shim/sim/process/thread.h"
+#include "shim/sim/process/virtual_time.h"
+
+enum {
+    /* With fewer idle calls than this, a program is only checking, and not yet waiting. */
+    MIN_IDLE_RUN = 8,
+    /* So many passive system calls after a poll still count as part of the polling loop. */
+    MAX_PASSIVE_CALLS = 16,
+
+    /* A trapped call costs this many times its weight in real time. */
+    TRAP_COST_FACTOR = 16,
+    /*
+     * After this cost a poller sleeps, even before its deadline. It is large, because a program
+     * that gives up after a fixed number of polls would see each sleep as a very slow poll.
+     */
+    POLL_BUDGET = 1 << 20,
+    /* A loop that makes system calls is seldom such a bounded poll, so it backs off sooner. */
+    SYSCALL_LOOP_BUDGET = POLL_BUDGET / 16,
+    /* Its cost is over this many times its length: a fifth of the weight is in trapped calls. */
+    SYSCALL_LOOP_COST_RATIO = 4,
+    /* Once over its budget, a thread still polls for this cost between two sleeps. */
+    COST_BETWEEN_SLEEPS = 4096,
+
+    /* A sleep lasts this fraction of the time waited so far. */
+    SLEEP_DIVISOR = 8,
+    /* A thread that reads a clock may have a timeout. A shorter sleep overshoots that less. */
+    TIMED_SLEEP_DIVISOR = 32,
+    /* This fraction overrides MAX_SLEEP_NS, so that a wait of hours still takes few hand-offs. */
+    LONG_WAIT_DIVISOR = 1024,
+
+    /* The nth clock read adds n / 8 ns, so waiting for T ns takes about 4 sqrt(T) reads. */
+    CLOCK_STEP_DIVISOR = 8,
+    /* One read adds at most this fraction of the time waited, which bounds the overshoot. */
+    MAX_CLOCK_STEP_DIVISOR = 16,
+};
+
+#define CLOCK_READ_NS UINT64_C(20)       /* about that of a real call into the vDSO */
+#define MIN_SLEEP_NS (20 * MICROSECOND)  /* less would not be worth a hand-off */
+#define MAX_SLEEP_NS (100 * MILLISECOND) /* a poller still looks ten times a second */
+
+_Static_assert(SYSCALL_LOOP_COST_RATIO < TRAP_COST_FACTOR, "a loop of system calls must reach it");
+_Static_assert(COST_BETWEEN_SLEEPS < SYSCALL_LOOP_BUDGET, "the first sleep comes at the budget");
+
+static inline void extend(struct streak *run, enum idleness idleness, unsigned weight)
+{
+    if (!run->length)
+        run->since_ns = shared->now_ns;
+    run->length += weight;
+    run->cost += weight > WEIGHT_DIRECT ? weight * TRAP_COST_FACTOR : weight;
+    run->idleness |= idleness;
+    if (idleness & ~IDLE_READ_CLOCK) {
+        run->polled = true;
+        run->passive_calls = 0;
+    }
+    shared->progress++;
+}
+
+static void idle_sleep(struct streak *run, uint64_t at_least_ns)
+{
+    uint64_t waited_ns = shared->now_ns - run->since_ns;
+    uint64_t divisor = run->idleness & IDLE_READ_CLOCK ? TIMED_SLEEP_DIVISOR : SLEEP_DIVISOR;
+    uint64_t sleep_ns = MAX(MIN(waited_ns / divisor, MAX_SLEEP_NS),
+                            MAX(waited_ns / LONG_WAIT_DIVISOR, MIN_SLEEP_NS));
+    struct request request = {
+        .kind = REQUEST_IDLE,
+        .idle = {.sleep_ns = MAX(sleep_ns, at_least_ns), .idleness = run->idleness}};
+
+    run->idleness = 0;
+    run->cost_at_sleep = run->cost;
+    turn_park(request);
+}
+
+static uint64_t budget_of(const struct streak *run)
+{
+    return run->cost > SYSCALL_LOOP_COST_RATIO * run->length ? SYSCALL_LOOP_BUDGET : POLL_BUDGET;
+}
+
+/* A loop that reads a clock needs no budget, since each read takes it faster to the deadline. */
+static bool is_over_budget(const struct streak *run)
+{
+    return run->cost > budget_of(run) && run->cost - run->cost_at_sleep > COST_BETWEEN_SLEEPS &&
+           !(run->idleness & IDLE_READ_CLOCK);
+}
+
+/* In a quiet run the thread polls on until the deadline, and slow calls take it there sooner. */
+void turn_idle(enum idleness idleness, unsigned weight)
+{
+    struct streak *run = &self->streak;
+    uint64_t cost_ns = POLL_NS * weight;
+
+    extend(run, idleness, weight);
+    shared->now_ns +=
+        shared->quiet && weight > WEIGHT_DIRECT ? cost_ns * TRAP_COST_FACTOR : cost_ns;
+
+    bool sleeps_early = !shared->quiet && (idleness == IDLE_SPUN || is_over_budget(run));
+
+    if (sleeps_early || (shared->now_ns >= shared->deadline_ns && run->length >= MIN_IDLE_RUN))
+        idle_sleep(run, 0);
+}
+
+bool turn_idle_briefly(void)
+{
+    struct streak *run = &self->streak;
+
+    if (!run->polled || run->length < MIN_IDLE_RUN ||
+        (choosing && !(run->idle_points & idle_point_bit(EVENT_ibv_poll_cq))) ||
+        shared->now_ns + POLL_NS >= shared->deadline_ns)
+        return false;
+    if (!shared->quiet && run->cost >= budget_of(run) &&
+        run->cost - run->cost_at_sleep >= COST_BETWEEN_SLEEPS)
+        return false;
+    extend(run, IDLE_POLLED, WEIGHT_DIRECT);
+    shared->now_ns += POLL_NS;
+    return true;
+}
+
+/* In a loop that polls, such a call is part of the waiting. By itself it is no sign of waiting. */
+void idle_passive_syscall(void)
+{
+    if (self->streak.polled && self->streak.passive_calls++ < MAX_PASSIVE_CALLS)
+        turn_idle(0, WEIGHT_TRAPPED);
+    else
+        vtime_advance(POLL_NS);
+}
+
+/*
+ * Each read in an idle run moves the clock a little further than the last. The exception is the
+ * first read of one clock after several of the other, which is cheap and never sleeps: programs
+ * calibrate the TSC from such pairs.
+ */
+uint64_t idle_read_clock(bool is_tsc, unsigned weight)
+{
+    struct streak *run = &self->streak;
+    bool completes_pair = is_tsc != run->read_tsc && run->same_clock_reads > 1;
+
+    run->same_clock_reads = is_tsc == run->read_tsc ? run->same_clock_reads + 1 : 1;
+    run->read_tsc = is_tsc;
+    extend(run, IDLE_READ_CLOCK, weight);
+    shared->now_ns += CLOCK_READ_NS;
+    if (completes_pair)
+        return shared->now_ns;
+
+    uint64_t since_last_read = run->length - run->length_at_clock_read;
+    uint64_t step_ns = MIN(since_last_read * (run->length / CLOCK_STEP_DIVISOR),
+                           (shared->now_ns - run->since_ns) / MAX_CLOCK_STEP_DIVISOR);
+
+    run->length_at_clock_read = run->length;
+    if (shared->now_ns + step_ns < shared->deadline_ns)
+        shared->now_ns += step_ns;
+    else if (run->length >= (uint64_t)MIN_IDLE_RUN * weight)
+        idle_sleep(run, step_ns);
+    return shared->now_ns;
+}

@@ -1,0 +1,55 @@
+/*
+ * Idle backoff: a busy-polling thread is descheduled, and virtual time skips ahead.
+ *
+ * An idle run is a sequence of calls that only waited: empty polls, clock reads, system calls that
+ * found nothing to do, and rounds of a proved spin loop. Any call with an effect ends it. The
+ * thread goes into an idle-sleep when its idle run reaches the deadline, or has cost too much real
+ * time. The sleep grows with the time already waited, so a long wait takes few hand-offs. The
+ * supervisor ends it early when something happens on the thread's host.
+ *
+ * Real time is estimated from counts and never measured, so all of this is deterministic.
+ */
+#ifndef SHIM_SIM_PROCESS_IDLE_H
+#define SHIM_SIM_PROCESS_IDLE_H
+
+#include "shim/abi/protocol.h"
+
+/* How many direct polls a call is worth, if it is trapped or if the supervisor serves it. */
+enum { WEIGHT_DIRECT = 1, WEIGHT_TRAPPED = 16, WEIGHT_FORWARDED = 64 };
+
+struct streak {
+    uint64_t length; /* the sum of its calls' weights */
+    uint64_t since_ns;
+    uint64_t length_at_clock_read;
+    uint64_t cost;             /* in real time, counted in direct polls */
+    uint64_t cost_at_sleep;    /* what that was at the last idle-sleep */
+    unsigned idleness;         /* enum idleness, since the last idle-sleep */
+    bool polled;               /* it has done more than read clocks */
+    unsigned lock_calls;       /* those that were scheduling points */
+    uint64_t idle_points;      /* idle_point_bit() of each call that has found nothing to do */
+    unsigned passive_calls;    /* since the last poll */
+    bool read_tsc;             /* which clock was read last, */
+    unsigned same_clock_reads; /* and how often in a row */
+};
+
+static inline uint64_t idle_point_bit(unsigned point)
+{
+    return UINT64_C(1) << point % 64;
+}
+
+/* Accounts for a call that found nothing to do. The thread may go into an idle-sleep. */
+void turn_idle(enum idleness idleness, unsigned weight);
+
+/*
+ * The fast path for one more empty ibv_poll_cq() of an idle run. It returns false, and does
+ * nothing, if turn_idle() might sleep, or if the call is a scheduling point.
+ */
+bool turn_idle_briefly(void);
+
+/* Accounts for a system call that changes nothing which another thread could wait for. */
+void idle_passive_syscall(void);
+
+/* Accounts for a clock read, and returns the time since the start of the run. */
+uint64_t idle_read_clock(bool is_tsc, unsigned weight);
+
+#endif

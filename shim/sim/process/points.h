@@ -1,0 +1,28 @@
+/*
+ * Scheduling points, at which a seed or a forced choice may delay a thread: before and after verbs
+ * calls, lock calls (locks.c) and some system calls. shim/strategy decides which a seed picks.
+ *
+ * Reaching a point takes no virtual time, and a request that gets no delay leaves no trace in the
+ * run. A point that the strategy does not consider is never picked, but can still be forced.
+ */
+#ifndef SHIM_SIM_PROCESS_POINTS_H
+#define SHIM_SIM_PROCESS_POINTS_H
+
+#include "shim/strategy/points.h"
+
+extern bool choosing;    /* the run has a seed or forced choices; if not, there are no points */
+extern bool has_threads; /* the process has started a second thread at some time */
+
+struct trapped_call;
+
+/* `address` and `frame` are the caller's return address and its position in the stack. */
+void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t frame,
+                 bool considered);
+void call_point(enum side side);
+void point_at_syscall(enum side side, const struct trapped_call *call, bool on_virtual_fd);
+
+/* Redirects the lock calls of libraries that have been loaded since the last time. */
+void locks_adopt_libraries(void);
+bool in_lock_wrapper(uintptr_t address);
+
+#endif
