@@ -7,7 +7,7 @@ import pytest
 
 from guest import Guest
 from harness import BUILD, RDMASIM
-from places import Place
+from backends import Backend
 
 
 @pytest.fixture
@@ -40,9 +40,9 @@ def guest():
 
 
 @pytest.fixture
-def place(request):
+def backend(request):
     name = getattr(request, "param", "rxe")
-    return Place(name, None if name == "sim" else request.getfixturevalue("guest"))
+    return Backend(name, None if name == "sim" else request.getfixturevalue("guest"))
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 ADDRESS = "192.0.2.1"
-PATIENCE_SECONDS = 200
+TIMEOUT_SECONDS = 200
 
 
 class Guest:
@@ -23,12 +23,12 @@ class Guest:
         return status, out, err
 
     def close(self) -> None:
-        self.process.communicate(timeout=PATIENCE_SECONDS)
+        self.process.communicate(timeout=TIMEOUT_SECONDS)
 
 
 def serve() -> None:
     for line in sys.stdin:
-        words = ["timeout", "-k5", str(PATIENCE_SECONDS), "sh", "-c", json.loads(line)]
+        words = ["timeout", "-k5", str(TIMEOUT_SECONDS), "sh", "-c", json.loads(line)]
         done = subprocess.run(words, cwd="/dev/shm", stdin=subprocess.DEVNULL, capture_output=True,
                               text=True, errors="replace", check=False)
         print(json.dumps([done.returncode, done.stdout, done.stderr]), flush=True)

@@ -26,7 +26,7 @@ PINGPONG = "ibv_rc_pingpong -g 1 -c ::: ibv_rc_pingpong -g 1 -c host1"
 RPING = "rping -s -C 10 -V ::: rping -c -a host1 -C 10 -V"
 
 # Only there to end a test that is stuck; no test measures time.
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 
 @dataclass
@@ -57,7 +57,7 @@ def call(*words: str | Path, command: Sequence[str] = RDMASIM, **how: Any) -> Ou
     if "input" not in how:
         how.setdefault("stdin", subprocess.DEVNULL)
     done = subprocess.run([*command, *words], capture_output=True, text=True, errors="replace",
-                          timeout=PATIENCE_SECONDS, check=False, **how)
+                          timeout=TIMEOUT_SECONDS, check=False, **how)
     return Outcome(done.returncode, done.stdout, done.stderr, {})
 
 
@@ -121,7 +121,7 @@ def marked_processes(mark: str) -> list[int]:
 
 @contextlib.contextmanager
 def busy_cores() -> Iterator[None]:
-    hog = ["timeout", str(PATIENCE_SECONDS), "sh", "-c", "while :; do :; done"]
+    hog = ["timeout", str(TIMEOUT_SECONDS), "sh", "-c", "while :; do :; done"]
     hogs = [subprocess.Popen(hog) for _ in os.sched_getaffinity(0)]
     try:
         yield

@@ -7,7 +7,7 @@ import pytest
 
 from harness import (BUILD, PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, call, passes, run,
                      with_result)
-from places import preload
+from backends import preload
 
 MISTAKES = BUILD / "programs/mistakes"
 
@@ -28,18 +28,18 @@ OPTIONS = {
 
 
 def marked_lines():
-    """For each case, the place of its line that is marked `here`."""
-    places = {}
+    """For each case, the location of its line that is marked `here`."""
+    locations = {}
     for source in sorted((ROOT / "pytests/mistakes").glob("*.c")):
         for number, line in enumerate(source.read_text().splitlines(), 1):
             if match := re.match(r"MISTAKE\((\w+)\)", line):
                 case = match[1]
             elif "/* here */" in line:
-                places[case] = f"{source.name}:{number}"
-    return places
+                locations[case] = f"{source.name}:{number}"
+    return locations
 
 
-PLACES = marked_lines()
+LOCATIONS = marked_lines()
 
 
 def kind_of(case):
@@ -55,13 +55,13 @@ def frames(finding):
     return [frame.split()[-1] for mark in finding["history"] for frame in mark["stack"]]
 
 
-@pytest.mark.parametrize("case", PLACES)
+@pytest.mark.parametrize("case", LOCATIONS)
 def test_a_mistake_is_found_at_its_line(case):
     found, outcome = findings(case, "wrong")
-    assert any(PLACES[case] in frames(finding) for finding in found), outcome.err
+    assert any(LOCATIONS[case] in frames(finding) for finding in found), outcome.err
 
 
-@pytest.mark.parametrize("case", PLACES)
+@pytest.mark.parametrize("case", LOCATIONS)
 def test_a_near_miss_is_silent(case):
     found, outcome = findings(case, "right")
     assert not found and outcome.verdict == "pass", outcome.err
@@ -74,7 +74,7 @@ def kinds():
 def test_every_kind_has_a_case_and_a_row_in_the_manual():
     manual = (ROOT / "docs/checks.md").read_text()
     elsewhere = {"unfired-rule", "stray-write", "sanitizer-report"}
-    assert {kind_of(case) for case in PLACES} | elsewhere == set(kinds())
+    assert {kind_of(case) for case in LOCATIONS} | elsewhere == set(kinds())
     assert not [kind for kind, severity in kinds().items()
                 if f"| `{kind}` | {severity} |" not in manual]
 
@@ -103,7 +103,7 @@ def test_an_explanation_has_the_values(case, words):
     assert words in findings(case, "wrong")[1].message(kind_of(case))
 
 
-def test_history_has_the_earlier_places():
+def test_history_has_the_earlier_locations():
     (finding,), _ = findings("stale_key", "wrong")
     assert {"posted", "registered", "deregistered"} <= {mark["what"] for mark in finding["history"]}
 
@@ -147,12 +147,12 @@ def test_check_gives_the_findings_of_the_run(case, tmp_path):
 @pytest.mark.xdist_group("guest")
 @pytest.mark.parametrize("case", ["missing_attribute", "missing_grh", "stale_key", "out_of_range",
                                   "receive_too_small", "receiver_not_ready", "object_busy"])
-def test_check_explains_a_trace_of_a_real_device(case, place):
+def test_check_explains_a_trace_of_a_real_device(case, backend):
     for form in ("wrong", "right"):
-        outcome = place.shell(f"{preload(TRACE='t')} {MISTAKES} {case} {form}; "
+        outcome = backend.shell(f"{preload(TRACE='t')} {MISTAKES} {case} {form}; "
                               f"{RDMASIM[0]} check --json - t")
         found = [f for f in json.loads(outcome.out)["findings"] if f["kind"] == kind_of(case)]
-        assert any(PLACES[case] in frames(f) for f in found) if form == "wrong" else not found
+        assert any(LOCATIONS[case] in frames(f) for f in found) if form == "wrong" else not found
 
 
 def both(command):

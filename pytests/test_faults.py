@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness import EXCHANGE, PROBE, RPING, call
-from places import ANYWHERE
+from backends import ANYWHERE
 
 LAB = ("sim", "rxe")
 RUNS = ("sim", "rxe", "device")
@@ -113,35 +113,35 @@ def unmet(outcome, wanted):
             or (pattern is not None and not re.fullmatch(pattern, outcome.facts[key]))}
 
 
-@pytest.mark.parametrize("place, commands, rule, wanted", [
-    pytest.param(place, commands, rule, wanted, id=f"{place}:{rule}",
-                 marks=[pytest.mark.xdist_group("guest")] * (place != "sim"))
-    for places, commands, rule, wanted in ROWS for place in places
-], indirect=["place"])
-def test_the_program_sees_the_fault(place, commands, rule, wanted):
-    outcome = place.run(commands, rule)
+@pytest.mark.parametrize("backend, commands, rule, wanted", [
+    pytest.param(backend, commands, rule, wanted, id=f"{backend}:{rule}",
+                 marks=[pytest.mark.xdist_group("guest")] * (backend != "sim"))
+    for backends, commands, rule, wanted in ROWS for backend in backends
+], indirect=["backend"])
+def test_the_program_sees_the_fault(backend, commands, rule, wanted):
+    outcome = backend.run(commands, rule)
     assert not unmet(outcome, wanted), outcome.out + outcome.err
     assert f"injected: {rule}" in outcome.err
 
 
-@pytest.mark.parametrize("place", SIM, indirect=True)
+@pytest.mark.parametrize("backend", SIM, indirect=True)
 @pytest.mark.parametrize("commands, rule, wanted", [row[1:] for row in ROWS])
-def test_the_rule_is_the_cause_and_one_seed_gives_one_run(place, commands, rule, wanted):
-    assert unmet(place.run(commands), wanted)
-    assert len({place.run(commands, rule, options="--seed 3").digest for _ in range(2)}) == 1
+def test_the_rule_is_the_cause_and_one_seed_gives_one_run(backend, commands, rule, wanted):
+    assert unmet(backend.run(commands), wanted)
+    assert len({backend.run(commands, rule, options="--seed 3").digest for _ in range(2)}) == 1
 
 
-@pytest.mark.parametrize("place", SIM, indirect=True)
+@pytest.mark.parametrize("backend", SIM, indirect=True)
 @pytest.mark.parametrize("kind, symptom", CM_ROWS)
-def test_connecting_fails(place, kind, symptom):
-    outcome = place.run(RPING, f"{kind} host=2")
+def test_connecting_fails(backend, kind, symptom):
+    outcome = backend.run(RPING, f"{kind} host=2")
     assert f"[host2] cma event {symptom}" in outcome.err
     assert "[host1]" not in outcome.out + outcome.err
 
 
 def test_every_kind_has_a_row_wherever_it_works():
-    offered = {(line.split()[0], place) for line in call("run", "--list-faults").out.splitlines()
-               for place in line.rpartition("[")[2].rstrip("]").split(", ")}
-    tested = {(rule.split()[0], place)
-              for places, _, rule, _ in ROWS for place in places}
+    offered = {(line.split()[0], backend) for line in call("run", "--list-faults").out.splitlines()
+               for backend in line.rpartition("[")[2].rstrip("]").split(", ")}
+    tested = {(rule.split()[0], backend)
+              for backends, _, rule, _ in ROWS for backend in backends}
     assert offered == tested | {(kind, "sim") for kind, _ in CM_ROWS}

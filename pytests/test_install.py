@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 
-from harness import BUILD, PATIENCE_SECONDS, ROOT, call
+from harness import BUILD, TIMEOUT_SECONDS, ROOT, call
 
 USERS_TEST = """
 def test_ping(rdmasim):
@@ -18,7 +18,7 @@ def test_ping(rdmasim):
 def sh(*words, status=0, cwd=ROOT, **variables):
     environment = {"PATH": os.environ["PATH"], **variables}
     done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True,
-                          stdin=subprocess.DEVNULL, timeout=PATIENCE_SECONDS)
+                          stdin=subprocess.DEVNULL, timeout=TIMEOUT_SECONDS)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
 

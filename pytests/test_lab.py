@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness import PINGPONG, PROBE, RDMASIM, ROOT, RPING, call, events, run
-from places import preload
+from backends import preload
 
 pytestmark = pytest.mark.xdist_group("guest")
 
@@ -24,51 +24,51 @@ KNOWN_CASES = [
 ]
 
 
-@pytest.mark.parametrize("place", ["rxe", "device"], indirect=True)
+@pytest.mark.parametrize("backend", ["rxe", "device"], indirect=True)
 @pytest.mark.parametrize("commands", [PINGPONG.replace("-c", "-c -n 50"), RPING])
-def test_programs_pass(place, commands):
-    outcome = place.run(commands)
+def test_programs_pass(backend, commands):
+    outcome = backend.run(commands)
     assert outcome.verdict == "pass", outcome.err
     assert [host["exit"] for host in outcome.result["hosts"]] == [0, 0]
     assert not outcome.result["replayable"]
 
 
 @pytest.mark.parametrize("commands, rule, verdict, symptom", KNOWN_CASES)
-def test_the_simulators_symptoms_show(place, commands, rule, verdict, symptom):
-    outcome = place.run(commands, rule, options="--wall-limit 12s")
+def test_the_simulators_symptoms_show(backend, commands, rule, verdict, symptom):
+    outcome = backend.run(commands, rule, options="--wall-limit 12s")
     assert outcome.verdict == verdict and symptom in outcome.err, outcome.err
     assert outcome.result["faults"] == [{"rule": rule, "fired": 1}]
 
 
-def test_hosts_have_their_own_name_address_and_device(place):
+def test_hosts_have_their_own_name_address_and_device(backend):
     look = "sh -c 'hostname; getent hosts host2; ibv_devinfo -v | grep -e hca_id -e ffff:'"
-    lines = [line.split() for line in place.run(f"{look} ::: {look}").out.splitlines()]
+    lines = [line.split() for line in backend.run(f"{look} ::: {look}").out.splitlines()]
     for n in (1, 2):
         own = [" ".join(words[1:]) for words in lines if words[0] == f"[host{n}]"]
         assert own == [f"host{n}", "198.18.0.2 host2", "hca_id: rxe0",
                        f"GID[ 1]: ::ffff:198.18.0.{n}, RoCE v2"]
 
 
-def test_probes_answer_the_same_while_recorded(place):
+def test_probes_answer_the_same_while_recorded(backend):
     """All of them take minutes under emulation, and RDMASIM_TEST_PROBE_STEP=1 asks for that."""
     cases = sorted(path.stem for path in EXPECTED.glob("*.txt"))
     assert len(cases) == 86
     cases = cases[::int(os.environ.get("RDMASIM_TEST_PROBE_STEP", "5"))]
     differing = {}
     for name in cases:
-        outcome = place.shell(f"{preload(TRACE=name + '.trace')} {PROBE} {name}")
-        plain = place.shell(f"{PROBE} {name}")
+        outcome = backend.shell(f"{preload(TRACE=name + '.trace')} {PROBE} {name}")
+        plain = backend.shell(f"{PROBE} {name}")
         if outcome != plain or plain.status or not plain.facts:
             differing[name] = plain, outcome
     assert not differing
-    shown = place.shell(f"{RDMASIM[0]} show {' '.join(name + '.trace' for name in cases)}")
+    shown = backend.shell(f"{RDMASIM[0]} show {' '.join(name + '.trace' for name in cases)}")
     assert shown.status == 0 and shown.out.count("process_exec") == len(cases), shown.err
 
 
 @pytest.mark.parametrize("stop", ["INT", "KILL"])
-def test_all_is_taken_down(place, stop):
-    before = place.shell(SET_UP).out
-    outcome = place.shell(f"""
+def test_all_is_taken_down(backend, stop):
+    before = backend.shell(SET_UP).out
+    outcome = backend.shell(f"""
         rm -f up; mkfifo up
         env --default-signal {RDMASIM[0]} run --backend rxe -- rping -s ::: \\
             sh -c 'echo $PPID >up; exec rping -c -a host1' &
@@ -76,7 +76,7 @@ def test_all_is_taken_down(place, stop):
         for try in $(seq 200); do [ -e /proc/$supervisor/exe ] || break; sleep 0.1; done
         grep -lx rping /proc/[0-9]*/comm""")
     assert outcome.out == f"{128 + signal.Signals['SIG' + stop]}\n", outcome.err
-    assert "rxe0" in before and place.shell(SET_UP).out == before
+    assert "rxe0" in before and backend.shell(SET_UP).out == before
 
 
 def test_one_command_boots_its_own_guest_and_leaves_its_files(tmp_path):
@@ -123,8 +123,8 @@ def test_what_a_backend_cannot_do_is_refused_first(options, cause, tmp_path):
     assert outcome.status == 2 and cause in outcome.err and not (tmp_path / "ran").exists()
 
 
-def test_doctor(place, tmp_path):
-    inside = place.shell(f"{RDMASIM[0]} doctor").out
+def test_doctor(backend, tmp_path):
+    inside = backend.shell(f"{RDMASIM[0]} doctor").out
     assert "ok   device" in inside and "ok   memlock" in inside and "ok   image" in inside
     bare = call("doctor", env={"PATH": str(tmp_path), "HOME": str(tmp_path)})
     assert bare.status == 0 and "ok   simulator" in bare.out

@@ -8,7 +8,7 @@ import pytest
 
 from guest import ADDRESS
 from harness import BUILD, PROBE, RDMASIM, call
-from places import preload
+from backends import preload
 
 in_guest = pytest.mark.xdist_group("guest")
 
@@ -22,15 +22,15 @@ def here(line, **variables):
     return call(*shlex.split(f"{preload(**variables)} {line}"), command=())
 
 
-def pair(place, server, listening, client):
+def pair(backend, server, listening, client):
     """Both get ten seconds from when the server listens. Prints the client's status last."""
-    return place.shell(f"""
+    return backend.shell(f"""
         {server} & for try in $(seq 300); do {listening} && break; sleep 0.1; done
         timeout 10 {client}; status=$?; kill $! 2>/dev/null; wait; echo client=$status""")
 
 
-def recorded(place, pattern):
-    shown = place.shell(f"for trace in {pattern}; do {RDMASIM[0]} show --json $trace; done")
+def recorded(backend, pattern):
+    shown = backend.shell(f"for trace in {pattern}; do {RDMASIM[0]} show --json $trace; done")
     assert shown.status == 0, shown.err
     return collections.Counter(json.loads(line)["kind"] for line in shown.out.splitlines())
 
@@ -55,62 +55,62 @@ def test_it_is_inert_without_a_device_call(tmp_path):
 
 
 @in_guest
-def test_without_a_device_it_points_to_the_simulator(place):
+def test_without_a_device_it_points_to_the_simulator(backend):
     hidden = "unshare -m sh -c 'mount -t tmpfs none /dev/infiniband; exec \"$@\"' -"
-    assert "rdmasim run -- COMMAND" in place.shell(f"{hidden} {preload(SEED='1')} ibv_devices").err
-    refused = place.shell(f"{hidden} {RDMASIM[0]} run --backend device -- true")
+    assert "rdmasim run -- COMMAND" in backend.shell(f"{hidden} {preload(SEED='1')} ibv_devices").err
+    refused = backend.shell(f"{hidden} {RDMASIM[0]} run --backend device -- true")
     assert refused.status == 2 and "has no RDMA device" in refused.err
 
 
 @in_guest
-def test_without_variables_nothing_changes(place):
+def test_without_variables_nothing_changes(backend):
     line = f"{PROBE} fault_calls"
-    assert place.shell(f"{preload()} {line}") == place.shell(line)
+    assert backend.shell(f"{preload()} {line}") == backend.shell(line)
 
 
 @in_guest
-def test_pingpong_timeout(place):
+def test_pingpong_timeout(backend):
     client = f"{preload(FAULT='timeout op=send when=5')} {PINGPONG} {ADDRESS}"
-    outcome = pair(place, PINGPONG, TCP_LISTENER, client)
+    outcome = pair(backend, PINGPONG, TCP_LISTENER, client)
     assert "Failed status transport retry counter exceeded (12)" in outcome.err
     assert outcome.facts["client"] == "1"
 
 
 @in_guest
-def test_pingpong_dropped_completion_hangs_and_the_trace_outlives_the_kill(place):
+def test_pingpong_dropped_completion_hangs_and_the_trace_outlives_the_kill(backend):
     server = f"{preload(FAULT='drop-completion op=recv when=5', TRACE='hung.trace')} {PINGPONG}"
-    outcome = pair(place, server, TCP_LISTENER, f"{PINGPONG} {ADDRESS}")
+    outcome = pair(backend, server, TCP_LISTENER, f"{PINGPONG} {ADDRESS}")
     assert outcome.facts["client"] == "124" and "iters in" not in outcome.out
-    counts = recorded(place, "hung.trace")
+    counts = recorded(backend, "hung.trace")
     assert (counts["fault"], counts["ibv_post_send"]) == (1, 4)
 
 
 @in_guest
-def test_rping_stale_buffer_from_a_plan(place):
-    place.shell("printf 'seed 7\\nfault stale-buffer op=read when=3 # third\\n' >stale.plan")
-    outcome = pair(place, f"{preload(PLAN='stale.plan')} rping -s -C 10 -V", CM_LISTENER,
+def test_rping_stale_buffer_from_a_plan(backend):
+    backend.shell("printf 'seed 7\\nfault stale-buffer op=read when=3 # third\\n' >stale.plan")
+    outcome = pair(backend, f"{preload(PLAN='stale.plan')} rping -s -C 10 -V", CM_LISTENER,
                    f"rping -c -a {ADDRESS} -C 10 -V")
     assert "data mismatch!" in outcome.err
 
 
 @in_guest
-def test_the_extended_data_path_is_struck(place):
+def test_the_extended_data_path_is_struck(backend):
     extended = f"{PINGPONG} -N"
     client = f"{preload(FAULT='timeout op=send when=5')} {extended} {ADDRESS}"
-    assert "retry counter exceeded (12)" in pair(place, extended, TCP_LISTENER, client).err
+    assert "retry counter exceeded (12)" in pair(backend, extended, TCP_LISTENER, client).err
 
 
 @in_guest
-def test_dlopen_threads_fork_and_exec(place):
+def test_dlopen_threads_fork_and_exec(backend):
     rule = "fail-call call=ibv_alloc_pd errno=EPERM when=1..3"
-    outcome = place.shell(f"{preload(TRACE='loader-%p.trace', FAULT=rule)} {LOADER} again")
+    outcome = backend.shell(f"{preload(TRACE='loader-%p.trace', FAULT=rule)} {LOADER} again")
     assert outcome.out.split() == ["refused=3", "refused=0", "refused=3"], outcome.err
-    counts = recorded(place, "loader-*.trace*")
+    counts = recorded(backend, "loader-*.trace*")
     assert (counts["process_exec"], counts["ibv_alloc_pd"]) == (3, 3 * 4 * 50)
 
 
 @in_guest
-def test_an_unwritable_trace_warns_once(place):
-    outcome = place.shell(f"{preload(TRACE='/no/such/folder.trace')} {PROBE} fault_send")
+def test_an_unwritable_trace_warns_once(backend):
+    outcome = backend.shell(f"{preload(TRACE='/no/such/folder.trace')} {PROBE} fault_send")
     assert outcome.status == 0 and outcome.facts["arrived"] == "3000"
     assert outcome.err.count("cannot write the trace") == outcome.err.count("\n") == 1

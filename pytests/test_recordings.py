@@ -15,9 +15,9 @@ ALONE = f"env -i PATH=/usr/bin LD_PRELOAD={LIBRARY} RDMASIM_TRACE=/dev/shm"
 PINGPONG = "ibv_rc_pingpong -g 1 -r 8"
 
 
-def fetch(place, folder, *names):
+def fetch(backend, folder, *names):
     for name in names:
-        text = place.shell(f"base64 {name} && rm {name}").out
+        text = backend.shell(f"base64 {name} && rm {name}").out
         (folder / name).write_bytes(base64.b64decode(text))
         assert not [event for event in events(folder / name) if event["kind"] == "fault"]
     return [folder / name for name in names]
@@ -32,47 +32,47 @@ def comes_back(traces, symptom, words):
     return plan
 
 
-def test_real_packet_loss_comes_back(place, tmp_path):
+def test_real_packet_loss_comes_back(backend, tmp_path):
     """The packets are lost on the lab's wire. rxe retries for ever, so the symptom is a hang."""
-    place.run(f"{ALONE}/s {PINGPONG} -d rdmasim1 ::: {ALONE}/c {PINGPONG} -d rdmasim2 host1",
+    backend.run(f"{ALONE}/s {PINGPONG} -d rdmasim1 ::: {ALONE}/c {PINGPONG} -d rdmasim2 host1",
               "packet-loss host=2 when=40..", options="--wall-limit 6s")
-    comes_back(fetch(place, tmp_path, "c", "s"), "rdmasim: hang", "a request on qp 1")
+    comes_back(fetch(backend, tmp_path, "c", "s"), "rdmasim: hang", "a request on qp 1")
 
 
-def test_a_real_rnr_race_comes_back_and_gives_a_plan(place, tmp_path):
+def test_a_real_rnr_race_comes_back_and_gives_a_plan(backend, tmp_path):
     program = f"{SCENARIOS}/disni/oneway buggy"
-    place.run(f"taskset 1 {ALONE}/s {program} - ::: taskset 1 chrt -f 1 {ALONE}/c {program} host1",
+    backend.run(f"taskset 1 {ALONE}/s {program} - ::: taskset 1 chrt -f 1 {ALONE}/c {program} host1",
               options="--wall-limit 6s")
-    plan = comes_back(fetch(place, tmp_path, "c", "s"), "status 0xd",
+    plan = comes_back(fetch(backend, tmp_path, "c", "s"), "status 0xd",
                       "a request on qp 1 of host2 ended in IBV_WC_RNR_RETRY_EXC_ERR")
     assert "choice host1.t1.before.ibv_post_recv" in plan.read_text()
     assert "status 0xd" in run(f"{program} - ::: {program} host1", f"--plan {plan}").out
 
 
-def test_a_real_failed_call_comes_back(place, tmp_path):
-    place.run(f"env -i rping -s -p 7300 ::: {ALONE}/s rping -s -p 7300", options="--daemon 1")
-    comes_back(fetch(place, tmp_path, "s"), "rdma_bind_addr: Cannot assign",
+def test_a_real_failed_call_comes_back(backend, tmp_path):
+    backend.run(f"env -i rping -s -p 7300 ::: {ALONE}/s rping -s -p 7300", options="--daemon 1")
+    comes_back(fetch(backend, tmp_path, "s"), "rdma_bind_addr: Cannot assign",
                "rdma_bind_addr failed with EADDRNOTAVAIL")
 
 
-def record_pair(place, folder, rounds, variables="", before_client=""):
+def record_pair(backend, folder, rounds, variables="", before_client=""):
     program = f"{variables} {PINGPONG} -s 8 -n {rounds}"
-    place.run(f"{ALONE}/s {program} ::: {before_client} {ALONE}/c {program} {ADDRESS}")
-    return fetch(place, folder, "s", "c")
+    backend.run(f"{ALONE}/s {program} ::: {before_client} {ALONE}/c {program} {ADDRESS}")
+    return fetch(backend, folder, "s", "c")
 
 
-def test_the_flight_recorder_keeps_the_set_up_and_the_end(place, tmp_path):
-    server, client = record_pair(place, tmp_path, 4000, "RDMASIM_TRACE_LIMIT=64K")
+def test_the_flight_recorder_keeps_the_set_up_and_the_end(backend, tmp_path):
+    server, client = record_pair(backend, tmp_path, 4000, "RDMASIM_TRACE_LIMIT=64K")
     kinds = [event["kind"] for event in events(client)]
     assert client.stat().st_size <= 65536 and 100 < kinds.count("ibv_post_send") < 4000
     assert kinds.index("ibv_create_qp") < kinds.index("gap") < kinds.index("ibv_destroy_qp")
     assert kinds.count("ibv_modify_qp") == 3 and call("check", server, client).status == 0
 
 
-def test_merging_ignores_a_wrong_clock_and_scrubbing_hides_names(place, tmp_path):
+def test_merging_ignores_a_wrong_clock_and_scrubbing_hides_names(backend, tmp_path):
     set_back = """sh -c 'date -s "-1 hour" >/dev/null && exec "$@"' -"""
-    traces = record_pair(place, tmp_path, 20, before_client=set_back)
-    place.shell("date -s '+1 hour'")
+    traces = record_pair(backend, tmp_path, 20, before_client=set_back)
+    backend.shell("date -s '+1 hour'")
     assert call("scrub", *traces, "--out", tmp_path / "out").status == 0
     copies = [tmp_path / "out" / trace.name for trace in traces]
     assert ADDRESS in call("show", *traces).out and ADDRESS not in call("show", *copies).out

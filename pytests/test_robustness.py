@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, PATIENCE_SECONDS, PINGPONG, RDMASIM, RPING, call, marked_processes,
+from harness import (BUILD, TIMEOUT_SECONDS, PINGPONG, RDMASIM, RPING, call, marked_processes,
                      passes, repeats, run)
 
 HAVOC, LOAD = BUILD / "programs/havoc", BUILD / "programs/load"
@@ -49,7 +49,7 @@ def test_a_kill_from_outside_at_any_moment(tmp_path):
         case = ["threads", "processes"][seed % 2]
         with subprocess.Popen([*RDMASIM, "run", "--", program, case, "1000000000"], text=True,
                               stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as command:
-            deadline = time.monotonic() + PATIENCE_SECONDS
+            deadline = time.monotonic() + TIMEOUT_SECONDS
             while command.poll() is None and time.monotonic() < deadline:
                 time.sleep(0.003 * (seed % 16 + 1))
                 kill_the_youngest(program)

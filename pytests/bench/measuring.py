@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness import BUILD, PATIENCE_SECONDS, RDMASIM
+from harness import BUILD, TIMEOUT_SECONDS, RDMASIM
 
 LOAD = BUILD / "programs/load"
 Words = Sequence[str | Path]
@@ -16,7 +16,7 @@ Words = Sequence[str | Path]
 
 def output(words: Words, **how: Any) -> str:
     done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                          timeout=PATIENCE_SECONDS, check=False, **how)
+                          timeout=TIMEOUT_SECONDS, check=False, **how)
     if done.returncode:
         sys.exit(f"{words} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
     return str(done.stdout)

@@ -12,11 +12,11 @@ Command = str | os.PathLike[str] | Sequence[Word]
 
 
 class Error(Exception):
-    """rdmasim refused the call, or could not carry it out. The text is its own."""
+    """rdmasim rejected the call, or could not carry it out. The message is rdmasim's."""
 
 
 def executable() -> str:
-    """RDMASIM_COMMAND; else the one that was built or installed with this package, or on PATH."""
+    """The command: RDMASIM_COMMAND, else the one that came with this package, else from PATH."""
     if given := os.environ.get("RDMASIM_COMMAND"):
         return given
     above = Path(__file__).resolve().parents
@@ -29,7 +29,7 @@ def executable() -> str:
 
 
 def command_words(commands: Sequence[Command]) -> list[str]:
-    """A string is split as a shell would split it. A path is one word."""
+    """The words from `--` on. A string is split as a shell would split it; a path is one word."""
     words: list[str] = []
     for command in commands:
         words.append(":::" if words else "--")
@@ -47,7 +47,7 @@ def value_text(value: object) -> str:
 
 
 def option_words(options: Mapping[str, object]) -> list[str]:
-    """A list repeats its option, and None leaves it out."""
+    """time_limit="5s" gives --time-limit=5s. A list repeats its option; None leaves it out."""
     return [f"--{name.replace('_', '-')}={value_text(value)}" for name, given in options.items()
             for value in (given if isinstance(given, (list, tuple)) else [given])
             if value is not None]
@@ -55,6 +55,7 @@ def option_words(options: Mapping[str, object]) -> list[str]:
 
 def call(*words: str, cwd: Path | None = None, env: Mapping[str, str] | None = None,
          stdin: str = "") -> subprocess.CompletedProcess[str]:
+    """Runs rdmasim. Status 0 and 1 are verdicts; any other raises Error."""
     done = subprocess.run([executable(), *words], input=stdin, capture_output=True, text=True,
                           errors="replace", cwd=cwd, env=env, check=False)
     if done.returncode not in (0, 1):

@@ -11,7 +11,7 @@ import pytest
 from rdmasim.results import Failure, Result
 from rdmasim.runner import Runner
 
-MOST_RUNS_REPORTED = 3
+MAX_RUNS_REPORTED = 3
 OUTPUT_LINES_REPORTED = 20
 
 
@@ -31,12 +31,13 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "simulator_only(reason): skip on a real device")
 
 
-def swept(marker: pytest.Mark, config: pytest.Config) -> list[dict[str, object]]:
+def sweep_cases(marker: pytest.Mark, config: pytest.Config) -> list[dict[str, object]]:
+    """The Runner's defaults for each test that an `rdmasim` marker asks for."""
     if marker.args or set(marker.kwargs) - {"seeds", "profiles"}:
         raise pytest.UsageError("the rdmasim marker takes only seeds= and profiles=")
     seeds, profiles = marker.kwargs.get("seeds", [None]), marker.kwargs.get("profiles", [None])
     seeds = list(range(seeds) if isinstance(seeds, int) else seeds)
-    # On a real device a seed shapes nothing.
+    # On a real device the seed does not affect timing, so one run is enough.
     if config.getoption("rdmasim_seed") is not None or config.getoption("rdmasim_backend") != "sim":
         seeds = [config.getoption("rdmasim_seed")]
     return [{name: value for name, value in (("profile", profile), ("seed", seed))
@@ -52,7 +53,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "rdmasim" not in metafunc.fixturenames:
         raise pytest.UsageError(f"{metafunc.definition.nodeid} has the rdmasim marker, "
                                 "and does not use the rdmasim fixture")
-    cases = swept(marker, metafunc.config)
+    cases = sweep_cases(marker, metafunc.config)
     names = ["-".join(f"{'seed' if name == 'seed' else ''}{value}" for name, value in case.items())
              for case in cases]
     metafunc.parametrize("rdmasim", cases, ids=[name or "once" for name in names], indirect=True)
@@ -75,7 +76,8 @@ def rdmasim(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFac
     return Runner(tmp_path_factory.mktemp("rdmasim"), **defaults)
 
 
-def keep(result: Result, stem: Path) -> str:
+def save_and_describe(result: Result, stem: Path) -> str:
+    """Copies a run's files to `stem`.*, and returns its section of the failure report."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     result.trace = Path(shutil.copy(result.trace, f"{stem}.trace"))
     lines = [f"[{host.name}] {line}" for host in result.hosts
@@ -93,5 +95,6 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
         return
     folder = item.config.invocation_params.dir / item.config.getoption("rdmasim_out")
     name = re.sub(r"[^\w.-]+", "_", item.nodeid).strip("_")[-200:]
-    for number, result in list(enumerate(runner.results, 1))[-MOST_RUNS_REPORTED:]:
-        report.sections.append((f"rdmasim run {number}", keep(result, folder / f"{name}-{number}")))
+    for number, result in list(enumerate(runner.results, 1))[-MAX_RUNS_REPORTED:]:
+        text = save_and_describe(result, folder / f"{name}-{number}")
+        report.sections.append((f"rdmasim run {number}", text))

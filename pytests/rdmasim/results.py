@@ -11,6 +11,8 @@ from rdmasim.command import call, executable, option_words
 
 @dataclass(frozen=True)
 class Host:
+    """How one host's command ended, and what it printed."""
+
     name: str
     exit: int | None
     signal: int | None
@@ -24,6 +26,8 @@ class Host:
 
 @dataclass(frozen=True)
 class Finding:
+    """One report of a check. `cause` is true for the finding that explains the verdict."""
+
     kind: str
     severity: str
     host: str | None
@@ -36,6 +40,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Event:
+    """One event of a trace. event["wr_id"] is short for event.fields["wr_id"]."""
+
     number: int
     time_ns: int
     host: str | None
@@ -48,18 +54,20 @@ class Event:
         return self.fields[name]
 
 
-def known_fields(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
-    return {name: given[name] for name in kind.__dataclass_fields__}
+def known_fields(cls: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the JSON fields that the dataclass lacks, which a later release may add."""
+    return {name: given[name] for name in cls.__dataclass_fields__}
 
 
 def lines_of(host: str, text: str) -> str:
+    """One host's lines of the combined output, without their [hostN] prefix."""
     prefix = f"[{host}] "
     return "".join(line[len(prefix):] + "\n" for line in text.split("\n")
                    if line.startswith(prefix))
 
 
 class Result:
-    """One run. `json` is all that the command said of it, and `report` its words for people."""
+    """One run. `json` is the whole JSON result, and `report` is what rdmasim itself printed."""
 
     def __init__(self, given: dict[str, Any], trace: Path, stdout: str, stderr: str) -> None:
         self.json = given
@@ -81,22 +89,25 @@ class Result:
 
     @property
     def kinds(self) -> set[str]:
+        """The kinds of all the findings."""
         return {finding.kind for finding in self.findings}
 
     @property
     def cause(self) -> Finding | None:
+        """The finding that explains the verdict, if there is one."""
         return next((finding for finding in self.findings if finding.cause), None)
 
     @property
     def replay_command(self) -> str:
+        """A shell command that repeats this run."""
         return shlex.join([executable(), "replay", str(self.trace)])
 
     def host(self, number: int) -> Host:
-        """Counted from 1, as in the names."""
+        """Hosts are numbered from 1: host(2) is host2."""
         return {host.name: host for host in self.hosts}[f"host{number}"]
 
     def finding(self, kind: str) -> Finding:
-        """The first of its kind. It is an AssertionError if there is none."""
+        """The first finding of that kind. Raises AssertionError if there is none."""
         for finding in self.findings:
             if finding.kind == kind:
                 return finding
@@ -104,6 +115,7 @@ class Result:
 
     def events(self, kind: str | None = None, host: int | None = None,
                **fields: object) -> list[Event]:
+        """The events of the trace that have this kind, this host and these field values."""
         shown = call("show", "--json", *option_words({"kind": kind, "host": host}), str(self.trace))
         events = (Event(**known_fields(Event, json.loads(line)))
                   for line in shown.stdout.splitlines())
@@ -112,7 +124,13 @@ class Result:
 
 
 class Failure(Result):
-    """The shrunk run of one cause that a search found."""
+    """
+    One cause of failure that a search found, as its shrunk run.
+
+    `plan` is the file that reproduces it, and `story` explains the plan line by line.
+    `first_seed` is the first seed that failed this way. `failed_runs` (or `count`) is how many
+    runs did. `non_default_choices` (or `departures`) is how many are left after shrinking.
+    """
 
     def __init__(self, given: dict[str, Any]) -> None:
         log = Path(given["log"]).read_text(errors="replace")
@@ -122,10 +140,14 @@ class Failure(Result):
         self.count: int = given["count"]
         self.departures: int = given["departures"]
         self.story: list[str] = given["story"]
+        self.failed_runs = self.count
+        self.non_default_choices = self.departures
 
 
 @dataclass(frozen=True)
 class Search:
+    """The result of `Runner.explore`: how many runs it made, and a Failure for each cause."""
+
     runs: int
     failures: list[Failure]
     report: str = field(repr=False)

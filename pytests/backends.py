@@ -9,7 +9,7 @@ from harness import LIBRARY, RDMASIM, Outcome, run
 ANYWHERE = ("sim", "rxe", "device", "preload")
 
 
-class Place:
+class Backend:
     def __init__(self, name: str, guest: Guest | None) -> None:
         self.name = name
         self.guest = guest
