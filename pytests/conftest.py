@@ -1,3 +1,6 @@
+"""Fixtures and markers for the end-to-end tests. pyproject.toml describes the markers."""
+
+import contextlib
 import os
 import shutil
 import tempfile
@@ -5,9 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from guest import Guest
-from harness import BUILD, RDMASIM
 from backends import Backend
+from guest import Guest
+from harness import LIBRARY, RDMASIM
+from sanitized import sanitized_supervisor
+
+
+@pytest.fixture(autouse=True)
+def build(request):
+    """The build of the command that the harness calls. See the marker `sanitized`."""
+    name = getattr(request, "param", "ordinary")
+    with sanitized_supervisor() if name == "sanitized" else contextlib.nullcontext():
+        yield name
 
 
 @pytest.fixture
@@ -26,8 +38,9 @@ def caller(request, open_folder):
         return {"command": [*prefix, *RDMASIM]}
     if request.param == "root":
         return {}
-    for part in ("bin", "lib"):
-        shutil.copytree(BUILD / part, open_folder / part)
+    for part, path in (("bin", RDMASIM[0]), ("lib", LIBRARY)):
+        (open_folder / part).mkdir()
+        shutil.copy(path, open_folder / part)
     return {"command": ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
                         str(open_folder / "bin/rdmasim")], "cwd": open_folder}
 
@@ -41,8 +54,34 @@ def guest():
 
 @pytest.fixture
 def backend(request):
+    """The Backend that the test's parameter names, or else rxe. All but sim are in the guest."""
     name = getattr(request, "param", "rxe")
-    return Backend(name, None if name == "sim" else request.getfixturevalue("guest"))
+    if name == "sim":
+        return Backend(name, None)
+    guest = request.getfixturevalue("guest")
+    guest.set_cpus(1 if request.node.get_closest_marker("one_guest_cpu") else 2)
+    return Backend(name, guest)
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("sanitized"):
+        metafunc.parametrize("build", ["ordinary", "sanitized"], indirect=True)
+
+
+def uses_shared_guest(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return "backend" in item.fixturenames and parameters.get("backend") != "sim"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the guest's tests, and puts the long tests first, so that all workers end together."""
+    for item in items:
+        if uses_shared_guest(item):
+            item.add_marker("guest")
+        if item.get_closest_marker("guest"):
+            item.add_marker(pytest.mark.xdist_group("guest"))
+    items.sort(key=lambda item: [not item.get_closest_marker(name) for name in ("guest", "slow")])
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -15,7 +15,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("RDMASIM_BUILD", ROOT / "build"))
-RDMASIM = (str(BUILD / "bin/rdmasim"),)
+# A list, because a test on the sanitized supervisor replaces its one word.
+RDMASIM = [str(BUILD / "bin/rdmasim")]
 PROBE = BUILD / "programs/probe"
 SYSTEM = BUILD / "programs/system"
 EXCHANGE = BUILD / "programs/exchange"
@@ -31,6 +32,8 @@ TIMEOUT_SECONDS = 300
 
 @dataclass
 class Outcome:
+    """How one call ended. `result` is the JSON result, or empty if none was asked for."""
+
     status: int
     out: str
     err: str
@@ -50,10 +53,12 @@ class Outcome:
         return dict(re.findall(r"^(?:\[host\d+\] )?([^=\n]*)=(.*)$", self.out, re.MULTILINE))
 
     def message(self, kind: str) -> str:
+        """The messages of all the findings of this kind."""
         return "\n".join(f["message"] for f in self.result["findings"] if f["kind"] == kind)
 
 
 def call(*words: str | Path, command: Sequence[str] = RDMASIM, **how: Any) -> Outcome:
+    """Calls rdmasim, or another `command`. `how` goes to subprocess.run."""
     if "input" not in how:
         how.setdefault("stdin", subprocess.DEVNULL)
     done = subprocess.run([*command, *words], capture_output=True, text=True, errors="replace",
@@ -62,6 +67,7 @@ def call(*words: str | Path, command: Sequence[str] = RDMASIM, **how: Any) -> Ou
 
 
 def with_result(subcommand: str, line: str, **how: Any) -> Outcome:
+    """Calls a subcommand that must reach a verdict, and reads its JSON result."""
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         path = Path(folder, "result.json")
@@ -73,17 +79,19 @@ def with_result(subcommand: str, line: str, **how: Any) -> Outcome:
 
 
 def run(commands: str, options: str = "", **how: Any) -> Outcome:
+    """`rdmasim run OPTIONS -- COMMANDS`, with any verdict."""
     return with_result("run", f"{options} -- {commands}", **how)
 
 
 def passes(commands: str, options: str = "", **how: Any) -> Outcome:
+    """As `run`, and the verdict must be a pass."""
     outcome = run(commands, options, **how)
     assert outcome.verdict == "pass", outcome.out + outcome.err
     return outcome
 
 
 def repeats(commands: str, options: str = "") -> Outcome:
-    """Passes twice, alike, and needs nothing that the simulator lacks."""
+    """Passes twice with the same digest and output, and uses nothing that is unsupported."""
     first, second = passes(commands, options), passes(commands, options)
     assert (first.digest, first.out) == (second.digest, second.out)
     assert first.result["replayable"] and not first.message("unsupported")
@@ -91,15 +99,18 @@ def repeats(commands: str, options: str = "") -> Outcome:
 
 
 def probe(case: str, options: str = "") -> dict[str, str]:
+    """Runs one conformance probe, and returns what it printed."""
     return passes(f"{PROBE} {case}", options).facts
 
 
 def scenario(name: str, form: str = "buggy") -> str:
+    """The commands for the server and the client of a scenario's program."""
     program = SCENARIOS / (name if "/" in name else f"{name}/program")
     return f"{program} {form} - ::: {program} {form} host1"
 
 
 def python(source: str) -> str:
+    """The command that runs this Python source."""
     return shlex.join([sys.executable, "-I", "-S", "-c", source])
 
 
@@ -110,6 +121,7 @@ def events(trace: Path) -> list[dict[str, Any]]:
 
 
 def marked_processes(mark: str) -> list[int]:
+    """The pids of the processes whose command line contains `mark`."""
     found = []
     for entry in Path("/proc").glob("[0-9]*/cmdline"):
         try:
@@ -119,13 +131,26 @@ def marked_processes(mark: str) -> list[int]:
     return found
 
 
+def both(command: str) -> str:
+    """The command as a server on host1, and as its client on host2."""
+    return f"{command} ::: {command} host1"
+
+
 @contextlib.contextmanager
 def busy_cores() -> Iterator[None]:
-    hog = ["timeout", str(TIMEOUT_SECONDS), "sh", "-c", "while :; do :; done"]
-    hogs = [subprocess.Popen(hog) for _ in os.sched_getaffinity(0)]
+    """
+    Competes for every core, so that runs are preempted at random moments. The competition comes in
+    bursts, which leave time for other tests, unless RDMASIM_TEST_RUNS asks for a thorough run.
+    """
+    idle_factor = 0 if "RDMASIM_TEST_RUNS" in os.environ else 4
+    words = [sys.executable, "-IS", str(ROOT / "pytests/busy_loop.py"), str(TIMEOUT_SECONDS),
+             str(idle_factor)]
+    loops = [subprocess.Popen(["taskset", "-c", str(core), *words])
+             for core in os.sched_getaffinity(0)]
     try:
         yield
+        assert all(loop.poll() in (None, 0) for loop in loops), "a busy loop failed"
     finally:
-        for process in hogs:
-            process.terminate()
-            process.wait()
+        for loop in loops:
+            loop.terminate()
+            loop.wait()

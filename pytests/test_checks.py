@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from harness import (BUILD, PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, call, passes, run,
-                     with_result)
 from backends import preload
+from harness import (BUILD, PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, both, call, passes, run,
+                     with_result)
 
 MISTAKES = BUILD / "programs/mistakes"
 
@@ -55,6 +55,7 @@ def frames(finding):
     return [frame.split()[-1] for mark in finding["history"] for frame in mark["stack"]]
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("case", LOCATIONS)
 def test_a_mistake_is_found_at_its_line(case):
     found, outcome = findings(case, "wrong")
@@ -129,6 +130,7 @@ def test_effects_of_a_fault_are_the_faults():
     assert "IBV_WC_RETRY_EXC_ERR" in errors[0]["message"]
 
 
+@pytest.mark.sanitized
 def test_suppressions(tmp_path):
     command = f"{MISTAKES} use_after_destroy__region wrong"
     (tmp_path / "list").write_bytes(b"\xef\xbb\xbf# known\r\n\r\nUSE-AFTER-DESTROY:misuse.c\r\n")
@@ -137,6 +139,7 @@ def test_suppressions(tmp_path):
     passes(command, "--checks off")
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("case", ["stale_key", "early_read", "missed_completion"])
 def test_check_gives_the_findings_of_the_run(case, tmp_path):
     _, outcome = findings(case, "wrong", f"--trace {tmp_path}/t")
@@ -144,23 +147,20 @@ def test_check_gives_the_findings_of_the_run(case, tmp_path):
     assert checked.result["findings"] == outcome.result["findings"]
 
 
-@pytest.mark.xdist_group("guest")
 @pytest.mark.parametrize("case", ["missing_attribute", "missing_grh", "stale_key", "out_of_range",
                                   "receive_too_small", "receiver_not_ready", "object_busy"])
 def test_check_explains_a_trace_of_a_real_device(case, backend):
     for form in ("wrong", "right"):
         outcome = backend.shell(f"{preload(TRACE='t')} {MISTAKES} {case} {form}; "
-                              f"{RDMASIM[0]} check --json - t")
+                                f"{RDMASIM[0]} check --json - t")
         found = [f for f in json.loads(outcome.out)["findings"] if f["kind"] == kind_of(case)]
         assert any(LOCATIONS[case] in frames(f) for f in found) if form == "wrong" else not found
 
 
-def both(command):
-    return f"{command} ::: {command} host1"
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("commands", [
     RPING, both("ibv_rc_pingpong -g 1 -c -n 30"), both("ibv_srq_pingpong -g 1 -e -n 30"),
+    both("ibv_rc_pingpong -g 1 -c -e -n 30"),
     both("ibv_ud_pingpong -g 1 -s 512 -n 30"), "ucmatose ::: ucmatose -s host1",
     "rdma_server ::: rdma_client -s host1", both("ib_write_bw -n 20"), both("ib_send_lat -n 20"),
 ])

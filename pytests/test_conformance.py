@@ -35,6 +35,7 @@ def test_rxe_answers_as_soft_roce_did(case):
     assert answer(case, "rxe") == (by_the_rules if case in NOT_COPIED else measured)(case)
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("case", CASES)
 def test_roce_answers_by_the_rules(case):
     assert answer(case, "roce") == by_the_rules(case)

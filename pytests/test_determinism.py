@@ -10,14 +10,15 @@ import subprocess
 
 import pytest
 
-from harness import (PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, busy_cores, call, events, passes, run,
-                     scenario)
+from harness import (PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, both, busy_cores, call, events,
+                     passes, run, scenario)
 
 # The figures in docs/fidelity.md come from RDMASIM_TEST_RUNS=200.
 RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "6"))
 PROGRAMS = ["ibv_devinfo -v", PINGPONG, PINGPONG.replace("-c", "-c -e"), RPING]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("commands", PROGRAMS)
 def test_one_seed_gives_one_run_under_load(commands, caller):
     with busy_cores():
@@ -36,6 +37,7 @@ PLANS = [path.with_suffix(".plan") for path in sorted(ROOT.glob("scenarios/*/*.c
          if path.with_suffix(".plan").exists()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plan", PLANS, ids=lambda plan: f"{plan.parent.name}/{plan.stem}")
 def test_each_scenario_repeats(plan):
     for seed in range(1, 1 + max(2, RUNS // 3)):
@@ -44,16 +46,34 @@ def test_each_scenario_repeats(plan):
         assert first.digest == second.digest and first.result["replayable"], f"seed {seed}"
 
 
-@pytest.mark.parametrize("commands", PROGRAMS)
-def test_twenty_seeds_give_twenty_digests(commands, caller):
-    assert len({passes(commands, f"--seed {seed}", **caller).digest for seed in range(20)}) == 20
+def call_orders(commands, options, seeds, trace):
+    """The distinct orders of verbs calls. Digests would always differ, by the start delay."""
+    orders = set()
+    for seed in seeds:
+        passes(commands, f"{options} --seed {seed} --trace {trace}")
+        orders.add(tuple((event["host"], event["thread"], event["kind"]) for event in events(trace)
+                         if event["kind"].startswith("ibv_")))
+    return orders
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("commands", [both("ibv_rc_pingpong -g 1 -n 10 -r 16"), RPING])
+def test_seeds_change_the_order_of_calls_and_not_only_the_start(commands, tmp_path):
+    seeds, trace = range(1, 21), tmp_path / "trace"
+    # The control: start delays alone, of up to 1 ms, with each seed's randomness.
+    shifted = set().union(*(
+        call_orders(commands, f"--calm on --choice host2.start.1={50 * seed}us", [seed], trace)
+        for seed in seeds))
+    assert len(call_orders(commands, "", seeds, trace)) >= 15 > len(shifted)
+
+
+@pytest.mark.sanitized
 def test_seeds_vary_thread_order():
     orders = {passes(f"{SYSTEM} race", f"--seed {seed}").out.split()[0] for seed in range(10)}
     assert len(orders) == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("commands", PROGRAMS)
 def test_terminal_or_file_makes_no_difference(commands, caller, tmp_path):
     words = [*caller.get("command", RDMASIM), "run", "--seed", "2", "--", *shlex.split(commands)]
@@ -87,12 +107,12 @@ def test_the_callers_set_up_does_not_matter(case):
     assert len(digests) == 1
 
 
-def test_pauses_keep_to_max_delay_and_can_be_pinned(tmp_path):
+def test_pauses_keep_to_max_delay_and_can_be_forced(tmp_path):
     trace = tmp_path / "trace"
     passes(RPING, f"--seed 11 --max-delay 3us --trace {trace}")
     choices = [event["fields"] for event in events(trace) if event["kind"] == "choice"]
     pauses = [choice["value"] for choice in choices if not re.search("next|wake", choice["name"])]
     assert pauses and max(pauses) <= 3000
-    pinned = passes(RPING, "--choice host2.t1.before.ibv_post_send.3=50ms")
-    assert pinned.result["virtual_ns"] > 50 * 10**6 > passes(RPING).result["virtual_ns"]
+    forced = passes(RPING, "--choice host2.t1.before.ibv_post_send.3=50ms")
+    assert forced.result["virtual_ns"] > 50 * 10**6 > passes(RPING).result["virtual_ns"]
     assert "never came up" in call("run", "--choice", "host1.wire.9=1", "--", "true").err

@@ -7,6 +7,7 @@ import pytest
 from harness import PINGPONG, PROBE, RPING, events, passes, probe, run
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("case, options, wanted", [
     ("rule_pages_outlive_mapping", "", {"old_bytes_read": "yes", "protected_page_written": "yes",
                                         "discarded_page_untouched": "yes",
@@ -36,12 +37,14 @@ def test_ulimit_lowers_memlock():
     assert passes(f"sh -c 'ulimit -l 64; {PROBE} rule_memlock'").facts["second"] == "NULL ENOMEM"
 
 
+@pytest.mark.sanitized
 def test_cm_migration_and_time_wait():
     facts = probe("rule_cm_life")
     assert (facts["old_channel_readable"], facts["migrated"]) == ("no", "ESTABLISHED status:0")
     assert facts["last"] == "TIMEWAIT_EXIT status:0"
 
 
+@pytest.mark.sanitized
 def test_cm_gives_up_by_its_timers(tmp_path):
     facts = probe("rule_cm_unanswered", f"--trace {tmp_path}/t")
     sent = [event["fields"]["what"] for event in events(tmp_path / "t")
@@ -50,6 +53,7 @@ def test_cm_gives_up_by_its_timers(tmp_path):
     assert (sent.count("CM_REQ"), sent.count("CM_MRA")) == (16, 15)
 
 
+@pytest.mark.sanitized
 def test_device_removal():
     facts = probe("rule_cm_unanswered", "--fault 'device-removed at=3s'")
     assert (facts["outcome"], facts["alloc_pd"]) == ("DEVICE_REMOVAL status:0", "NULL EIO")
@@ -67,6 +71,7 @@ def test_vendor_syndromes(tmp_path):
         [("RETRY_EXC_ERR", "0x81"), ("WR_FLUSH_ERR", "0xf9")]
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("profile", ["roce", "rxe", "ib", "iwarp"])
 def test_rdma_cm_connects_on_every_profile(profile):
     passes(RPING, f"--profile {profile}")

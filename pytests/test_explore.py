@@ -1,19 +1,25 @@
 """The search: what it finds, how it shrinks, and that it finds nothing in sound programs."""
 
 import json
+import re
 import shlex
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import PINGPONG, RDMASIM, ROOT, call, run, scenario, with_result
+from harness import EXCHANGE, PINGPONG, RDMASIM, ROOT, call, run, scenario, with_result
 
 SHORT_PINGPONG = PINGPONG.replace("-c", "-n 5 -r 8")
 RACE = scenario("spdk-rnr-retry")
 TIMING_BUGS = [plan for plan in sorted(ROOT.glob("scenarios/*/*.plan"))
                if "\nchoice" in plan.read_text() and "\nfault" not in plan.read_text()]
+
+# What docs/explore.md promises for these bugs.
+MAX_RUNS = 37
+MAX_NON_DEFAULT_CHOICES = 2
 
 
 @pytest.fixture
@@ -26,15 +32,27 @@ def explore(tmp_path):
     return search
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plan", TIMING_BUGS, ids=lambda plan: f"{plan.parent.name}/{plan.stem}")
 def test_timing_bugs_are_found_without_their_plans(explore, plan):
     commands = scenario(f"{plan.parent.name}/{plan.stem}")
-    failure = next(found[0] for first in range(0, 200, 4)
-                   if (found := explore(commands, f"--first-seed {first} --runs 4 --jobs 1")))
-    assert 0 < failure["departures"] <= 3
+    # Two seeds at a time, so that the search ends soon after the first failure.
+    failures = (failure for first in range(0, MAX_RUNS, 2)
+                for failure in explore(commands, f"--first-seed {first} --runs 2 --jobs 1"))
+    failure = next(failures, None)
+    assert failure and failure["first_seed"] < MAX_RUNS
+    assert 0 < failure["departures"] <= MAX_NON_DEFAULT_CHOICES
     assert run(commands, f"--plan {failure['plan']}").digest == failure["digest"]
     replay = with_result("replay", f"--yes {failure['trace']}")
     assert replay.verdict == failure["verdict"] != "pass"
+
+
+def test_every_timing_bug_in_the_manual_is_searched_for():
+    rows = re.findall(r"^\| `([\w/-]+)` \| (\d+) \| \d+ \|$",
+                      (ROOT / "docs/explore.md").read_text(), re.MULTILINE)
+    assert {name for name, _ in rows} == {
+        f"{plan.parent.name}/{plan.stem}".removesuffix("/program") for plan in TIMING_BUGS}
+    assert max(int(runs) for _, runs in rows) == MAX_RUNS
 
 
 def test_jobs_and_splitting_change_nothing(explore):
@@ -48,7 +66,21 @@ def test_jobs_and_splitting_change_nothing(explore):
     assert sum(count for _, count, _ in halves) == sum(count for _, count, _ in whole)
 
 
-def test_the_story_names_the_place(explore):
+def test_without_shrinking_the_plan_is_longer_and_still_fails(explore):
+    shrunk = explore(RACE, "--runs 12")[0]
+    whole = explore(RACE, "--runs 12 --shrink-runs 0")[0]
+    assert whole["departures"] > shrunk["departures"]
+    assert run(RACE, f"--plan {whole['plan']}").verdict == whole["verdict"] != "pass"
+
+
+def test_help_lists_only_what_explore_takes():
+    text = call("explore", "--help").out
+    assert "(60s)" in text and "--fault-classes" in text
+    assert "--pcap" not in text and "--backend" not in text
+
+
+@pytest.mark.sanitized
+def test_the_story_names_the_location(explore):
     assert "program.c:" in " ".join(explore(RACE, "--runs 12")[0]["story"])
 
 
@@ -65,14 +97,25 @@ def test_ctrl_c_keeps_what_was_found(tmp_path):
     assert {path.suffix for path in (tmp_path / "out").iterdir()} >= {".plan", ".trace"}
 
 
-def test_sound_programs_survive_recoverable_trouble(explore):
+def test_sound_programs_survive_recoverable_faults(explore):
     assert not explore(SHORT_PINGPONG, "--faults recoverable --runs 60")
     assert not explore("rping -s -C 3 -V ::: rping -c -a host1 -C 3 -V",
                        "--faults recoverable --runs 40")
 
 
-def test_fatal_trouble_finds_a_server_that_never_notices(explore):
-    failures = explore(scenario("valkey-idle-peer"), "--faults fatal --runs 24")
+@pytest.mark.sanitized
+def test_recoverable_faults_are_injected(explore):
+    """The test above would pass if none were. This client fails if a send needed a retry."""
+    client = f"! {EXCHANGE} rc 8 host1 | grep slowest_ms=[0-9][0-9][0-9]"
+    commands = f"{EXCHANGE} rc 8 ::: sh -c '{client}'"
+    assert not explore(commands, "--max-delay 1ms --runs 8")
+    failure, = explore(commands, "--max-delay 1ms --runs 8 --faults recoverable")
+    assert re.search(r"^choice host\d\.(loss|flap)\.", Path(failure["plan"]).read_text(), re.M)
+
+
+@pytest.mark.sanitized
+def test_fatal_faults_find_a_server_that_never_notices(explore):
+    failures = explore(scenario("valkey-idle-peer"), "--fault-classes fatal --runs 24")
     assert {each["verdict"] for each in failures} == {"hang"}
 
 

@@ -46,6 +46,7 @@ def test_captures_have_the_opcodes_of_soft_roce(tmp_path, commands, opcodes):
     assert (tmp_path / "later").read_bytes() == (tmp_path / "live").read_bytes()
 
 
+@pytest.mark.sanitized
 def test_a_capture_shows_naks_and_retransmissions(tmp_path):
     passes(PINGPONG.replace("-c", "-n 5"),
            f"--fault 'packet-loss host=2 when=2' --pcap {tmp_path}/p")
@@ -74,6 +75,7 @@ def export(trace, form):
     return trace.with_suffix(f".{form}")
 
 
+@pytest.mark.sanitized
 def test_perfetto_has_every_call(tmp_path):
     passes(RPING, f"--trace {tmp_path}/t")
     shown = json.loads(export(tmp_path / "t", "perfetto").read_text())["traceEvents"]
@@ -90,6 +92,7 @@ def rendered(page):
     return re.sub(r"<script.*?</script>", "", dom, flags=re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_page_opens_at_the_failure_of_a_long_run(tmp_path):
     run(PINGPONG.replace("-c", "-s 8 -n 12000"),
         f"--checks off --trace {tmp_path}/t "
@@ -101,6 +104,7 @@ def test_the_page_opens_at_the_failure_of_a_long_run(tmp_path):
     assert 10 < dom.count('class="row') < 100
 
 
+@pytest.mark.slow
 def test_text_from_a_trace_stays_text(tmp_path):
     evil = "<img src=x onerror=alert(1)><!--<script>"
     (tmp_path / evil).symlink_to("/bin/false")

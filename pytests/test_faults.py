@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from harness import EXCHANGE, PROBE, RPING, call
 from backends import ANYWHERE
+from harness import EXCHANGE, PROBE, RPING, call
 
 LAB = ("sim", "rxe")
 RUNS = ("sim", "rxe", "device")
@@ -113,9 +113,9 @@ def unmet(outcome, wanted):
             or (pattern is not None and not re.fullmatch(pattern, outcome.facts[key]))}
 
 
+@pytest.mark.one_guest_cpu
 @pytest.mark.parametrize("backend, commands, rule, wanted", [
-    pytest.param(backend, commands, rule, wanted, id=f"{backend}:{rule}",
-                 marks=[pytest.mark.xdist_group("guest")] * (backend != "sim"))
+    pytest.param(backend, commands, rule, wanted, id=f"{backend}:{rule}")
     for backends, commands, rule, wanted in ROWS for backend in backends
 ], indirect=["backend"])
 def test_the_program_sees_the_fault(backend, commands, rule, wanted):
@@ -124,6 +124,7 @@ def test_the_program_sees_the_fault(backend, commands, rule, wanted):
     assert f"injected: {rule}" in outcome.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", SIM, indirect=True)
 @pytest.mark.parametrize("commands, rule, wanted", [row[1:] for row in ROWS])
 def test_the_rule_is_the_cause_and_one_seed_gives_one_run(backend, commands, rule, wanted):
@@ -131,6 +132,14 @@ def test_the_rule_is_the_cause_and_one_seed_gives_one_run(backend, commands, rul
     assert len({backend.run(commands, rule, options="--seed 3").digest for _ in range(2)}) == 1
 
 
+@pytest.mark.parametrize("build, backend", [("sanitized", "sim")], indirect=True)
+@pytest.mark.parametrize("commands, rule, wanted", [row[1:] for row in ROWS],
+                         ids=[row[2] for row in ROWS])
+def test_the_sanitized_supervisor_injects_the_fault(backend, commands, rule, wanted):
+    assert not unmet(backend.run(commands, rule), wanted)
+
+
+@pytest.mark.sanitized
 @pytest.mark.parametrize("backend", SIM, indirect=True)
 @pytest.mark.parametrize("kind, symptom", CM_ROWS)
 def test_connecting_fails(backend, kind, symptom):

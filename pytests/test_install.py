@@ -7,7 +7,11 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from harness import BUILD, TIMEOUT_SECONDS, ROOT, call
+
+pytestmark = pytest.mark.slow
 
 USERS_TEST = """
 def test_ping(rdmasim):

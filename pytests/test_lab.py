@@ -8,10 +8,8 @@ import subprocess
 
 import pytest
 
-from harness import PINGPONG, PROBE, RDMASIM, ROOT, RPING, call, events, run
 from backends import preload
-
-pytestmark = pytest.mark.xdist_group("guest")
+from harness import PINGPONG, PROBE, RDMASIM, ROOT, RPING, call, events, run
 
 EXPECTED = ROOT / "pytests/conformance/expected"
 SET_UP = "PATH=$PATH:/usr/sbin; ip rule; ip -o link; rdma link; ls /dev/shm | grep rdmasim"
@@ -40,6 +38,7 @@ def test_the_simulators_symptoms_show(backend, commands, rule, verdict, symptom)
     assert outcome.result["faults"] == [{"rule": rule, "fired": 1}]
 
 
+@pytest.mark.one_guest_cpu
 def test_hosts_have_their_own_name_address_and_device(backend):
     look = "sh -c 'hostname; getent hosts host2; ibv_devinfo -v | grep -e hca_id -e ffff:'"
     lines = [line.split() for line in backend.run(f"{look} ::: {look}").out.splitlines()]
@@ -49,6 +48,7 @@ def test_hosts_have_their_own_name_address_and_device(backend):
                        f"GID[ 1]: ::ffff:198.18.0.{n}, RoCE v2"]
 
 
+@pytest.mark.one_guest_cpu
 def test_probes_answer_the_same_while_recorded(backend):
     """All of them take minutes under emulation, and RDMASIM_TEST_PROBE_STEP=1 asks for that."""
     cases = sorted(path.stem for path in EXPECTED.glob("*.txt"))
@@ -65,6 +65,7 @@ def test_probes_answer_the_same_while_recorded(backend):
     assert shown.status == 0 and shown.out.count("process_exec") == len(cases), shown.err
 
 
+@pytest.mark.one_guest_cpu
 @pytest.mark.parametrize("stop", ["INT", "KILL"])
 def test_all_is_taken_down(backend, stop):
     before = backend.shell(SET_UP).out
@@ -79,6 +80,7 @@ def test_all_is_taken_down(backend, stop):
     assert "rxe0" in before and backend.shell(SET_UP).out == before
 
 
+@pytest.mark.guest
 def test_one_command_boots_its_own_guest_and_leaves_its_files(tmp_path):
     outcome = run(RPING, "--plan /dev/stdin --trace 'a b.trace' --pcap wire.pcap", cwd=tmp_path,
                   input="backend rxe\nfault packet-duplicate host=1 when=9\n")
@@ -98,6 +100,7 @@ def test_one_command_boots_its_own_guest_and_leaves_its_files(tmp_path):
     assert replay.status == 0 and "the programs ended alike" in replay.err
 
 
+@pytest.mark.guest
 def test_the_guest_has_no_network_and_passes_streams_and_ctrl_c_on():
     script = ("trap 'echo stopped >&2; exit 7' INT; ls /sys/class/net | xargs; head -1; "
               "seq 50000 | tail -1; sleep 200 & wait")
@@ -123,6 +126,7 @@ def test_what_a_backend_cannot_do_is_refused_first(options, cause, tmp_path):
     assert outcome.status == 2 and cause in outcome.err and not (tmp_path / "ran").exists()
 
 
+@pytest.mark.one_guest_cpu
 def test_doctor(backend, tmp_path):
     inside = backend.shell(f"{RDMASIM[0]} doctor").out
     assert "ok   device" in inside and "ok   memlock" in inside and "ok   image" in inside
@@ -133,6 +137,7 @@ def test_doctor(backend, tmp_path):
     assert broken.status == 1 and "no   simulator" in broken.out and "valgrind" in broken.out
 
 
+@pytest.mark.guest
 @pytest.mark.parametrize("words, boots", [("Kernel panic - not syncing", 3), ("bad option", 1)])
 def test_only_a_panic_at_boot_is_tried_again(words, boots, tmp_path):
     emulator = tmp_path / "qemu-system-x86_64"

@@ -63,10 +63,12 @@ def test_a_bad_rule_is_an_error_that_names_it(suite):
         'def test_it(rdmasim):\n    rdmasim.run("true", faults="timeuot")')
 
 
+@pytest.mark.slow
 def test_local_workers(suite):
     assert "6 passed" in suite(SWEEP, "-n2")
 
 
+@pytest.mark.slow
 def test_socket_workers(suite, tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

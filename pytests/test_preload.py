@@ -6,11 +6,9 @@ import shlex
 
 import pytest
 
+from backends import preload
 from guest import ADDRESS
 from harness import BUILD, PROBE, RDMASIM, call
-from backends import preload
-
-in_guest = pytest.mark.xdist_group("guest")
 
 LOADER = BUILD / "programs/loader"
 PINGPONG = "ibv_rc_pingpong -g 1 -c"
@@ -54,21 +52,22 @@ def test_it_is_inert_without_a_device_call(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@in_guest
+@pytest.mark.one_guest_cpu
 def test_without_a_device_it_points_to_the_simulator(backend):
     hidden = "unshare -m sh -c 'mount -t tmpfs none /dev/infiniband; exec \"$@\"' -"
-    assert "rdmasim run -- COMMAND" in backend.shell(f"{hidden} {preload(SEED='1')} ibv_devices").err
+    bare = backend.shell(f"{hidden} {preload(SEED='1')} ibv_devices")
+    assert "rdmasim run -- COMMAND" in bare.err
     refused = backend.shell(f"{hidden} {RDMASIM[0]} run --backend device -- true")
     assert refused.status == 2 and "has no RDMA device" in refused.err
 
 
-@in_guest
+@pytest.mark.one_guest_cpu
 def test_without_variables_nothing_changes(backend):
     line = f"{PROBE} fault_calls"
-    assert backend.shell(f"{preload()} {line}") == backend.shell(line)
+    plain = backend.shell(line)
+    assert plain.facts["post"] == "0" and backend.shell(f"{preload()} {line}") == plain
 
 
-@in_guest
 def test_pingpong_timeout(backend):
     client = f"{preload(FAULT='timeout op=send when=5')} {PINGPONG} {ADDRESS}"
     outcome = pair(backend, PINGPONG, TCP_LISTENER, client)
@@ -76,7 +75,6 @@ def test_pingpong_timeout(backend):
     assert outcome.facts["client"] == "1"
 
 
-@in_guest
 def test_pingpong_dropped_completion_hangs_and_the_trace_outlives_the_kill(backend):
     server = f"{preload(FAULT='drop-completion op=recv when=5', TRACE='hung.trace')} {PINGPONG}"
     outcome = pair(backend, server, TCP_LISTENER, f"{PINGPONG} {ADDRESS}")
@@ -85,7 +83,6 @@ def test_pingpong_dropped_completion_hangs_and_the_trace_outlives_the_kill(backe
     assert (counts["fault"], counts["ibv_post_send"]) == (1, 4)
 
 
-@in_guest
 def test_rping_stale_buffer_from_a_plan(backend):
     backend.shell("printf 'seed 7\\nfault stale-buffer op=read when=3 # third\\n' >stale.plan")
     outcome = pair(backend, f"{preload(PLAN='stale.plan')} rping -s -C 10 -V", CM_LISTENER,
@@ -93,14 +90,12 @@ def test_rping_stale_buffer_from_a_plan(backend):
     assert "data mismatch!" in outcome.err
 
 
-@in_guest
-def test_the_extended_data_path_is_struck(backend):
+def test_the_extended_data_path_takes_faults(backend):
     extended = f"{PINGPONG} -N"
     client = f"{preload(FAULT='timeout op=send when=5')} {extended} {ADDRESS}"
     assert "retry counter exceeded (12)" in pair(backend, extended, TCP_LISTENER, client).err
 
 
-@in_guest
 def test_dlopen_threads_fork_and_exec(backend):
     rule = "fail-call call=ibv_alloc_pd errno=EPERM when=1..3"
     outcome = backend.shell(f"{preload(TRACE='loader-%p.trace', FAULT=rule)} {LOADER} again")
@@ -109,7 +104,6 @@ def test_dlopen_threads_fork_and_exec(backend):
     assert (counts["process_exec"], counts["ibv_alloc_pd"]) == (3, 3 * 4 * 50)
 
 
-@in_guest
 def test_an_unwritable_trace_warns_once(backend):
     outcome = backend.shell(f"{preload(TRACE='/no/such/folder.trace')} {PROBE} fault_send")
     assert outcome.status == 0 and outcome.facts["arrived"] == "3000"

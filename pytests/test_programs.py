@@ -7,11 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SYSTEM, passes, repeats
-
-
-def both(command):
-    return f"{command} ::: {command} host1"
+from harness import SYSTEM, both, passes, repeats
 
 
 @pytest.mark.parametrize("commands, sign", [
@@ -52,6 +48,7 @@ PERFTESTS = [f"ib_{verb}_{kind} {flags}"
              if not (verb == "write" and "-e" in flags)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", PERFTESTS)
 def test_perftest(command):
     # A test that runs for seconds gets a slow link, so that it has less to do.
@@ -77,6 +74,7 @@ QPERF_OPTIONS = "--daemon 1 --set delay=2ms --set speed=40Mb/s"
 
 
 # Without rdma_cm, which it uses only for RC, qperf addresses its peer by LID.
+@pytest.mark.slow
 @pytest.mark.parametrize("profile, test", [("roce", f"-cm1 {test}") for test in QPERF_RC] +
                          [("ib", test) for test in ["rc_lat", *QPERF_OTHERS]])
 def test_qperf(profile, test):
@@ -84,6 +82,7 @@ def test_qperf(profile, test):
     assert re.search(r"(latency|bw|msg_rate) += +[1-9]", outcome.out)
 
 
+@pytest.mark.slow
 def test_rdma_cores_own_suite(tmp_path):
     shipped = Path("/usr/share/doc/rdma-core/tests")
     (tmp_path / "tests").mkdir()

@@ -18,6 +18,7 @@ HAVOC, LOAD = BUILD / "programs/havoc", BUILD / "programs/load"
 SEEDS = range(int(os.environ.get("RDMASIM_TEST_RUNS", "8")))
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("case", ["requests", "rings", "mailbox", "descriptors", "mappings"])
 def test_havoc_ends_in_a_verdict(case):
     outcomes = [run(f"{HAVOC} {case} {seed} ::: {HAVOC} {case} {seed + 1000}", "--wall-limit 60s")
@@ -79,6 +80,7 @@ def test_a_full_disk_under_the_output_or_a_search(tmp_path):
     assert search.status == 2 and "No space left on device" in search.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hosts, case, done", [
     (256, "ring 256 2", 4), (16, "all-to-all 16 2", 30), (1, "qps 10000", 10000),
     (1, "region 16384", 16384)])
@@ -87,6 +89,7 @@ def test_large_runs_complete(hosts, case, done):
     assert out.count(f"done={done}\n") == hosts
 
 
+@pytest.mark.sanitized
 def test_threads_and_processes_that_come_and_go_are_forgotten():
     assert repeats(f"{LOAD} threads 300 ::: {LOAD} processes 100").out.count("done=") == 2
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import signal
 import subprocess
 import tempfile
@@ -11,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, PINGPONG, PROBE, RDMASIM, ROOT, RPING, SYSTEM, call, marked_processes,
-                     passes, probe, run, with_result)
+from harness import (PINGPONG, PROBE, RDMASIM, RPING, SYSTEM, call, marked_processes, passes,
+                     probe, run, with_result)
 
 
 def test_devinfo_shows_an_active_port(caller):
@@ -26,10 +25,12 @@ def test_pingpong(commands, caller):
     assert "invalid data" not in outcome.out + outcome.err
 
 
+@pytest.mark.sanitized
 def test_rping_moves_its_data(caller):
     assert passes(RPING + " -v", **caller).out.count("[host2] ping data: rdma-ping-") == 10
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("seed", [0, 7])
 @pytest.mark.parametrize("commands, rule, verdict, symptom", [
     (PINGPONG, "timeout host=2 op=send when=5", "fail",
@@ -80,6 +81,7 @@ def test_timeout_comes_whatever_the_retry_settings(profile):
     assert facts["RDMA_WRITE.a.state"] == "RTS"
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("commands, report", [
     (f"{SYSTEM} deadlock", "thread 2 waits for another thread"),
     (f"{SYSTEM} spin_for_ever", "spins on memory that nothing writes at spin_for_ever system.c:"),
@@ -104,6 +106,7 @@ def test_sleeping_and_polling_to_a_deadline_are_no_hang():
     assert both.out.count("gave_up=yes") == 2
 
 
+@pytest.mark.sanitized
 def test_limits_give_timeout():
     virtual = run("sleep 100", "--time-limit 20s")
     assert (virtual.verdict, virtual.result["virtual_ns"]) == ("timeout", 20 * 10**9)
@@ -112,6 +115,7 @@ def test_limits_give_timeout():
     assert wall.verdict == "timeout" and not wall.result["replayable"]
 
 
+@pytest.mark.sanitized
 def test_earliest_failure_sets_the_verdict():
     outcome = run(f"sh -c 'sleep 2; exit 3' ::: {SYSTEM} abort ::: true ::: rping -s")
     assert outcome.verdict == "crash"
@@ -119,6 +123,7 @@ def test_earliest_failure_sets_the_verdict():
         [("host1", 3, None), ("host2", None, 6), ("host3", 0, None), ("host4", None, None)]
 
 
+@pytest.mark.sanitized
 def test_daemon_is_stopped_when_the_others_end():
     commands = "rping -s -P ::: rping -c -a host1 -C 2 ::: rping -c -a host1 -C 2"
     assert run(commands).verdict == "hang"
@@ -136,6 +141,7 @@ def test_output_is_prefixed_only_for_several_hosts():
     assert passes("seq 100000").out.split() == [str(i) for i in range(1, 100001)]
 
 
+@pytest.mark.sanitized
 def test_input_reaches_the_program():
     text = "".join(f"line {i}\n" for i in range(2000)) + "no end"
     assert passes("cat", input=text).out == text
@@ -180,13 +186,11 @@ def test_without_namespaces_it_works_and_says_what_is_lost():
     assert not outcome.result["replayable"] and "pids vary" in outcome.err
 
 
-def test_the_readme_shows_what_the_demo_prints():
-    demo = call(BUILD, command=[str(ROOT / "docs/demo.sh")])
-    readme = (ROOT / "README.md").read_text()
-    assert demo.status == 0
-    for line in ("[host2] data mismatch!", "rdmasim: the replay matches the recording"):
-        assert line in demo.err and line in readme
-    assert shlex.join(["--fault", "stale-buffer host=1 op=read when=3"]) in readme
+def test_default_schedule_is_the_clear_name_of_calm(tmp_path):
+    clear = passes(RPING, f"--seed 4 --default-schedule on --trace {tmp_path}/t")
+    assert clear.digest == passes(RPING, "--seed 4 --calm on").digest
+    assert clear.digest != passes(RPING, "--seed 4").digest
+    assert with_result("replay", f"--yes {tmp_path}/t").digest == clear.digest
 
 
 def refusing(*injections):

@@ -9,6 +9,8 @@ import pytest
 
 from harness import BUILD, RDMASIM, ROOT, busy_cores, passes, run
 
+pytestmark = pytest.mark.slow
+
 # The figures in docs/stacks.md come from RDMASIM_TEST_RUNS=20.
 RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "2"))
 FORGE = os.environ.get("RDMASIM_FORGE")

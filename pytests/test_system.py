@@ -8,6 +8,7 @@ import pytest
 from harness import RDMASIM, ROOT, SYSTEM, call, events, passes, python, repeats, run
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("case, lines", [
     ("signals", ["read=EINTR", "read=1", "left=9", "expirations=7"]),
     ("family", ["signal=15", "missing=ENOENT", "exit=7 after=105", "robust=EOWNERDEAD"]),
@@ -89,6 +90,7 @@ def test_preemption_gets_it_through_and_owns_up():
     assert "--preempt" in outcome.err
 
 
+@pytest.mark.sanitized
 def test_ssh_starts_a_command_on_another_host(tmp_path):
     ssh = f"{RDMASIM[0]} ssh"
     script = (f"{ssh} -o A=b user@host3 ibv_rc_pingpong -g 1 -n 5 & sleep 1; "
@@ -117,6 +119,7 @@ def error(action):
 """
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("server, client, lines", [
     (SERVER + "time.sleep(1); print(peer[0], len(connection.makefile('rb').read()))",
      "socket.create_connection(('host1', 7000)).sendall(bytes(10_000_000))",
@@ -148,7 +151,11 @@ def test_sockets(server, client, lines):
 
 
 def test_the_run_has_no_real_network():
-    assert [line.split(":")[0].strip() for line in passes("cat /proc/self/net/dev").out.splitlines()
-            if ":" in line and "eth" in line] == []
+    """The caller gets an interface in a namespace of its own, so that there is one to hide."""
+    with_interface = ["unshare", "-rn", "sh", "-c",
+                      'PATH=$PATH:/usr/sbin; ip link add outer0 type veth && exec "$@"', "-"]
+    assert "outer0:" in call("cat", "/proc/self/net/dev", command=with_interface).out
+    inside = passes("cat /proc/self/net/dev", command=[*with_interface, *RDMASIM]).out
+    assert "lo:" in inside and "outer0" not in inside
     assert "198.18.0.1/16" in passes("ip addr show eth0").out
     assert run("getent hosts host2").verdict == "fail"

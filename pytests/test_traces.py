@@ -41,6 +41,7 @@ def test_replay_runs_nothing_without_consent(trace):
         os.close(terminal)
 
 
+@pytest.mark.sanitized
 def test_replay_says_where_it_parts(trace):
     other = call("replay", trace, "--", *shlex.split(RPING + " -S 100"),
                  env={**os.environ, "EXTRA": "1"})
@@ -74,6 +75,7 @@ def test_cut_damaged_and_newer_traces(tmp_path):
     assert "format 99" in call("show", path).err
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("name, count", [("format-1", 559), ("format-1-plain", 48)])
 def test_samples_of_every_format_are_read_whole(name, count):
     shown = call("show", ROOT / f"traces/samples/{name}.trace")
@@ -81,6 +83,7 @@ def test_samples_of_every_format_are_read_whole(name, count):
     assert "ibv_post_send" in shown.out and "INJECTED" in shown.out
 
 
+@pytest.mark.sanitized
 def test_filters_and_the_summary(trace):
     def shown(*options):
         return list(map(json.loads, call("show", "--json", *options, trace).out.splitlines()))
@@ -97,6 +100,7 @@ def test_filters_and_the_summary(trace):
     assert f"{len(whole)} events" in summary and "command rping -s" in summary
 
 
+@pytest.mark.sanitized
 def test_diff_finds_where_runs_part(tmp_path):
     passes(PINGPONG, f"--trace {tmp_path}/good")
     run(PINGPONG, f"--trace {tmp_path}/bad --fault 'timeout host=2 op=send when=5'")
@@ -106,6 +110,7 @@ def test_diff_finds_where_runs_part(tmp_path):
     assert re.search(r"^-.*status=SUCCESS.*\n\+.*status=RETRY_EXC_ERR", parted.out, re.MULTILINE)
 
 
+@pytest.mark.sanitized
 def test_scrub_replaces_each_name_by_one_other(tmp_path):
     passes("echo /home/alice/x 10.1.2.3 10.1.2.4 ::: echo /home/alice/y -a10.1.2.3 storage7",
            f"--trace {tmp_path}/t")
