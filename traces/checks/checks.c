@@ -49,7 +49,8 @@ static event_reader *const readers[EVENT_KINDS] = {
     READ(packet, on_packet), READ(packet_lost, on_packet_lost), READ(retry, on_retry),
     READ(fault, on_fault),
 
-    READ(rdma_create_event_channel, on_create_channel), READ(rdma_destroy_event_channel, on_destroy),
+    READ(rdma_create_event_channel, on_create_channel),
+    READ(rdma_destroy_event_channel, on_destroy),
     READ(rdma_create_id, on_create_id), READ(rdma_destroy_id, on_destroy),
     READ(rdma_create_ep, on_cm_step), READ(rdma_bind_addr, on_cm_step),
     READ(rdma_resolve_addr, on_cm_step), READ(rdma_listen, on_cm_step),

@@ -88,10 +88,7 @@ static struct finding draft_about_thread(enum check kind, const struct model_thr
     return finding;
 }
 
-/*
- * Whether the thread sleeps on the CQ's channel. One in poll() or epoll may do so, and counts only
- * on request.
- */
+/* Whether the thread sleeps on the CQ's channel or, if that is to count, in any poll or epoll. */
 static bool sleeps_on(const struct model_thread *thread, const struct model_cq *cq,
                       bool or_on_descriptors)
 {
