@@ -36,4 +36,6 @@ $(BUILD)/$(RECORDER)/objects/%.o: %
 # It needs sibling calls, whatever CFLAGS says.
 $(foreach kind,preload $(RECORDER)/objects,$(BUILD)/$(kind)/shim/verbs/dlsym.c.o): FORCED := -O2
 
+$(BUILD)/unit/shim/verbs/serials_test: $(call objects,sanitized,shim/verbs/serials.c shim/base/preload.c)
+
 -include $(patsubst %.o,%.d,$(call objects,$(RECORDER)/objects,$(RECORDER_SOURCES)))

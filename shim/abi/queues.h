@@ -12,7 +12,8 @@
 
 #include "traces/base/basics.h"
 
-/* No simulated device may offer more: objects for each open device, and SGEs or inline bytes a WR.
+/*
+ * No simulated device may offer more objects for each open device, or more data in one WR.
  */
 enum { MAX_HANDLES = 1 << 21, MAX_SGES = 32, MAX_INLINE_BYTES = 1024 };
 
@@ -61,7 +62,8 @@ enum { HASHED_BYTES = 64 << 10 };
 
 struct cq_entry {
     struct ibv_wc wc;
-    /* Polling this frees the first `freed` WRs of a queue of QP `handle`. Handle 0: it frees none.
+    /*
+     * Polling this frees the first `freed` WRs of a queue of QP `handle`. Handle 0: it frees none.
      */
     uint32_t handle, freed;
     uint32_t receive, unused; /* which of its queues */

@@ -48,7 +48,8 @@ const struct rule *host_match_and_fire(enum fault fault, struct match_context co
 /* Counts and records an injected fault. The numbers are 0 if it is not on a WR. */
 void host_rule_fired(const struct rule *rule, uint32_t qpn, uint64_t wr_id, uint64_t serial);
 
-/* trace.c: events are dropped until the trace is enabled, and the first one then creates the file.
+/*
+ * trace.c: events are dropped until the trace is enabled, and the first one then creates the file.
  */
 void trace_enable(void);
 void trace_append(struct event *event);

@@ -155,7 +155,8 @@ static void apply_faults(struct cq_backlog *backlog, struct faulted_wr *faulted,
         hold(backlog, wc, faulted->serial, 0);
 }
 
-/* Polls the device into the backlog, by way of `wcs`. Returns how many came, or the device's error.
+/*
+ * Polls the device into the backlog, by way of `wcs`. Returns how many came, or the device's error.
  */
 static int refill(struct cq_backlog *backlog, struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
@@ -195,7 +196,8 @@ int poll_with_faults(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 
         uint64_t now_ns = first->due_ns ? monotonic_ns() : 0;
 
-        /* A program that sleeps on the channel will get no second event, so there the poll waits.
+        /*
+         * A program that sleeps on the channel will get no second event, so there the poll waits.
          */
         if (now_ns < first->due_ns && !cq->channel)
             break;

@@ -8,7 +8,8 @@
 #include "shim/abi/queues.h"
 #include "shim/device/wr_faults.h"
 
-/* A substitute wr_id is this plus an index. It looks like no address, count or mask of a program's.
+/*
+ * A substitute wr_id is this plus an index. It looks like no address, count or mask of a program's.
  */
 #define SUBSTITUTE_ID_TAG (UINT64_C(0xd1a5f417) << 32)
 #define BAD_LKEY 0x7ffffe01U /* an index far beyond those that devices hand out */
@@ -134,8 +135,10 @@ static uint8_t *use_scratch(struct faulted_wr *faulted, struct ibv_pd *pd)
     return bytes;
 }
 
-/* With a bad lkey the device itself fails the WR when it gets there, fails the QP and flushes the
- * rest. */
+/*
+ * With a bad lkey the device itself fails the WR when it gets there, fails the QP and flushes the
+ * rest.
+ */
 static void use_bad_lkey(struct faulted_wr *faulted)
 {
     faulted->substitute =

@@ -84,8 +84,10 @@ static struct object_change change_of(const struct event *event)
     }
 }
 
-/* Never 0. The id of a verbs object counts within its open device, and that of a CM object does
- * not. */
+/*
+ * Never 0. The id of a verbs object counts within its open device, and that of a CM object does
+ * not.
+ */
 static uint64_t object_key(const struct event *event, struct object_change change)
 {
     bool of_cm = change.type == OBJ_CM_CHANNEL || change.type == OBJ_CM_ID;
@@ -187,7 +189,8 @@ static void put(struct flight *flight, const struct event *event)
     flight->used += length;
 }
 
-/* Set-up events may fill half of the half. Modules and stacks, which all must fit, three quarters.
+/*
+ * Set-up events may fill half of the half. Modules and stacks, which all must fit, three quarters.
  */
 static bool copy_setup(struct flight *flight, struct event gap)
 {

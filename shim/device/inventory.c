@@ -1,5 +1,7 @@
-/* Records a device's limits, ports and GIDs, and the libraries' versions, when it is opened or
- * changes. */
+/*
+ * Records a device's limits, ports and GIDs, and the libraries' versions, when it is opened or
+ * changes.
+ */
 #include <link.h>
 #include <string.h>
 #include <unistd.h>

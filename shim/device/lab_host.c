@@ -26,7 +26,8 @@ int lab_keep_own_device(struct ibv_device **list, int count)
     return kept;
 }
 
-/* A wildcard would listen for every host. A client with no source would loop back, past the faults.
+/*
+ * A wildcard would listen for every host. A client with no source would loop back, past the faults.
  */
 struct sockaddr *lab_source_address(struct sockaddr *given, const struct sockaddr *peer,
                                     struct sockaddr_in *spare)

@@ -9,7 +9,8 @@
 #include "shim/device/device.h"
 #include "traces/rules/plan.h"
 
-/* A flight recorder needs room for its header and two useful halves. All of it is mapped at once.
+/*
+ * A flight recorder needs room for its header and two useful halves. All of it is mapped at once.
  */
 #define MIN_TRACE_LIMIT (UINT64_C(64) << 10)
 #define MAX_TRACE_LIMIT (UINT64_C(1) << 40)

@@ -58,7 +58,8 @@ struct backend_ops {
     struct sockaddr *(*source_address)(struct sockaddr *given, const struct sockaddr *peer,
                                        struct sockaddr_in *spare);
 
-    /* Objects. The destruction of a dying object may still fail. A destroyed one is freed memory.
+    /*
+     * Objects. The destruction of a dying object may still fail. A destroyed one is freed memory.
      */
     void (*qp_created)(const struct ibv_qp *qp, const struct ibv_qp_init_attr *attr);
     void (*object_dying)(const void *object, enum object_type type, uint64_t id);

@@ -14,7 +14,8 @@ enum {
     MAX_WR_STORAGE = 1 << 20, /* SGEs or inline bytes; far more than a device takes */
 };
 
-/* A WR, with the storage for its SGEs and inline data, which it keeps from one batch to the next.
+/*
+ * A WR, with the storage for its SGEs and inline data, which it keeps from one batch to the next.
  */
 struct batch_entry {
     struct ibv_send_wr wr;

@@ -31,8 +31,10 @@ static struct sockaddr *source_address(struct sockaddr *given, const struct sock
 _Static_assert(sizeof(struct rdma_connect_fields) == sizeof(struct rdma_accept_fields),
                "one function records both");
 
-/* These two return `result`. The first is for calls whose event holds just the id, and perhaps an
- * address. */
+/*
+ * These two return `result`. The first is for calls whose event holds just the id, and perhaps an
+ * address.
+ */
 static int record_id_call(int result, const struct rdma_cm_id *id, const struct sockaddr *address)
 {
     char text[ADDRESS_TEXT_BYTES];

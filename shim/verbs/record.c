@@ -1,4 +1,5 @@
-/* What all wrappers use: finding the real functions, recording events, and failing calls by rule.
+/*
+ * What all wrappers use: finding the real functions, recording events, and failing calls by rule.
  */
 #include <arpa/inet.h>
 #include <sys/resource.h>

@@ -24,7 +24,8 @@ void *real_function(const char *name); /* ends the process instead */
 /* record.c: events. Each gets the device and the stack of the current call. errno is kept. */
 void record(struct event *event);
 
-/* For what a waiting thread repeats. Repeats are left out until the thread records another event.
+/*
+ * For what a waiting thread repeats. Repeats are left out until the thread records another event.
  */
 void record_once(struct event *event);
 void record_begun(uint64_t object); /* before a call that may never return */

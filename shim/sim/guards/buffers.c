@@ -287,7 +287,8 @@ static void report(struct buffer_watch *watch, uintptr_t address, bool writing)
         EVENT(buffer_touched, NULL, .addr = address, .writing = writing,
               .qpn = position->qpn ?: position->handle, .receive = position->receive,
               .index = position->qpn ? position->index : 0, .wr_id = watch->wr_id);
-    /* Anything that the device has written since may have told the program that the data has left.
+    /*
+     * Anything that the device has written since may have told the program that the data has left.
      */
     bool may_have_reply = watch->outgoing && watch->placed != shared->placed;
 

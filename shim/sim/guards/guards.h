@@ -12,7 +12,8 @@
 #include "shim/sim/process/process.h"
 #include "shim/sim/sim.h"
 
-/* objects.c: each of rdma-core's objects gets a page, which is protected when the object is freed.
+/*
+ * objects.c: each of rdma-core's objects gets a page, which is protected when the object is freed.
  */
 void objects_adopt_libraries(void); /* replaces the allocator in those that are newly loaded */
 void object_dying(const void *object, enum object_type type, uint64_t id);
