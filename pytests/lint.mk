@@ -4,11 +4,13 @@ C_FILES = $(sort $(shell find shim sim traces pytests scenarios docs -name '*.[c
 
 .PHONY: lint format
 
+# The unit tests are built without warnings, so they get theirs here.
 # The analyser's own limit of nodes takes several times as long.
 lint:
 	@.ci/packages build check test lint
 	@$(MAKE) -s BUILD=$(BUILD)/lint $(GENERATED:$(BUILD)/%=$(BUILD)/lint/%)
 	clang-format --dry-run --Werror $(C_FILES)
+	$(CC) $(LANGUAGE) -I$(BUILD)/lint/generated $(WARNINGS) -Werror -fsyntax-only $(filter %_test.c,$(C_FILES))
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P"$$(nproc)" -I{} clang-tidy --quiet {} -- \
 		$(LANGUAGE) -I$(BUILD)/lint/generated -Ipytests/conformance -Iscenarios/common $(STACK_HEADERS) \

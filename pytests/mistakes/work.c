@@ -132,9 +132,11 @@ MISTAKE(receiver_not_ready)
 {
     pair(IBV_QPT_RC);
     a.cfg.rnr_retry = wrong ? 1 : 6;
+    /* 5 ms or 246 ms. The margins are wide, because a busy guest runs this case too. */
+    b.cfg.min_rnr_timer = wrong ? 18 : 29;
     start_pair(&a, &b);
     issue(&a, &b, IBV_WR_SEND, 1, 8); /* here */
-    pause_ms(20);
+    pause_ms(wrong ? 500 : 20);
     give_recv(&b, 2, 8);
     settle(a.send_cq);
 }
