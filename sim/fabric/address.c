@@ -2,10 +2,22 @@
 
 #include <arpa/inet.h>
 
-#define FIRST_NETWORK 0xc6120000U /* 198.18.0.0 */
-#define OTHER_NETWORKS 0xc6130000U
+#define FIRST_NETWORK 0xc6120000U  /* 198.18.0.0 */
+#define OTHER_NETWORKS 0xc6130000U /* 198.19.0.0 */
 
-enum { HOST_BITS = 12, FIRST_MULTICAST_LID = 0xc000 };
+enum {
+    HOST_BITS = 12, /* the low bits of an address are the host's number */
+    FIRST_PREFIX_LENGTH = 16,
+    ON_LINK_HOST_BITS = 17, /* all the networks lie in 198.18.0.0/15 */
+    IPV6_PREFIX = 0xfd18,   /* of unique local addresses */
+    PKEY_FULL_MEMBER = 0x8000,
+    PKEY_BASE = 0x7fff,
+};
+
+_Static_assert(MAX_HOSTS < 1 << HOST_BITS && MAX_PORTS_PER_HOST << HOST_BITS <= 1 << 16,
+               "every port has an IPv4 address");
+_Static_assert(GID_LINK_V2 < GID_IPV4_V1 && GID_IPV4_V2 < GID_IPV6_V1,
+               "kinds of GID are compared by their order");
 
 struct in6_addr mapped_address(uint32_t ipv4_in_network_order)
 {
@@ -39,11 +51,13 @@ void port_assign_addresses(struct port *port)
             low = (uint8_t)node->number;
     uint32_t network = index ? OTHER_NETWORKS + (port->index << HOST_BITS) : FIRST_NETWORK;
 
+    /* A locally administered MAC address. The link-local address is its modified EUI-64. */
     memcpy(port->mac, (uint8_t[]){0x02, 0x52, 0x00, index, high, low}, sizeof(port->mac));
     port->ipv4 = mapped_address(htonl(network + node->number));
     port->link_local = (struct in6_addr){
         .s6_addr = {0xfe, 0x80, [8] = 0x00, 0x52, 0x00, 0xff, 0xfe, index, high, low}};
-    port->ipv6 = (struct in6_addr){.s6_addr = {0xfd, 0x18, [13] = index, high, low}};
+    port->ipv6 = (struct in6_addr){
+        .s6_addr = {IPV6_PREFIX >> 8, IPV6_PREFIX & 0xff, [13] = index, high, low}};
     /* LIDs count through the ports of all hosts. */
     if (node->setup.link == LINK_IB)
         port->lid =
@@ -61,7 +75,7 @@ void port_assign_addresses(struct port *port)
 
 unsigned port_prefix_length(const struct port *port)
 {
-    return port->index ? 32 - HOST_BITS : 16;
+    return port->index ? 32 - HOST_BITS : FIRST_PREFIX_LENGTH;
 }
 
 bool address_is_any(const struct in6_addr *address)
@@ -84,8 +98,8 @@ bool address_is_multicast(const struct in6_addr *address)
 bool address_is_on_link(const struct in6_addr *address)
 {
     if (IN6_IS_ADDR_V4MAPPED(address))
-        return ipv4_of(address) >> 17 == FIRST_NETWORK >> 17;
-    return IN6_IS_ADDR_LINKLOCAL(address) || address->s6_addr16[0] == htons(0xfd18);
+        return ipv4_of(address) >> ON_LINK_HOST_BITS == FIRST_NETWORK >> ON_LINK_HOST_BITS;
+    return IN6_IS_ADDR_LINKLOCAL(address) || address->s6_addr16[0] == htons(IPV6_PREFIX);
 }
 
 struct port *port_with_address(const struct fabric *fabric, const struct in6_addr *address)
@@ -149,7 +163,7 @@ bool path_is_multicast(const struct path *path)
                                                    : address_is_multicast(&path->dgid);
 }
 
-static struct port *roce_end(const struct path *path)
+static struct port *roce_destination(const struct path *path)
 {
     struct port *end = port_with_address(fabric_of(path->from->nic), &path->dgid);
     int index = end ? find_gid(end, &path->dgid, path->v2) : -1;
@@ -169,7 +183,7 @@ struct port *path_end(const struct path *path)
 
     switch (path->from->nic->setup->link) {
     case LINK_ROCE:
-        return roce_end(path);
+        return roce_destination(path);
     case LINK_IWARP:
         return port_with_address(fabric, &path->dgid);
     default:
@@ -208,10 +222,10 @@ static int resolve_neighbour(const struct path *path)
         return -ETIMEDOUT;
 
     int index = find_gid(end, &path->dgid, path->v2);
-    bool answers = end->up && (index < 0 || end->gids[index].reachable);
+    bool replies = end->up && (index < 0 || end->gids[index].reachable);
 
     return end == path->from ||
-                   (answers && path->from->up && path->from->gids[path->sgid_index].reachable)
+                   (replies && path->from->up && path->from->gids[path->sgid_index].reachable)
                ? 0
                : -ETIMEDOUT;
 }
@@ -239,8 +253,8 @@ int path_resolve(struct nic *nic, const struct ibv_ah_attr *attr, struct path *p
     return nic->setup->link == LINK_ROCE ? resolve_neighbour(path) : 0;
 }
 
-/* The top bit means full membership, which at least one end must have. */
+/* Both must be in the same valid partition, and at least one must be a full member. */
 bool pkeys_match(uint16_t a, uint16_t b)
 {
-    return (a & 0x7fff) && (a & 0x7fff) == (b & 0x7fff) && (a | b) & 0x8000;
+    return (a & PKEY_BASE) && (a & PKEY_BASE) == (b & PKEY_BASE) && (a | b) & PKEY_FULL_MEMBER;
 }

@@ -1,6 +1,10 @@
 /*
- * Addresses: who has which, and where a packet sent to one ends up.
- * Host N's first interface is 198.18.0.N/16; its interface K is 198.19.(16 K).N/20.
+ * Addresses: which port has which, and where a packet that is sent to one arrives.
+ *
+ * Addresses are computed from the numbers of the host and the interface, so they are the same in
+ * every run. Host N's first interface is 198.18.0.N/16, and its interface K is 198.19.(16 K).N/20;
+ * RFC 2544 reserves that range for tests. An IPv4 address is always kept as an IPv4-mapped IPv6
+ * address, as in a RoCE GID.
  */
 #ifndef SIM_FABRIC_ADDRESS_H
 #define SIM_FABRIC_ADDRESS_H
@@ -9,15 +13,18 @@
 
 /* An address vector that has been checked and resolved. */
 struct path {
-    struct port *from;
+    struct port *from; /* the source port */
     struct in6_addr sgid, dgid;
     uint16_t dlid;
     uint8_t sgid_index, hop_limit, traffic_class, sl;
-    bool global, v2;
+    bool global; /* packets have a GRH */
+    bool v2;     /* RoCE v2 */
 };
 
 /* How long neighbour discovery takes to give up; -ETIMEDOUT comes only after this. */
 #define NEIGHBOUR_TIMEOUT_NS SECOND
+
+enum { FIRST_MULTICAST_LID = 0xc000 };
 
 void port_assign_addresses(struct port *port);
 unsigned port_prefix_length(const struct port *port);
@@ -37,10 +44,11 @@ struct in6_addr port_source_for(const struct port *port, const struct in6_addr *
 /* The GID that stands for an IP address of the port (RoCE v2 if there is one), or -1. */
 int port_gid_index(const struct port *port, const struct in6_addr *address);
 
+/* Checks an address vector as Linux does. On RoCE that includes finding the neighbour. */
 int path_resolve(struct nic *nic, const struct ibv_ah_attr *attr, struct path *path);
 bool path_is_multicast(const struct path *path);
-struct port *path_end(const struct path *path); /* NULL: nobody there, or no way to them */
-struct path path_back(const struct path *path, struct port *end);
+struct port *path_end(const struct path *path); /* NULL: no such port, or it is unreachable */
+struct path path_back(const struct path *path, struct port *end); /* for a reply from `end` */
 
 bool pkeys_match(uint16_t a, uint16_t b);
 

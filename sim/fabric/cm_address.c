@@ -1,11 +1,22 @@
-/* Ids up to the point of connecting: ports, listening, resolution and multicast groups. */
+/*
+ * CM ids up to the point of connecting: binding, listening, address and route resolution, and
+ * multicast groups.
+ */
 #include <arpa/inet.h>
 
 #include "sim/fabric/cm.h"
 #include "sim/fabric/transport.h"
 
-enum { FIRST_EPHEMERAL_PORT = 32768, EPHEMERAL_PORTS = 28232, USUAL_ACK_TIMEOUT = 17 };
+enum {
+    /* Linux's default ip_local_port_range. */
+    FIRST_EPHEMERAL_PORT = 32768,
+    EPHEMERAL_PORTS = 28232,
+    EPHEMERAL_STRIDE_PER_HOST = 1009, /* a prime, so that hosts start at different ports */
+    DEFAULT_ACK_TIMEOUT = 17,         /* 537 ms, unless RDMA_OPTION_ID_ACK_TIMEOUT sets another */
+    DEFAULT_HOP_LIMIT = 64,           /* Linux's default TTL */
+};
 
+/* How long a resolution or a join takes. Its event must come after the call has returned. */
 #define RESOLUTION_NS (30 * MICROSECOND)
 
 struct cm_id *cm_create(struct node *node, enum rdma_port_space space, enum ibv_qp_type service)
@@ -17,7 +28,7 @@ struct cm_id *cm_create(struct node *node, enum rdma_port_space space, enum ibv_
                          .space = space,
                          .service = service,
                          .source.address = mapped_address(INADDR_ANY),
-                         .ack_timeout = USUAL_ACK_TIMEOUT};
+                         .ack_timeout = DEFAULT_ACK_TIMEOUT};
     id->psn = hash64(node->number, id->number) & PSN_MASK;
     TAILQ_INIT(&id->memberships);
     TAILQ_INSERT_TAIL(&node->cm_ids, id, link);
@@ -29,7 +40,7 @@ void cm_destroy(struct cm_id *id)
 {
     struct fabric *fabric = id->node->fabric;
 
-    cm_hang_up(id);
+    cm_abort(id);
     timer_cancel(fabric->timeline, &id->timer);
     TAILQ_FOREACH_SAFE (membership, &id->memberships, link)
         cm_leave(membership);
@@ -45,7 +56,7 @@ void cm_report(struct cm_id *id, enum rdma_cm_event_type type, int status)
     id->node->fabric->hooks->cm_event(id, &(struct cm_event){.type = type, .status = status});
 }
 
-void cm_wait(struct cm_id *id, uint64_t span_ns, void (*fire)(struct timer *))
+void cm_arm_timer(struct cm_id *id, uint64_t span_ns, void (*fire)(struct timer *))
 {
     struct timeline *timeline = id->node->fabric->timeline;
 
@@ -58,17 +69,22 @@ static bool same_family(const struct in6_addr *a, const struct in6_addr *b)
     return IN6_IS_ADDR_V4MAPPED(a) == IN6_IS_ADDR_V4MAPPED(b);
 }
 
-/* The kernel takes a loopback address for a wildcard. */
+/* Linux's rdma_cm treats a loopback address as a wildcard. */
 static bool is_wildcard(const struct in6_addr *address)
 {
     return address_is_any(address) || address_is_loopback(address);
 }
 
+/* An IPv6 wildcard covers IPv4 too, unless the id has the AFONLY option. */
 static bool stays_in_family(const struct cm_id *id)
 {
     return id->family_only || IN6_IS_ADDR_V4MAPPED(&id->source.address);
 }
 
+/*
+ * Returns the error for binding `wanted`, or 0. With `may_share`, ids that reuse their address and
+ * do not listen are no conflict.
+ */
 static int port_conflict(const struct cm_id *id, struct endpoint wanted, bool may_share)
 {
     const struct cm_id *other;
@@ -91,15 +107,16 @@ static int port_conflict(const struct cm_id *id, struct endpoint wanted, bool ma
     return 0;
 }
 
-static int take_port(struct cm_id *id, struct endpoint *wanted)
+static int bind_port(struct cm_id *id, struct endpoint *wanted)
 {
     struct node *node = id->node;
 
     if (wanted->port)
         return port_conflict(id, *wanted, id->reuses_address);
     for (unsigned i = 0; i < EPHEMERAL_PORTS; i++) {
-        wanted->port = (uint16_t)(FIRST_EPHEMERAL_PORT +
-                                  (node->number * 1009 + node->next_cm_port++) % EPHEMERAL_PORTS);
+        wanted->port = (uint16_t)(FIRST_EPHEMERAL_PORT + (node->number * EPHEMERAL_STRIDE_PER_HOST +
+                                                          node->next_cm_port++) %
+                                                             EPHEMERAL_PORTS);
         if (!port_conflict(id, *wanted, false))
             return 0;
     }
@@ -125,7 +142,7 @@ int cm_bind(struct cm_id *id, struct endpoint source)
             return -ENODEV;
     }
 
-    int error = take_port(id, &source);
+    int error = bind_port(id, &source);
 
     if (error)
         return error;
@@ -185,7 +202,7 @@ struct ibv_ah_attr cm_ah_attr(const struct path *path)
     return attr;
 }
 
-/* The way from the id's port to an IP address, on whatever kind of link it has. */
+/* Finds the path from the id's port to an IP address, on any kind of link. */
 static int find_path(const struct cm_id *id, const struct in6_addr *to, struct path *path)
 {
     struct port *from = id->port, *end = port_with_address(id->node->fabric, to);
@@ -200,7 +217,7 @@ static int find_path(const struct cm_id *id, const struct in6_addr *to, struct p
     struct ibv_ah_attr attr = {.is_global = true,
                                .port_num = (uint8_t)from->number,
                                .grh = {.sgid_index = (uint8_t)port_gid_index(from, &own),
-                                       .hop_limit = 64,
+                                       .hop_limit = DEFAULT_HOP_LIMIT,
                                        .traffic_class = id->tos}};
 
     memcpy(&attr.grh.dgid, to, sizeof(*to));
@@ -216,24 +233,26 @@ static int find_path(const struct cm_id *id, const struct in6_addr *to, struct p
 
         path->sgid = from->link_local;
         path->dgid = multicast ? group : end->link_local;
-        path->dlid = multicast ? 0xc001 + to->s6_addr[15] : end->lid;
+        path->dlid = multicast ? FIRST_MULTICAST_LID + 1 + to->s6_addr[15] : end->lid;
         path->global = multicast || id->node->setup.needs_grh;
     }
     return 0;
 }
 
+/* A resolution that fails returns the id to its earlier state, so the program can try again. */
 static void resolution_done(struct timer *timer)
 {
     struct cm_id *id = CONTAINER_OF(timer, struct cm_id, timer);
-    bool route = id->state == CM_ROUTE_QUERY;
+    int status = id->pending_status;
 
-    id->state += id->pending_status ? -1 : 1;
-    if (route)
-        cm_report(id, id->pending_status ? RDMA_CM_EVENT_ROUTE_ERROR : RDMA_CM_EVENT_ROUTE_RESOLVED,
-                  id->pending_status);
-    else
-        cm_report(id, id->pending_status ? RDMA_CM_EVENT_ADDR_ERROR : RDMA_CM_EVENT_ADDR_RESOLVED,
-                  id->pending_status);
+    if (id->state == CM_ROUTE_QUERY) {
+        id->state = status ? CM_ADDRESS_RESOLVED : CM_ROUTE_RESOLVED;
+        cm_report(id, status ? RDMA_CM_EVENT_ROUTE_ERROR : RDMA_CM_EVENT_ROUTE_RESOLVED, status);
+    } else {
+        assert(id->state == CM_ADDRESS_QUERY);
+        id->state = status ? CM_BOUND : CM_ADDRESS_RESOLVED;
+        cm_report(id, status ? RDMA_CM_EVENT_ADDR_ERROR : RDMA_CM_EVENT_ADDR_RESOLVED, status);
+    }
 }
 
 /* The interface on the destination's network, if there is one; else the first. */
@@ -270,8 +289,8 @@ int cm_resolve_address(struct cm_id *id, const struct endpoint *source, struct e
         id->source.address = port_source_for(id->port, &to);
     id->destination = destination;
     id->state = CM_ADDRESS_QUERY;
-    cm_wait(id, id->pending_status == -ETIMEDOUT ? timeout_ms * MILLISECOND : RESOLUTION_NS,
-            resolution_done);
+    cm_arm_timer(id, id->pending_status == -ETIMEDOUT ? timeout_ms * MILLISECOND : RESOLUTION_NS,
+                 resolution_done);
     return 0;
 }
 
@@ -282,24 +301,24 @@ int cm_resolve_route(struct cm_id *id)
 
     const struct port *end = path_end(&id->path);
 
-    /* RoCE has nobody to ask about the far end. */
+    /* RoCE has no subnet administrator to ask, so it does not learn the far end's MTU. */
     id->mtu = (uint32_t)id->node->setup.mtu;
     if (end && id->node->setup.link != LINK_ROCE)
         id->mtu = (uint32_t)MIN(id->mtu, end->nic->setup->mtu);
     id->path.traffic_class = id->tos;
     id->pending_status = 0;
     id->state = CM_ROUTE_QUERY;
-    cm_wait(id, RESOLUTION_NS, resolution_done);
+    cm_arm_timer(id, RESOLUTION_NS, resolution_done);
     return 0;
 }
 
 void cm_let_time_out(struct cm_id *id, uint32_t timeout_ms)
 {
     id->pending_status = -ETIMEDOUT;
-    cm_wait(id, timeout_ms * MILLISECOND, resolution_done);
+    cm_arm_timer(id, timeout_ms * MILLISECOND, resolution_done);
 }
 
-static void joined(struct timer *timer)
+static void join_done(struct timer *timer)
 {
     struct membership *membership = CONTAINER_OF(timer, struct membership, timer);
     struct cm_event event = {.type = RDMA_CM_EVENT_MULTICAST_ERROR,
@@ -325,7 +344,7 @@ int cm_join(struct cm_id *id, const struct in6_addr *group, struct membership **
     if (cm_is_iwarp(id))
         return -ENOSYS;
     *membership = NEW(struct membership);
-    **membership = (struct membership){.id = id, .group = *group, .timer.fire = joined};
+    **membership = (struct membership){.id = id, .group = *group, .timer.fire = join_done};
     TAILQ_INSERT_TAIL(&id->memberships, *membership, link);
     timer_arm(timeline, &(*membership)->timer, timeline->now_ns + RESOLUTION_NS);
     return 0;

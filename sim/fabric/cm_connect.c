@@ -1,13 +1,22 @@
-/* What a program's own calls do to a connection, and the timers that follow from them. */
+/*
+ * The program's side of a connection: connect, accept, reject and disconnect, the resending of
+ * their messages, and the QP attributes that result.
+ */
 #include "sim/fabric/cm.h"
 #include "sim/fabric/transport.h"
 
-/* Linux waits about 4 s for each answer, and asks 15 more times. */
+/* Linux waits about 4 s for each response, and resends a message 15 times. */
 #define RESPONSE_TIMEOUT_NS (4224 * MILLISECOND)
 enum { MAX_TRIES = 16 };
 
-/* The room in each message, less the 36 bytes that rdma_cm takes for the addresses in a request. */
-size_t cm_private_room(const struct cm_id *id, enum cm_kind kind)
+/* On iWARP, RC's retries stand in for TCP's: 8 tries of 4.3 s each. */
+enum { IWARP_ACK_TIMEOUT = 20 };
+
+/*
+ * The private data that fits in each message. In a request, rdma_cm takes 36 bytes for the
+ * addresses.
+ */
+size_t cm_max_private_bytes(const struct cm_id *id, enum cm_kind kind)
 {
     static const uint8_t room[CM_SIDR_REP + 1] = {
         [CM_REQ] = 56, [CM_REP] = 196, [CM_REJ] = 148, [CM_SIDR_REQ] = 180, [CM_SIDR_REP] = 136};
@@ -15,50 +24,50 @@ size_t cm_private_room(const struct cm_id *id, enum cm_kind kind)
     return cm_is_iwarp(id) ? UINT8_MAX : room[kind];
 }
 
-void cm_send_along(const struct path *path, const struct cm_message *message)
+void cm_send_on_path(const struct path *path, const struct cm_message *message)
 {
     struct packet *packet = packet_create(path, PACKET_CM, sizeof(*message));
 
     memcpy(packet->data, message, sizeof(*message));
-    packet->source_qpn = packet->dest_qpn = 1;
+    packet->source_qpn = packet->dest_qpn = GSI_QPN;
     wire_send(packet);
 }
 
 static void send_last(const struct cm_id *id)
 {
     if (!id->muted)
-        cm_send_along(&id->path, &id->last);
+        cm_send_on_path(&id->path, &id->last_sent);
 }
 
-static void time_wait_over(struct timer *timer)
+static void time_wait_timer_fire(struct timer *timer)
 {
     struct cm_id *id = CONTAINER_OF(timer, struct cm_id, timer);
 
     id->state = CM_CLOSED;
-    if (id->told_disconnected && !cm_is_iwarp(id))
+    if (id->reported_disconnected && !cm_is_iwarp(id))
         cm_report(id, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 }
 
 void cm_enter_time_wait(struct cm_id *id)
 {
     id->state = CM_TIME_WAIT;
-    cm_wait(id, UINT64_C(4096) << id->ack_timeout, time_wait_over);
+    cm_arm_timer(id, ack_timeout_ns(id->ack_timeout), time_wait_timer_fire);
 }
 
 void cm_disconnected(struct cm_id *id, int status)
 {
-    if (!id->told_disconnected)
+    if (!id->reported_disconnected)
         cm_report(id, RDMA_CM_EVENT_DISCONNECTED, status);
-    id->told_disconnected = true;
+    id->reported_disconnected = true;
 }
 
-static void no_answer(struct timer *timer)
+static void response_timer_fire(struct timer *timer)
 {
     struct cm_id *id = CONTAINER_OF(timer, struct cm_id, timer);
 
     if (id->tries++ < MAX_TRIES) {
         send_last(id);
-        cm_wait(id, RESPONSE_TIMEOUT_NS, no_answer);
+        cm_arm_timer(id, RESPONSE_TIMEOUT_NS, response_timer_fire);
     } else if (id->state == CM_DREQ_SENT) {
         cm_disconnected(id, -ETIMEDOUT);
         cm_enter_time_wait(id);
@@ -68,24 +77,26 @@ static void no_answer(struct timer *timer)
     }
 }
 
+/* Sends a message and enters `next`. If that state awaits a response, the message is resent. */
 void cm_send(struct cm_id *id, struct cm_message message, enum cm_state next)
 {
     message.from_id = id->number;
     message.to_id = id->peer_number;
-    id->last = message;
+    id->last_sent = message;
     id->tries = 1;
     id->state = next;
     send_last(id);
     timer_cancel(id->node->fabric->timeline, &id->timer);
     if (next == CM_REQ_SENT || next == CM_REP_SENT || next == CM_DREQ_SENT)
-        cm_wait(id, RESPONSE_TIMEOUT_NS, no_answer);
+        cm_arm_timer(id, RESPONSE_TIMEOUT_NS, response_timer_fire);
     else if (next == CM_TIME_WAIT)
         cm_enter_time_wait(id);
 }
 
-static int take_param(struct cm_id *id, const struct cm_param *param, enum cm_kind kind)
+/* Checks and stores the parameters of a connect or an accept. On iWARP it also claims the QP. */
+static int apply_param(struct cm_id *id, const struct cm_param *param, enum cm_kind kind)
 {
-    if (param->private_bytes > cm_private_room(id, kind))
+    if (param->private_bytes > cm_max_private_bytes(id, kind))
         return -EINVAL;
     if (cm_is_iwarp(id)) {
         struct qp *qp = map_get(&id->port->nic->qps, param->qpn);
@@ -104,11 +115,11 @@ static int take_param(struct cm_id *id, const struct cm_param *param, enum cm_ki
 int cm_connect(struct cm_id *id, const struct cm_param *param)
 {
     enum cm_kind kind = id->service == IBV_QPT_UD ? CM_SIDR_REQ : CM_REQ;
-    int error = id->state == CM_ROUTE_RESOLVED ? take_param(id, param, kind) : -EINVAL;
+    int error = id->state == CM_ROUTE_RESOLVED ? apply_param(id, param, kind) : -EINVAL;
 
     if (error)
         return error;
-    id->retry_count = MIN(param->retry_count, 7);
+    id->retry_count = MIN(param->retry_count, MAX_RETRY_COUNT);
     cm_send(id,
             (struct cm_message){.kind = kind,
                                 .space = id->space,
@@ -134,16 +145,16 @@ int cm_accept(struct cm_id *id, const struct cm_param *param)
         return 0;
     }
 
-    int error = id->state == CM_REQ_RECEIVED ? take_param(id, param, kind) : -EINVAL;
+    int error = id->state == CM_REQ_RECEIVED ? apply_param(id, param, kind) : -EINVAL;
     struct cm_message reply = {.kind = kind, .psn = id->psn, .param = *param};
 
-    /* Linux turns the peer away when an accept fails. */
+    /* Linux rejects the request when an accept fails. */
     if (error && id->state == CM_REQ_RECEIVED)
         cm_reject(id, &(struct cm_param){0}, CM_REJECT_CONSUMER);
     if (error)
         return error;
     reply.param.qkey = param->qkey ? param->qkey : RDMA_UDP_QKEY;
-    cm_start_stream(id);
+    cm_iwarp_connect_qp(id);
     cm_send(id, reply, kind == CM_REP ? CM_REP_SENT : CM_CLOSED);
     return 0;
 }
@@ -155,7 +166,7 @@ int cm_reject(struct cm_id *id, const struct cm_param *param, int reason)
     if (id->service == IBV_QPT_UD)
         message = (struct cm_message){.kind = CM_SIDR_REP, .status = SIDR_REJECT, .param = *param};
     if (id->state < CM_REQ_SENT || id->state > CM_REP_RECEIVED ||
-        param->private_bytes > cm_private_room(id, message.kind))
+        param->private_bytes > cm_max_private_bytes(id, message.kind))
         return -EINVAL;
     cm_send(id, message, CM_CLOSED);
     return 0;
@@ -189,7 +200,7 @@ bool cm_break_connections(struct node *node)
     return broke;
 }
 
-void cm_hang_up(struct cm_id *id)
+void cm_abort(struct cm_id *id)
 {
     if (id->state >= CM_REQ_SENT && id->state <= CM_REP_RECEIVED &&
         (id->service != IBV_QPT_UD || id->passive))
@@ -216,7 +227,7 @@ static void fill_connected(const struct cm_id *id, struct ibv_qp_attr *attr)
     if (id->responder_resources)
         attr->qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
     attr->ah_attr = cm_ah_attr(&id->path);
-    attr->path_mtu = (enum ibv_mtu)(__builtin_ctz(id->mtu) - 7);
+    attr->path_mtu = (enum ibv_mtu)(IBV_MTU_256 + __builtin_ctz(id->mtu) - __builtin_ctz(256));
     attr->dest_qp_num = id->peer_qpn;
     attr->rq_psn = id->peer_psn;
     attr->sq_psn = id->psn;
@@ -263,8 +274,8 @@ int cm_qp_attr(const struct cm_id *id, struct ibv_qp_attr *attr, unsigned *mask)
     return 0;
 }
 
-/* On iWARP the manager itself hands the QP its connection. The retries stand in for TCP's. */
-void cm_start_stream(struct cm_id *id)
+/* On iWARP the CM itself connects the QP and moves it to RTS. Elsewhere this does nothing. */
+void cm_iwarp_connect_qp(struct cm_id *id)
 {
     struct qp *qp = id->qp;
 
@@ -273,8 +284,8 @@ void cm_start_stream(struct cm_id *id)
     fill_connected(id, &qp->attr);
     qp->attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     qp->attr.port_num = (uint8_t)id->port->number;
-    qp->attr.retry_cnt = 7;
-    qp->attr.timeout = 20;
+    qp->attr.retry_cnt = MAX_RETRY_COUNT;
+    qp->attr.timeout = IWARP_ACK_TIMEOUT;
     qp->attr.qp_state = IBV_QPS_RTS;
     qp->path = id->path;
     qp->responder.expected_psn = id->peer_psn;
@@ -282,10 +293,11 @@ void cm_start_stream(struct cm_id *id)
     id->node->fabric->hooks->qp_changed(qp);
 }
 
-void cm_qp_ended(struct qp *qp)
+void cm_iwarp_qp_stopped(struct qp *qp)
 {
     struct cm_id *id = qp->connection;
 
+    assert(id->qp == qp);
     qp->connection = NULL;
     id->qp = NULL;
     cm_disconnect(id);

@@ -1,26 +1,33 @@
-/* What each connection-manager message does on arrival. */
+/*
+ * What each CM message does when it arrives. Any message may be a duplicate, or be for an id that
+ * is gone, so each handler checks the state first.
+ */
 #include "sim/fabric/cm.h"
 #include "sim/fabric/transport.h"
 
-/* How much longer a peer waits once it knows that the program is still thinking. */
+/* How long an id waits after an MRA, which says that the peer's program has yet to respond. */
 #define SERVICE_TIMEOUT_NS (65536 * MILLISECOND)
 
-struct arrival {
+struct cm_rx {
     struct port *port;
-    struct path back;
+    struct path back; /* to the sender */
     const struct cm_message *message;
     struct cm_id *id; /* NULL if the message is for none that exists */
 };
 
-static void reply(const struct arrival *a, enum cm_kind kind, int status)
+/* Sends a message that is not resent and changes no state. */
+static void reply(const struct cm_rx *rx, enum cm_kind kind, int status)
 {
-    cm_send_along(&a->back, &(struct cm_message){.kind = kind,
-                                                 .from_id = a->message->to_id,
-                                                 .to_id = a->message->from_id,
-                                                 .status = status});
+    cm_send_on_path(&rx->back, &(struct cm_message){.kind = kind,
+                                                    .from_id = rx->message->to_id,
+                                                    .to_id = rx->message->from_id,
+                                                    .status = status});
 }
 
-/* One end's depth as initiator is what the other needs as responder. Private data is padded. */
+/*
+ * One end's initiator depth is the other's responder resources. Except on iWARP, private data is
+ * padded with zeros to the size of the message's field, as rdma_get_cm_event(3) warns.
+ */
 static struct cm_event event_from(const struct cm_id *id, const struct cm_message *message,
                                   enum rdma_cm_event_type type)
 {
@@ -29,12 +36,12 @@ static struct cm_event event_from(const struct cm_id *id, const struct cm_messag
 
     event.param.responder_resources = sent->initiator_depth;
     event.param.initiator_depth = sent->responder_resources;
-    event.param.retry_count = message->kind == CM_REQ ? MIN(sent->retry_count, 7) : 0;
-    event.param.rnr_retry_count = MIN(sent->rnr_retry_count, 7);
+    event.param.retry_count = message->kind == CM_REQ ? MIN(sent->retry_count, MAX_RETRY_COUNT) : 0;
+    event.param.rnr_retry_count = MIN(sent->rnr_retry_count, MAX_RETRY_COUNT);
     memset(event.param.private_data + sent->private_bytes, 0,
            CM_PRIVATE_BYTES - sent->private_bytes);
     if (!cm_is_iwarp(id))
-        event.param.private_bytes = (uint8_t)cm_private_room(id, message->kind);
+        event.param.private_bytes = (uint8_t)cm_max_private_bytes(id, message->kind);
     return event;
 }
 
@@ -56,21 +63,21 @@ static void report(struct cm_id *id, const struct cm_event *event, enum cm_state
     id->node->fabric->hooks->cm_event(id, event);
 }
 
-static void answer_request_again(const struct arrival *a, struct cm_id *id)
+static void handle_duplicate_req(const struct cm_rx *rx, struct cm_id *id)
 {
-    if (id->state == CM_REQ_RECEIVED && a->message->kind == CM_REQ)
-        reply(a, CM_MRA, 0);
+    if (id->state == CM_REQ_RECEIVED && rx->message->kind == CM_REQ)
+        reply(rx, CM_MRA, 0);
     else if (id->state == CM_REP_SENT || id->state == CM_CLOSED)
-        cm_send_along(&id->path, &id->last);
+        cm_send_on_path(&id->path, &id->last_sent);
 }
 
-static void take_request(const struct arrival *a)
+static void handle_req(const struct cm_rx *rx)
 {
-    const struct cm_message *message = a->message;
-    struct node *node = a->port->nic->node;
+    const struct cm_message *message = rx->message;
+    struct node *node = rx->port->nic->node;
 
-    if (a->id) {
-        answer_request_again(a, a->id);
+    if (rx->id) {
+        handle_duplicate_req(rx, rx->id);
         return;
     }
 
@@ -78,9 +85,9 @@ static void take_request(const struct arrival *a)
 
     if (!listener || message->status) {
         if (message->kind == CM_REQ)
-            reply(a, CM_REJ, message->status ?: CM_REJECT_NO_SERVICE);
+            reply(rx, CM_REJ, message->status ?: CM_REJECT_INVALID_SERVICE_ID);
         else
-            reply(a, CM_SIDR_REP, message->status ? SIDR_REJECT : SIDR_UNSUPPORTED);
+            reply(rx, CM_SIDR_REP, message->status ? SIDR_REJECT : SIDR_UNSUPPORTED);
         return;
     }
 
@@ -92,105 +99,107 @@ static void take_request(const struct arrival *a)
     id->state = CM_REQ_RECEIVED;
     id->source = message->destination;
     id->destination = message->source;
-    id->port = a->port;
-    id->path = a->back;
+    id->port = rx->port;
+    id->path = rx->back;
     id->mtu = message->mtu;
     id->retry_count = event.param.retry_count;
     id->ack_timeout = message->ack_timeout;
     map_put(&node->fabric->cm_requests, id->peer_number, id);
     event.request = id;
-    /* With the backlog full the request is dropped, so that the peer asks again. */
+    /* With the backlog full the request is dropped, and the peer resends it. */
     if (!node->fabric->hooks->cm_event(listener, &event)) {
         id->state = CM_CLOSED;
         cm_destroy(id);
     }
 }
 
-static void take_receipt(const struct arrival *a)
+static void handle_mra(const struct cm_rx *rx)
 {
-    if (a->id && (a->id->state == CM_REQ_SENT || a->id->state == CM_REP_SENT))
-        cm_wait(a->id, SERVICE_TIMEOUT_NS, a->id->timer.fire);
+    if (rx->id && (rx->id->state == CM_REQ_SENT || rx->id->state == CM_REP_SENT))
+        cm_arm_timer(rx->id, SERVICE_TIMEOUT_NS, rx->id->timer.fire);
 }
 
-static void take_reject(const struct arrival *a)
+static void handle_rej(const struct cm_rx *rx)
 {
-    struct cm_id *id = a->id;
+    struct cm_id *id = rx->id;
 
     if (!id || id->state < CM_REQ_SENT || id->state > CM_DREQ_SENT)
         return;
 
-    struct cm_event event = event_from(id, a->message, RDMA_CM_EVENT_REJECTED);
+    struct cm_event event = event_from(id, rx->message, RDMA_CM_EVENT_REJECTED);
 
     if (cm_is_iwarp(id))
         event.status = -ECONNREFUSED;
     report(id, &event, CM_CLOSED);
 }
 
-static void take_reply(const struct arrival *a)
+static void handle_rep(const struct cm_rx *rx)
 {
-    struct cm_id *id = a->id;
+    struct cm_id *id = rx->id;
 
     if (id && id->state == CM_REP_RECEIVED)
-        reply(a, CM_MRA, 0);
+        reply(rx, CM_MRA, 0);
     if (id && id->state == CM_ESTABLISHED)
-        reply(a, CM_RTU, 0);
+        reply(rx, CM_RTU, 0);
     if (!id || id->state != CM_REQ_SENT)
         return;
 
-    struct cm_event event = event_from(id, a->message, RDMA_CM_EVENT_CONNECT_RESPONSE);
+    struct cm_event event = event_from(id, rx->message, RDMA_CM_EVENT_CONNECT_RESPONSE);
 
-    learn_peer(id, a->message, &event.param);
+    learn_peer(id, rx->message, &event.param);
     if (!cm_is_iwarp(id)) {
         report(id, &event, CM_REP_RECEIVED);
         return;
     }
     event.type = RDMA_CM_EVENT_ESTABLISHED;
-    cm_start_stream(id);
-    reply(a, CM_RTU, 0);
+    cm_iwarp_connect_qp(id);
+    reply(rx, CM_RTU, 0);
     report(id, &event, CM_ESTABLISHED);
 }
 
-static void take_ready(const struct arrival *a)
+static void handle_rtu(const struct cm_rx *rx)
 {
-    if (a->id)
-        cm_established(a->id);
+    if (rx->id)
+        cm_established(rx->id);
 }
 
-static void take_disconnect(const struct arrival *a)
+static void handle_dreq(const struct cm_rx *rx)
 {
-    struct cm_id *id = a->id;
+    struct cm_id *id = rx->id;
 
     if (!id || id->state >= CM_TIME_WAIT) {
-        reply(a, CM_DREP, 0);
+        reply(rx, CM_DREP, 0);
     } else if (id->state == CM_ESTABLISHED || id->state == CM_REP_SENT ||
                id->state == CM_DREQ_SENT) {
-        bool answers_itself = cm_is_iwarp(id) || id->state == CM_DREQ_SENT;
+        /* Otherwise the DREP is sent when the program calls rdma_disconnect(3). */
+        bool replies_at_once = cm_is_iwarp(id) || id->state == CM_DREQ_SENT;
 
         timer_cancel(id->node->fabric->timeline, &id->timer);
         id->state = CM_DREQ_RECEIVED;
         cm_disconnected(id, 0);
-        if (answers_itself)
+        if (replies_at_once)
             cm_disconnect(id);
     }
 }
 
-static void take_disconnect_reply(const struct arrival *a)
+static void handle_drep(const struct cm_rx *rx)
 {
-    if (!a->id || (a->id->state != CM_DREQ_SENT && a->id->state != CM_DREQ_RECEIVED))
+    if (!rx->id || (rx->id->state != CM_DREQ_SENT && rx->id->state != CM_DREQ_RECEIVED))
         return;
-    cm_disconnected(a->id, 0);
-    cm_enter_time_wait(a->id);
+    cm_disconnected(rx->id, 0);
+    cm_enter_time_wait(rx->id);
 }
 
-static void take_datagram_reply(const struct arrival *a)
+static void handle_sidr_rep(const struct cm_rx *rx)
 {
-    struct cm_id *id = a->id;
+    struct cm_id *id = rx->id;
 
     if (!id || id->state != CM_REQ_SENT)
         return;
 
-    struct cm_event event = event_from(
-        id, a->message, a->message->status ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_ESTABLISHED);
+    struct cm_event event =
+        event_from(id, rx->message,
+                   rx->message->status ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_ESTABLISHED);
 
     event.ah_attr = cm_ah_attr(&id->path);
     report(id, &event, CM_CLOSED);
@@ -198,17 +207,17 @@ static void take_datagram_reply(const struct arrival *a)
 
 static const struct {
     const char *name;
-    void (*take)(const struct arrival *);
+    void (*handle)(const struct cm_rx *);
 } kinds[] = {
-    [CM_REQ] = {"CM_REQ", take_request},
-    [CM_MRA] = {"CM_MRA", take_receipt},
-    [CM_REJ] = {"CM_REJ", take_reject},
-    [CM_REP] = {"CM_REP", take_reply},
-    [CM_RTU] = {"CM_RTU", take_ready},
-    [CM_DREQ] = {"CM_DREQ", take_disconnect},
-    [CM_DREP] = {"CM_DREP", take_disconnect_reply},
-    [CM_SIDR_REQ] = {"CM_SIDR_REQ", take_request},
-    [CM_SIDR_REP] = {"CM_SIDR_REP", take_datagram_reply},
+    [CM_REQ] = {"CM_REQ", handle_req},
+    [CM_MRA] = {"CM_MRA", handle_mra},
+    [CM_REJ] = {"CM_REJ", handle_rej},
+    [CM_REP] = {"CM_REP", handle_rep},
+    [CM_RTU] = {"CM_RTU", handle_rtu},
+    [CM_DREQ] = {"CM_DREQ", handle_dreq},
+    [CM_DREP] = {"CM_DREP", handle_drep},
+    [CM_SIDR_REQ] = {"CM_SIDR_REQ", handle_req},
+    [CM_SIDR_REP] = {"CM_SIDR_REP", handle_sidr_rep},
 };
 
 static const struct cm_message *message_in(const struct packet *packet)
@@ -225,12 +234,12 @@ void cm_receive(struct port *port, const struct packet *packet)
 {
     const struct fabric *fabric = fabric_of(port->nic);
     const struct cm_message *message = message_in(packet);
-    struct arrival a = {port, path_back(&packet->path, port), message,
-                        message->to_id ? map_get(&fabric->cm_ids, message->to_id)
-                                       : map_get(&fabric->cm_requests, message->from_id)};
+    struct cm_rx rx = {port, path_back(&packet->path, port), message,
+                       message->to_id ? map_get(&fabric->cm_ids, message->to_id)
+                                      : map_get(&fabric->cm_requests, message->from_id)};
 
     if (!pkeys_match(port->nic->setup->pkeys[0], packet->path.from->nic->setup->pkeys[0]))
-        packet_lose(packet, "the peer is in another partition");
+        packet_record_loss(packet, "the peer is in another partition");
     else
-        kinds[message->kind].take(&a);
+        kinds[message->kind].handle(&rx);
 }

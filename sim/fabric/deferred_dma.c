@@ -1,132 +1,142 @@
 /*
- * Incoming writes that reach memory late. A write lands front to back and after those before it,
- * unless its region allows relaxed ordering. As on PCIe, nothing else that the host's devices do
- * passes it: no peer's read, no completion, and no other news from the network.
+ * Deferred DMA: incoming RDMA WRITEs that jitter keeps from memory for a while, like posted writes
+ * on PCIe.
+ *
+ * A write is placed front to back and after the earlier ones, unless its MR allows relaxed
+ * ordering. Nothing else that the host's devices do overtakes it: no READ by a peer, no CQE, and no
+ * other message from the network. So only a program that polls the memory itself can see the delay.
  */
 #include "sim/fabric/transport.h"
 
-enum { LINE_BYTES = 64 };
+/* A write of up to a cache line is placed whole. A longer one is split at the edge of a line. */
+enum { CACHE_LINE_BYTES = 64 };
 
-struct late_bytes {
-    TAILQ_ENTRY(late_bytes) link;
+struct deferred_write {
+    TAILQ_ENTRY(deferred_write) link;
     struct timer timer;
-    struct span span;
+    struct mr_range range;
     size_t length;
-    bool overtaken;
+    bool overtaken; /* that has been recorded */
     uint8_t bytes[];
 };
 
-static struct node *node_of(struct span span)
+static struct node *node_of(struct mr_range range)
 {
-    return span.region->pd->nic->node;
+    return range.mr->pd->nic->node;
 }
 
-static bool is_relaxed(struct span span)
+static bool is_relaxed(struct mr_range range)
 {
-    return span.region->access & IBV_ACCESS_RELAXED_ORDERING;
+    return range.mr->access & IBV_ACCESS_RELAXED_ORDERING;
 }
 
-/* Passes all that is still late, up to `last`. */
-static void put(struct span span, const uint8_t *bytes, size_t length,
-                const struct late_bytes *last)
+/* Writes to memory now, and records that this overtakes the deferred writes before `last`. */
+static void write_now(struct mr_range range, const uint8_t *bytes, size_t length,
+                      const struct deferred_write *last)
 {
-    struct node *node = node_of(span);
+    struct node *node = node_of(range);
 
-    for (struct late_bytes *late = TAILQ_FIRST(&node->late_bytes); late != last;
-         late = TAILQ_NEXT(late, link)) {
-        const struct region *region = late->span.region;
+    for (struct deferred_write *deferred = TAILQ_FIRST(&node->deferred_writes); deferred != last;
+         deferred = TAILQ_NEXT(deferred, link)) {
+        const struct region *mr = deferred->range.mr;
 
-        if (!late->overtaken)
-            nic_record(region->pd->nic,
-                       EVENT(overtaken, NULL, .rkey = region->rkey,
-                             .addr = region->iova + late->span.offset, .length = late->length));
-        late->overtaken = true;
+        if (!deferred->overtaken)
+            nic_record(mr->pd->nic, EVENT(overtaken, NULL, .rkey = mr->rkey,
+                                          .addr = mr->iova + deferred->range.offset,
+                                          .length = deferred->length));
+        deferred->overtaken = true;
     }
-    node->fabric->hooks->write(span.region->memory, span.offset, bytes, length);
+    node->fabric->hooks->write(range.mr->memory, range.offset, bytes, length);
 }
 
-static void land(struct timer *timer)
+static void complete_write(struct timer *timer)
 {
-    struct late_bytes *late = CONTAINER_OF(timer, struct late_bytes, timer);
-    struct node *node = node_of(late->span);
+    struct deferred_write *deferred = CONTAINER_OF(timer, struct deferred_write, timer);
+    struct node *node = node_of(deferred->range);
 
     timer_cancel(node->fabric->timeline, timer);
-    put(late->span, late->bytes, late->length, late);
-    TAILQ_REMOVE(&node->late_bytes, late, link);
-    free(late);
+    write_now(deferred->range, deferred->bytes, deferred->length, deferred);
+    TAILQ_REMOVE(&node->deferred_writes, deferred, link);
+    free(deferred);
 }
 
-void lag_land_bytes(struct node *node)
+void deferred_dma_flush(struct node *node)
 {
-    TAILQ_FOREACH_SAFE (late, &node->late_bytes, link)
-        land(&late->timer);
+    TAILQ_FOREACH_SAFE (deferred, &node->deferred_writes, link)
+        complete_write(&deferred->timer);
 }
 
-void lag_land_within(const struct region *region)
+void deferred_dma_flush_mr(const struct region *mr)
 {
-    struct node *node = region->pd->nic->node;
-    const struct late_bytes *late = TAILQ_FIRST(&node->late_bytes);
+    struct node *node = mr->pd->nic->node;
+    const struct deferred_write *deferred = TAILQ_FIRST(&node->deferred_writes);
 
-    while (late && late->span.region != region)
-        late = TAILQ_NEXT(late, link);
-    if (late)
-        lag_land_bytes(node);
+    while (deferred && deferred->range.mr != mr)
+        deferred = TAILQ_NEXT(deferred, link);
+    if (deferred)
+        deferred_dma_flush(node);
 }
 
 void node_catch_up(struct node *node)
 {
-    lag_land_bytes(node);
-    if (node->late_receiver)
-        cq_show_late(node->late_receiver, true);
+    deferred_dma_flush(node);
+    if (node->deferred_recv_qp)
+        qp_flush_deferred_cqes(node->deferred_recv_qp, true);
 }
 
-static bool may_pass(struct span span, size_t length)
+/* A write may overtake the deferred ones if all are relaxed and it overlaps none. */
+static bool may_overtake(struct mr_range range, size_t length)
 {
-    const struct late_bytes *late;
-    uint64_t start = span.region->iova + span.offset;
+    const struct deferred_write *deferred;
+    uint64_t start = range.mr->iova + range.offset;
 
-    TAILQ_FOREACH (late, &node_of(span)->late_bytes, link) {
-        uint64_t other = late->span.region->iova + late->span.offset;
+    TAILQ_FOREACH (deferred, &node_of(range)->deferred_writes, link) {
+        uint64_t other = deferred->range.mr->iova + deferred->range.offset;
 
-        if (!is_relaxed(late->span) || (start < other + late->length && other < start + length))
+        if (!is_relaxed(deferred->range) ||
+            (start < other + deferred->length && other < start + length))
             return false;
     }
-    return is_relaxed(span);
+    return is_relaxed(range);
 }
 
-static void hold(struct span span, const uint8_t *bytes, size_t length, uint64_t delay_ns)
+static void defer_write(struct mr_range range, const uint8_t *bytes, size_t length,
+                        uint64_t delay_ns)
 {
-    struct timeline *timeline = node_of(span)->fabric->timeline;
-    struct late_bytes *late = xzalloc(sizeof(*late) + length);
+    struct timeline *timeline = node_of(range)->fabric->timeline;
+    struct deferred_write *deferred = xzalloc(sizeof(*deferred) + length);
 
-    *late = (struct late_bytes){.timer.fire = land, .span = span, .length = length};
-    memcpy(late->bytes, bytes, length);
-    TAILQ_INSERT_TAIL(&node_of(span)->late_bytes, late, link);
-    timer_arm(timeline, &late->timer, timeline->now_ns + delay_ns);
+    *deferred =
+        (struct deferred_write){.timer.fire = complete_write, .range = range, .length = length};
+    memcpy(deferred->bytes, bytes, length);
+    TAILQ_INSERT_TAIL(&node_of(range)->deferred_writes, deferred, link);
+    timer_arm(timeline, &deferred->timer, timeline->now_ns + delay_ns);
 }
 
-void lag_place(struct qp *qp, struct span span, const uint8_t *bytes, size_t length)
+void deferred_dma_write(struct qp *qp, struct mr_range range, const uint8_t *bytes, size_t length)
 {
-    uint64_t start = span.region->iova + span.offset, delay_ns = 0;
-    size_t half =
-        MAX((start + length / 2) / LINE_BYTES, start / LINE_BYTES + 1) * LINE_BYTES - start;
-    struct span rest = {span.region, span.offset + half};
+    uint64_t start = range.mr->iova + range.offset, delay_ns = 0;
+    size_t half = MAX((start + length / 2) / CACHE_LINE_BYTES, start / CACHE_LINE_BYTES + 1) *
+                      CACHE_LINE_BYTES -
+                  start;
+    struct mr_range rest = {range.mr, range.offset + half};
 
-    if (node_of(span)->late_receiver || !may_pass(span, length))
-        node_catch_up(node_of(span));
-    /* Words, lines and longer data are told apart, since a flag is to pass what it stands for. */
-    if (is_relaxed(span) || length > LINE_BYTES)
-        delay_ns = leeway(qp, LEEWAY_PLACE, ++qp->placements,
-                          (length > sizeof(uint64_t)) + (length > LINE_BYTES));
+    if (node_of(range)->deferred_recv_qp || !may_overtake(range, length))
+        node_catch_up(node_of(range));
+    /* Words, lines and longer writes are separate variants, so a flag can overtake its data. */
+    if (is_relaxed(range) || length > CACHE_LINE_BYTES)
+        delay_ns = jitter_ns(qp, LEEWAY_PLACE, ++qp->placements,
+                             (length > sizeof(uint64_t)) + (length > CACHE_LINE_BYTES));
+    assert(length <= CACHE_LINE_BYTES || half < length);
     if (!delay_ns) {
-        put(span, bytes, length, NULL);
-    } else if (length <= LINE_BYTES) {
-        hold(span, bytes, length, delay_ns);
-    } else if (is_relaxed(span)) {
-        hold(span, bytes, half, delay_ns);
-        put(rest, bytes + half, length - half, NULL);
+        write_now(range, bytes, length, NULL);
+    } else if (length <= CACHE_LINE_BYTES) {
+        defer_write(range, bytes, length, delay_ns);
+    } else if (is_relaxed(range)) { /* the end arrives before the start */
+        defer_write(range, bytes, half, delay_ns);
+        write_now(rest, bytes + half, length - half, NULL);
     } else {
-        put(span, bytes, half, NULL);
-        hold(rest, bytes + half, length - half, delay_ns);
+        write_now(range, bytes, half, NULL);
+        defer_write(rest, bytes + half, length - half, delay_ns);
     }
 }

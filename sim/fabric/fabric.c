@@ -7,13 +7,29 @@
 #include "sim/fabric/cm.h"
 #include "sim/fabric/transport.h"
 
+enum {
+    /* The lowest QPN and key index that a device gives out. */
+    FIRST_QPN = 0x11,
+    FIRST_KEY_INDEX = 2,
+    /*
+     * Other devices start each in one of several ranges, to expose a program that uses its own
+     * number in place of its peer's. The primes keep nearby hosts and devices in different ranges.
+     */
+    NUMBER_RANGES = 61,
+    RANGE_STRIDE_PER_DEVICE = 7,
+    QPNS_PER_RANGE = 0x100,
+    KEYS_PER_RANGE = 0x200,
+    MAX_SUFFIX_DIGITS = 9, /* of a device's name, so that counting on cannot overflow */
+};
+
 /* "mlx5_0" is followed by "mlx5_1", and "card" by "card1". */
 static void name_nic(struct nic *nic)
 {
     const char *first = nic->setup->device;
     size_t stem = strlen(first);
 
-    while (stem && strlen(first) - stem < 9 && isdigit((unsigned char)first[stem - 1]))
+    while (stem && strlen(first) - stem < MAX_SUFFIX_DIGITS &&
+           isdigit((unsigned char)first[stem - 1]))
         stem--;
     if (nic->index)
         snprintf(nic->name, sizeof(nic->name), "%.*s%lu", (int)stem, first,
@@ -26,15 +42,16 @@ static void create_nic(struct node *node, unsigned index)
 {
     const struct host_setup *setup = &node->setup;
     struct nic *nic = &node->nics[index];
-    /* Unlike numbers at the two ends show up a program that uses its own for its peer's. */
-    uint32_t spread = setup->quirks.one_key ? 0 : 1 + (node->number + 7 * index) % 61;
+    uint32_t range = setup->quirks.lkey_is_rkey
+                         ? 0
+                         : 1 + (node->number + RANGE_STRIDE_PER_DEVICE * index) % NUMBER_RANGES;
 
     *nic = (struct nic){.node = node,
                         .setup = setup,
                         .index = index,
                         .ports = &node->ports[index * setup->ports],
-                        .next_qpn = 0x11 + spread * 0x100,
-                        .next_key = 2 + spread * 0x200};
+                        .next_qpn = FIRST_QPN + range * QPNS_PER_RANGE,
+                        .next_key = FIRST_KEY_INDEX + range * KEYS_PER_RANGE};
     TAILQ_INIT(&nic->all_qps);
     name_nic(nic);
     for (unsigned i = 0; i < setup->ports; i++) {
@@ -61,7 +78,7 @@ struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *
                               .nodes = xzalloc(count * sizeof(struct node)),
                               .node_count = count,
                               .shortest_timeout_ns = NEVER};
-    TAILQ_INIT(&fabric->stalled);
+    TAILQ_INIT(&fabric->parked_qps);
     TAILQ_INIT(&fabric->attachments);
     for (uint32_t i = 0; i < count; i++) {
         struct node *node = &fabric->nodes[i];
@@ -69,7 +86,7 @@ struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *
 
         *node = (struct node){.fabric = fabric, .number = i + 1, .setup = setups[i]};
         TAILQ_INIT(&node->cm_ids);
-        TAILQ_INIT(&node->late_bytes);
+        TAILQ_INIT(&node->deferred_writes);
         node->port_count = nics * (unsigned)setups[i].ports;
         node->nics = xzalloc(nics * sizeof(struct nic));
         node->ports = xzalloc(node->port_count * sizeof(struct port));
@@ -83,6 +100,8 @@ struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *
 void fabric_destroy(struct fabric *fabric)
 {
     for (uint32_t i = 0; i < fabric->node_count; i++) {
+        assert(TAILQ_EMPTY(&fabric->nodes[i].cm_ids) &&
+               TAILQ_EMPTY(&fabric->nodes[i].deferred_writes));
         free(fabric->nodes[i].nics);
         free(fabric->nodes[i].ports);
     }

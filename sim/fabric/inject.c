@@ -1,7 +1,12 @@
-/* What the transport needs to carry out the faults that struck a request. */
+/*
+ * Fault injection: which rules matched a WR, reporting that one fired, and faults in the data. The
+ * caller matches the rules when it posts the WR. Each fault takes effect, and fires, in the step of
+ * the transport that it concerns.
+ */
 #include "sim/fabric/transport.h"
 
-/* Bytes that reach memory after their completion. */
+/* Bytes that a stale or torn buffer receives after its CQE. They find their MR again by its lkey.
+ */
 struct late_write {
     struct timer timer;
     struct nic *nic;
@@ -11,35 +16,35 @@ struct late_write {
     uint8_t bytes[]; /* the new ones, then those that they replace */
 };
 
-const struct rule *struck_by(const struct wqe *wqe, enum fault fault)
+const struct rule *wqe_fault(const struct wqe *wqe, enum fault fault)
 {
-    return wqe && wqe->effects ? wqe->effects->rules[fault] : NULL;
+    return wqe && wqe->faults ? wqe->faults->rules[fault] : NULL;
 }
 
-const struct rule *spoiler_of(const struct wqe *wqe)
+const struct rule *wqe_data_fault(const struct wqe *wqe)
 {
-    return wqe->effects ? wr_data_fault(wqe->effects) : NULL;
+    return wqe->faults ? wr_data_fault(wqe->faults) : NULL;
 }
 
-const struct rule *failure_of(const struct wqe *wqe, enum ibv_wc_status *status)
+const struct rule *wqe_failure_fault(const struct wqe *wqe, enum ibv_wc_status *status)
 {
     *status = IBV_WC_SUCCESS;
-    return wqe && wqe->effects ? wr_failure_fault(wqe->effects, status) : NULL;
+    return wqe && wqe->faults ? wr_failure_fault(wqe->faults, status) : NULL;
 }
 
-bool is_to_end_in(const struct wqe *wqe, enum ibv_wc_status status)
+bool wqe_must_fail_with(const struct wqe *wqe, enum ibv_wc_status status)
 {
     enum ibv_wc_status planned;
 
-    return failure_of(wqe, &planned) && planned == status;
+    return wqe_failure_fault(wqe, &planned) && planned == status;
 }
 
-void fault_fired(const struct qp *qp, const struct wqe *wqe, const struct rule *rule)
+void wqe_fault_fired(const struct qp *qp, const struct wqe *wqe, const struct rule *rule)
 {
     fabric_of(qp->nic)->hooks->fired(qp->nic, rule, qp->qpn, wqe->work.wr_id, wqe->work.serial);
 }
 
-void spoiler_fired(const struct packet *packet)
+void packet_fault_fired(const struct packet *packet)
 {
     const struct nic *nic = packet->path.from->nic;
 
@@ -47,47 +52,50 @@ void spoiler_fired(const struct packet *packet)
                                  packet->serial);
 }
 
-/* Whatever has been written there since is newer, and stays. */
+/* A byte that has changed in the meantime is newer, and stays. */
 static void write_late(struct timer *timer)
 {
     struct late_write *late = CONTAINER_OF(timer, struct late_write, timer);
-    struct span span = {region_with_lkey(late->nic, late->lkey), late->offset};
+    struct mr_range range = {region_with_lkey(late->nic, late->lkey), late->offset};
 
-    if (span.region) {
+    if (range.mr) {
         uint8_t *present = xzalloc(late->length);
 
-        span_read(span, present, late->length);
+        mr_read(range, present, late->length);
         for (size_t i = 0; i < late->length; i++)
             if (present[i] == late->bytes[late->length + i])
                 present[i] = late->bytes[i];
-        span_write(span, present, late->length);
+        mr_write(range, present, late->length);
         free(present);
     }
     free(late);
 }
 
-static void place_late(struct span span, const uint8_t *bytes, size_t length, uint64_t delay_ns)
+static void place_late(struct mr_range range, const uint8_t *bytes, size_t length,
+                       uint64_t delay_ns)
 {
-    struct nic *nic = span.region->pd->nic;
+    struct nic *nic = range.mr->pd->nic;
     struct timeline *timeline = fabric_of(nic)->timeline;
     struct late_write *late = xzalloc(sizeof(*late) + 2 * length);
 
-    *late = (struct late_write){{.fire = write_late}, nic, span.region->lkey, span.offset, length};
+    *late = (struct late_write){{.fire = write_late}, nic, range.mr->lkey, range.offset, length};
     memcpy(late->bytes, bytes, length);
-    span_read(span, late->bytes + length, length);
+    mr_read(range, late->bytes + length, length);
     timer_arm(timeline, &late->timer, timeline->now_ns + delay_ns);
 }
 
-void place_spoiled(struct span span, const uint8_t *bytes, size_t length, struct spoil spoil)
+/* Writes the part of the message that the rule lets through now. The rest comes later, or never. */
+void inject_data_fault(struct mr_range range, const uint8_t *bytes, size_t length,
+                       struct data_fault fault)
 {
-    uint64_t through = bytes_in_time(spoil.rule, spoil.total);
-    size_t prompt = MIN(length, through - MIN(through, spoil.offset));
+    uint64_t through = bytes_in_time(fault.rule, fault.total);
+    size_t in_time = MIN(length, through - MIN(through, fault.offset));
 
-    if (prompt)
-        span_write(span, bytes, prompt);
-    if (prompt && !spoil.offset && spoil.rule->fault == FAULT_CORRUPT_BUFFER)
-        span_write(span, &(uint8_t){(uint8_t)~bytes[0]}, 1);
-    span.offset += prompt;
-    if (prompt < length && spoil.rule->for_ns != NEVER)
-        place_late(span, bytes + prompt, length - prompt, spoil.rule->for_ns);
+    if (in_time)
+        mr_write(range, bytes, in_time);
+    if (in_time && !fault.offset && fault.rule->fault == FAULT_CORRUPT_BUFFER)
+        mr_write(range, &(uint8_t){(uint8_t)~bytes[0]}, 1);
+    range.offset += in_time;
+    if (in_time < length && fault.rule->for_ns != NEVER)
+        place_late(range, bytes + in_time, length - in_time, fault.rule->for_ns);
 }

@@ -2,10 +2,11 @@
 
 #include "sim/fabric/transport.h"
 
-/* A key is a 24-bit index, which finds the region, above a byte that must match. */
+/* A key is a 24-bit index, which finds the MR or MW, above an 8-bit tag that must match. */
 enum { TAG_BITS = 8, KEY_INDEXES = 1 << 24 };
 
-#define REMOTE_CHANGE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+/* These need IBV_ACCESS_LOCAL_WRITE as well; see ibv_reg_mr(3). */
+#define REMOTE_MODIFY_ACCESS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 int pd_create(struct nic *nic, struct pd **pd)
 {
@@ -51,43 +52,43 @@ void ah_destroy(struct ah *ah)
     free(ah);
 }
 
-/* An index comes round again only after all the others have been used. */
-static uint32_t new_key(struct nic *nic, struct region *region)
+/* An index is reused only after all the others, so a stale key stays invalid. */
+static uint32_t new_key(struct nic *nic, struct region *mr)
 {
     uint32_t index;
 
     do
         index = nic->next_key++ % KEY_INDEXES;
     while (!index || map_get(&nic->keys, index));
-    map_put(&nic->keys, index, region);
+    map_put(&nic->keys, index, mr);
     return index << TAG_BITS | (uint8_t)hash64(nic->node->number, index);
 }
 
-static struct region *find(const struct nic *nic, uint32_t key)
+static struct region *find_key(const struct nic *nic, uint32_t key)
 {
     return map_get(&nic->keys, key >> TAG_BITS);
 }
 
 struct region *region_with_lkey(const struct nic *nic, uint32_t lkey)
 {
-    struct region *region = find(nic, lkey);
+    struct region *mr = find_key(nic, lkey);
 
-    return region && !region->window_type && region->lkey == lkey ? region : NULL;
+    return mr && !mr->mw_type && mr->lkey == lkey ? mr : NULL;
 }
 
 int region_check_access(unsigned access)
 {
-    const unsigned known = IBV_ACCESS_LOCAL_WRITE | REMOTE_CHANGE | IBV_ACCESS_REMOTE_READ |
+    const unsigned known = IBV_ACCESS_LOCAL_WRITE | REMOTE_MODIFY_ACCESS | IBV_ACCESS_REMOTE_READ |
                            IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
                            IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE;
 
-    if (access & ~known || (access & REMOTE_CHANGE && !(access & IBV_ACCESS_LOCAL_WRITE)))
+    if (access & ~known || (access & REMOTE_MODIFY_ACCESS && !(access & IBV_ACCESS_LOCAL_WRITE)))
         return -EINVAL;
     return access & IBV_ACCESS_ON_DEMAND ? -EOPNOTSUPP : 0;
 }
 
 int region_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access,
-                  struct region **region)
+                  struct region **mr)
 {
     struct nic *nic = pd->nic;
     int error = length > nic->setup->limits.mr_bytes ? -EINVAL : NIC_TAKE(nic, mrs);
@@ -95,19 +96,19 @@ int region_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access
     if (error)
         return error;
 
-    struct region *new = *region = NEW(struct region);
+    struct region *new = *mr = NEW(struct region);
 
     *new = (struct region){.pd = pd,
                            .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
                            .length = length,
                            .access = access};
     new->lkey = new_key(nic, new);
-    new->rkey = nic->setup->quirks.one_key ? new->lkey : new_key(nic, new);
+    new->rkey = nic->setup->quirks.lkey_is_rkey ? new->lkey : new_key(nic, new);
     pd->users++;
     return 0;
 }
 
-int window_create(struct pd *pd, unsigned type, struct region **window)
+int window_create(struct pd *pd, unsigned type, struct region **mw)
 {
     if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
         return -EINVAL;
@@ -117,134 +118,140 @@ int window_create(struct pd *pd, unsigned type, struct region **window)
     if (error)
         return error;
 
-    struct region *new = *window = NEW(struct region);
+    struct region *new = *mw = NEW(struct region);
 
-    *new = (struct region){.pd = pd, .window_type = type};
+    *new = (struct region){.pd = pd, .mw_type = type};
     new->lkey = new->rkey = new_key(pd->nic, new);
     pd->users++;
     return 0;
 }
 
-static void unbind(struct region *window)
+static void unbind(struct region *mw)
 {
-    if (window->under)
-        window->under->windows--;
-    window->under = NULL;
+    if (mw->bound_mr) {
+        assert(mw->bound_mr->bound_mws);
+        mw->bound_mr->bound_mws--;
+    }
+    mw->bound_mr = NULL;
 }
 
-int region_destroy(struct region *region)
+int region_destroy(struct region *mr)
 {
-    struct nic *nic = region->pd->nic;
+    struct nic *nic = mr->pd->nic;
 
-    if (region->windows)
-        return nic->setup->quirks.one_key ? -EINVAL : -EBUSY;
-    lag_land_bytes(nic->node);
-    unbind(region);
-    map_remove(&nic->keys, region->lkey >> TAG_BITS);
-    map_remove(&nic->keys, region->rkey >> TAG_BITS);
-    --*(region->window_type ? &nic->used.mws : &nic->used.mrs);
-    region->pd->users--;
-    free(region);
+    if (mr->bound_mws)
+        return nic->setup->quirks.lkey_is_rkey ? -EINVAL : -EBUSY;
+    deferred_dma_flush(nic->node);
+    unbind(mr);
+    map_remove(&nic->keys, mr->lkey >> TAG_BITS);
+    map_remove(&nic->keys, mr->rkey >> TAG_BITS);
+    --*(mr->mw_type ? &nic->used.mws : &nic->used.mrs);
+    mr->pd->users--;
+    free(mr);
     return 0;
 }
 
-static bool covers(const struct region *region, uint64_t addr, uint64_t length)
+static bool covers(const struct region *mr, uint64_t addr, uint64_t length)
 {
-    return addr >= region->iova && length <= region->length &&
-           addr - region->iova <= region->length - length;
+    return addr >= mr->iova && length <= mr->length && addr - mr->iova <= mr->length - length;
 }
 
-static bool may_bind(const struct qp *qp, const struct wr_desc *work, struct span *span)
+static bool may_bind(const struct qp *qp, const struct wr_desc *wr, struct mr_range *range)
 {
-    struct region *region = region_with_lkey(qp->nic, work->mr_lkey);
+    struct region *mr = region_with_lkey(qp->nic, wr->mr_lkey);
 
-    if (!region || region->pd != qp->pd || !(region->access & IBV_ACCESS_MW_BIND) ||
-        !covers(region, work->remote_addr, work->length))
+    if (!mr || mr->pd != qp->pd || !(mr->access & IBV_ACCESS_MW_BIND) ||
+        !covers(mr, wr->remote_addr, wr->length))
         return false;
-    *span = (struct span){region, work->remote_addr - region->iova};
-    return !(work->access & REMOTE_CHANGE) || region->access & IBV_ACCESS_LOCAL_WRITE;
+    *range = (struct mr_range){mr, wr->remote_addr - mr->iova};
+    return !(wr->access & REMOTE_MODIFY_ACCESS) || mr->access & IBV_ACCESS_LOCAL_WRITE;
 }
 
-/* A window of type 1 may be bound anew, and to nothing. One of type 2 must be free. */
-bool window_bind(struct qp *qp, const struct wr_desc *work)
+/*
+ * A type 1 MW may be bound again, and a length of 0 unbinds it. A type 2 MW must be unbound. The WR
+ * gives only the tag of the new rkey.
+ */
+bool mw_bind(struct qp *qp, const struct wr_desc *wr)
 {
-    struct region *window = find(qp->nic, work->mw_rkey);
-    struct span span = {0};
+    struct region *mw = find_key(qp->nic, wr->mw_rkey);
+    struct mr_range range = {0};
 
-    if (!window || !window->window_type || window->pd != qp->pd ||
-        (window->window_type == IBV_MW_TYPE_2 && (window->under || !work->length)) ||
-        (work->length && !may_bind(qp, work, &span)))
+    if (!mw || !mw->mw_type || mw->pd != qp->pd ||
+        (mw->mw_type == IBV_MW_TYPE_2 && (mw->bound_mr || !wr->length)) ||
+        (wr->length && !may_bind(qp, wr, &range)))
         return false;
-    unbind(window);
-    window->rkey = window->rkey >> TAG_BITS << TAG_BITS | (uint8_t)work->rkey;
-    window->iova = work->access & IBV_ACCESS_ZERO_BASED ? 0 : work->remote_addr;
-    window->length = work->length;
-    window->access = work->access;
-    window->under = span.region;
-    window->under_offset = span.offset;
-    window->qpn = qp->qpn;
-    if (span.region)
-        span.region->windows++;
+    unbind(mw);
+    mw->rkey = mw->rkey >> TAG_BITS << TAG_BITS | (uint8_t)wr->rkey;
+    mw->iova = wr->access & IBV_ACCESS_ZERO_BASED ? 0 : wr->remote_addr;
+    mw->length = wr->length;
+    mw->access = wr->access;
+    mw->bound_mr = range.mr;
+    mw->bound_offset = range.offset;
+    mw->qpn = qp->qpn;
+    if (range.mr)
+        range.mr->bound_mws++;
     return true;
 }
 
-bool window_invalidate(struct qp *qp, uint32_t rkey)
+/* Only a type 2 MW can be invalidated. */
+bool mw_invalidate(struct qp *qp, uint32_t rkey)
 {
-    struct region *window = find(qp->nic, rkey);
+    struct region *mw = find_key(qp->nic, rkey);
 
-    if (!window || window->window_type != IBV_MW_TYPE_2 || window->rkey != rkey ||
-        window->pd != qp->pd)
+    if (!mw || mw->mw_type != IBV_MW_TYPE_2 || mw->rkey != rkey || mw->pd != qp->pd)
         return false;
-    unbind(window);
+    unbind(mw);
     return true;
 }
 
-static const char *locate(const struct pd *pd, struct region *region, uint64_t addr,
-                          uint64_t length, unsigned access, struct span *span)
+static const char *check_range(const struct pd *pd, struct region *mr, uint64_t addr,
+                               uint64_t length, unsigned access, struct mr_range *range)
 {
-    if (region->pd != pd)
+    if (mr->pd != pd)
         return "the key belongs to another protection domain";
-    if (access & ~region->access)
+    if (access & ~mr->access)
         return "the key does not grant this access";
-    if (!covers(region, addr, length))
+    if (!covers(mr, addr, length))
         return "the range lies outside the key's memory";
-    *span = (struct span){region->under ? region->under : region,
-                          region->under_offset + addr - region->iova};
+    *range =
+        (struct mr_range){mr->bound_mr ? mr->bound_mr : mr, mr->bound_offset + addr - mr->iova};
     return NULL;
 }
 
-const char *remote_span(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
-                        unsigned access, struct span *span)
+const char *check_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
+                       unsigned access, struct mr_range *range)
 {
-    struct region *region = find(qp->nic, rkey);
+    struct region *mr = find_key(qp->nic, rkey);
 
-    if (region && region->rkey != rkey && region->lkey == rkey && !region->window_type)
+    if (mr && mr->rkey != rkey && mr->lkey == rkey && !mr->mw_type)
         return "an lkey was used as an rkey";
-    if (!region || region->rkey != rkey || (region->window_type && !region->under))
+    if (!mr || mr->rkey != rkey || (mr->mw_type && !mr->bound_mr))
         return "the rkey is not valid";
-    if (region->window_type == IBV_MW_TYPE_2 && region->qpn != qp->qpn)
+    if (mr->mw_type == IBV_MW_TYPE_2 && mr->qpn != qp->qpn)
         return "the window is bound to another QP";
-    return locate(qp->pd, region, addr, length, access, span);
+    return check_range(qp->pd, mr, addr, length, access, range);
 }
 
-const char *local_span(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
-                       struct span *span)
+const char *check_lkey(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
+                       struct mr_range *range)
 {
-    struct region *region = region_with_lkey(pd->nic, sge->lkey);
+    struct region *mr = region_with_lkey(pd->nic, sge->lkey);
 
-    if (!region)
+    if (!mr)
         return "the lkey is not valid";
-    return locate(pd, region, sge->addr, sge->length, access, span);
+    return check_range(pd, mr, sge->addr, sge->length, access, range);
 }
 
-void span_read(struct span span, void *bytes, size_t length)
+void mr_read(struct mr_range range, void *bytes, size_t length)
 {
-    lag_land_within(span.region);
-    fabric_of(span.region->pd->nic)->hooks->read(span.region->memory, span.offset, bytes, length);
+    assert(!range.mr->mw_type);
+    deferred_dma_flush_mr(range.mr);
+    fabric_of(range.mr->pd->nic)->hooks->read(range.mr->memory, range.offset, bytes, length);
 }
 
-void span_write(struct span span, const void *bytes, size_t length)
+void mr_write(struct mr_range range, const void *bytes, size_t length)
 {
-    lag_land_bytes(span.region->pd->nic->node);
-    fabric_of(span.region->pd->nic)->hooks->write(span.region->memory, span.offset, bytes, length);
+    assert(!range.mr->mw_type);
+    deferred_dma_flush(range.mr->pd->nic->node);
+    fabric_of(range.mr->pd->nic)->hooks->write(range.mr->memory, range.offset, bytes, length);
 }

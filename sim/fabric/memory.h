@@ -1,4 +1,11 @@
-/* Protection domains, memory regions and windows: what a key allows, and DMA through it. */
+/*
+ * Protection domains (PDs), memory regions (MRs), memory windows (MWs) and address handles (AHs):
+ * what a key allows, and DMA through it.
+ *
+ * An MR and an MW share one struct and one space of keys. Keys are looked up again for each burst,
+ * so an MR that is deregistered in the middle of a message fails that message. An MR cannot be
+ * destroyed while an MW is bound to it, nor a PD while anything uses it.
+ */
 #ifndef SIM_FABRIC_MEMORY_H
 #define SIM_FABRIC_MEMORY_H
 
@@ -9,18 +16,22 @@ struct pd {
     unsigned users;
 };
 
-/* A region, or a window onto one. */
+/* An MR, or an MW. */
 struct region {
     struct pd *pd;
     uint32_t lkey, rkey;
     uint64_t iova, length;
     unsigned access;
-    void *memory;         /* a region's */
-    unsigned windows;     /* how many are bound to this region */
-    unsigned window_type; /* 0 for a region */
-    struct region *under; /* the region that a window is bound to */
-    uint64_t under_offset;
-    uint32_t qpn; /* that bound a window of type 2 */
+    unsigned mw_type; /* an enum ibv_mw_type; 0 for an MR */
+
+    /* An MR's */
+    void *memory;       /* for the `read` and `write` hooks */
+    unsigned bound_mws; /* how many MWs are bound to it */
+
+    /* An MW's */
+    struct region *bound_mr; /* NULL while it is not bound */
+    uint64_t bound_offset;   /* from the start of that MR */
+    uint32_t qpn;            /* that bound it; a type 2 MW serves only that QP */
 };
 
 struct ah {
@@ -37,25 +48,28 @@ void ah_destroy(struct ah *ah);
 struct region *region_with_lkey(const struct nic *nic, uint32_t lkey); /* or NULL */
 int region_check_access(unsigned access);
 int region_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access,
-                  struct region **region); /* the caller then sets `memory` */
-int window_create(struct pd *pd, unsigned type, struct region **window);
-int region_destroy(struct region *region); /* a window too */
-bool window_bind(struct qp *qp, const struct wr_desc *work);
-bool window_invalidate(struct qp *qp, uint32_t rkey);
+                  struct region **mr); /* the caller then sets `memory` */
+int window_create(struct pd *pd, unsigned type, struct region **mw);
+int region_destroy(struct region *mr); /* an MW too */
 
-/* A place in registered memory. */
-struct span {
-    struct region *region;
+/* These execute a WR, and return false if it is not allowed. */
+bool mw_bind(struct qp *qp, const struct wr_desc *wr);
+bool mw_invalidate(struct qp *qp, uint32_t rkey);
+
+/* The start of a range that has been checked. It is always in an MR, and never in an MW. */
+struct mr_range {
+    struct region *mr;
     uint64_t offset;
 };
 
 /* Both return NULL if the access is allowed, and otherwise the reason. */
-const char *remote_span(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
-                        unsigned access, struct span *span);
-const char *local_span(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
-                       struct span *span);
+const char *check_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
+                       unsigned access, struct mr_range *range);
+const char *check_lkey(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
+                       struct mr_range *range);
 
-void span_read(struct span span, void *bytes, size_t length);
-void span_write(struct span span, const void *bytes, size_t length);
+/* DMA, in order with the deferred writes; see deferred_dma.c. */
+void mr_read(struct mr_range range, void *bytes, size_t length);
+void mr_write(struct mr_range range, const void *bytes, size_t length);
 
 #endif

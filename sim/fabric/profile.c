@@ -2,7 +2,8 @@
 
 #include "traces/base/base.h"
 
-static const uint8_t mellanox_syndromes[IBV_WC_GENERAL_ERR + 1] = {
+/* The vendor_err that ConnectX cards give with each status. */
+static const uint8_t connectx_vendor_errors[IBV_WC_GENERAL_ERR + 1] = {
     [IBV_WC_LOC_LEN_ERR] = 0xd7,    [IBV_WC_LOC_QP_OP_ERR] = 0x68,
     [IBV_WC_LOC_PROT_ERR] = 0x52,   [IBV_WC_WR_FLUSH_ERR] = 0xf9,
     [IBV_WC_MW_BIND_ERR] = 0x78,    [IBV_WC_REM_INV_REQ_ERR] = 0x8a,
@@ -16,13 +17,14 @@ static const uint8_t mellanox_syndromes[IBV_WC_GENERAL_ERR + 1] = {
     .burst_bytes = UINT64_MAX, .delay_ns = 2 * MICROSECOND
 
 #define CONNECTX \
-    .vendor = 0x02c9, .part = 4119, .gid_slots = MAX_GIDS, .syndromes = mellanox_syndromes, \
+    .vendor = 0x02c9, .part = 4119, .gid_slots = MAX_GIDS, .vendor_errors = connectx_vendor_errors, \
     .grh_junk = 0x5a, \
     .limits = {.qps = 1 << 18, .qp_wrs = 1 << 15, .sges = 30, .inline_bytes = 828, .cqs = 1 << 20, \
                .cqes = (1 << 22) - 1, .mrs = 1 << 20, .mr_bytes = UINT64_MAX, .pds = 1 << 20, \
                .srqs = 1 << 20, .srq_wrs = (1 << 15) - 1, .ahs = 1 << 20, .mws = 1 << 20, \
                .rd_atomics = 16, .message_bytes = 1 << 30}
 
+/* roce and ib follow a ConnectX card, rxe follows Linux's rxe, and iwarp has siw's limits. */
 static const struct host_setup profiles[] = {
     {.profile = "roce", .link = LINK_ROCE, .device = "roce0", .mtu = 1024, ANY_HOST, CONNECTX,
      .gids = {GID_LINK_V1, GID_LINK_V2, GID_IPV4_V1, GID_IPV4_V2}},
@@ -33,13 +35,13 @@ static const struct host_setup profiles[] = {
                 .cqes = 32767, .mrs = 524287, .mr_bytes = UINT64_MAX, .pds = 1 << 20,
                 .srqs = 917503, .srq_wrs = 1 << 20, .ahs = 32767, .mws = 524287, .rd_atomics = 128,
                 .message_bytes = 1U << 31},
-     .quirks = {.rounds_queues = true, .frees_slots_early = true, .one_key = true,
-                .tidy_completions = true, .plain_sl = true, .keeps_old_completions = true,
+     .quirks = {.rounds_queues = true, .frees_slots_early = true, .lkey_is_rkey = true,
+                .fills_all_wc_fields = true, .plain_sl = true, .keeps_old_completions = true,
                 .checks_atomics_at_post = true, .forgets_bad_wr = true,
                 .holds_late_receives = true, .retries_for_ever = true, .lax_attributes = true,
-                .lax_read_depth = true, .few_async_events = true, .no_send_queue_error = true,
-                .drops_misfit_datagrams = true, .hides_invalidation = true,
-                .local_errors_flush = true, .vague_receive_errors = true}},
+                .lax_rd_atomic_depth = true, .few_async_events = true, .no_send_queue_error = true,
+                .drops_long_datagrams = true, .hides_invalidation = true,
+                .local_errors_flush = true, .generic_receive_errors = true}},
 
     {.profile = "ib", .link = LINK_IB, .device = "ibp0", .mtu = 4096, ANY_HOST, CONNECTX,
      .gids = {GID_LINK_V1}},
@@ -49,7 +51,7 @@ static const struct host_setup profiles[] = {
      .limits = {.qps = 102400, .qp_wrs = 1 << 15, .sges = 6, .inline_bytes = 80, .cqs = 102400,
                 .cqes = 3276800, .mrs = 1024000, .mr_bytes = UINT64_MAX, .pds = 102400,
                 .srqs = 102400, .srq_wrs = 327680, .rd_atomics = 128, .message_bytes = 1U << 31},
-     .quirks = {.frees_slots_early = true, .one_key = true, .lax_read_depth = true}},
+     .quirks = {.frees_slots_early = true, .lkey_is_rkey = true, .lax_rd_atomic_depth = true}},
 };
 /* clang-format on */
 

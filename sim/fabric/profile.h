@@ -1,4 +1,10 @@
-/* Devices as data: the profiles, and a host's set-up, which starts as a copy of one. */
+/*
+ * Device models as data. A profile describes one kind of device, and a host's set-up starts as a
+ * copy of one, which --set then changes.
+ *
+ * The rest of the fabric never asks which profile it runs: it reads the link type, the limits and
+ * the quirks. A set-up does not change once the fabric has been created.
+ */
 #ifndef SIM_FABRIC_PROFILE_H
 #define SIM_FABRIC_PROFILE_H
 
@@ -7,6 +13,7 @@
 #include "traces/base/parse.h"
 #include "traces/event.h"
 
+/* What a slot of the GID table holds: which address of the port, and for which RoCE version. */
 enum gid_kind {
     GID_EMPTY,
     GID_LINK_V1,
@@ -19,30 +26,31 @@ enum gid_kind {
 
 enum { MAX_GIDS = 16, MAX_PKEYS = 16, MAX_PORTS_PER_HOST = 16, DEVICE_NAME_BYTES = 48 };
 
-/* Where devices part from each other. All false or zero is what the InfiniBand rules say. */
+/* Where devices differ. With all false, a device follows the InfiniBand specification. */
 struct quirks {
-    bool rounds_queues;         /* sizes grow to a power of two, less one */
-    bool frees_slots_early;     /* when the work is done, not when a completion is polled */
-    bool one_key;               /* lkey equals rkey, and every host counts keys and QPs alike */
-    bool tidy_completions;      /* undefined fields are filled in, not junk */
-    bool keeps_old_completions; /* those of a QP that was destroyed or reset */
-    bool plain_sl;              /* a datagram's wc.sl does not tell the kind of RoCE packet */
-    bool checks_atomics_at_post;
-    bool forgets_bad_wr;      /* for a send before RTS */
-    bool holds_late_receives; /* posted in ERR, they are not flushed */
-    bool holds_late_sends;    /* likewise */
-    bool no_last_wqe_event;
-    bool retries_for_ever;    /* with retry_cnt 7 */
-    bool lax_attributes;      /* takes values that do not fit their fields */
-    bool lax_read_depth;      /* the responder minds only a depth of 0 */
-    bool few_async_events;    /* none for responder errors, first packets or a CQ's QPs */
-    bool no_send_queue_error; /* UC and UD go to ERR, not SQE */
-    bool drops_misfit_datagrams;
-    bool hides_invalidation;   /* IBV_WC_WITH_INV is not set */
-    bool local_errors_flush;   /* a request that fails locally ends as flushed */
-    bool vague_receive_errors; /* LOC_QP_OP_ERR and REM_OP_ERR for any bad receive */
+    bool rounds_queues;          /* sizes grow to a power of two, less one */
+    bool frees_slots_early;      /* when the WR is done, and not when its CQE is polled */
+    bool lkey_is_rkey;           /* also, every host numbers its keys and QPs alike */
+    bool fills_all_wc_fields;    /* no junk in the fields that are undefined */
+    bool keeps_old_completions;  /* those of a QP that was destroyed or reset */
+    bool plain_sl;               /* a datagram's wc.sl does not tell the kind of RoCE packet */
+    bool checks_atomics_at_post; /* the post refuses a misaligned or short atomic */
+    bool forgets_bad_wr;         /* bad_wr is not set for a send before RTS */
+    bool holds_late_receives;    /* receives that are posted in ERR are not flushed */
+    bool holds_late_sends;       /* nor are sends */
+    bool no_last_wqe_event;      /* no IBV_EVENT_QP_LAST_WQE_REACHED */
+    bool retries_for_ever;       /* with retry_cnt 7 */
+    bool lax_attributes;         /* takes values that do not fit their fields */
+    bool lax_rd_atomic_depth;    /* only a max_dest_rd_atomic of 0 is enforced */
+    bool few_async_events;       /* none for responder errors, first packets or a CQ's QPs */
+    bool no_send_queue_error;    /* UC and UD go to ERR, not SQE */
+    bool drops_long_datagrams;   /* too long for the MTU or the receive: no error */
+    bool hides_invalidation;     /* IBV_WC_WITH_INV is not set */
+    bool local_errors_flush;     /* a WR that fails locally ends as flushed */
+    bool generic_receive_errors; /* LOC_QP_OP_ERR and REM_OP_ERR for any bad receive */
 };
 
+/* The maxima that ibv_query_device(3) reports. */
 struct limits {
     uint64_t qps, qp_wrs, sges, inline_bytes, cqs, cqes, mrs, mr_bytes, pds, srqs, srq_wrs, ahs,
         mws, rd_atomics, message_bytes;
@@ -54,18 +62,23 @@ struct host_setup {
     enum link link;
     struct quirks quirks;
     struct limits limits;
-    uint32_t vendor, part, gid_slots;
-    const uint8_t *syndromes; /* vendor_err by status, or NULL */
+    uint32_t vendor, part;
+    uint32_t gid_slots;           /* the reported length of the GID table */
+    const uint8_t *vendor_errors; /* vendor_err by status, or NULL */
     char device[DEVICE_NAME_BYTES];
     uint64_t devices, ports, mtu;
-    uint8_t gids[MAX_GIDS];
+    uint8_t gids[MAX_GIDS];    /* enum gid_kind */
     uint32_t unreachable_gids; /* a bit for each index */
     uint16_t pkeys[MAX_PKEYS];
-    uint64_t memlock_bytes, burst_bytes, megabits, delay_ns;
-    uint64_t grh_junk; /* the byte that fills the undefined half of a GRH over IPv4 */
+    uint64_t memlock_bytes;
+    uint64_t burst_bytes; /* how much of a burst a port can receive; it loses the rest */
+    uint64_t megabits;    /* per second */
+    uint64_t delay_ns;    /* of the wire, for packets from this host */
+    uint64_t grh_junk;    /* the byte that fills the undefined half of a GRH over IPv4 */
     bool needs_grh, lacks_copy_on_fork;
 };
 
+/* The device's max_res_rd_atom. */
 static inline uint64_t responder_budget(const struct host_setup *setup)
 {
     return setup->limits.all_rd_atomics ?: setup->limits.rd_atomics * setup->limits.qps;
@@ -73,7 +86,7 @@ static inline uint64_t responder_budget(const struct host_setup *setup)
 
 bool setup_from_profile(struct host_setup *setup, const char *name, struct errbuf *err);
 
-/* See settings.c. The value is taken apart in place. */
+/* Applies one --set. It overwrites `value`. Call setup_check() after the last. */
 bool setup_set(struct host_setup *setup, const char *key, char *value, struct errbuf *err);
 bool setup_check(const struct host_setup *setup, struct errbuf *err);
 void settings_list(void (*show)(const char *name, const char *help));

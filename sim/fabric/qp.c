@@ -1,4 +1,4 @@
-/* A queue pair's life: creation, posting, failure and flush. */
+/* A QP's life: creation, posting, the error states with their flush, and reset. */
 #include "sim/fabric/cm.h"
 #include "sim/fabric/transport.h"
 
@@ -25,14 +25,16 @@ void qp_async(struct qp *qp, enum ibv_event_type type)
     fabric_of(qp->nic)->hooks->async(qp->nic, qp->owner, type, 0);
 }
 
-struct wqe *wqe_create(const struct wr_desc *work, const struct wr_faults *effects)
+struct wqe *wqe_create(const struct wr_desc *wr, const struct wr_faults *faults)
 {
-    struct wqe *wqe = xzalloc(offsetof(struct wqe, work) + wr_desc_bytes(work));
+    _Static_assert(offsetof(struct wqe, work) + sizeof(*wr) == sizeof(struct wqe),
+                   "the SGEs follow the WQE");
+    struct wqe *wqe = xzalloc(offsetof(struct wqe, work) + wr_desc_bytes(wr));
 
-    memcpy(&wqe->work, work, wr_desc_bytes(work));
-    if (effects) {
-        wqe->effects = NEW(struct wr_faults);
-        *wqe->effects = *effects;
+    memcpy(&wqe->work, wr, wr_desc_bytes(wr));
+    if (faults) {
+        wqe->faults = NEW(struct wr_faults);
+        *wqe->faults = *faults;
     }
     return wqe;
 }
@@ -40,36 +42,37 @@ struct wqe *wqe_create(const struct wr_desc *work, const struct wr_faults *effec
 void wqe_free(struct wqe *wqe)
 {
     if (wqe)
-        free(wqe->effects);
+        free(wqe->faults);
     free(wqe);
 }
 
-static int check_request(const struct nic *nic, const struct qp_request *request)
+static int check_init_attr(const struct nic *nic, const struct qp_request *init)
 {
     const struct limits *limits = &nic->setup->limits;
-    const struct ibv_qp_cap *cap = &request->cap;
-    bool unreliable = request->type == IBV_QPT_UC || request->type == IBV_QPT_UD;
+    const struct ibv_qp_cap *cap = &init->cap;
+    bool unreliable = init->type == IBV_QPT_UC || init->type == IBV_QPT_UD;
 
-    if (request->type != IBV_QPT_RC && (!unreliable || nic->setup->link == LINK_IWARP))
+    if (init->type != IBV_QPT_RC && (!unreliable || nic->setup->link == LINK_IWARP))
         return -EOPNOTSUPP;
     if (cap->max_send_wr > limits->qp_wrs || cap->max_send_sge > limits->sges ||
         cap->max_inline_data > limits->inline_bytes)
         return -EINVAL;
-    if (!request->srq && (cap->max_recv_wr > limits->qp_wrs || cap->max_recv_sge > limits->sges))
+    if (!init->srq && (cap->max_recv_wr > limits->qp_wrs || cap->max_recv_sge > limits->sges))
         return -EINVAL;
     return 0;
 }
 
-static struct ibv_qp_cap grant(const struct nic *nic, const struct qp_request *request)
+/* The capabilities that the device gives, which may be more than was asked for. */
+static struct ibv_qp_cap granted_cap(const struct nic *nic, const struct qp_request *init)
 {
-    struct ibv_qp_cap cap = request->cap;
+    struct ibv_qp_cap cap = init->cap;
 
-    if (request->srq)
+    if (init->srq)
         cap.max_recv_wr = cap.max_recv_sge = 0;
     cap.max_send_wr = queue_size(nic, cap.max_send_wr);
     cap.max_recv_wr = queue_size(nic, cap.max_recv_wr);
     if (nic->setup->quirks.rounds_queues) {
-        /* Inline data and the list share their room in a request. */
+        /* Inline data and the SGEs share their room in a WQE. */
         uint32_t room = MAX(cap.max_inline_data, cap.max_send_sge * sizeof(struct ibv_sge));
 
         cap.max_inline_data = (uint32_t)MIN(room, nic->setup->limits.inline_bytes);
@@ -83,19 +86,19 @@ static void clear_transport(struct qp *qp)
     qp->attr = (struct ibv_qp_attr){.cap = qp->attr.cap};
     qp->path = (struct path){0};
     qp->requester =
-        (struct requester){.timer.fire = retry_timer_fire, .late_read.fire = late_read_fire};
+        (struct requester){.timer.fire = retry_timer_fire, .fetch_timer.fire = fetch_timer_fire};
     qp->responder = (struct responder){0};
-    qp->earlier_sends += qp->sends_posted;
-    qp->earlier_receives += qp->receives_done;
+    qp->sends_before_reset += qp->sends_posted;
+    qp->receives_before_reset += qp->receives_done;
     qp->sends_posted = qp->sends_done = qp->receives_done = 0;
     TAILQ_INIT(&qp->requester.queue);
-    TAILQ_INIT(&qp->responder.answers);
+    TAILQ_INIT(&qp->responder.responses);
     TAILQ_INIT(&qp->receives);
-    TAILQ_INIT(&qp->late[false].entries);
-    TAILQ_INIT(&qp->late[true].entries);
+    TAILQ_INIT(&qp->deferred[false].entries);
+    TAILQ_INIT(&qp->deferred[true].entries);
 }
 
-static void count_user(struct qp *qp, unsigned change)
+static void count_user(struct qp *qp, int change)
 {
     qp->pd->users += change;
     qp->send_cq->users += change;
@@ -104,10 +107,10 @@ static void count_user(struct qp *qp, unsigned change)
         qp->srq->users += change;
 }
 
-int qp_create(const struct qp_request *request, struct qp **qp)
+int qp_create(const struct qp_request *init, struct qp **qp)
 {
-    struct nic *nic = request->pd->nic;
-    int error = check_request(nic, request);
+    struct nic *nic = init->pd->nic;
+    int error = check_init_attr(nic, init);
 
     if (error || (error = NIC_TAKE(nic, qps)))
         return error;
@@ -115,47 +118,49 @@ int qp_create(const struct qp_request *request, struct qp **qp)
     struct qp *new = *qp = NEW(struct qp);
 
     *new = (struct qp){.nic = nic,
-                       .pd = request->pd,
+                       .pd = init->pd,
                        .ordinal = ++nic->node->qps_created,
-                       .type = request->type,
-                       .signal_all = request->signal_all,
-                       .send_cq = request->send_cq,
-                       .recv_cq = request->recv_cq,
-                       .srq = request->srq,
-                       .attr.cap = grant(nic, request)};
+                       .type = init->type,
+                       .signal_all = init->signal_all,
+                       .send_cq = init->send_cq,
+                       .recv_cq = init->recv_cq,
+                       .srq = init->srq,
+                       .attr.cap = granted_cap(nic, init)};
     clear_transport(new);
     do
         new->qpn = nic->next_qpn++ % MULTICAST_QPN;
-    while (new->qpn < 2 || map_get(&nic->qps, new->qpn));
+    while (new->qpn <= GSI_QPN || map_get(&nic->qps, new->qpn));
     map_put(&nic->qps, new->qpn, new);
     TAILQ_INSERT_TAIL(&nic->all_qps, new, on_nic);
-    count_user(new, 1);
+    count_user(new, +1);
     return 0;
 }
 
-static void stop(struct qp *qp)
+/* Ends the QP's activity on the wire, and its iWARP connection. Its WQEs stay. */
+static void stop_transport(struct qp *qp)
 {
-    retry_stop(qp);
-    timer_cancel(fabric_of(qp->nic)->timeline, &qp->requester.late_read);
-    answers_drop(qp);
-    port_forget(qp);
+    retry_timer_stop(qp);
+    timer_cancel(fabric_of(qp->nic)->timeline, &qp->requester.fetch_timer);
+    responses_drop(qp);
+    port_unschedule_qp(qp);
     fabric_changed(fabric_of(qp->nic));
     if (qp->connection)
-        cm_qp_ended(qp);
+        cm_iwarp_qp_stopped(qp);
 }
 
 void qp_reset(struct qp *qp)
 {
-    stop(qp);
-    cq_forget_late(qp);
-    cq_forget_held(qp->send_cq, qp);
-    cq_forget_held(qp->recv_cq, qp);
+    stop_transport(qp);
+    qp_drop_pending_cqes(qp);
     TAILQ_DRAIN (wqe, &qp->requester.queue, link)
         wqe_free(wqe);
     TAILQ_DRAIN (wqe, &qp->receives, link)
         wqe_free(wqe);
     wqe_free(qp->responder.receive);
-    free(qp->responder.results);
+    free(qp->responder.atomic_results);
+    /* Nothing may point into what is cleared next. */
+    assert(!timer_armed(&qp->requester.timer) && !timer_armed(&qp->requester.fetch_timer) &&
+           !qp->requester.stall_ns);
     clear_transport(qp);
 }
 
@@ -164,7 +169,7 @@ int qp_destroy(struct qp *qp)
     if (qp->attachments)
         return -EBUSY;
     qp_reset(qp);
-    count_user(qp, -1U);
+    count_user(qp, -1);
     map_remove(&qp->nic->qps, qp->qpn);
     TAILQ_REMOVE(&qp->nic->all_qps, qp, on_nic);
     qp->nic->used.qps--;
@@ -176,7 +181,7 @@ static void flush_sends(struct qp *qp)
 {
     qp->requester.next = NULL;
     TAILQ_DRAIN (wqe, &qp->requester.queue, link) {
-        wqe->status = IBV_WC_SUCCESS; /* an error of its own never came to pass */
+        wqe->status = IBV_WC_SUCCESS; /* its own error was never reached, so is not reported */
         complete_send(qp, wqe, IBV_WC_WR_FLUSH_ERR);
     }
 }
@@ -185,6 +190,7 @@ static void flush_receives(struct qp *qp)
 {
     const struct ibv_wc flushed = {.status = IBV_WC_WR_FLUSH_ERR};
 
+    /* A receive that is partly filled is the oldest. */
     if (qp->responder.receive)
         TAILQ_INSERT_HEAD(&qp->receives, qp->responder.receive, link);
     qp->responder.receive = NULL;
@@ -196,7 +202,7 @@ static void enter_error(struct qp *qp, enum ibv_qp_state state, const char *why)
 {
     if (why)
         nic_record(qp->nic, EVENT(qp_failed, why, .qpn = qp->qpn));
-    cq_show_late(qp, false);
+    qp_flush_deferred_cqes(qp, false);
     node_catch_up(qp->nic->node);
     qp->attr.qp_state = state;
     qp->attr.sq_draining = false;
@@ -209,13 +215,13 @@ void qp_fail(struct qp *qp, const char *why)
     if (qp->attr.qp_state == IBV_QPS_ERR)
         return;
     enter_error(qp, IBV_QPS_ERR, why);
-    stop(qp);
+    stop_transport(qp);
     flush_receives(qp);
     if (qp->srq && !quirks_of(qp)->no_last_wqe_event)
         qp_async(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
-/* An unreliable QP loses only its send queue. */
+/* After a send error, a UC or UD QP enters SQE and can still receive. */
 void qp_fail_sending(struct qp *qp, const char *why)
 {
     if (qp->type == IBV_QPT_RC || quirks_of(qp)->no_send_queue_error)
@@ -224,10 +230,10 @@ void qp_fail_sending(struct qp *qp, const char *why)
         enter_error(qp, IBV_QPS_SQE, why);
 }
 
-void qp_post_send(struct qp *qp, const struct wr_desc *work, const struct ah *ah,
-                  const struct wr_faults *effects)
+void qp_post_send(struct qp *qp, const struct wr_desc *wr, const struct ah *ah,
+                  const struct wr_faults *faults)
 {
-    struct wqe *wqe = wqe_create(work, effects);
+    struct wqe *wqe = wqe_create(wr, faults);
 
     wqe->index = ++qp->sends_posted;
     wqe->posted_ns = fabric_of(qp->nic)->timeline->now_ns;
@@ -237,16 +243,16 @@ void qp_post_send(struct qp *qp, const struct wr_desc *work, const struct ah *ah
     if (!qp->requester.next)
         qp->requester.next = wqe;
     if (qp->attr.qp_state != IBV_QPS_ERR && qp->attr.qp_state != IBV_QPS_SQE)
-        port_wake(qp, DOORBELL_NS);
+        port_schedule_qp(qp, DOORBELL_NS);
     else if (quirks_of(qp)->holds_late_sends)
         qp->requester.next = NULL;
     else
         flush_sends(qp);
 }
 
-void qp_post_receive(struct qp *qp, const struct wr_desc *work, const struct wr_faults *effects)
+void qp_post_receive(struct qp *qp, const struct wr_desc *wr, const struct wr_faults *faults)
 {
-    struct wqe *wqe = wqe_create(work, effects);
+    struct wqe *wqe = wqe_create(wr, faults);
 
     TAILQ_INSERT_TAIL(&qp->receives, wqe, link);
     if (qp->attr.qp_state == IBV_QPS_ERR && !quirks_of(qp)->holds_late_receives)

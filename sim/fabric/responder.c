@@ -1,281 +1,311 @@
-/* The responder of a connected QP: each step checks or does one thing, and names the outcome. */
+/*
+ * The responder of an RC or UC QP. A request passes through the steps in responder_receive(). Each
+ * step checks or does one thing and returns a state, and handle_error() turns an error state into
+ * the NAK, CQE and asynchronous event that it calls for.
+ *
+ * On RC, each request is executed once and in PSN order. The exception is a duplicate READ, which
+ * reads memory again.
+ */
 #include "sim/fabric/transport.h"
 
-enum outcome {
-    GO_ON,
-    SETTLED, /* nothing more to do or to answer */
-    NO_RECEIVE,
-    INVALID_REQUEST,
-    ACCESS_VIOLATION,
-    OPERATION_FAILED,
-    RECEIVE_TOO_SHORT,
-    RECEIVE_UNUSABLE,
+enum resp_state {
+    RESP_CONTINUE, /* go to the next step */
+    RESP_DONE,     /* nothing more to do or to send */
+    RESP_ERR_RNR,  /* no receive is posted */
+    RESP_ERR_INVALID_REQUEST,
+    RESP_ERR_ACCESS,
+    RESP_ERR_OPERATION,
+    RESP_ERR_LENGTH,        /* the message is longer than its receive */
+    RESP_ERR_MALFORMED_WQE, /* the receive's SGEs are not valid */
 };
 
-struct arrival {
+/* One request burst, on its way through the steps. */
+struct request_rx {
     struct qp *qp;
-    struct responder *r;
+    struct responder *resp;
     struct packet *packet;
     enum op op;
-    struct span span;
-    const char *why;
+    struct mr_range range; /* the target of a WRITE, READ or atomic, from check_access() */
+    const char *why;       /* the cause of an error state */
 };
 
-static enum outcome because(struct arrival *a, enum outcome outcome, const char *why)
+static enum resp_state error_state(struct request_rx *rx, enum resp_state state, const char *why)
 {
-    a->why = why;
-    return outcome;
+    rx->why = why;
+    return state;
 }
 
-static enum outcome answer_duplicate(struct arrival *a)
+/* The response to this request was lost or is late, so it is sent again. */
+static enum resp_state duplicate_request(struct request_rx *rx)
 {
-    if (a->op == OP_READ)
-        answer_read(a->qp, a->packet, true);
-    else if (a->op == OP_ATOMIC)
-        answer_atomic_again(a->qp, a->packet->psn);
+    if (rx->op == OP_READ)
+        respond_read(rx->qp, rx->packet, true);
+    else if (rx->op == OP_ATOMIC)
+        respond_duplicate_atomic(rx->qp, rx->packet->psn);
     else
-        answer_with(a->qp, PACKET_ACK, psn_add(a->r->expected_psn, -1U), 0);
-    return SETTLED;
+        respond_ack_or_nak(rx->qp, PACKET_ACK, psn_add(rx->resp->expected_psn, -1U), 0);
+    return RESP_DONE;
 }
 
-static enum outcome check_psn(struct arrival *a)
+static enum resp_state check_psn(struct request_rx *rx)
 {
-    int32_t ahead = psn_ahead(a->packet->psn, a->r->expected_psn);
+    int32_t ahead = psn_compare(rx->packet->psn, rx->resp->expected_psn);
 
-    /* An unreliable connection gives up on a broken message, and starts afresh with the next. */
-    if (a->qp->type == IBV_QPT_UC) {
-        a->r->in_message &= !ahead && !a->packet->first;
-        return a->r->in_message || a->packet->first ? GO_ON : SETTLED;
+    /* UC drops the rest of a message that has a gap, and starts again with the next message. */
+    if (rx->qp->type == IBV_QPT_UC) {
+        rx->resp->in_message &= !ahead && !rx->packet->first;
+        return rx->resp->in_message || rx->packet->first ? RESP_CONTINUE : RESP_DONE;
     }
     if (ahead > 0) {
-        packet_lose(a->packet, "its PSN is ahead of the one expected");
-        if (!a->r->nak_sent)
-            answer_with(a->qp, PACKET_NAK, a->r->expected_psn, NAK_SEQUENCE);
-        a->r->nak_sent = true;
-        return SETTLED;
+        packet_record_loss(rx->packet, "its PSN is ahead of the one expected");
+        if (!rx->resp->nak_sent)
+            respond_ack_or_nak(rx->qp, PACKET_NAK, rx->resp->expected_psn, NAK_SEQUENCE);
+        rx->resp->nak_sent = true;
+        return RESP_DONE;
     }
-    if (ahead + (int32_t)a->packet->count <= 0)
-        return answer_duplicate(a);
+    if (ahead + (int32_t)rx->packet->count <= 0)
+        return duplicate_request(rx);
+    /* A resent burst may begin with packets that have already been executed. */
     if (ahead)
-        packet_skip(a->packet, (uint32_t)-ahead);
-    a->r->nak_sent = false;
-    return GO_ON;
+        packet_skip(rx->packet, (uint32_t)-ahead);
+    rx->resp->nak_sent = false;
+    return RESP_CONTINUE;
 }
 
-static enum outcome check_format(struct arrival *a)
+static enum resp_state check_format(struct request_rx *rx)
 {
-    if (a->packet->first == a->r->in_message || (a->r->in_message && a->r->message_op != a->op))
-        return because(a, INVALID_REQUEST, "a packet did not follow on from the one before");
-    if (!packet_fits_mtu(a->packet, qp_mtu(a->qp)))
-        return because(a, INVALID_REQUEST, "a packet did not fit this end's path MTU");
-    if (a->packet->first) {
-        a->r->message_op = a->op;
-        a->r->done = 0;
-        a->r->addr = a->packet->addr;
-        a->r->length = a->op == OP_ATOMIC ? ATOMIC_BYTES : a->packet->total;
-        a->r->rkey = a->packet->rkey;
+    if (rx->packet->first == rx->resp->in_message ||
+        (rx->resp->in_message && rx->resp->message_op != rx->op))
+        return error_state(rx, RESP_ERR_INVALID_REQUEST,
+                           "a packet did not follow on from the one before");
+    if (!packet_fits_mtu(rx->packet, qp_mtu(rx->qp)))
+        return error_state(rx, RESP_ERR_INVALID_REQUEST,
+                           "a packet did not fit this end's path MTU");
+    if (rx->packet->first) {
+        rx->resp->message_op = rx->op;
+        rx->resp->bytes_done = 0;
+        rx->resp->addr = rx->packet->addr;
+        rx->resp->length = rx->op == OP_ATOMIC ? ATOMIC_BYTES : rx->packet->total;
+        rx->resp->rkey = rx->packet->rkey;
     }
-    return GO_ON;
+    return RESP_CONTINUE;
 }
 
-static enum outcome check_injected(struct arrival *a)
+/* An injected error becomes the state that would really cause that status at the requester. */
+static enum resp_state check_injected(struct request_rx *rx)
 {
-    static const enum outcome outcomes[] = {[IBV_WC_REM_INV_REQ_ERR] = INVALID_REQUEST,
-                                            [IBV_WC_REM_ACCESS_ERR] = ACCESS_VIOLATION,
-                                            [IBV_WC_REM_OP_ERR] = OPERATION_FAILED,
-                                            [IBV_WC_RNR_RETRY_EXC_ERR] = NO_RECEIVE};
+    static const enum resp_state states[] = {[IBV_WC_REM_INV_REQ_ERR] = RESP_ERR_INVALID_REQUEST,
+                                             [IBV_WC_REM_ACCESS_ERR] = RESP_ERR_ACCESS,
+                                             [IBV_WC_REM_OP_ERR] = RESP_ERR_OPERATION,
+                                             [IBV_WC_RNR_RETRY_EXC_ERR] = RESP_ERR_RNR};
 
-    return because(a, outcomes[a->packet->refusal], "an injected error");
+    _Static_assert(!RESP_CONTINUE, "a status that is not in the table goes on");
+    assert(rx->packet->forced_status < COUNT(states));
+    return error_state(rx, states[rx->packet->forced_status], "an injected error");
 }
 
-static enum outcome check_resources(struct arrival *a)
+static enum resp_state check_resources(struct request_rx *rx)
 {
-    unsigned depth = a->qp->attr.max_dest_rd_atomic;
+    unsigned depth = rx->qp->attr.max_dest_rd_atomic;
 
-    if (is_fetch(a->packet->opcode)) {
-        bool full = quirks_of(a->qp)->lax_read_depth ? !depth : a->r->fetches >= depth;
+    if (opcode_has(rx->packet->opcode, OPCODE_RD_ATOMIC)) {
+        bool full = quirks_of(rx->qp)->lax_rd_atomic_depth ? !depth : rx->resp->rd_atomics >= depth;
 
-        return full ? because(a, INVALID_REQUEST, "reads and atomics exceeded max_dest_rd_atomic")
-                    : GO_ON;
+        return full ? error_state(rx, RESP_ERR_INVALID_REQUEST,
+                                  "reads and atomics exceeded max_dest_rd_atomic")
+                    : RESP_CONTINUE;
     }
-    if (a->op == OP_WRITE && !(has_immediate(a->packet->opcode) && a->packet->last))
-        return GO_ON;
-    if (!a->r->receive)
-        a->r->receive = qp_take_receive(a->qp);
-    if (struck_by(a->r->receive, FAULT_ERROR_COMPLETION))
-        return because(a, RECEIVE_UNUSABLE, "an injected error");
-    return a->r->receive ? GO_ON : because(a, NO_RECEIVE, "no receive was posted");
+    /* A WRITE with immediate data takes its receive only with its last packet. */
+    if (!opcode_has(rx->packet->opcode, OPCODE_CONSUMES_RECV) ||
+        (rx->op == OP_WRITE && !rx->packet->last))
+        return RESP_CONTINUE;
+    if (!rx->resp->receive)
+        rx->resp->receive = qp_take_receive(rx->qp);
+    if (wqe_fault(rx->resp->receive, FAULT_ERROR_COMPLETION))
+        return error_state(rx, RESP_ERR_MALFORMED_WQE, "an injected error");
+    return rx->resp->receive ? RESP_CONTINUE
+                             : error_state(rx, RESP_ERR_RNR, "no receive was posted");
 }
 
-static enum outcome check_access(struct arrival *a)
+static enum resp_state check_access(struct request_rx *rx)
 {
-    static const unsigned rights[] = {[OP_WRITE] = IBV_ACCESS_REMOTE_WRITE,
-                                      [OP_READ] = IBV_ACCESS_REMOTE_READ,
-                                      [OP_ATOMIC] = IBV_ACCESS_REMOTE_ATOMIC};
-    const struct responder *r = a->r;
+    const struct opcode_info *info = opcode_info(rx->packet->opcode);
+    bool atomic = info->op == OP_ATOMIC || info->completion == IBV_WC_ATOMIC_WRITE;
+    const struct responder *resp = rx->resp;
 
-    if (a->op == OP_SEND)
-        return GO_ON;
-    if (!(a->qp->attr.qp_access_flags & rights[a->op]))
-        return because(a, INVALID_REQUEST, "qp_access_flags do not allow the peer's request");
-    if ((a->op == OP_ATOMIC || a->packet->opcode == IBV_WR_ATOMIC_WRITE) && r->addr % ATOMIC_BYTES)
-        return because(a, INVALID_REQUEST, "an atomic's address was not a multiple of 8");
-    if (r->done + a->packet->length > r->length)
-        return because(a, INVALID_REQUEST, "a write was longer than it had announced");
-    if (!r->length)
-        return GO_ON;
-    a->why = remote_span(a->qp, r->rkey, r->addr, r->length, rights[a->op], &a->span);
-    return a->why ? ACCESS_VIOLATION : GO_ON;
+    if (!(info->flags & OPCODE_REMOTE))
+        return RESP_CONTINUE;
+    if (!(rx->qp->attr.qp_access_flags & info->remote_access))
+        return error_state(rx, RESP_ERR_INVALID_REQUEST,
+                           "qp_access_flags do not allow the peer's request");
+    if (atomic && resp->addr % ATOMIC_BYTES)
+        return error_state(rx, RESP_ERR_INVALID_REQUEST,
+                           "an atomic's address was not a multiple of 8");
+    if (resp->bytes_done + rx->packet->length > resp->length)
+        return error_state(rx, RESP_ERR_INVALID_REQUEST,
+                           "a write was longer than it had announced");
+    /* The rkey of a zero-length READ or WRITE is not checked. */
+    if (!resp->length)
+        return RESP_CONTINUE;
+    rx->why =
+        check_rkey(rx->qp, resp->rkey, resp->addr, resp->length, info->remote_access, &rx->range);
+    return rx->why ? RESP_ERR_ACCESS : RESP_CONTINUE;
 }
 
-static struct spoil spoil_of(const struct arrival *a, const struct rule *rule)
+static struct data_fault data_fault_at(const struct request_rx *rx, const struct rule *rule)
 {
-    return (struct spoil){rule, a->r->done, a->r->done + a->packet->total};
+    return (struct data_fault){rule, rx->resp->bytes_done,
+                               rx->resp->bytes_done + rx->packet->total};
 }
 
-static enum outcome execute_send(struct arrival *a)
+static enum resp_state execute_send(struct request_rx *rx)
 {
-    const struct packet *packet = a->packet;
-    const struct wqe *receive = a->r->receive;
-    const struct pd *pd = a->qp->srq ? a->qp->srq->pd : a->qp->pd;
+    const struct packet *packet = rx->packet;
+    const struct wqe *receive = rx->resp->receive;
+    const struct pd *pd = rx->qp->srq ? rx->qp->srq->pd : rx->qp->pd;
 
-    if (a->r->done + packet->length > receive->work.length)
-        return because(a, RECEIVE_TOO_SHORT, "a message was longer than its receive");
-    a->why = dma_scatter(pd, &receive->work, a->r->done, packet->data, packet->length,
-                         spoil_of(a, packet->data_fault ?: spoiler_of(receive)));
-    if (a->why)
-        return RECEIVE_UNUSABLE;
-    if (packet->last && packet->opcode == IBV_WR_SEND_WITH_INV &&
-        !window_invalidate(a->qp, packet->immediate))
-        return because(a, ACCESS_VIOLATION, "the peer's key cannot be invalidated");
-    if (packet->last && spoiler_of(receive))
-        fault_fired(a->qp, receive, spoiler_of(receive));
-    return GO_ON;
+    if (rx->resp->bytes_done + packet->length > receive->work.length)
+        return error_state(rx, RESP_ERR_LENGTH, "a message was longer than its receive");
+    rx->why = dma_scatter(pd, &receive->work, rx->resp->bytes_done, packet->data, packet->length,
+                          data_fault_at(rx, packet->data_fault ?: wqe_data_fault(receive)));
+    if (rx->why)
+        return RESP_ERR_MALFORMED_WQE;
+    if (packet->last && opcode_has(packet->opcode, OPCODE_INVALIDATES) &&
+        !mw_invalidate(rx->qp, packet->immediate))
+        return error_state(rx, RESP_ERR_ACCESS, "the peer's key cannot be invalidated");
+    if (packet->last && wqe_data_fault(receive))
+        wqe_fault_fired(rx->qp, receive, wqe_data_fault(receive));
+    return RESP_CONTINUE;
 }
 
-static void execute_atomic(struct arrival *a)
+static void execute_atomic(struct request_rx *rx)
 {
-    const struct packet *packet = a->packet;
+    const struct packet *packet = rx->packet;
     uint64_t original, value;
 
-    node_catch_up(a->qp->nic->node);
-    span_read(a->span, &original, sizeof(original));
-    if (packet->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+    node_catch_up(rx->qp->nic->node);
+    mr_read(rx->range, &original, sizeof(original));
+    if (opcode_info(packet->opcode)->completion == IBV_WC_FETCH_ADD)
         value = original + packet->compare_add;
     else
         value = original == packet->compare_add ? packet->swap : original;
-    span_write(a->span, &value, sizeof(value));
-    answer_atomic(a->qp, packet->psn, original);
+    mr_write(rx->range, &value, sizeof(value));
+    respond_atomic(rx->qp, packet->psn, original);
 }
 
-static enum outcome execute(struct arrival *a)
+static enum resp_state execute(struct request_rx *rx)
 {
-    const struct packet *packet = a->packet;
-    uint32_t count = a->op == OP_READ ? packets_for(packet->total, qp_mtu(a->qp)) : 1;
+    const struct packet *packet = rx->packet;
+    uint32_t count = rx->op == OP_READ ? packet_count(packet->total, qp_mtu(rx->qp)) : 1;
 
-    if (a->op == OP_SEND)
-        return execute_send(a);
-    if (a->op == OP_WRITE) {
-        a->span.offset += a->r->done;
+    if (rx->op == OP_SEND)
+        return execute_send(rx);
+    if (rx->op == OP_WRITE) {
+        rx->range.offset += rx->resp->bytes_done;
         if (packet->length && packet->data_fault)
-            dma_place(a->span, packet->data, packet->length, spoil_of(a, packet->data_fault));
+            dma_place(rx->range, packet->data, packet->length,
+                      data_fault_at(rx, packet->data_fault));
         else if (packet->length)
-            lag_place(a->qp, a->span, packet->data, packet->length);
-        return GO_ON;
+            deferred_dma_write(rx->qp, rx->range, packet->data, packet->length);
+        return RESP_CONTINUE;
     }
-    a->r->expected_psn = psn_add(packet->psn, count);
-    if (a->op == OP_READ)
-        answer_read(a->qp, packet, false);
+    rx->resp->expected_psn = psn_add(packet->psn, count);
+    if (rx->op == OP_READ)
+        respond_read(rx->qp, packet, false);
     else
-        execute_atomic(a);
-    return SETTLED;
+        execute_atomic(rx);
+    return RESP_DONE;
 }
 
-static enum outcome acknowledge(struct arrival *a)
+/* Completes the receive before it sends the ACK, so the requester never learns of success first. */
+static enum resp_state acknowledge(struct request_rx *rx)
 {
-    const struct packet *packet = a->packet;
-    struct responder *r = a->r;
-    struct wqe *receive = r->receive;
+    const struct packet *packet = rx->packet;
+    struct responder *resp = rx->resp;
+    struct wqe *receive = resp->receive;
 
-    r->done += packet->length;
-    r->in_message = !packet->last;
-    r->expected_psn = psn_add(packet->psn, packet->count);
+    resp->bytes_done += packet->length;
+    resp->in_message = !packet->last;
+    resp->expected_psn = psn_add(packet->psn, packet->count);
     if (packet->last && packet->data_fault)
-        spoiler_fired(packet);
-    if (packet->last && (a->op == OP_SEND || has_immediate(packet->opcode))) {
-        r->receive = NULL;
-        if (!complete_receive(a->qp, receive, receive_wc(a->qp, packet, r->done),
+        packet_fault_fired(packet);
+    if (packet->last && opcode_has(packet->opcode, OPCODE_CONSUMES_RECV)) {
+        assert(receive);
+        resp->receive = NULL;
+        if (!complete_receive(rx->qp, receive, receive_wc(rx->qp, packet, resp->bytes_done),
                               packet->solicited))
-            return SETTLED;
+            return RESP_DONE;
     }
-    if (a->qp->type == IBV_QPT_RC && a->qp->attr.qp_state != IBV_QPS_ERR)
-        answer_with(a->qp, PACKET_ACK, psn_add(r->expected_psn, -1U), 0);
-    return SETTLED;
+    if (rx->qp->type == IBV_QPT_RC && rx->qp->attr.qp_state != IBV_QPS_ERR)
+        respond_ack_or_nak(rx->qp, PACKET_ACK, psn_add(resp->expected_psn, -1U), 0);
+    return RESP_DONE;
 }
 
-static void fail_receive(struct arrival *a, bool too_short)
+static void fail_receive(struct request_rx *rx, bool too_short)
 {
-    struct qp *qp = a->qp;
-    struct wqe *receive = a->r->receive;
+    struct qp *qp = rx->qp;
+    struct wqe *receive = rx->resp->receive;
     struct ibv_wc wc = {.status = too_short ? IBV_WC_LOC_LEN_ERR : IBV_WC_LOC_PROT_ERR};
-    bool vague = quirks_of(qp)->vague_receive_errors;
-
+    bool generic = quirks_of(qp)->generic_receive_errors;
     enum ibv_wc_status injected;
 
-    if (failure_of(receive, &injected))
+    if (wqe_failure_fault(receive, &injected))
         wc.status = injected;
-    else if (vague)
+    else if (generic)
         wc.status = IBV_WC_LOC_QP_OP_ERR;
-    a->r->receive = NULL;
-    receive->why = a->why;
+    rx->resp->receive = NULL;
+    receive->why = rx->why;
     if (!complete_receive(qp, receive, wc, false))
         return;
     if (qp->type == IBV_QPT_RC)
-        answer_fatally(qp, a->packet->psn,
-                       too_short && !vague ? NAK_INVALID_REQUEST : NAK_REMOTE_OPERATION, a->why);
+        respond_fatal_nak(qp, rx->packet->psn,
+                          too_short && !generic ? NAK_INVALID_REQUEST : NAK_REMOTE_OPERATION,
+                          rx->why);
     else
-        qp_fail(qp, a->why);
+        qp_fail(qp, rx->why);
 }
 
-static void refuse(struct arrival *a, enum outcome outcome)
+/* UC drops a bad request in silence. iWARP has no RNR NAK, so a missing receive is fatal there. */
+static void handle_error(struct request_rx *rx, enum resp_state state)
 {
-    struct qp *qp = a->qp;
-    bool access = outcome == ACCESS_VIOLATION;
+    struct qp *qp = rx->qp;
+    bool access = state == RESP_ERR_ACCESS;
 
-    if (outcome == RECEIVE_TOO_SHORT || outcome == RECEIVE_UNUSABLE) {
-        fail_receive(a, outcome == RECEIVE_TOO_SHORT);
+    if (state == RESP_ERR_LENGTH || state == RESP_ERR_MALFORMED_WQE) {
+        fail_receive(rx, state == RESP_ERR_LENGTH);
     } else if (qp->type == IBV_QPT_UC) {
-        packet_lose(a->packet, a->why);
-        a->r->in_message = false;
-    } else if (outcome == NO_RECEIVE && qp->nic->setup->link != LINK_IWARP) {
-        a->r->nak_sent = true;
-        answer_with(qp, PACKET_RNR_NAK, a->packet->psn, qp->attr.min_rnr_timer);
-    } else if (outcome == OPERATION_FAILED) {
-        answer_fatally(qp, a->packet->psn, NAK_REMOTE_OPERATION, a->why);
+        packet_record_loss(rx->packet, rx->why);
+        rx->resp->in_message = false;
+    } else if (state == RESP_ERR_RNR && qp->nic->setup->link != LINK_IWARP) {
+        rx->resp->nak_sent = true;
+        respond_ack_or_nak(qp, PACKET_RNR_NAK, rx->packet->psn, qp->attr.min_rnr_timer);
+    } else if (state == RESP_ERR_OPERATION) {
+        respond_fatal_nak(qp, rx->packet->psn, NAK_REMOTE_OPERATION, rx->why);
     } else {
         if (!quirks_of(qp)->few_async_events)
             qp_async(qp, access ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
-        answer_fatally(qp, a->packet->psn, access ? NAK_REMOTE_ACCESS : NAK_INVALID_REQUEST,
-                       a->why);
+        respond_fatal_nak(qp, rx->packet->psn, access ? NAK_REMOTE_ACCESS : NAK_INVALID_REQUEST,
+                          rx->why);
     }
 }
 
 void responder_receive(struct qp *qp, struct packet *packet)
 {
-    static enum outcome (*const steps[])(struct arrival *) = {
+    static enum resp_state (*const steps[])(struct request_rx *) = {
         check_psn,    check_format, check_injected, check_resources,
         check_access, execute,      acknowledge,
     };
-    struct arrival a = {qp, &qp->responder, packet, .op = opcode_op(packet->opcode)};
-    enum outcome outcome = GO_ON;
+    struct request_rx rx = {qp, &qp->responder, packet, .op = opcode_op(packet->opcode)};
+    enum resp_state state = RESP_CONTINUE;
 
-    if (a.r->halted)
+    if (rx.resp->halted)
         return;
-    if (qp->attr.qp_state == IBV_QPS_RTR && !a.r->heard && !quirks_of(qp)->few_async_events)
+    if (qp->attr.qp_state == IBV_QPS_RTR && !rx.resp->got_request &&
+        !quirks_of(qp)->few_async_events)
         qp_async(qp, IBV_EVENT_COMM_EST);
-    a.r->heard = true;
-    for (size_t i = 0; i < COUNT(steps) && outcome == GO_ON; i++)
-        outcome = steps[i](&a);
-    if (outcome != SETTLED)
-        refuse(&a, outcome);
+    rx.resp->got_request = true;
+    for (size_t i = 0; i < COUNT(steps) && state == RESP_CONTINUE; i++)
+        state = steps[i](&rx);
+    if (state != RESP_DONE)
+        handle_error(&rx, state);
 }

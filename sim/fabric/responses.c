@@ -1,162 +1,185 @@
-/* What a reliable responder sends back. Answers leave in the order of their requests. */
+/*
+ * The responses of an RC responder: ACKs, NAKs, READ data and atomic results. They leave in the
+ * order of their requests, so an ACK waits behind the data of an earlier READ.
+ */
 #include "sim/fabric/transport.h"
 
-/* More than any requester may have under way. */
-enum { KEPT_RESULTS = 256 };
+/* More atomics than any requester may have outstanding: max_qp_rd_atom is at most 128. */
+enum { MAX_ATOMIC_RESULTS = 256 };
 
 struct atomic_result {
     uint32_t psn;
     uint64_t original;
 };
 
-struct answer {
-    TAILQ_ENTRY(answer) link;
+struct response {
+    TAILQ_ENTRY(response) link;
     enum packet_kind kind;
     uint32_t psn;
     unsigned syndrome;
     const char *fatal; /* why the QP fails once this has left */
-    bool counted;      /* towards the responder's read depth */
+    bool counted;      /* against max_dest_rd_atomic; a duplicate is not */
+    uint64_t original; /* an atomic's result */
+
+    /* What remains of a READ */
     bool begun;
-    uint64_t addr, left, original;
+    uint64_t addr, left;
     uint32_t rkey;
 };
 
-/* The data of a read is fetched only when the port is ready for it. */
-static struct packet *read_response(struct qp *qp, struct answer *answer)
+/*
+ * Reads the next burst of a READ, only now that the port is ready for it. If the rkey is no longer
+ * valid, it turns the response into a NAK or an ACK and returns NULL.
+ */
+static struct packet *read_response(struct qp *qp, struct response *response)
 {
-    uint32_t length = (uint32_t)MIN(answer->left, (uint64_t)train_packets(qp) * qp_mtu(qp));
-    struct span span;
-    const char *why =
-        length ? remote_span(qp, answer->rkey, answer->addr, length, IBV_ACCESS_REMOTE_READ, &span)
-               : NULL;
+    uint32_t length = (uint32_t)MIN(response->left, (uint64_t)packets_per_burst(qp) * qp_mtu(qp));
+    struct mr_range range;
+    const char *why = length ? check_rkey(qp, response->rkey, response->addr, length,
+                                          IBV_ACCESS_REMOTE_READ, &range)
+                             : NULL;
 
     if (why) {
-        /* A late copy of a read that is long over does no harm. */
-        answer->kind = answer->counted ? PACKET_NAK : PACKET_ACK;
-        answer->syndrome = NAK_REMOTE_ACCESS;
-        answer->fatal = answer->counted ? why : NULL;
-        answer->left = 0;
+        /* A duplicate may arrive after the READ is over and its MR is gone. That is no error. */
+        response->kind = response->counted ? PACKET_NAK : PACKET_ACK;
+        response->syndrome = NAK_REMOTE_ACCESS;
+        response->fatal = response->counted ? why : NULL;
+        response->left = 0;
         return NULL;
     }
 
     node_catch_up(qp->nic->node);
 
-    struct packet *packet = packet_from(qp, PACKET_READ_RESPONSE, answer->psn, length);
+    struct packet *packet = packet_from_qp(qp, PACKET_READ_RESPONSE, response->psn, length);
 
     if (length)
-        span_read(span, packet->data, length);
-    packet->count = packets_for(length, qp_mtu(qp));
-    packet->first = !answer->begun;
-    packet->last = length == answer->left;
-    answer->begun = true;
-    answer->psn = psn_add(answer->psn, packet->count);
-    answer->addr += length;
-    answer->left -= length;
+        mr_read(range, packet->data, length);
+    packet->count = packet_count(length, qp_mtu(qp));
+    packet->first = !response->begun;
+    packet->last = length == response->left;
+    response->begun = true;
+    response->psn = psn_add(response->psn, packet->count);
+    response->addr += length;
+    response->left -= length;
     return packet;
 }
 
-struct packet *answers_next(struct qp *qp)
+struct packet *responses_next(struct qp *qp)
 {
-    struct responder *r = &qp->responder;
-    struct answer *answer = TAILQ_FIRST(&r->answers);
+    struct responder *resp = &qp->responder;
+    struct response *response = TAILQ_FIRST(&resp->responses);
 
-    if (!answer)
+    if (!response)
         return NULL;
 
-    struct packet *packet = answer->kind == PACKET_READ_RESPONSE ? read_response(qp, answer) : NULL;
-    const char *fatal = answer->fatal;
+    struct packet *packet =
+        response->kind == PACKET_READ_RESPONSE ? read_response(qp, response) : NULL;
+    const char *fatal = response->fatal;
 
     if (!packet) {
-        uint32_t length = answer->kind == PACKET_ATOMIC_ACK ? ATOMIC_BYTES : 0;
+        uint32_t length = response->kind == PACKET_ATOMIC_ACK ? ATOMIC_BYTES : 0;
 
-        packet = packet_from(qp, answer->kind, answer->psn, length);
-        packet->syndrome = answer->syndrome;
-        memcpy(packet->data, &answer->original, length);
+        packet = packet_from_qp(qp, response->kind, response->psn, length);
+        packet->syndrome = response->syndrome;
+        memcpy(packet->data, &response->original, length);
     }
-    if (answer->left)
+    if (response->left)
         return packet;
-    r->fetches -= answer->counted;
-    TAILQ_REMOVE(&r->answers, answer, link);
-    free(answer);
+    assert(resp->rd_atomics >= response->counted);
+    resp->rd_atomics -= response->counted;
+    TAILQ_REMOVE(&resp->responses, response, link);
+    free(response);
     if (fatal)
         qp_fail(qp, fatal);
     return packet;
 }
 
-/* A short answer with none before it leaves at once, so a QP that is then destroyed has sent it. */
-static void queue(struct qp *qp, struct answer wanted)
+/*
+ * A one-packet response with none before it leaves at once, so it is sent even if the program then
+ * destroys the QP.
+ */
+static void queue_response(struct qp *qp, struct response wanted)
 {
-    struct responder *r = &qp->responder;
-    struct answer *answer = NEW(struct answer);
-    bool at_once = TAILQ_EMPTY(&r->answers) && wanted.left <= qp_mtu(qp);
+    struct responder *resp = &qp->responder;
+    struct response *response = NEW(struct response);
+    bool at_once = TAILQ_EMPTY(&resp->responses) && wanted.left <= qp_mtu(qp);
 
-    *answer = wanted;
-    r->fetches += answer->counted;
-    TAILQ_INSERT_TAIL(&r->answers, answer, link);
+    *response = wanted;
+    resp->rd_atomics += response->counted;
+    TAILQ_INSERT_TAIL(&resp->responses, response, link);
     if (at_once)
-        wire_send(answers_next(qp));
+        wire_send(responses_next(qp));
     else
-        port_wake(qp, 0);
+        port_schedule_qp(qp, 0);
 }
 
-void answer_with(struct qp *qp, enum packet_kind kind, uint32_t psn, unsigned syndrome)
+void respond_ack_or_nak(struct qp *qp, enum packet_kind kind, uint32_t psn, unsigned syndrome)
 {
-    queue(qp, (struct answer){.kind = kind, .psn = psn, .syndrome = syndrome});
+    queue_response(qp, (struct response){.kind = kind, .psn = psn, .syndrome = syndrome});
 }
 
-void answer_fatally(struct qp *qp, uint32_t psn, enum nak nak, const char *why)
+void respond_fatal_nak(struct qp *qp, uint32_t psn, enum nak nak, const char *why)
 {
     qp->responder.halted = true;
-    queue(qp, (struct answer){.kind = PACKET_NAK, .psn = psn, .syndrome = nak, .fatal = why});
+    queue_response(
+        qp, (struct response){.kind = PACKET_NAK, .psn = psn, .syndrome = nak, .fatal = why});
 }
 
-void answer_read(struct qp *qp, const struct packet *request, bool again)
+void respond_read(struct qp *qp, const struct packet *request, bool duplicate)
 {
-    queue(qp, (struct answer){.kind = PACKET_READ_RESPONSE,
-                              .psn = request->psn,
-                              .counted = !again,
-                              .addr = request->addr,
-                              .left = request->total,
-                              .rkey = request->rkey});
+    queue_response(qp, (struct response){.kind = PACKET_READ_RESPONSE,
+                                         .psn = request->psn,
+                                         .counted = !duplicate,
+                                         .addr = request->addr,
+                                         .left = request->total,
+                                         .rkey = request->rkey});
 }
 
-void answer_atomic(struct qp *qp, uint32_t psn, uint64_t original)
+void respond_atomic(struct qp *qp, uint32_t psn, uint64_t original)
 {
-    struct responder *r = &qp->responder;
+    struct responder *resp = &qp->responder;
 
-    if (!r->results)
-        r->results = xzalloc(KEPT_RESULTS * sizeof(*r->results));
-    r->results[r->result_count++ % KEPT_RESULTS] = (struct atomic_result){psn, original};
-    queue(qp, (struct answer){
-                  .kind = PACKET_ATOMIC_ACK, .psn = psn, .counted = true, .original = original});
+    if (!resp->atomic_results)
+        resp->atomic_results = xzalloc(MAX_ATOMIC_RESULTS * sizeof(*resp->atomic_results));
+    resp->atomic_results[resp->atomic_count++ % MAX_ATOMIC_RESULTS] =
+        (struct atomic_result){psn, original};
+    queue_response(
+        qp, (struct response){
+                .kind = PACKET_ATOMIC_ACK, .psn = psn, .counted = true, .original = original});
 }
 
-/* An atomic is never carried out twice. */
-void answer_atomic_again(struct qp *qp, uint32_t psn)
+/* An atomic is never executed twice: a duplicate gets the saved result, or nothing. */
+void respond_duplicate_atomic(struct qp *qp, uint32_t psn)
 {
-    const struct responder *r = &qp->responder;
+    const struct responder *resp = &qp->responder;
 
-    for (unsigned age = 1; age <= MIN(r->result_count, KEPT_RESULTS); age++) {
-        const struct atomic_result *result = &r->results[(r->result_count - age) % KEPT_RESULTS];
+    for (unsigned age = 1; age <= MIN(resp->atomic_count, MAX_ATOMIC_RESULTS); age++) {
+        const struct atomic_result *result =
+            &resp->atomic_results[(resp->atomic_count - age) % MAX_ATOMIC_RESULTS];
 
         if (result->psn == psn) {
-            queue(qp, (struct answer){
-                          .kind = PACKET_ATOMIC_ACK, .psn = psn, .original = result->original});
+            queue_response(qp, (struct response){.kind = PACKET_ATOMIC_ACK,
+                                                 .psn = psn,
+                                                 .original = result->original});
             return;
         }
     }
 }
 
-void answers_drop(struct qp *qp)
+/*
+ * No real device resends an ACK when its QP stops. It is done here only after a loss that was
+ * promised to be recoverable, since the retry would find no QP.
+ */
+void responses_drop(struct qp *qp)
 {
     if (qp->responder.owes_ack) {
         struct packet *packet =
-            packet_from(qp, PACKET_ACK, psn_add(qp->responder.expected_psn, -1U), 0);
+            packet_from_qp(qp, PACKET_ACK, psn_add(qp->responder.expected_psn, -1U), 0);
 
         packet->parting = true;
         wire_send(packet);
     }
-    TAILQ_DRAIN (answer, &qp->responder.answers, link)
-        free(answer);
-    qp->responder.fetches = 0;
+    TAILQ_DRAIN (response, &qp->responder.responses, link)
+        free(response);
+    qp->responder.rd_atomics = 0;
 }

@@ -1,4 +1,4 @@
-/* The keys of --set. */
+/* The keys of --set: one table row for each, with its parser, its range and its help text. */
 #include <inttypes.h>
 
 #include "shim/abi/queues.h"
@@ -11,6 +11,7 @@ struct setting {
     size_t offset; /* of a uint64_t, or a flag, in the set-up */
     uint64_t min, max;
     const char *help;
+    bool inverted; /* a flag whose member is true for "off" */
 };
 
 static void *field(const struct setting *setting, struct host_setup *setup)
@@ -36,8 +37,7 @@ static bool set_flag(const struct setting *setting, char *text, struct host_setu
 {
     bool on = false, good = parse_on_off(text, &on, err);
 
-    *(bool *)field(setting, setup) =
-        on != setting->min; /* a `min` of 1: the member says the opposite */
+    *(bool *)field(setting, setup) = on != setting->inverted;
     return good;
 }
 
@@ -170,7 +170,7 @@ static const struct setting settings[] = {
      .help = "how much a process may register: a size, or unlimited"},
     {"burst", set_bytes, AT(burst_bytes),
      .help = "how much of a message this host can take in one burst: a size, or unlimited"},
-    {"copy_on_fork", set_flag, AT(lacks_copy_on_fork), 1,
+    {"copy_on_fork", set_flag, AT(lacks_copy_on_fork), .inverted = true,
      .help = "off: as before Linux 5.12, ibv_fork_init keeps registered pages from a child"},
     {"speed", set_speed, .help = "the link's speed, such as 100Gb/s"},
     {"delay", set_delay, .help = "how long a packet from this host is on its way"},
@@ -178,9 +178,9 @@ static const struct setting settings[] = {
      .help = "on: an InfiniBand port needs a GRH in every address"},
     {"grh_junk", set_count, AT(grh_junk), 0, 255,
      "the byte in the undefined half of a datagram's GRH over IPv4"},
-    {"last_wqe_event", set_flag, AT(quirks.no_last_wqe_event), 1,
+    {"last_wqe_event", set_flag, AT(quirks.no_last_wqe_event), .inverted = true,
      .help = "off: IBV_EVENT_QP_LAST_WQE_REACHED is not sent"},
-    {"late_flush", set_late_flush, AT(quirks.holds_late_sends), 1,
+    {"late_flush", set_late_flush, AT(quirks.holds_late_sends), .inverted = true,
      .help = "off: work posted to a QP in ERR gives no completion"},
     LIMIT("max_res_rd_atom", all_rd_atomics, 1, 1 << 30,
           "the sum of max_dest_rd_atomic over a device's QPs"),

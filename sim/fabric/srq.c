@@ -1,4 +1,4 @@
-/* Shared receive queues. */
+/* Shared receive queues (SRQs), and taking the next receive WQE of a QP. */
 #include "sim/fabric/transport.h"
 
 int srq_create(struct pd *pd, const struct ibv_srq_attr *attr, struct srq **srq)
@@ -48,9 +48,9 @@ int srq_destroy(struct srq *srq)
     return 0;
 }
 
-void srq_post(struct srq *srq, const struct wr_desc *work, const struct wr_faults *effects)
+void srq_post(struct srq *srq, const struct wr_desc *wr, const struct wr_faults *faults)
 {
-    struct wqe *wqe = wqe_create(work, effects);
+    struct wqe *wqe = wqe_create(wr, faults);
 
     TAILQ_INSERT_TAIL(&srq->queue, wqe, link);
     srq->queued++;
@@ -68,8 +68,10 @@ struct wqe *qp_take_receive(struct qp *qp)
         TAILQ_REMOVE(queue, wqe, link);
     if (!wqe || !srq)
         return wqe;
+    assert(srq->queued);
     srq->taken++;
     hooks->srq_changed(srq);
+    /* The event comes once, and disarms the limit; see ibv_modify_srq(3). */
     if (--srq->queued < srq->attr.srq_limit) {
         srq->attr.srq_limit = 0;
         hooks->async(qp->nic, srq->owner, IBV_EVENT_SRQ_LIMIT_REACHED, 0);

@@ -1,7 +1,7 @@
 /*
- * Random work in both directions of an RC connection, under random loss, delay, reordering and
+ * Random WRs in both directions of an RC connection, under random loss, delay, reordering and
  * duplication. Each message arrives once, whole and in order, or the QP fails; and each signalled
- * request completes exactly once. In half of the seeds the devices also take all their leeway.
+ * WR completes exactly once. In half of the seeds the devices also have jitter.
  */
 #include "sim/fabric/transport.h"
 
@@ -9,22 +9,22 @@
 
 enum { SEEDS = 600, REQUESTS = 40, SLOT = 3000, AREA = REQUESTS * SLOT };
 
-/* Each request has a slot of its own in each area. */
+/* Each WR has a slot of its own in each area. */
 enum {
     SOURCE = 0,
     RECEIVED = AREA,
     WRITTEN = 2 * AREA,
-    FETCHED = 3 * AREA,
+    READ_BACK = 3 * AREA,
     COUNTER = 4 * AREA,
     MEMORY = COUNTER + 8
 };
 
-static struct side {
-    struct side *peer;
+static struct test_side {
+    struct test_side *peer;
     struct pd *pd;
     struct cq *cq;
     struct qp *qp;
-    struct region *region;
+    struct region *mr;
     _Alignas(8) uint8_t memory[MEMORY];
     uint8_t writes[MEMORY];
     struct wr_desc sent[REQUESTS];
@@ -35,7 +35,7 @@ static struct side {
 } sides[2];
 
 static struct timeline timeline;
-static uint64_t seed, draws, trouble, retries_seen;
+static uint64_t seed, draws, fault_rate, retries_seen;
 
 static uint64_t draw(uint64_t bound)
 {
@@ -45,12 +45,12 @@ static uint64_t draw(uint64_t bound)
 static void read_memory(void *memory, uint64_t offset, void *bytes, size_t length)
 {
     assert_true(offset + length <= MEMORY);
-    memcpy(bytes, ((struct side *)memory)->memory + offset, length);
+    memcpy(bytes, ((struct test_side *)memory)->memory + offset, length);
 }
 
 static void write_memory(void *memory, uint64_t offset, const void *bytes, size_t length)
 {
-    struct side *side = memory;
+    struct test_side *side = memory;
 
     assert_true(offset >= RECEIVED && offset + length <= MEMORY);
     memcpy(side->memory + offset, bytes, length);
@@ -59,12 +59,12 @@ static void write_memory(void *memory, uint64_t offset, const void *bytes, size_
     memset(side->writes + offset, 1, length);
 }
 
-static bool takes_receive(const struct wr_desc *work)
+static bool takes_receive(const struct wr_desc *wr)
 {
-    return opcode_op(work->opcode) == OP_SEND || has_immediate(work->opcode);
+    return opcode_has(wr->opcode, OPCODE_CONSUMES_RECV);
 }
 
-static void check_writes_placed(const struct side *sender, uint64_t up_to)
+static void check_writes_placed(const struct test_side *sender, uint64_t up_to)
 {
     for (uint64_t id = 0; id <= up_to; id++)
         if (opcode_op(sender->sent[id].opcode) == OP_WRITE)
@@ -74,9 +74,9 @@ static void check_writes_placed(const struct side *sender, uint64_t up_to)
                              0);
 }
 
-static void check_receive(struct side *side, const struct ibv_wc *wc)
+static void check_receive(struct test_side *side, const struct ibv_wc *wc)
 {
-    const struct side *sender = side->peer;
+    const struct test_side *sender = side->peer;
 
     assert_int_equal(wc->wr_id, side->receives_done++);
     if (wc->status != IBV_WC_SUCCESS) {
@@ -98,11 +98,11 @@ static void check_receive(struct side *side, const struct ibv_wc *wc)
     check_writes_placed(sender, id);
 }
 
-static void check_send(struct side *side, const struct ibv_wc *wc)
+static void check_send(struct test_side *side, const struct ibv_wc *wc)
 {
     uint64_t id = wc->wr_id;
-    const struct wr_desc *work = &side->sent[id];
-    const uint8_t *fetched = side->memory + FETCHED + id * SLOT;
+    const struct wr_desc *wr = &side->sent[id];
+    const uint8_t *read_back = side->memory + READ_BACK + id * SLOT;
 
     assert_true(id >= side->next_completion && id < side->posted);
     side->next_completion = id + 1;
@@ -115,38 +115,37 @@ static void check_send(struct side *side, const struct ibv_wc *wc)
         return;
     }
     side->succeeded = id + 1;
-    assert_true(work->flags & IBV_SEND_SIGNALED);
-    /* An acknowledgement promises what follows only once the peer's host has had any other news. */
+    assert_true(wr->flags & IBV_SEND_SIGNALED);
+    /* An ACK does not say that deferred DMA is done; anything else that reaches the peer does. */
     if (fabric_of(side->qp->nic)->varies)
         node_catch_up(side->peer->qp->nic->node);
     check_writes_placed(side, id);
-    if (takes_receive(work))
+    if (takes_receive(wr))
         assert_true(side->peer->next_message > id);
-    if (work->opcode == IBV_WR_RDMA_READ)
-        assert_int_equal(memcmp(fetched, side->peer->memory + id * SLOT, work->length), 0);
+    if (opcode_op(wr->opcode) == OP_READ)
+        assert_int_equal(memcmp(read_back, side->peer->memory + id * SLOT, wr->length), 0);
     /* `swap` holds how many additions came before this one. */
-    if (work->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
-        assert_memory_equal(fetched, &work->swap, sizeof(uint64_t));
+    if (opcode_op(wr->opcode) == OP_ATOMIC)
+        assert_memory_equal(read_back, &wr->swap, sizeof(uint64_t));
 }
 
-static bool complete(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool receive,
-                     uint32_t freed)
+static bool check_cqe(struct cq *cq, const struct cqe *cqe)
 {
-    (receive ? check_receive : check_send)(cq->owner, wc);
+    (cqe->receive ? check_receive : check_send)(cq->owner, &cqe->wc);
     return true;
 }
 
 static void disturb(const struct packet *packet, struct packet_verdict *verdict)
 {
-    verdict->lost = draw(1000) < trouble;
-    verdict->duplicated = draw(1000) < trouble;
-    verdict->delay_ns = draw(1000) < trouble ? draw(20 * MICROSECOND) : 0;
-    verdict->reorder_ns = draw(1000) < trouble ? draw(300 * MICROSECOND) : 0;
+    verdict->lost = draw(1000) < fault_rate;
+    verdict->duplicated = draw(1000) < fault_rate;
+    verdict->delay_ns = draw(1000) < fault_rate ? draw(20 * MICROSECOND) : 0;
+    verdict->reorder_ns = draw(1000) < fault_rate ? draw(300 * MICROSECOND) : 0;
     if (verdict->lost)
         fabric_changed(fabric_of(packet->path.from->nic));
 }
 
-static uint64_t dawdle(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort)
+static uint64_t draw_jitter(const struct qp *qp, enum leeway what, uint64_t index, uint32_t variant)
 {
     return draw(4) ? 0 : draw(50 * MICROSECOND);
 }
@@ -165,7 +164,7 @@ static void refuse_async(struct nic *nic, void *owner, enum ibv_event_type type,
     fail_msg("seed %lu: asynchronous event %d", seed, type);
 }
 
-static void open_side(struct side *side, struct nic *nic)
+static void open_side(struct test_side *side, struct nic *nic)
 {
     memset(side, 0, sizeof(*side));
     side->peer = &sides[side == sides];
@@ -173,8 +172,8 @@ static void open_side(struct side *side, struct nic *nic)
         memcpy(side->memory + i, &(uint64_t){draw(UINT64_MAX)}, sizeof(uint64_t));
     assert_int_equal(pd_create(nic, &side->pd), 0);
     assert_int_equal(cq_create(nic, 2 * REQUESTS, &side->cq), 0);
-    assert_int_equal(region_create(side->pd, 0, MEMORY, 0xf, &side->region), 0);
-    side->cq->owner = side->region->memory = side;
+    assert_int_equal(region_create(side->pd, 0, MEMORY, 0xf, &side->mr), 0);
+    side->cq->owner = side->mr->memory = side;
 
     struct qp_request request = {side->pd, side->cq,   side->cq,
                                  NULL,     IBV_QPT_RC, {REQUESTS, REQUESTS, 2, 1, 0}};
@@ -182,7 +181,7 @@ static void open_side(struct side *side, struct nic *nic)
     assert_int_equal(qp_create(&request, &side->qp), 0);
 }
 
-static void connect_side(struct side *side, enum ibv_mtu mtu, uint32_t psn)
+static void connect_side(struct test_side *side, enum ibv_mtu mtu, uint32_t psn)
 {
     struct ibv_qp_attr attr = {.path_mtu = mtu,
                                .rq_psn = psn,
@@ -209,18 +208,18 @@ static void connect_side(struct side *side, enum ibv_mtu mtu, uint32_t psn)
         assert_int_equal(qp_modify(side->qp, &attr, IBV_QP_STATE | masks[attr.qp_state]), 0);
 }
 
-static struct wr_desc *work_over(const struct side *side, uint64_t address, uint32_t length)
+static struct wr_desc *wr_over(const struct test_side *side, uint64_t address, uint32_t length)
 {
-    struct wr_desc *work = xzalloc(sizeof(*work) + 2 * sizeof(struct ibv_sge));
+    struct wr_desc *wr = xzalloc(sizeof(*wr) + 2 * sizeof(struct ibv_sge));
     uint32_t head = (uint32_t)draw(length + 1);
 
-    *work = (struct wr_desc){.length = length, .sge_count = 2};
-    work->sges[0] = (struct ibv_sge){address, head, side->region->lkey};
-    work->sges[1] = (struct ibv_sge){address + head, length - head, side->region->lkey};
-    return work;
+    *wr = (struct wr_desc){.length = length, .sge_count = 2};
+    wr->sges[0] = (struct ibv_sge){address, head, side->mr->lkey};
+    wr->sges[1] = (struct ibv_sge){address + head, length - head, side->mr->lkey};
+    return wr;
 }
 
-static void post_request(struct side *side)
+static void post_request(struct test_side *side)
 {
     static const struct {
         enum ibv_wr_opcode opcode;
@@ -228,37 +227,37 @@ static void post_request(struct side *side)
     } kinds[] = {{IBV_WR_SEND_WITH_IMM, SOURCE},
                  {IBV_WR_RDMA_WRITE, SOURCE, WRITTEN},
                  {IBV_WR_RDMA_WRITE_WITH_IMM, SOURCE, WRITTEN},
-                 {IBV_WR_RDMA_READ, FETCHED, SOURCE},
-                 {IBV_WR_ATOMIC_FETCH_AND_ADD, FETCHED, COUNTER}};
+                 {IBV_WR_RDMA_READ, READ_BACK, SOURCE},
+                 {IBV_WR_ATOMIC_FETCH_AND_ADD, READ_BACK, COUNTER}};
     uint64_t id = side->posted++, kind = draw(COUNT(kinds));
     bool atomic = kinds[kind].remote == COUNTER;
     uint32_t length = atomic ? 8 : (uint32_t)(draw(4) ? draw(SLOT + 1) : 256 * draw(5));
-    struct wr_desc *work = work_over(side, kinds[kind].local + id * SLOT, length);
+    struct wr_desc *wr = wr_over(side, kinds[kind].local + id * SLOT, length);
 
-    work->wr_id = work->immediate = (uint32_t)id;
-    work->opcode = kinds[kind].opcode;
-    work->flags =
+    wr->wr_id = wr->immediate = (uint32_t)id;
+    wr->opcode = kinds[kind].opcode;
+    wr->flags =
         (draw(3) || id == REQUESTS - 1 ? IBV_SEND_SIGNALED : 0) | (draw(8) ? 0 : IBV_SEND_FENCE);
-    work->remote_addr = kinds[kind].remote + (atomic ? 0 : id * SLOT);
-    work->rkey = side->peer->region->rkey;
-    work->compare_add = 1;
-    work->swap = side->atomics_posted;
+    wr->remote_addr = kinds[kind].remote + (atomic ? 0 : id * SLOT);
+    wr->rkey = side->peer->mr->rkey;
+    wr->compare_add = 1;
+    wr->swap = side->atomics_posted;
     side->atomics_posted += atomic;
-    side->sent[id] = *work;
-    qp_post_send(side->qp, work, NULL, NULL);
-    free(work);
+    side->sent[id] = *wr;
+    qp_post_send(side->qp, wr, NULL, NULL);
+    free(wr);
 }
 
-static void post_receive(struct side *side)
+static void post_receive(struct test_side *side)
 {
-    struct wr_desc *work = work_over(side, RECEIVED + side->receives_posted * SLOT, SLOT);
+    struct wr_desc *wr = wr_over(side, RECEIVED + side->receives_posted * SLOT, SLOT);
 
-    work->wr_id = side->receives_posted++;
-    qp_post_receive(side->qp, work, NULL);
-    free(work);
+    wr->wr_id = side->receives_posted++;
+    qp_post_receive(side->qp, wr, NULL);
+    free(wr);
 }
 
-static void close_side(struct side *side)
+static void close_side(struct test_side *side)
 {
     uint64_t additions;
 
@@ -271,7 +270,7 @@ static void close_side(struct side *side)
                     ? additions <= side->atomics_posted
                     : additions == side->atomics_posted && side->succeeded == REQUESTS);
     assert_int_equal(qp_destroy(side->qp), 0);
-    assert_int_equal(region_destroy(side->region), 0);
+    assert_int_equal(region_destroy(side->mr), 0);
     assert_int_equal(cq_destroy(side->cq), 0);
     assert_int_equal(pd_destroy(side->pd), 0);
 }
@@ -281,11 +280,11 @@ static bool run_seed(void)
 {
     static const struct fabric_hooks hooks = {.read = read_memory,
                                               .write = write_memory,
-                                              .complete = complete,
+                                              .post_cqe = check_cqe,
                                               .qp_changed = ignore_qp,
                                               .async = refuse_async,
                                               .wire = disturb,
-                                              .leeway = dawdle,
+                                              .leeway = draw_jitter,
                                               .record = count_retries};
     struct host_setup setups[2];
 
@@ -303,7 +302,7 @@ static bool run_seed(void)
     for (int i = 0; i < 2; i++)
         connect_side(&sides[i], mtu, psn);
     for (unsigned left = 4 * REQUESTS; left;) {
-        struct side *side = &sides[draw(2)];
+        struct test_side *side = &sides[draw(2)];
         bool sending = draw(2);
 
         if ((sending ? side->posted : side->receives_posted) == REQUESTS)
@@ -325,12 +324,12 @@ static bool run_seed(void)
 
 static void rc_delivers_once_whole_and_in_order_or_fails(void **state)
 {
-    static const uint64_t troubles[] = {0, 10, 50, 250}; /* in thousandths */
-    unsigned survivors[COUNT(troubles)] = {0}, each = SEEDS / COUNT(troubles);
+    static const uint64_t fault_rates[] = {0, 10, 50, 250}; /* in thousandths */
+    unsigned survivors[COUNT(fault_rates)] = {0}, each = SEEDS / COUNT(fault_rates);
 
     for (seed = 0; seed < SEEDS; seed++) {
-        trouble = troubles[seed % COUNT(troubles)];
-        survivors[seed % COUNT(troubles)] += run_seed();
+        fault_rate = fault_rates[seed % COUNT(fault_rates)];
+        survivors[seed % COUNT(fault_rates)] += run_seed();
     }
     assert_int_equal(survivors[0], each);
     assert_in_range(survivors[1], each / 2, each - 1);

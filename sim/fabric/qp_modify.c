@@ -1,4 +1,7 @@
-/* The QP state machine: which changes are allowed, and what they do. */
+/*
+ * ibv_modify_qp(3): which transitions and values are allowed, and what they do. Everything is
+ * checked before anything is changed, so a call that fails leaves the QP as it was.
+ */
 #include "sim/fabric/transport.h"
 #include "traces/transitions.h"
 
@@ -6,6 +9,7 @@
 #define FIELD(bit, member) \
     {bit, offsetof(struct ibv_qp_attr, member), sizeof(((struct ibv_qp_attr *)0)->member)}
 
+/* The members of ibv_qp_attr that each bit of the mask sets. */
 static const struct {
     unsigned bit;
     size_t offset, size;
@@ -32,6 +36,7 @@ static bool mask_allowed(const struct qp *qp, enum ibv_qp_state next, unsigned m
            (mask & masks.required) == masks.required && !(mask & ~masks.allowed);
 }
 
+/* Whether the device's QPs together would exceed max_res_rd_atom. */
 static bool over_responder_budget(const struct qp *qp, uint64_t wanted)
 {
     const struct qp *other;
@@ -55,7 +60,7 @@ static bool values_allowed(const struct qp *qp, const struct ibv_qp_attr *attr, 
          !(mask & IBV_QP_PORT)))
         return false;
     if (setup->quirks.lax_attributes)
-        return !(mask & IBV_QP_TIMEOUT && attr->timeout > 31);
+        return !(mask & IBV_QP_TIMEOUT && attr->timeout > MAX_TIMER_CODE);
     return !(mask & IBV_QP_PKEY_INDEX && attr->pkey_index >= MAX_PKEYS) &&
            !(mask & IBV_QP_PATH_MTU && !attr->path_mtu) &&
            !(mask & IBV_QP_MAX_DEST_RD_ATOMIC &&
@@ -70,18 +75,19 @@ static void copy_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsig
         if (mask & fields[i].bit)
             memcpy((char *)own + fields[i].offset, (const char *)attr + fields[i].offset,
                    fields[i].size);
+    /* A value that is too wide for its field is truncated, and not refused. */
     own->rq_psn &= PSN_MASK;
     own->sq_psn &= PSN_MASK;
-    own->dest_qp_num &= MULTICAST_QPN;
-    own->timeout &= 31;
-    own->min_rnr_timer &= 31;
+    own->dest_qp_num &= QPN_MASK;
+    own->timeout &= MAX_TIMER_CODE;
+    own->min_rnr_timer &= MAX_TIMER_CODE;
     if (!quirks_of(qp)->lax_attributes) {
-        own->retry_cnt &= 7;
-        own->rnr_retry &= 7;
+        own->retry_cnt &= MAX_RETRY_COUNT;
+        own->rnr_retry &= MAX_RETRY_COUNT;
     }
 }
 
-static void enter(struct qp *qp, enum ibv_qp_state next)
+static void enter_state(struct qp *qp, enum ibv_qp_state next)
 {
     enum ibv_qp_state before = qp->attr.qp_state;
 
@@ -96,7 +102,7 @@ static void enter(struct qp *qp, enum ibv_qp_state next)
     if (next == IBV_QPS_RTS && before == IBV_QPS_RTR)
         requester_start(qp);
     if (next == IBV_QPS_RTS && qp->requester.next)
-        port_wake(qp, 0);
+        port_schedule_qp(qp, 0);
     requester_check_drained(qp);
     fabric_changed(fabric_of(qp->nic));
     fabric_of(qp->nic)->hooks->qp_changed(qp);
@@ -113,7 +119,7 @@ static int modify_iwarp(struct qp *qp, const struct ibv_qp_attr *attr, unsigned 
         return -EINVAL;
     copy_attributes(qp, attr, mask & IBV_QP_ACCESS_FLAGS);
     if (closing || next == IBV_QPS_ERR || next == IBV_QPS_RESET || now < IBV_QPS_RTS)
-        enter(qp, closing ? IBV_QPS_ERR : next);
+        enter_state(qp, closing ? IBV_QPS_ERR : next);
     return 0;
 }
 
@@ -137,6 +143,6 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
         return error;
     qp->path = path;
     copy_attributes(qp, attr, mask);
-    enter(qp, next);
+    enter_state(qp, next);
     return 0;
 }
