@@ -137,10 +137,8 @@ static struct pending_cqe *copy_cqe(const struct pending_cqe *cqe)
     return memcpy(NEW(struct pending_cqe), cqe, sizeof(*cqe));
 }
 
-static void arm_delay_timer(struct cq *cq)
+static void arm_delay_timer(struct cq *cq, const struct pending_cqe *first)
 {
-    const struct pending_cqe *first = TAILQ_FIRST(&cq->delayed);
-
     timer_arm(fabric_of(cq->nic)->timeline, &cq->delay_timer, first ? first->due_ns : NEVER);
 }
 
@@ -150,8 +148,8 @@ static void delay_timer_fire(struct timer *timer)
     struct pending_cqe *first = TAILQ_FIRST(&cq->delayed);
 
     assert(first);
+    arm_delay_timer(cq, TAILQ_NEXT(first, link));
     TAILQ_REMOVE(&cq->delayed, first, link);
-    arm_delay_timer(cq);
     if (!post_now(cq, first))
         cq_overrun(cq, first->entry.qp);
     free(first);
@@ -169,7 +167,7 @@ static bool post_in_order(struct cq *cq, const struct pending_cqe *cqe)
     TAILQ_INSERT_TAIL(&cq->delayed, copy, link);
     if (is_first) {
         cq->delay_timer.fire = delay_timer_fire;
-        arm_delay_timer(cq);
+        arm_delay_timer(cq, copy);
     }
     return true;
 }
@@ -205,13 +203,17 @@ static void deferral_timer_fire(struct timer *timer)
 
 static void drop_delayed(struct cq *cq, const struct qp *qp)
 {
+    const struct pending_cqe *first_kept = NULL;
+
     TAILQ_FOREACH_SAFE (cqe, &cq->delayed, link) {
         if (cqe->entry.qp == qp) {
             TAILQ_REMOVE(&cq->delayed, cqe, link);
             free(cqe);
+        } else if (!first_kept) {
+            first_kept = cqe;
         }
     }
-    arm_delay_timer(cq);
+    arm_delay_timer(cq, first_kept);
 }
 
 void qp_drop_pending_cqes(struct qp *qp)
