@@ -3,24 +3,24 @@
 #include "traces/base/base.h"
 #include "traces/filter.h"
 
-/* How far a thread of one run may be ahead of the same in the other, before that counts as parting.
- */
-enum { MOST_AHEAD = 1 << 21 };
+/* One run may be this many unmatched events ahead, which bounds memory. More is a divergence. */
+enum { MAX_AHEAD = 1 << 21 };
 
-struct entry {
-    STAILQ_ENTRY(entry) link;
+struct pending_event {
+    STAILQ_ENTRY(pending_event) link;
     uint64_t essence, number;
 };
 
 /* One thread's events that the other run has yet to match. */
 struct backlog {
-    STAILQ_HEAD(, entry) entries;
+    STAILQ_HEAD(, pending_event) entries;
     struct backlog *next;
     uint32_t host, thread;
-    bool side, parted;
+    bool side; /* which run the entries are from */
+    bool diverged;
 };
 
-struct comparison {
+struct diff_state {
     struct map by_thread;
     struct backlog *all;
     uint64_t ahead[2];
@@ -37,22 +37,23 @@ static bool is_earlier(const struct parting *a, const struct parting *b)
     return (a->numbers[1] ?: a->numbers[0]) < (b->numbers[1] ?: b->numbers[0]);
 }
 
-static void part(struct comparison *c, struct backlog *backlog, uint64_t other_number)
+static void diverge(struct diff_state *c, struct backlog *backlog, uint64_t other_number)
 {
-    struct parting parting = {.host = backlog->host, .thread = backlog->thread};
+    struct parting divergence = {.host = backlog->host, .thread = backlog->thread};
 
-    parting.numbers[backlog->side] = STAILQ_FIRST(&backlog->entries)->number;
-    parting.numbers[!backlog->side] = other_number;
-    if (is_earlier(&parting, &c->first))
-        c->first = parting;
-    for (struct entry *entry; (entry = STAILQ_FIRST(&backlog->entries)); free(entry)) {
+    divergence.numbers[backlog->side] = STAILQ_FIRST(&backlog->entries)->number;
+    divergence.numbers[!backlog->side] = other_number;
+    if (is_earlier(&divergence, &c->first))
+        c->first = divergence;
+    for (struct pending_event *entry; (entry = STAILQ_FIRST(&backlog->entries)); free(entry)) {
         STAILQ_REMOVE_HEAD(&backlog->entries, link);
         c->ahead[backlog->side]--;
     }
-    backlog->parted = true;
+    backlog->diverged = true;
 }
 
-static struct backlog *backlog_for(struct comparison *c, const struct event *event)
+/* Any thread may end a process or meet a fault, so each of those kinds has one backlog per host. */
+static struct backlog *backlog_for(struct diff_state *c, const struct event *event)
 {
     uint32_t thread = event->kind == EVENT_process_exit ? 0 : event->thread;
     uint64_t key = (uint64_t)event->host << 32 | (event->kind == EVENT_fault ? UINT32_MAX : thread);
@@ -67,23 +68,24 @@ static struct backlog *backlog_for(struct comparison *c, const struct event *eve
     return backlog;
 }
 
-static void take(struct comparison *c, bool side, const struct event *event, uint64_t number)
+static void compare_event(struct diff_state *c, bool side, const struct event *event,
+                          uint64_t number)
 {
     struct backlog *backlog = backlog_for(c, event);
-    struct entry *first = STAILQ_FIRST(&backlog->entries);
+    struct pending_event *first = STAILQ_FIRST(&backlog->entries);
 
-    if (backlog->parted)
+    if (backlog->diverged)
         return;
     if (!first || backlog->side == side) {
-        struct entry *entry = NEW(struct entry);
+        struct pending_event *entry = NEW(struct pending_event);
 
-        *entry = (struct entry){.essence = event_essence(event), .number = number};
+        *entry = (struct pending_event){.essence = event_essence(event), .number = number};
         STAILQ_INSERT_TAIL(&backlog->entries, entry, link);
         backlog->side = side;
-        if (++c->ahead[side] > MOST_AHEAD)
-            part(c, backlog, 0);
+        if (++c->ahead[side] > MAX_AHEAD)
+            diverge(c, backlog, 0);
     } else if (first->essence != event_essence(event)) {
-        part(c, backlog, number);
+        diverge(c, backlog, number);
     } else {
         STAILQ_REMOVE_HEAD(&backlog->entries, link);
         free(first);
@@ -91,12 +93,13 @@ static void take(struct comparison *c, bool side, const struct event *event, uin
     }
 }
 
-bool diff_find(struct merge runs[2], bool with_faults, struct parting *parting)
+bool diff_find(struct merge runs[2], bool with_faults, struct parting *divergence)
 {
-    struct comparison c = {0};
+    struct diff_state c = {0};
     uint64_t numbers[2] = {0};
 
     for (bool ended[2] = {false}; !ended[0] || !ended[1];) {
+        /* Read from the run that is behind, to keep the backlogs short. */
         bool side = ended[0] || (!ended[1] && (c.ahead[1] != c.ahead[0] ? c.ahead[1] < c.ahead[0]
                                                                         : numbers[1] < numbers[0]));
         const struct event *event = merge_next(&runs[side]);
@@ -104,14 +107,14 @@ bool diff_find(struct merge runs[2], bool with_faults, struct parting *parting)
         numbers[side]++;
         ended[side] = !event;
         if (event && event_essence(event) && (with_faults || event->kind != EVENT_fault))
-            take(&c, side, event, numbers[side]);
+            compare_event(&c, side, event, numbers[side]);
     }
     for (struct backlog *backlog; (backlog = c.all); free(backlog)) {
         if (!STAILQ_EMPTY(&backlog->entries))
-            part(&c, backlog, 0);
+            diverge(&c, backlog, 0);
         c.all = backlog->next;
     }
     map_clear(&c.by_thread);
-    *parting = c.first;
-    return parting->numbers[0] || parting->numbers[1];
+    *divergence = c.first;
+    return divergence->numbers[0] || divergence->numbers[1];
 }

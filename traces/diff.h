@@ -1,4 +1,7 @@
-/* Where two runs part. */
+/*
+ * Finds where two runs diverge. Each thread is compared with the same thread of the other run, by
+ * event_essence(), so timing and the order between threads do not count.
+ */
 #ifndef TRACES_DIFF_H
 #define TRACES_DIFF_H
 
@@ -11,9 +14,9 @@ struct parting {
 };
 
 /*
- * Compares what each thread did and saw, by event_essence(). Timing, and so the order between
- * threads, is passed over. False if they did the same. It reads both to their ends.
+ * False if every thread did the same. Injected faults count only `with_faults`. Both runs are read
+ * to their ends.
  */
-bool diff_find(struct merge runs[2], bool with_faults, struct parting *parting);
+bool diff_find(struct merge runs[2], bool with_faults, struct parting *divergence);
 
 #endif

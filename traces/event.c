@@ -1,3 +1,4 @@
+/* The tables that are generated from the rows of event.h. */
 #include "traces/event.h"
 
 /* Each field's text begins with a space, and the first of those is skipped. */

@@ -1,12 +1,16 @@
 /*
- * The event vocabulary. One stream of these feeds the trace, the digest and the checks.
+ * The events. One stream of them feeds the trace, the digest and the checks.
+ *
+ * This folder is the layer that defines events and stores, reads, merges, compares and prints them.
+ * It may use only traces/base. event.c, format.c, names.c and opcodes.c are linked into the preload
+ * as well, so they may use nothing but basics.h and the C library.
  *
  * A row gives a kind's name and its fields:
  *
  *   NUM(name)          a number
- *   TYPED(name, type)  a number that is shown by its type, from names.c. One whose type begins
- * `opt` is shown only when it is not 0, and a `raw` one is only for exports TEXT(name)         the
- * event's one string ERRNO              the errno of a call, or 0; its member is `error`
+ *   TYPED(name, type)  a number that is shown by its type: see fields.h and names.c
+ *   TEXT(name)         the event's one string
+ *   ERRNO              the errno of a call, or 0. It comes first, and its member is `error`.
  *
  * Each row becomes a struct, which EVENT() writes and AS() reads, so the compiler checks both.
  *
@@ -14,7 +18,8 @@
  * stay readable, a row may gain fields at its end, and must not change otherwise.
  *
  * A `serial` is the identity of a work request (WR): its number, from 1, among those that its
- * process has posted. It is 0 where a real device, which carries only the wr_id, has lost it.
+ * process has posted. It is 0 in older traces, and where a real device, which carries only the
+ * wr_id, has lost it. So it never counts when events are compared.
  */
 #ifndef TRACES_EVENT_H
 #define TRACES_EVENT_H
@@ -139,7 +144,7 @@
     X(clock, NUM(realtime_ns)) \
     X(gap, NUM(events))
 
-/* What a host has. A `port` forgets its earlier GIDs. A GID's `version` is of RoCE, or 0. */
+/* A host's set-up. A `port` resets its GID table. A GID's `version` is the RoCE version, or 0. */
 #define SETUP_EVENTS(X) \
     X(device, NUM(device) TYPED(link, link) NUM(ports) NUM(max_qp) NUM(max_qp_wr) NUM(max_sge) \
       TYPED(max_inline, signed) NUM(max_cq) NUM(max_cqe) NUM(max_mr) TYPED(max_mr_size, signed) \
@@ -150,7 +155,7 @@
     X(gid, NUM(device) NUM(port) NUM(index) NUM(version) TYPED(reaches, reach) TEXT(gid)) \
     X(pkey, NUM(device) NUM(port) NUM(index) TYPED(pkey, hex))
 
-/* What happened around the program. An `index` counts a queue's requests from 1. */
+/* What the supervisor and the fabric see. An `index` counts a queue's WRs from 1. */
 #define RUN_EVENTS(X) \
     X(process_start, NUM(pid) NUM(parent)) \
     X(process_exec, NUM(pid) TEXT(program)) \
@@ -190,7 +195,7 @@
     X(stray_write, ) \
     X(rule_unfired, NUM(rule) TYPED(why, unfired) NUM(matches) TEXT(rule_text))
 
-/* What the numbers in `stack` stand for. These get no number, and readers keep them to themselves. */
+/* These define the stacks that events refer to. They have no event number, and are not shown. */
 #define DEFINITIONS(X) \
     X(module, NUM(number) TEXT(path)) \
     X(build_id, NUM(module) TEXT(id)) \
@@ -204,18 +209,29 @@ enum event_kind {
     EVENT_NONE,
     ALL_EVENTS(X) EVENT_KINDS,
 #undef X
-    CALL_KINDS = EVENT_call_begun,
-    PRELOAD_KINDS = EVENT_device,
-    NUMBERED_KINDS = EVENT_module,
+    CALL_KINDS = EVENT_call_begun, /* the kinds below this are calls */
+    PRELOAD_KINDS = EVENT_device,  /* those below this happen in a thread of the program */
+    NUMBERED_KINDS = EVENT_module, /* those below this are not definitions */
 };
 
+/* Each of those bounds must name the first row of the group that follows it. */
+#define X(name, fields) +1 /* NOLINT(bugprone-macro-parentheses): a term of a sum */
+_Static_assert(CALL_KINDS == 1 CALL_EVENTS(X), "CALL_KINDS");
+_Static_assert(PRELOAD_KINDS == CALL_KINDS PROCESS_EVENTS(X), "PRELOAD_KINDS");
+_Static_assert(EVENT_KINDS == NUMBERED_KINDS DEFINITIONS(X), "NUMBERED_KINDS");
+#undef X
+
+/* Limits of the file format: an older reader takes more than this for damage. */
 enum { EVENT_MAX_FIELDS = 28, EVENT_MAX_TEXT = 1023 };
 
-enum { UNKNOWN_OPCODE = 255 }; /* that of a completion with an error */
+enum {
+    UNKNOWN_OPCODE = 255
+}; /* for a CQE with an error, whose opcode is undefined: ibv_poll_cq(3) */
 
-enum { PACKET_FIRST = 1, PACKET_LAST = 2, PACKET_SOLICITED = 4 }; /* a packet's marks */
+/* The values of the enums below are stored in traces, so add to them only at the end. */
+enum { PACKET_FIRST = 1, PACKET_LAST = 2, PACKET_SOLICITED = 4 }; /* a packet's `marks` */
 enum link { LINK_ROCE, LINK_IB, LINK_IWARP };
-enum reach { REACH_NO, REACH_YES, REACH_UNKNOWN };
+enum reach { REACH_NO, REACH_YES, REACH_UNKNOWN }; /* whether other hosts can reach a GID */
 
 /* What a fault acts on. */
 enum hits { HITS_CALL, HITS_DATA, HITS_COMPLETION, HITS_WORK, HITS_PATH };
@@ -235,6 +251,7 @@ enum object_type {
     OBJ_TYPES
 };
 
+/* How a thread was waiting when the run stalled. */
 enum waiting {
     WAITING_NOT,
     WAITING_POLLS,
@@ -245,8 +262,8 @@ enum waiting {
 };
 
 /*
- * A `stack` has its frames after its number, innermost first. Each is a return address, as a
- * `module`'s number above the offset in that file.
+ * A `stack` has its frames after its number, innermost first. Each is a return address, with a
+ * `module`'s number in the high bits and the offset in that file in the low FRAME_OFFSET_BITS.
  */
 enum { STACK_FRAMES = 16, FRAME_OFFSET_BITS = 40, MAX_MODULES = 4096, MAX_STACKS = 1 << 18 };
 
@@ -255,7 +272,7 @@ enum unfired {
     UNFIRED_NO_MATCH,     /* nothing matched its selectors */
     UNFIRED_TOO_LATE,     /* the run ended before its at= */
     UNFIRED_NO_TARGET,    /* a host fault found nothing to act on */
-    UNFIRED_NO_EFFECT,    /* it took `matches` WRs, and none got as far as its effect */
+    UNFIRED_NO_EFFECT,    /* it matched `matches` WRs, and none got as far as its effect */
     UNFIRED_NOT_SELECTED, /* `matches` matched, and when= or p= took none that got so far */
 };
 
@@ -293,8 +310,7 @@ struct event {
     const char *text; /* or NULL */
 };
 
-/* An event of the named kind, from its text (or NULL) and designated initialisers for its fields.
- */
+/* A temporary event of that kind, from its text (or NULL) and designated initialisers. */
 #define EVENT(name, string, ...)                                               \
     (&(struct event){.kind = EVENT_##name,                                     \
                      .count = sizeof(struct name##_fields) / sizeof(uint64_t), \
@@ -311,8 +327,11 @@ struct event_row {
 
 extern const struct event_row event_rows[EVENT_KINDS];
 
-/* What a guard saw. It changes nothing in a run, and how much is seen is for each replay to say. */
-static inline int is_observation(const struct event *event)
+/*
+ * Whether it comes from watching posted buffers. A replay may watch more or less than the recording
+ * did without changing the run, so these events stay out of the digest and out of comparisons.
+ */
+static inline bool is_observation(const struct event *event)
 {
     return event->kind == EVENT_buffer_touched || event->kind == EVENT_watch_spent;
 }

@@ -5,65 +5,77 @@
 #include <string.h>
 
 #include "traces/base/basics.h"
+#include "traces/fields.h"
 
-static struct layout {
+/* What this file needs to know about the fields of one kind. */
+struct field_roles {
     bool known;
-    int qpn;            /* the field's index, or -1 */
-    uint32_t essential; /* a bit for each field */
-} layouts[EVENT_KINDS];
+    const struct field_info *qpn; /* or NULL */
+    uint32_t essential;           /* a bit for each slot that event_essence() covers */
+};
 
-static bool is_among(const char *word, size_t length, const char *list)
+_Static_assert(EVENT_MAX_FIELDS <= 32, "`essential` has a bit for each field");
+
+static bool is_among(const char *name, const char *const *list)
 {
-    for (const char *at = list; (at = memmem(at, strlen(at), word, length)); at++)
-        if (at[-1] == ' ' && at[length] == ' ')
-            return true;
-    return false;
+    while (*list && strcmp(name, *list) != 0)
+        list++;
+    return *list;
 }
 
-static const struct layout *layout_of(uint32_t kind)
+/* Hexadecimal fields are mostly addresses and keys; decimal ones mostly sizes and counts. */
+static bool is_essential(const struct field_info *field)
 {
-    struct layout *layout = &layouts[kind];
-    const char *field = event_rows[kind].fields;
+    static const char *const stable_hex[] = {"mask", "flags", "access", NULL};
+    static const char *const unstable_decimal[] = {
+        "pd",  "cq",          "srq", "ah",   "fd",  "channel", "send_cq", "recv_cq",
+        "cqe", "empty_polls", "pid", "dlid", "lid", "rule",    NULL};
 
-    if (!layout->known)
-        layout->qpn = -1;
-    for (int i = 0; !layout->known && *field; i++, field += strspn(field, " ")) {
-        size_t length = strcspn(field, " "), name = strcspn(field, ": ");
+    if (field_is_bookkeeping(field))
+        return false;
+    if (field_has_type(field, "hex") || field_has_type(field, "opthex"))
+        return is_among(field->name, stable_hex);
+    return !field_has_type(field, "text") && !is_among(field->name, unstable_decimal);
+}
 
-        if (is_among(field, name, " qpn "))
-            layout->qpn = i;
-        if (memmem(field, length, "hex", 3) ? is_among(field, name, " mask flags access ")
-                                            : !is_among(field, name,
-                                                        " pd cq srq ah fd channel send_cq recv_cq "
-                                                        "cqe empty_polls pid dlid lid rule "))
-            layout->essential |= 1U << i;
-        field += length;
+static const struct field_roles *roles_of(uint32_t kind)
+{
+    static struct field_roles cache[EVENT_KINDS]; /* it depends on constants alone */
+    struct field_roles *roles = &cache[kind];
+
+    if (roles->known)
+        return roles;
+    for (const struct field_info *field = event_fields(kind); field->name; field++) {
+        if (strcmp(field->name, "qpn") == 0)
+            roles->qpn = field;
+        if (is_essential(field))
+            roles->essential |= 1U << field->index;
     }
-    layout->known = true;
-    return layout;
+    roles->known = true;
+    return roles;
 }
 
 uint64_t event_essence(const struct event *event)
 {
     uint64_t essence = event->kind;
 
-    /* A bare preload begins to record only after it. */
+    /* A bare preload starts to record only after this call has succeeded. */
     if (event->kind == EVENT_ibv_get_device_list && !event_error(event))
         return 0;
     if (event->kind >= CALL_KINDS && event->kind != EVENT_crash && event->kind != EVENT_fault &&
         event->kind != EVENT_process_exit)
         return 0;
-    for (uint32_t i = 0; i < EVENT_MAX_FIELDS; i++)
-        if (layout_of(event->kind)->essential >> i & 1)
-            essence = hash64(essence, event->fields[i]);
+    for (uint32_t left = roles_of(event->kind)->essential; left; left &= left - 1)
+        essence = hash64(essence, event->fields[__builtin_ctz(left)]);
     return essence | 1;
 }
 
 static bool is_cm_error(uint64_t type)
 {
     return type == RDMA_CM_EVENT_ADDR_ERROR || type == RDMA_CM_EVENT_ROUTE_ERROR ||
-           (type >= RDMA_CM_EVENT_CONNECT_ERROR && type <= RDMA_CM_EVENT_REJECTED) ||
-           type == RDMA_CM_EVENT_DEVICE_REMOVAL || type == RDMA_CM_EVENT_MULTICAST_ERROR;
+           type == RDMA_CM_EVENT_CONNECT_ERROR || type == RDMA_CM_EVENT_UNREACHABLE ||
+           type == RDMA_CM_EVENT_REJECTED || type == RDMA_CM_EVENT_DEVICE_REMOVAL ||
+           type == RDMA_CM_EVENT_MULTICAST_ERROR;
 }
 
 bool event_is_error(const struct event *event)
@@ -102,7 +114,7 @@ bool event_is_error(const struct event *event)
     }
 }
 
-static bool takes_host(const struct filter *filter, uint64_t host)
+static bool passes_host(const struct filter *filter, uint64_t host)
 {
     for (size_t i = 0; i < filter->host_count; i++)
         if (filter->hosts[i] == host)
@@ -110,28 +122,27 @@ static bool takes_host(const struct filter *filter, uint64_t host)
     return !filter->host_count;
 }
 
-static bool takes_qp(struct filter *filter, const struct event *event)
+static bool passes_qp(struct filter *filter, const struct event *event)
 {
-    int field = layout_of(event->kind)->qpn;
+    const struct field_info *field = roles_of(event->kind)->qpn;
 
     if (filter->by_ordinal && event->kind == EVENT_ibv_create_qp && !event_error(event)) {
         uintptr_t ordinal = (uintptr_t)map_get(&filter->qps_created, event->host) + 1;
 
         map_put(&filter->qps_created, event->host, (void *)ordinal);
         if (ordinal == filter->qp)
-            map_put(&filter->qpn_by_host, event->host, (void *)event->fields[field]);
+            map_put(&filter->qpn_by_host, event->host, (void *)AS(ibv_create_qp, event)->qpn);
     }
 
     uint64_t qpn =
         filter->by_ordinal ? (uintptr_t)map_get(&filter->qpn_by_host, event->host) : filter->qp;
 
-    return qpn && field >= 0 && event->fields[field] == qpn &&
-           event->kind != EVENT_ibv_post_srq_recv;
+    return qpn && field && field_value(field, event) == qpn;
 }
 
 bool filter_takes(struct filter *filter, const struct event *event, uint64_t number)
 {
-    return (!filter->qp || takes_qp(filter, event)) && takes_host(filter, event->host) &&
+    return (!filter->qp || passes_qp(filter, event)) && passes_host(filter, event->host) &&
            number >= filter->first && (!filter->last || number <= filter->last) &&
            (!filter->has_kinds || filter->kinds[event->kind]) &&
            (!filter->errors_only || event_is_error(event));

@@ -4,7 +4,9 @@
 #include <rdma/rdma_cma.h>
 #include <string.h>
 
-#include "traces/event.h"
+#include "traces/base/basics.h"
+
+enum { MAX_ERRNO = 4095 }; /* the kernel's limit */
 
 /* clang-format off */
 #define N(name) [IBV_QPS_##name] = #name
@@ -16,14 +18,14 @@ static const char *const qp_types[] = {N(RC), N(UC), N(UD), N(RAW_PACKET), N(XRC
 #undef N
 
 #define N(name) [IBV_WR_##name] = #name
-static const char *const requests[] = {
+static const char *const wr_opcodes[] = {
     N(RDMA_WRITE), N(RDMA_WRITE_WITH_IMM), N(SEND), N(SEND_WITH_IMM), N(RDMA_READ),
     N(ATOMIC_CMP_AND_SWP), N(ATOMIC_FETCH_AND_ADD), N(LOCAL_INV), N(BIND_MW), N(SEND_WITH_INV),
     N(TSO), N(ATOMIC_WRITE)};
 #undef N
 
 #define N(name) [IBV_WC_##name] = #name
-static const char *const completions[] = {
+static const char *const wc_opcodes[] = {
     N(SEND), N(RDMA_WRITE), N(RDMA_READ), N(COMP_SWAP), N(FETCH_ADD), N(BIND_MW), N(LOCAL_INV),
     N(TSO), N(ATOMIC_WRITE), N(RECV), N(RECV_RDMA_WITH_IMM), [UNKNOWN_OPCODE] = "UNDEFINED"};
 static const char *const statuses[] = {
@@ -53,27 +55,33 @@ static const char *const cm_events[] = {
 static const char *const links[] = {"roce", "ib", "iwarp"};
 static const char *const reaches[] = {"no", "yes", "unknown"};
 static const char *const hits[] = {"call", "data", "completion", "work", "path"};
-static const char *const things[] = {"PD", "MR", "MW", "AH", "CQ", "comp_channel", "SRQ", "QP",
+static const char *const objects[] = {"PD", "MR", "MW", "AH", "CQ", "comp_channel", "SRQ", "QP",
                                      "event_channel", "cm_id", "cm_event"};
 static const char *const waits[] = {"running", "polls", "spins", "futex", "descriptors", "other"};
 
-#define TYPE(name, table) {name, table, sizeof(table) / sizeof((table)[0])}
+_Static_assert(COUNT(links) == LINK_IWARP + 1, "a name for each enum link");
+_Static_assert(COUNT(reaches) == REACH_UNKNOWN + 1, "a name for each enum reach");
+_Static_assert(COUNT(hits) == HITS_PATH + 1, "a name for each enum hits");
+_Static_assert(COUNT(objects) == OBJ_TYPES, "a name for each enum object_type");
+_Static_assert(COUNT(waits) == WAITING_OTHERWISE + 1, "a name for each enum waiting");
+
+#define TYPE(name, table) {name, table, COUNT(table)}
 static const struct {
     const char *type;
     const char *const *names;
     size_t count;
 } types[] = {
-    TYPE("state", states), TYPE("qp_type", qp_types), TYPE("wr", requests),
-    TYPE("wc", completions), TYPE("status", statuses), TYPE("async", async_events),
+    TYPE("state", states), TYPE("qp_type", qp_types), TYPE("wr", wr_opcodes),
+    TYPE("wc", wc_opcodes), TYPE("status", statuses), TYPE("async", async_events),
     TYPE("cm", cm_events), TYPE("link", links), TYPE("waiting", waits),
-    TYPE("reach", reaches), TYPE("thing", things), TYPE("hits", hits)};
+    TYPE("reach", reaches), TYPE("thing", objects), TYPE("hits", hits)};
 /* clang-format on */
 
 const char *value_name(const char *type, uint64_t value)
 {
     if (strcmp(type, "errno") == 0)
-        return value && value < 4096 ? strerrorname_np((int)value) : NULL;
-    for (size_t i = 0; i < sizeof(types) / sizeof(types[0]); i++)
+        return value && value <= MAX_ERRNO ? strerrorname_np((int)value) : NULL;
+    for (size_t i = 0; i < COUNT(types); i++)
         if (strcmp(type, types[i].type) == 0)
             return value < types[i].count ? types[i].names[value] : NULL;
     return NULL;
@@ -81,11 +89,22 @@ const char *value_name(const char *type, uint64_t value)
 
 enum object_type async_subject(uint64_t event_type)
 {
-    if (event_type == IBV_EVENT_CQ_ERR)
+    switch (event_type) {
+    case IBV_EVENT_CQ_ERR:
         return OBJ_CQ;
-    if (event_type == IBV_EVENT_SRQ_ERR || event_type == IBV_EVENT_SRQ_LIMIT_REACHED)
+    case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
         return OBJ_SRQ;
-    return event_type <= IBV_EVENT_PATH_MIG_ERR || event_type == IBV_EVENT_QP_LAST_WQE_REACHED
-               ? OBJ_QP
-               : OBJ_TYPES;
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST:
+    case IBV_EVENT_SQ_DRAINED:
+    case IBV_EVENT_PATH_MIG:
+    case IBV_EVENT_PATH_MIG_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+        return OBJ_QP;
+    default:
+        return OBJ_TYPES;
+    }
 }

@@ -1,4 +1,7 @@
-/* Symbolic names for the values of typed event fields. */
+/*
+ * Symbolic names for the values of typed event fields. A type is named as in the rows of event.h.
+ * The names are released: users see them in traces and type them in rules.
+ */
 #ifndef TRACES_NAMES_H
 #define TRACES_NAMES_H
 
@@ -13,7 +16,7 @@ static inline const char *name_of(const char *type, uint64_t value)
     return value_name(type, value) ?: "?";
 }
 
-enum object_type
-async_subject(uint64_t event_type); /* OBJ_TYPES: it is about a port or the device */
+/* What an asynchronous event is about, by ibv_get_async_event(3). OBJ_TYPES: a port or device. */
+enum object_type async_subject(uint64_t event_type);
 
 #endif

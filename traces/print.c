@@ -5,46 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "traces/fields.h"
 #include "traces/names.h"
 #include "traces/symbols.h"
 
-/* Walks a row's fields together with an event's values. */
-struct field {
-    const char *rest;
-    uint32_t index;
-    char name[64];
-    const char *type;
-    uint64_t value;
-};
-
-static bool next_field(struct field *field, const struct event *event)
+static bool is_hex(const struct field_info *field)
 {
-    size_t length = strcspn(field->rest, " ");
-
-    if (!length || length >= sizeof(field->name))
-        return false;
-    memcpy(field->name, field->rest, length);
-    field->name[length] = '\0';
-    field->rest += length + (field->rest[length] == ' ');
-
-    char *colon = strchr(field->name, ':');
-
-    field->type = colon ? colon + 1 : "";
-    if (colon)
-        *colon = '\0';
-    if (strcmp(field->type, "text") != 0)
-        field->value = field->index < event->count ? event->fields[field->index++] : 0;
-    return true;
-}
-
-static bool has_type(const struct field *field, const char *type)
-{
-    return strcmp(field->type, type) == 0;
-}
-
-static bool is_hex(const struct field *field)
-{
-    return has_type(field, "raw") || has_type(field, "hex") || has_type(field, "opthex");
+    return field_has_type(field, "raw") || field_has_type(field, "hex") ||
+           field_has_type(field, "opthex");
 }
 
 void print_escaped(FILE *out, const char *text)
@@ -95,11 +63,12 @@ char *json_bytes(const json_t *json)
     return text;
 }
 
-static void print_field(FILE *out, const struct field *field, const struct event *event)
+static void print_field(FILE *out, const struct field_info *field, const struct event *event)
 {
-    const char *name = value_name(field->type, field->value);
+    uint64_t value = field_value(field, event);
+    const char *name = value_name(field->type, value);
 
-    if (has_type(field, "text")) {
+    if (field_has_type(field, "text")) {
         if (!event->text)
             return;
 
@@ -110,22 +79,23 @@ static void print_field(FILE *out, const struct field *field, const struct event
         fputs(quote, out);
     } else if (name) {
         fprintf(out, " %s=%s", field->name, name);
-    } else if (has_type(field, "raw") || (!field->value && strncmp(field->type, "opt", 3) == 0)) {
+    } else if (field_has_type(field, "raw") || (!value && starts_with(field->type, "opt"))) {
         return;
     } else if (is_hex(field)) {
-        fprintf(out, " %s=0x%" PRIx64, field->name, field->value);
-    } else if (has_type(field, "signed") || has_type(field, "optsigned")) {
-        fprintf(out, " %s=%" PRId64, field->name, (int64_t)field->value);
-    } else if (field->value || !has_type(field, "errno")) {
-        fprintf(out, " %s=%" PRIu64, field->name, field->value);
+        fprintf(out, " %s=0x%" PRIx64, field->name, value);
+    } else if (field_has_type(field, "signed") || field_has_type(field, "optsigned")) {
+        fprintf(out, " %s=%" PRId64, field->name, (int64_t)value);
+    } else if (value || !field_has_type(field, "errno")) {
+        fprintf(out, " %s=%" PRIu64, field->name, value);
     }
 }
 
 void fields_print(FILE *out, const struct event *event)
 {
     fputs(event_rows[event->kind].name, out);
-    for (struct field field = {.rest = event_rows[event->kind].fields}; next_field(&field, event);)
-        print_field(out, &field, event);
+    for (const struct field_info *field = event_fields(event->kind); field->name; field++)
+        if (!field_is_bookkeeping(field))
+            print_field(out, field, event);
 }
 
 void event_print(FILE *out, struct stacks *stacks, uint64_t number, const struct event *event)
@@ -147,20 +117,21 @@ void event_print(FILE *out, struct stacks *stacks, uint64_t number, const struct
     fputs(event->kind == EVENT_fault ? " INJECTED\n" : "\n", out);
 }
 
-static json_t *field_json(const struct field *field, const struct event *event)
+static json_t *field_json(const struct field_info *field, const struct event *event)
 {
-    const char *name = value_name(field->type, field->value);
+    uint64_t value = field_value(field, event);
+    const char *name = value_name(field->type, value);
 
-    if (has_type(field, "text"))
+    if (field_has_type(field, "text"))
         return event->text ? json_escaped(event->text) : json_null();
     if (name)
         return json_string(name);
     /* Keys and addresses use all 64 bits, which many JSON readers would round. */
     if (is_hex(field))
-        return json_sprintf("0x%" PRIx64, field->value);
-    if (has_type(field, "errno") && !field->value)
+        return json_sprintf("0x%" PRIx64, value);
+    if (field_has_type(field, "errno") && !value)
         return json_null();
-    return json_integer((json_int_t)field->value);
+    return json_integer((json_int_t)value);
 }
 
 json_t *host_json(uint32_t host)
@@ -179,8 +150,8 @@ json_t *event_json(struct stacks *stacks, uint64_t number, const struct event *e
     const char *site = stack_site(stacks, event->stack);
     json_t *fields = json_object();
 
-    for (struct field field = {.rest = row->fields}; next_field(&field, event);)
-        json_object_set_new(fields, field.name, field_json(&field, event));
+    for (const struct field_info *field = event_fields(event->kind); field->name; field++)
+        json_object_set_new(fields, field->name, field_json(field, event));
     return json_pack("{sI sI so so so so ss so so}", "number", (json_int_t)number, "time_ns",
                      (json_int_t)event->time_ns, "host", host_json(event->host), "process",
                      number_or_null(event->process), "thread", number_or_null(event->thread),

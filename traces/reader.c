@@ -9,49 +9,54 @@
 
 #include "traces/format.h"
 
-enum { MAX_WINDOW_LOG = 20, BUFFER_BYTES = 128 << 10 };
+enum {
+    MAX_WINDOW_LOG = 20, /* bounds the memory that a damaged frame can ask zstd for */
+    BUFFER_BYTES = 2 * TRACE_FRAME_BYTES, /* so a frame that fills it is not one of ours */
+};
 
 struct trace_reader {
     FILE *file;
     ZSTD_DCtx *zstd;
     ZSTD_inBuffer in;
-    size_t taken, held;
-    bool unpacked, ran_out;
+    size_t taken, held; /* the read position in `plain`, and the bytes there */
+    bool is_plain;      /* the file is not in zstd frames */
+    bool at_eof;
     json_t *header, *result;
-    uint32_t kinds[TRACE_MAX_KINDS]; /* ours, by the trace's */
-    bool is_newer;
+    uint32_t kinds[TRACE_MAX_KINDS]; /* our kind for each of the trace's rows */
+    bool is_newer;                   /* it has a row that this version does not know */
     struct stacks stacks;
     size_t row_count;
     struct codec codec;
     const struct event *event;
-    uint64_t left;                  /* of the plain bytes that may still be read */
-    uint64_t next_part, next_bytes; /* a ring's second half */
-    bool in_ring, starts_afresh;
+    uint64_t left;                    /* of the plain bytes that may still be read */
+    uint64_t next_offset, next_bytes; /* a ring's second half */
+    bool in_ring;
+    bool reset_codec; /* before the next event */
     char text[EVENT_MAX_TEXT + 1];
-    uint8_t packed[BUFFER_BYTES], plain[BUFFER_BYTES];
+    uint8_t compressed[BUFFER_BYTES], plain[BUFFER_BYTES];
 };
 
-/* Unpacks one frame. Nothing of it is handed on before its checksum has been seen. */
+/* Decompresses one whole frame, so no byte is used before its checksum has been verified. */
 static bool refill(struct trace_reader *reader)
 {
     ZSTD_outBuffer out = {reader->plain, sizeof(reader->plain), 0};
     size_t wanted;
 
-    if (reader->unpacked) {
+    if (reader->is_plain) {
         reader->taken = 0;
         reader->held =
             fread(reader->plain, 1, MIN(sizeof(reader->plain), reader->left), reader->file);
         reader->left -= reader->held;
-        reader->ran_out = !reader->held;
+        reader->at_eof = !reader->held;
         return reader->held;
     }
     do {
         if (reader->in.pos == reader->in.size) {
-            size_t length = fread(reader->packed, 1, sizeof(reader->packed), reader->file);
+            size_t length = fread(reader->compressed, 1, sizeof(reader->compressed), reader->file);
 
-            reader->in = (ZSTD_inBuffer){reader->packed, length, 0};
-            reader->ran_out = !length;
-            if (reader->ran_out)
+            reader->in = (ZSTD_inBuffer){reader->compressed, length, 0};
+            reader->at_eof = !length;
+            if (reader->at_eof)
                 return false;
         }
         wanted = ZSTD_decompressStream(reader->zstd, &out, &reader->in);
@@ -94,6 +99,7 @@ static json_t *read_json(struct trace_reader *reader)
     return NULL;
 }
 
+/* An older row is a prefix of ours. */
 static uint32_t kind_named(const char *name, const char *fields)
 {
     for (uint32_t kind = 1; kind < EVENT_KINDS; kind++)
@@ -124,11 +130,11 @@ static bool read_header(struct trace_reader *reader)
     return true;
 }
 
-static bool enter_part(struct trace_reader *reader, uint64_t offset, uint64_t bytes)
+static bool seek_part(struct trace_reader *reader, uint64_t offset, uint64_t bytes)
 {
     reader->taken = reader->held = 0;
     reader->left = bytes;
-    reader->starts_afresh = true;
+    reader->reset_codec = true;
     return !fseeko(reader->file, (off_t)offset, SEEK_SET);
 }
 
@@ -150,13 +156,13 @@ static bool find_ring(struct trace_reader *reader)
                  (halves[1].generation && halves[1].generation < halves[0].generation);
 
     if (halves[!older].generation && halves[!older].setup_bytes < bytes - head) {
-        reader->next_part = start + !older * bytes + head + halves[!older].setup_bytes;
+        reader->next_offset = start + !older * bytes + head + halves[!older].setup_bytes;
         reader->next_bytes = bytes - head - halves[!older].setup_bytes;
     }
-    return reader->in_ring = enter_part(reader, start + older * bytes + head, bytes - head);
+    return reader->in_ring = seek_part(reader, start + older * bytes + head, bytes - head);
 }
 
-static bool read_opening(struct trace_reader *reader, char err[TRACE_PROBLEM_BYTES])
+static bool read_preamble(struct trace_reader *reader, char err[TRACE_PROBLEM_BYTES])
 {
     uint8_t start[TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES];
 
@@ -170,7 +176,7 @@ static bool read_opening(struct trace_reader *reader, char err[TRACE_PROBLEM_BYT
     const uint8_t *format = start + TRACE_MAGIC_BYTES;
     unsigned version = format[0] | format[1] << 8, encoding = format[2] | format[3] << 8;
 
-    reader->unpacked = encoding != TRACE_ZSTD;
+    reader->is_plain = encoding != TRACE_ZSTD;
     reader->left = UINT64_MAX;
     if (version != TRACE_VERSION) {
         snprintf(err, TRACE_PROBLEM_BYTES,
@@ -181,7 +187,7 @@ static bool read_opening(struct trace_reader *reader, char err[TRACE_PROBLEM_BYT
     if (encoding > TRACE_RING || !read_header(reader) ||
         (encoding == TRACE_RING && !find_ring(reader)))
         snprintf(err, TRACE_PROBLEM_BYTES, "the trace's header is %s",
-                 reader->ran_out ? "cut short" : "damaged");
+                 reader->at_eof ? "cut short" : "damaged");
     else if (reader->is_newer)
         snprintf(err, TRACE_PROBLEM_BYTES,
                  "it has events that this rdmasim does not know: use a newer one");
@@ -198,7 +204,7 @@ struct trace_reader *trace_reader_open(const char *path, char err[TRACE_PROBLEM_
         snprintf(err, TRACE_PROBLEM_BYTES, "%s", strerror(errno));
     } else {
         ZSTD_DCtx_setParameter(reader->zstd, ZSTD_d_windowLogMax, MAX_WINDOW_LOG);
-        if (read_opening(reader, err))
+        if (read_preamble(reader, err))
             return reader;
     }
     trace_reader_close(reader);
@@ -218,7 +224,7 @@ void trace_reader_close(struct trace_reader *reader)
     free(reader);
 }
 
-/* A preload's trace has no result. It ends with the file, or where the unused room begins. */
+/* A preload's trace has no result. It ends with the file, or at a zero where a kind should be. */
 static bool plain_part_ends(struct trace_reader *reader)
 {
     return (reader->taken == reader->held && !refill(reader)) || !reader->plain[reader->taken];
@@ -231,25 +237,25 @@ static enum trace_status read_record(struct trace_reader *reader)
 
     if (reader->result)
         return TRACE_END;
-    while (reader->unpacked && plain_part_ends(reader)) {
-        if (reader->in_ring && reader->ran_out && reader->left)
+    while (reader->is_plain && plain_part_ends(reader)) {
+        if (reader->in_ring && reader->at_eof && reader->left)
             return TRACE_TRUNCATED;
-        if (!reader->next_part || !enter_part(reader, reader->next_part, reader->next_bytes))
+        if (!reader->next_offset || !seek_part(reader, reader->next_offset, reader->next_bytes))
             return TRACE_END;
-        reader->next_part = 0;
+        reader->next_offset = 0;
     }
-    if (reader->starts_afresh)
+    if (reader->reset_codec)
         memset(&reader->codec, 0, sizeof(reader->codec));
     if (varint_decode(source, &kind) && kind < reader->row_count) {
         if (kind == EVENT_NONE && (reader->result = read_json(reader)))
             return TRACE_END;
         if (kind != EVENT_NONE && (reader->event = event_decode(source, reader->kinds[kind],
                                                                 &reader->codec, reader->text))) {
-            reader->starts_afresh = reader->in_ring && reader->event->kind == EVENT_gap;
+            reader->reset_codec = reader->in_ring && reader->event->kind == EVENT_gap;
             return TRACE_EVENT;
         }
     }
-    return reader->ran_out ? TRACE_TRUNCATED : TRACE_DAMAGED;
+    return reader->at_eof ? TRACE_TRUNCATED : TRACE_DAMAGED;
 }
 
 enum trace_status trace_read_any(struct trace_reader *reader, const struct event **event)

@@ -1,4 +1,9 @@
-/* Reads a trace file as a stream. The file is not trusted. */
+/*
+ * Reads a trace file as a stream, in any of its encodings. The file is not trusted: whatever it
+ * holds gives an event, an error or a status, and never an assertion or an unbounded allocation.
+ * Events come back with this version's kinds, and with 0 in the fields that an older writer did not
+ * have.
+ */
 #ifndef TRACES_READER_H
 #define TRACES_READER_H
 
@@ -11,11 +16,11 @@ enum { TRACE_PROBLEM_BYTES = 160 };
 
 struct trace_reader;
 
-/* NULL, with the reason in `problem`, unless the file begins as a trace that this version reads. */
+/* NULL, with the reason in `err`, unless the file begins as a trace that this version reads. */
 struct trace_reader *trace_reader_open(const char *path, char err[TRACE_PROBLEM_BYTES]);
 void trace_reader_close(struct trace_reader *reader);
 
-/* The event lasts until the next call. Its stack is among the reader's own. */
+/* The event is valid until the next call. Its stack number refers to trace_stacks(). */
 enum trace_status trace_read(struct trace_reader *reader, const struct event **event);
 enum trace_status trace_read_any(struct trace_reader *reader,
                                  const struct event **event); /* definitions too */

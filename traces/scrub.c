@@ -9,9 +9,29 @@
 #include "traces/base/map.h"
 #include "traces/print.h"
 
-static struct map addresses, folders;
-static char **names;
-static size_t name_count;
+#define LINK_LOCAL_PREFIX 0xfe800000
+#define DOCUMENTATION_PREFIX 0x20010db8 /* RFC 3849 */
+
+struct scrubber {
+    struct map addresses, folders; /* a number from 1, by a hash of the original */
+    char **names;
+    size_t name_count;
+};
+
+struct scrubber *scrubber_new(void)
+{
+    return NEW(struct scrubber);
+}
+
+void scrubber_free(struct scrubber *scrubber)
+{
+    for (size_t i = 0; i < scrubber->name_count; i++)
+        free(scrubber->names[i]);
+    free(scrubber->names);
+    map_clear(&scrubber->addresses);
+    map_clear(&scrubber->folders);
+    free(scrubber);
+}
 
 static unsigned number_for(struct map *map, const void *bytes, size_t length)
 {
@@ -22,41 +42,44 @@ static unsigned number_for(struct map *map, const void *bytes, size_t length)
     return (unsigned)(uintptr_t)map_get(map, key);
 }
 
-void scrub_learn_name(const char *name)
+void scrubber_hide_name(struct scrubber *scrubber, const char *name)
 {
-    for (size_t i = 0; i < name_count; i++)
-        if (strcasecmp(names[i], name) == 0)
+    for (size_t i = 0; i < scrubber->name_count; i++)
+        if (strcasecmp(scrubber->names[i], name) == 0)
             return;
     if (*name)
-        APPEND(names, name_count, xasprintf("%s", name));
+        APPEND(scrubber->names, scrubber->name_count, xasprintf("%s", name));
 }
 
-/* Into 198.19.0.0/16, which is set aside for tests. Wildcards, loopback and groups say nothing. */
-static void scrub_ipv4(uint8_t *bytes)
+/*
+ * Maps into 198.19.0.0/16, which RFC 2544 reserves for tests. Wildcard, loopback and multicast
+ * addresses, and the simulator's own 198.18.0.0/16, reveal nothing and are kept.
+ */
+static void scrub_ipv4(struct scrubber *scrubber, uint8_t *bytes)
 {
     if (!bytes[0] || bytes[0] == 127 || bytes[0] >= 224 || (bytes[0] == 198 && bytes[1] == 18))
         return;
 
-    unsigned number = number_for(&addresses, bytes, 4);
+    unsigned number = number_for(&scrubber->addresses, bytes, 4);
 
     memcpy(bytes, (uint8_t[]){198, 19, (uint8_t)(number >> 8), (uint8_t)number}, 4);
 }
 
-/* An address keeps its class, since the checks go by that. */
-static void scrub_ipv6(struct in6_addr *address)
+/* An address keeps its class, since the checks depend on it. */
+static void scrub_ipv6(struct scrubber *scrubber, struct in6_addr *address)
 {
     if (IN6_IS_ADDR_V4MAPPED(address))
-        scrub_ipv4(address->s6_addr + 12);
+        scrub_ipv4(scrubber, address->s6_addr + 12);
     else if (!IN6_IS_ADDR_UNSPECIFIED(address) && !IN6_IS_ADDR_LOOPBACK(address) &&
              !IN6_IS_ADDR_MULTICAST(address))
         *address = (struct in6_addr){
-            .s6_addr32 = {htonl(IN6_IS_ADDR_LINKLOCAL(address) ? 0xfe800000 : 0x20010db8), 0, 0,
-                          htonl(number_for(&addresses, address, sizeof(*address)))}};
+            .s6_addr32 = {
+                htonl(IN6_IS_ADDR_LINKLOCAL(address) ? LINK_LOCAL_PREFIX : DOCUMENTATION_PREFIX), 0,
+                0, htonl(number_for(&scrubber->addresses, address, sizeof(*address)))}};
 }
 
-/* Each of these adds the replacement for what the text begins with, and returns how much it took.
- */
-static size_t take_address(char **out, const char *text)
+/* Each replace_*() appends a replacement for the start of `text`, and returns the bytes it used. */
+static size_t replace_address(struct scrubber *scrubber, char **out, const char *text)
 {
     char word[INET6_ADDRSTRLEN];
     struct in6_addr address;
@@ -72,23 +95,23 @@ static size_t take_address(char **out, const char *text)
             inet_pton(family, word, &address) != 1)
             continue;
         if (family == AF_INET6)
-            scrub_ipv6(&address);
+            scrub_ipv6(scrubber, &address);
         else
-            scrub_ipv4(address.s6_addr);
+            scrub_ipv4(scrubber, address.s6_addr);
         str_appendf(out, "%s", inet_ntop(family, &address, word, sizeof(word)));
         return length;
     }
     return 0;
 }
 
-static size_t take_name(char **out, const char *text)
+static size_t replace_name(struct scrubber *scrubber, char **out, const char *text)
 {
     size_t best = 0, length = 0;
 
-    for (size_t i = 0; i < name_count; i++) {
-        size_t own = strlen(names[i]);
+    for (size_t i = 0; i < scrubber->name_count; i++) {
+        size_t own = strlen(scrubber->names[i]);
 
-        if (own > length && strncasecmp(text, names[i], own) == 0 &&
+        if (own > length && strncasecmp(text, scrubber->names[i], own) == 0 &&
             !isalnum((unsigned char)text[own])) {
             best = i;
             length = own;
@@ -103,9 +126,8 @@ static size_t take_name(char **out, const char *text)
     return length;
 }
 
-/* A file keeps its name. The system's own folders tell nothing, and are where its programs are
- * found. */
-static size_t take_folder(char **out, const char *text)
+/* A file keeps its name. System folders are kept: they reveal nothing, and replay needs them. */
+static size_t replace_folder(struct scrubber *scrubber, char **out, const char *text)
 {
     static const char *const public[] = {"/usr/bin/", "/usr/sbin/", "/usr/lib", "/lib",
                                          "/bin/",     "/dev/",      "./"};
@@ -121,11 +143,12 @@ static size_t take_folder(char **out, const char *text)
             return length;
         }
     }
-    str_appendf(out, "%sfolder%u/", *text == '/' ? "/" : "", number_for(&folders, text, length));
+    str_appendf(out, "%sfolder%u/", *text == '/' ? "/" : "",
+                number_for(&scrubber->folders, text, length));
     return length;
 }
 
-char *scrub_text(const char *text)
+char *scrubber_text(struct scrubber *scrubber, const char *text)
 {
     char *out = xasprintf("%s", "");
 
@@ -135,11 +158,11 @@ char *scrub_text(const char *text)
             at == text || !isalnum((unsigned char)at[-1]) || (at == text + 2 && *text == '-');
         bool may_be_path = begins && (at == text || strchr(" \t\n=:,'\"(", at[-1]) ||
                                       (at == text + 2 && *text == '-'));
-        size_t taken = may_be_path ? take_folder(&out, at) : 0;
+        size_t taken = may_be_path ? replace_folder(scrubber, &out, at) : 0;
 
-        if (!taken && begins && !(taken = take_name(&out, at)) &&
+        if (!taken && begins && !(taken = replace_name(scrubber, &out, at)) &&
             !(at > text && at[-1] == '.' && at - 1 > text && isdigit((unsigned char)at[-2])))
-            taken = take_address(&out, at);
+            taken = replace_address(scrubber, &out, at);
         if (!taken)
             str_appendf(&out, "%c", *at);
         at += taken ?: 1;
@@ -148,22 +171,40 @@ char *scrub_text(const char *text)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
-json_t *scrub_json(const json_t *json)
+json_t *scrubber_json(struct scrubber *scrubber, const json_t *json)
 {
     json_t *copy = json_copy((json_t *)json), *value;
     const char *key;
     size_t index;
 
     if (json_is_string(json)) {
-        char *text = scrub_text(json_string_value(json));
+        char *text = scrubber_text(scrubber, json_string_value(json));
 
         json_decref(copy);
         copy = json_escaped(text);
         free(text);
     }
     json_array_foreach (json, index, value)
-        json_array_set_new(copy, index, scrub_json(value));
+        json_array_set_new(copy, index, scrubber_json(scrubber, value));
     json_object_foreach ((json_t *)json, key, value)
-        json_object_set_new(copy, key, scrub_json(value));
+        json_object_set_new(copy, key, scrubber_json(scrubber, value));
     return copy;
+}
+
+/* TRANSITIONAL: from here to the end of the file. */
+static struct scrubber only_scrubber;
+
+void scrub_learn_name(const char *name)
+{
+    scrubber_hide_name(&only_scrubber, name);
+}
+
+char *scrub_text(const char *text)
+{
+    return scrubber_text(&only_scrubber, text);
+}
+
+json_t *scrub_json(const json_t *json)
+{
+    return scrubber_json(&only_scrubber, json);
 }

@@ -4,6 +4,8 @@
 
 #include "traces/symbols.h"
 
+_Static_assert(1 + STACK_FRAMES <= EVENT_MAX_FIELDS, "a stack's number and frames fit in an event");
+
 struct stack *stack_at(const struct stacks *stacks, uint32_t number)
 {
     return number && number <= stacks->count ? &stacks->stacks[number - 1] : NULL;
@@ -50,6 +52,7 @@ static void append_stack(struct stacks *stacks, const uint64_t *frames, uint32_t
 {
     struct stack stack = {.count = count};
 
+    assert(count <= STACK_FRAMES);
     for (uint32_t i = 0; i < count; i++) {
         const struct module *module = module_of(stacks, frames[i]);
         const char *name = module ? basename(module->path) : "";
@@ -71,7 +74,8 @@ uint32_t stacks_add(struct stacks *stacks, const uint64_t *frames, uint32_t coun
     append_stack(stacks, frames, count);
     map_put(&stacks->by_frames, key, (void *)(uintptr_t)stacks->count);
 
-    struct event definition = {.kind = EVENT_stack, .count = 1 + count, .fields = {stacks->count}};
+    struct event definition = {
+        .kind = EVENT_stack, .count = 1 + count, .as_stack = {.number = stacks->count}};
 
     memcpy(definition.fields + 1, frames, count * sizeof(*frames));
     if (stacks->announce)
@@ -93,25 +97,45 @@ uint32_t stacks_import(struct stacks *stacks, const struct stacks *from, uint32_
     return stack ? stacks_add(stacks, frames, stack->count) : 0;
 }
 
+static bool learn_stack(struct stacks *stacks, const struct event *definition)
+{
+    uint64_t number = AS(stack, definition)->number;
+
+    if (number != stacks->count + 1 || number > MAX_STACKS || !definition->count ||
+        definition->count > 1 + STACK_FRAMES)
+        return false;
+    append_stack(stacks, definition->fields + 1, definition->count - 1);
+    return true;
+}
+
+static bool learn_module(struct stacks *stacks, const struct event *definition)
+{
+    uint64_t number = AS(module, definition)->number;
+
+    if (number != stacks->module_count + 1 || number > MAX_MODULES)
+        return false;
+    append_module(stacks, definition->text ?: "");
+    return true;
+}
+
+static bool learn_build_id(struct stacks *stacks, const struct event *definition)
+{
+    uint64_t number = AS(build_id, definition)->module;
+
+    if (!number || number > stacks->module_count || stacks->modules[number - 1].build_id)
+        return false;
+    stacks->modules[number - 1].build_id = xasprintf("%s", definition->text ?: "");
+    return true;
+}
+
 bool stacks_learn(struct stacks *stacks, const struct event *definition)
 {
-    uint64_t number = definition->fields[0];
-
-    if (definition->kind == EVENT_stack) {
-        if (number != stacks->count + 1 || number > MAX_STACKS || !definition->count ||
-            definition->count > 1 + STACK_FRAMES)
-            return false;
-        append_stack(stacks, definition->fields + 1, definition->count - 1);
-    } else if (definition->kind == EVENT_module) {
-        if (number != stacks->module_count + 1 || number > MAX_MODULES)
-            return false;
-        append_module(stacks, definition->text ?: "");
-    } else {
-        if (!number || number > stacks->module_count || stacks->modules[number - 1].build_id)
-            return false;
-        stacks->modules[number - 1].build_id = xasprintf("%s", definition->text ?: "");
-    }
-    return true;
+    if (definition->kind == EVENT_stack)
+        return learn_stack(stacks, definition);
+    if (definition->kind == EVENT_module)
+        return learn_module(stacks, definition);
+    assert(definition->kind == EVENT_build_id);
+    return learn_build_id(stacks, definition);
 }
 
 void stacks_free(struct stacks *stacks)

@@ -1,4 +1,8 @@
-/* The modules and call stacks that events refer to by number. */
+/*
+ * The modules (binaries) and call stacks that events refer to by number. Numbers count from 1 in
+ * the order of first use and never change, and 0 means none. A frame is a module's number and an
+ * offset in that file, so it does not depend on where the module was loaded.
+ */
 #ifndef TRACES_STACKS_H
 #define TRACES_STACKS_H
 
@@ -23,10 +27,10 @@ struct stacks {
     struct stack *stacks;
     uint32_t module_count, count;
     struct map by_frames;
-    void (*announce)(struct event *definition); /* told of each new one, or NULL */
+    void (*announce)(struct event *definition); /* called for each new module or stack; or NULL */
 };
 
-/* These give the number of an equal one if there is one, and 0 if there is no more room. */
+/* These return the number of an equal entry if there is one, and 0 if the table is full. */
 uint32_t stacks_add_module(struct stacks *stacks, const char *path, const char *build_id);
 uint32_t stacks_add(struct stacks *stacks, const uint64_t *frames, uint32_t count);
 uint32_t stacks_import(struct stacks *stacks, const struct stacks *from, uint32_t number);

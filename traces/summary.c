@@ -7,45 +7,85 @@
 #include "traces/filter.h"
 #include "traces/print.h"
 
-enum { MOST_FACTS = 48, MOST_HOSTS_LISTED = 4096 };
+enum {
+    MAX_FACTS = 48, /* lines of set-up, and words of a command, for one host: about a screen */
+    MAX_HOSTS_LISTED = 4096, /* more than a run can have; a damaged trace may name any number */
+};
 
-static struct host_summary {
+struct host_summary {
     uint32_t number, fact_count;
-    char *facts[MOST_FACTS], *command;
+    char *facts[MAX_FACTS], *command;
     uint64_t counts[EVENT_KINDS], errors[EVENT_KINDS];
-} * *summaries;
+};
 
-static size_t summary_count;
-static struct map by_number;
-static uint64_t total, last_ns;
+struct trace_summary {
+    struct host_summary **hosts; /* in the order of their first events */
+    size_t host_count;
+    struct map by_number;
+    uint64_t event_count, last_ns;
+};
 
+/* Whether events of this kind are printed in full, and not counted. */
 static bool is_fact(uint32_t kind)
 {
-    return kind == EVENT_memlock || kind == EVENT_host_ended || kind == EVENT_process_exec ||
-           (kind >= EVENT_library && kind <= EVENT_gid && kind != EVENT_argument &&
-            kind != EVENT_clock);
+    switch (kind) {
+    case EVENT_memlock:
+    case EVENT_library:
+    case EVENT_machine:
+    case EVENT_kernel:
+    case EVENT_gap:
+    case EVENT_device:
+    case EVENT_firmware:
+    case EVENT_port:
+    case EVENT_gid:
+    case EVENT_process_exec:
+    case EVENT_host_ended:
+        return true;
+    default:
+        return false;
+    }
 }
 
-void summary_add(const struct event *event)
+struct trace_summary *trace_summary_new(void)
 {
-    struct host_summary *host = map_get(&by_number, event->host);
+    return NEW(struct trace_summary);
+}
+
+void trace_summary_free(struct trace_summary *summary)
+{
+    for (size_t i = 0; i < summary->host_count; i++) {
+        struct host_summary *host = summary->hosts[i];
+
+        for (uint32_t fact = 0; fact < host->fact_count; fact++)
+            free(host->facts[fact]);
+        free(host->command);
+        free(host);
+    }
+    free(summary->hosts);
+    map_clear(&summary->by_number);
+    free(summary);
+}
+
+void trace_summary_add(struct trace_summary *summary, const struct event *event)
+{
+    struct host_summary *host = map_get(&summary->by_number, event->host);
     size_t length;
 
-    total++;
-    last_ns = event->time_ns;
-    if (!host && summary_count == MOST_HOSTS_LISTED)
+    summary->event_count++;
+    summary->last_ns = event->time_ns;
+    if (!host && summary->host_count == MAX_HOSTS_LISTED)
         return;
     if (!host) {
-        map_put(&by_number, event->host, host = NEW(struct host_summary));
+        map_put(&summary->by_number, event->host, host = NEW(struct host_summary));
         host->number = event->host;
-        APPEND(summaries, summary_count, host);
+        APPEND(summary->hosts, summary->host_count, host);
     }
     host->counts[event->kind]++;
     host->errors[event->kind] += event_is_error(event);
-    if (event->kind == EVENT_argument && host->counts[event->kind] <= MOST_FACTS)
+    if (event->kind == EVENT_argument && host->counts[event->kind] <= MAX_FACTS)
         str_appendf(&host->command, " %s", event->text ?: "");
 
-    FILE *line = is_fact(event->kind) && host->fact_count < MOST_FACTS
+    FILE *line = is_fact(event->kind) && host->fact_count < MAX_FACTS
                      ? open_memstream(&host->facts[host->fact_count++], &length)
                      : NULL;
 
@@ -64,12 +104,16 @@ static void print_text(FILE *out, const char *label, const char *text)
     fputc('\n', out);
 }
 
-static void print_host(FILE *out, struct host_summary *host, const json_t *command)
+/* A bare preload records its arguments as events. A run has them in the header's `command`. */
+static void print_host(FILE *out, const struct host_summary *host, const json_t *command)
 {
-    for (size_t i = 0; !host->counts[EVENT_argument] && i < json_array_size(command); i++)
-        str_appendf(&host->command, " %s", json_string_value(json_array_get(command, i)) ?: "?");
+    char *from_header = NULL;
+
+    for (size_t i = 0; i < json_array_size(command); i++)
+        str_appendf(&from_header, " %s", json_string_value(json_array_get(command, i)) ?: "?");
     fprintf(out, "\nhost%u\n", host->number);
-    print_text(out, "  command", host->command);
+    print_text(out, "  command", host->command ?: from_header);
+    free(from_header);
     for (uint32_t i = 0; i < host->fact_count; i++)
         fprintf(out, "  %s\n", host->facts[i]);
     for (uint32_t kind = 0; kind < EVENT_KINDS; kind++) {
@@ -82,20 +126,35 @@ static void print_host(FILE *out, struct host_summary *host, const json_t *comma
     }
 }
 
-void summary_print(FILE *out, const json_t *header, const json_t *result)
+void trace_summary_print(const struct trace_summary *summary, FILE *out, const json_t *header,
+                         const json_t *result)
 {
     const json_t *plan = json_object_get(header, "plan");
 
-    fprintf(out, "%" PRIu64 " events in %.6f s\n", total, (double)last_ns / SECOND);
+    fprintf(out, "%" PRIu64 " events in %.6f s\n", summary->event_count,
+            (double)summary->last_ns / SECOND);
     print_text(out, "recorded by rdmasim ", json_string_value(json_object_get(header, "rdmasim")));
     print_text(out, "backend ", json_string_value(json_object_get(header, "backend")));
     print_text(out, "kernel ", json_string_value(json_object_get(header, "kernel")));
     print_text(out, "verdict ", json_string_value(json_object_get(result, "verdict")));
     for (size_t i = 0; i < json_array_size(plan); i++)
         print_text(out, "option ", json_string_value(json_array_get(plan, i)));
-    for (size_t i = 0; i < summary_count; i++)
-        if (summaries[i]->number)
+    for (size_t i = 0; i < summary->host_count; i++)
+        if (summary->hosts[i]->number)
             print_host(
-                out, summaries[i],
-                json_array_get(json_object_get(header, "commands"), summaries[i]->number - 1));
+                out, summary->hosts[i],
+                json_array_get(json_object_get(header, "commands"), summary->hosts[i]->number - 1));
+}
+
+/* TRANSITIONAL: from here to the end of the file. */
+static struct trace_summary only_summary;
+
+void summary_add(const struct event *event)
+{
+    trace_summary_add(&only_summary, event);
+}
+
+void summary_print(FILE *out, const json_t *header, const json_t *result)
+{
+    trace_summary_print(&only_summary, out, header, result);
 }

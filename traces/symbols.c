@@ -8,26 +8,29 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { MAX_BUILD_ID_BYTES = 64 }; /* SHA-1, the usual one, has 20; the file is not trusted */
+
 struct debug_info {
     Dwfl *session;
-    Dwfl_Module *module; /* NULL: there is none to be had */
+    Dwfl_Module *module; /* NULL: no matching binary was found */
 };
 
-struct line {
+struct source_line {
     char *text;
-    bool own; /* the program's, and not a library's beneath it */
+    bool own; /* the program's own code, not that of a system library or header */
 };
 
-struct lines {
-    struct line *items;
+struct source_lines {
+    struct source_line *items;
     size_t count;
 };
 
-static const char *other_folder;
+/* A search path, like PATH: it holds for every table of stacks in the process. */
+static const char *search_folder;
 
 void symbols_look_in(const char *folder)
 {
-    other_folder = folder;
+    search_folder = folder;
 }
 
 /* A path from a trace may name anything, and only a regular file is safe to open. */
@@ -46,7 +49,7 @@ char *file_build_id(const char *path)
     ssize_t length = elf ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
     char *text = NULL;
 
-    for (ssize_t i = 0; i < MIN(length, 64); i++)
+    for (ssize_t i = 0; i < MIN(length, MAX_BUILD_ID_BYTES); i++)
         str_appendf(&text, "%02x", ((const uint8_t *)bytes)[i]);
     elf_end(elf);
     if (fd >= 0)
@@ -54,7 +57,8 @@ char *file_build_id(const char *path)
     return text;
 }
 
-static void open_if_same(struct debug_info *debug, const struct module *module, const char *path)
+static void open_if_build_id_matches(struct debug_info *debug, const struct module *module,
+                                     const char *path)
 {
     /* This finder looks in /usr/lib/debug alone; the usual one may ask a server. */
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_build_id_find_debuginfo};
@@ -75,11 +79,11 @@ static void open_if_same(struct debug_info *debug, const struct module *module, 
 static Dwfl_Module *debug_module(struct module *module)
 {
     if (!module->debug) {
-        char *nearby = xasprintf("%s/%s", other_folder ?: ".", basename(module->path));
+        char *nearby = xasprintf("%s/%s", search_folder ?: ".", basename(module->path));
 
-        open_if_same(module->debug = NEW(struct debug_info), module, module->path);
+        open_if_build_id_matches(module->debug = NEW(struct debug_info), module, module->path);
         if (!module->debug->module && module->build_id)
-            open_if_same(module->debug, module, nearby);
+            open_if_build_id_matches(module->debug, module, nearby);
         free(nearby);
     }
     return module->debug->module;
@@ -89,25 +93,26 @@ static Dwarf_Addr address_of(Dwfl_Module *module, uint64_t offset)
 {
     GElf_Addr bias = 0;
     Elf *elf = dwfl_module_getelf(module, &bias);
-    GElf_Phdr part;
+    GElf_Phdr segment;
 
-    for (int i = 0; elf && gelf_getphdr(elf, i, &part); i++)
-        if (part.p_type == PT_LOAD && offset - part.p_offset < part.p_filesz)
-            return bias + part.p_vaddr + offset - part.p_offset;
+    for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+            return bias + segment.p_vaddr + offset - segment.p_offset;
     return 0;
 }
 
-static void add_source(struct lines *lines, const char *function, const char *file, uint64_t line)
+static void add_source(struct source_lines *lines, const char *function, const char *file,
+                       uint64_t line)
 {
     bool in_header = strstr(file, "/include/infiniband/") || strstr(file, "/include/rdma/") ||
                      strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0;
 
     APPEND(lines->items, lines->count,
-           (struct line){xasprintf("%s %s:%" PRIu64, function ?: "?", basename(file), line),
-                         !in_header});
+           (struct source_line){xasprintf("%s %s:%" PRIu64, function ?: "?", basename(file), line),
+                                !in_header});
 }
 
-static uint64_t number_in(Dwarf_Die *die, unsigned name)
+static uint64_t unsigned_attribute(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word value = 0;
@@ -129,7 +134,7 @@ static Dwarf_Die *unit_holding(Dwfl_Module *module, Dwarf_Addr address, Dwarf_Ad
 }
 
 /* One line for the function, and one for each that was inlined into it. */
-static bool add_sources(struct lines *lines, Dwfl_Module *module, Dwarf_Addr address)
+static bool add_sources(struct source_lines *lines, Dwfl_Module *module, Dwarf_Addr address)
 {
     Dwarf_Addr bias = 0;
     Dwarf_Die *unit = unit_holding(module, address, &bias), *scopes = NULL;
@@ -156,20 +161,22 @@ static bool add_sources(struct lines *lines, Dwfl_Module *module, Dwarf_Addr add
         if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
             continue;
         add_source(lines, dwarf_diename(&scopes[i]), file, (uint64_t)line);
-        file = dwarf_filesrc(files, number_in(&scopes[i], DW_AT_call_file), NULL, NULL) ?: "?";
-        line = (int)number_in(&scopes[i], DW_AT_call_line);
+        file = dwarf_filesrc(files, unsigned_attribute(&scopes[i], DW_AT_call_file), NULL, NULL)
+                   ?: "?";
+        line = (int)unsigned_attribute(&scopes[i], DW_AT_call_line);
     }
     add_source(lines, function, file, (uint64_t)line);
     free(scopes);
     return true;
 }
 
-static void add_frame(struct lines *lines, struct module *module, uint64_t offset)
+static void add_frame(struct source_lines *lines, struct module *module, uint64_t offset)
 {
     const char *name = module ? basename(module->path) : "?", *function = NULL;
     bool own = module && !is_system_library(name) && !starts_with(name, "libstdc++");
     Dwfl_Module *debug = own ? debug_module(module) : NULL;
-    Dwarf_Addr address = debug ? address_of(debug, offset - 1) : 0; /* within the call */
+    Dwarf_Addr address =
+        debug ? address_of(debug, offset - 1) : 0; /* inside the call instruction */
     GElf_Off within = 0;
     GElf_Sym symbol = {0};
 
@@ -180,7 +187,7 @@ static void add_frame(struct lines *lines, struct module *module, uint64_t offse
     if (within >= symbol.st_size)
         function = NULL;
     APPEND(lines->items, lines->count,
-           (struct line){
+           (struct source_line){
                xasprintf("%s%s%s+0x%" PRIx64, function ?: "", function ? " " : "", name, offset),
                own});
 }
@@ -189,7 +196,7 @@ char *const *stack_lines(struct stacks *stacks, uint32_t number)
 {
     static char *const none[] = {NULL};
     struct stack *stack = stack_at(stacks, number);
-    struct lines lines = {0};
+    struct source_lines lines = {0};
     size_t first = 0, end, kept = 0;
 
     if (!stack || stack->lines)

@@ -1,5 +1,5 @@
 /*
- * Stacks in words, from the binaries on this machine. A frame reads "post_write table.c:88", or
+ * Symbolises stacks, from the binaries on this machine. A frame reads "post_write table.c:88", or
  * "rping+0x2a41" where the binary is stripped, missing, or not the one that was recorded.
  */
 #ifndef TRACES_SYMBOLS_H
@@ -9,7 +9,7 @@
 
 /*
  * The program's own frames, innermost first and ending in NULL: those of the C library, of
- * rdma-core and of their headers are left off both ends. The table keeps the lines.
+ * rdma-core and of their headers are left off both ends. `stacks` owns the lines.
  */
 char *const *stack_lines(struct stacks *stacks, uint32_t number);
 
@@ -22,6 +22,7 @@ char *file_build_id(const char *path); /* in hexadecimal, or NULL */
 
 /* From now on, a binary that is not where it was recorded is looked for in this folder too. */
 void symbols_look_in(const char *folder);
-void symbols_forget(struct stacks *stacks);
+
+void symbols_forget(struct stacks *stacks); /* for stacks_free() */
 
 #endif

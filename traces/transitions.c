@@ -1,5 +1,6 @@
 #include "traces/transitions.h"
 
+/* Any other QP type is treated as UD. */
 enum { RC, UC, UD, SERVICES };
 
 struct transition {
@@ -11,14 +12,15 @@ struct transition {
     {                    \
         mask, mask, mask \
     }
-#define WHERE (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
+#define PORT_AND_PKEY (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
 #define PEER (IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
 #define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
 #define RESPONDER (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
 #define PATHS (IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE)
-#define INIT_MASKS                                                                    \
-    {                                                                                 \
-        WHERE | IBV_QP_ACCESS_FLAGS, WHERE | IBV_QP_ACCESS_FLAGS, WHERE | IBV_QP_QKEY \
+#define INIT_MASKS                                                                \
+    {                                                                             \
+        PORT_AND_PKEY | IBV_QP_ACCESS_FLAGS, PORT_AND_PKEY | IBV_QP_ACCESS_FLAGS, \
+            PORT_AND_PKEY | IBV_QP_QKEY                                           \
     }
 #define RTS_OPTIONS                                                                \
     {                                                                              \
@@ -27,7 +29,7 @@ struct transition {
     }
 
 /* clang-format off */
-/* By present and next state. Any state may go to RESET, and any but RESET to ERR. */
+/* By current and next state. Any state may go to RESET, and any but RESET to ERR. */
 static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
     [IBV_QPS_RESET][IBV_QPS_INIT] = {true, .required = INIT_MASKS},
     [IBV_QPS_INIT][IBV_QPS_INIT] = {true, .optional = INIT_MASKS},
@@ -43,7 +45,7 @@ static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
     [IBV_QPS_RTS][IBV_QPS_SQD] = {true, .optional = ALL(IBV_QP_EN_SQD_ASYNC_NOTIFY)},
     [IBV_QPS_SQD][IBV_QPS_RTS] = {true, .optional = RTS_OPTIONS},
     [IBV_QPS_SQD][IBV_QPS_SQD] = {true,
-        .optional = {WHERE | IBV_QP_AV | RETRIES | RESPONDER | PATHS,
+        .optional = {PORT_AND_PKEY | IBV_QP_AV | RETRIES | RESPONDER | PATHS,
                      IBV_QP_AV | IBV_QP_PKEY_INDEX | PATHS, IBV_QP_PKEY_INDEX | IBV_QP_QKEY}},
     [IBV_QPS_SQE][IBV_QPS_RTS] = {true,
         .optional = {0, IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS, IBV_QP_CUR_STATE | IBV_QP_QKEY}},

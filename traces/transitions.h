@@ -1,4 +1,7 @@
-/* Which changes of a QP's state are allowed, and with which attributes. */
+/*
+ * Which QP state transitions are allowed, and with which attributes: see ibv_modify_qp(3). The
+ * simulated device enforces this table, and the checks use it to explain a real device's EINVAL.
+ */
 #ifndef TRACES_TRANSITIONS_H
 #define TRACES_TRANSITIONS_H
 
@@ -6,7 +9,7 @@
 #include <stdbool.h>
 
 struct masks {
-    unsigned required, allowed;
+    unsigned required, allowed; /* of enum ibv_qp_attr_mask */
 };
 
 /* False: a QP of this type cannot go from the one state to the other. */

@@ -1,5 +1,6 @@
 #include "traces/writer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,16 +9,13 @@
 
 #include "traces/format.h"
 
-/* Each frame has its own checksum, and a file cut short loses at most one of them. */
-enum { FRAME_BYTES = 64 << 10 };
-
 struct trace_writer {
     int fd, error;
     ZSTD_CCtx *zstd;
     struct codec codec;
     size_t used;
-    uint8_t plain[FRAME_BYTES];
-    uint8_t packed[ZSTD_COMPRESSBOUND(FRAME_BYTES)];
+    uint8_t plain[TRACE_FRAME_BYTES];
+    uint8_t compressed[ZSTD_COMPRESSBOUND(TRACE_FRAME_BYTES)];
 };
 
 static void write_file(struct trace_writer *writer, const uint8_t *bytes, size_t length)
@@ -36,25 +34,25 @@ static void write_file(struct trace_writer *writer, const uint8_t *bytes, size_t
 
 static void end_frame(struct trace_writer *writer)
 {
-    size_t length = ZSTD_compress2(writer->zstd, writer->packed, sizeof(writer->packed),
+    size_t length = ZSTD_compress2(writer->zstd, writer->compressed, sizeof(writer->compressed),
                                    writer->plain, writer->used);
 
     if (ZSTD_isError(length))
         writer->error = -ENOMEM;
-    write_file(writer, writer->packed, length);
+    write_file(writer, writer->compressed, length);
     writer->used = 0;
 }
 
 static void append(struct trace_writer *writer, const uint8_t *bytes, size_t length)
 {
     while (length) {
-        size_t room = FRAME_BYTES - writer->used, part = length < room ? length : room;
+        size_t room = TRACE_FRAME_BYTES - writer->used, part = length < room ? length : room;
 
         memcpy(writer->plain + writer->used, bytes, part);
         writer->used += part;
         bytes += part;
         length -= part;
-        if (writer->used == FRAME_BYTES)
+        if (writer->used == TRACE_FRAME_BYTES)
             end_frame(writer);
     }
 }
@@ -102,6 +100,8 @@ void trace_write(struct trace_writer *writer, const struct event *event)
 {
     uint8_t bytes[EVENT_MAX_BYTES];
 
+    assert(event->kind != EVENT_NONE && event->kind < EVENT_KINDS);
+    assert(event->count <= EVENT_MAX_FIELDS);
     append(writer, bytes, event_encode(bytes, event, &writer->codec));
 }
 

@@ -1,4 +1,7 @@
-/* Writes a trace file: a header, events, and the result. */
+/*
+ * Writes a compressed trace file: a header, events, and the result. After a write error it goes on
+ * accepting events and drops them, and trace_writer_close() reports the error.
+ */
 #ifndef TRACES_WRITER_H
 #define TRACES_WRITER_H
 

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* The command has raised its soft limit on descriptors, so EMFILE points to the hard one. */
 static void log_line(const char *format, va_list arguments)
 {
     char *line;
@@ -35,7 +36,7 @@ void die(const char *format, ...)
     exit(EXIT_TOOL_ERROR);
 }
 
-static void *present(void *memory)
+static void *or_die(void *memory)
 {
     if (!memory)
         die("out of memory");
@@ -44,12 +45,12 @@ static void *present(void *memory)
 
 void *xzalloc(size_t bytes)
 {
-    return present(calloc(1, MAX(bytes, 1)));
+    return or_die(calloc(1, MAX(bytes, 1)));
 }
 
 void *xrealloc(void *memory, size_t bytes)
 {
-    return present(realloc(memory, MAX(bytes, 1)));
+    return or_die(realloc(memory, MAX(bytes, 1)));
 }
 
 char *xasprintf(const char *format, ...)
@@ -61,7 +62,7 @@ char *xasprintf(const char *format, ...)
     if (vasprintf(&text, format, arguments) < 0)
         text = NULL;
     va_end(arguments);
-    return present(text);
+    return or_die(text);
 }
 
 void str_appendf(char **text, const char *format, ...)
@@ -75,7 +76,7 @@ void str_appendf(char **text, const char *format, ...)
     int length = vasprintf(&more, format, arguments);
 
     va_end(arguments);
-    present(length < 0 ? NULL : more);
+    or_die(length < 0 ? NULL : more);
     *text = xrealloc(*text, used + (size_t)length + 1);
     memcpy(*text + used, more, (size_t)length + 1);
     free(more);

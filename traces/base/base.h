@@ -1,4 +1,15 @@
-/* Small things that every part of the command uses: macros, lists, and memory that cannot fail. */
+/*
+ * traces/base is the lowest layer: helpers that know nothing of RDMA or of traces. It may use only
+ * the C library.
+ *
+ *   basics.h  macros and arithmetic     for the command and the preload
+ *   parse.h   text that users type      for the command and the preload
+ *   base.h    logging, memory, lists    for the command only
+ *   map.h     a table keyed by number   for the command only
+ *
+ * Allocation here never returns NULL: it ends the process. That is why the preload, which lives in
+ * the user's program, must not link base.c or map.c.
+ */
 #ifndef TRACES_BASE_BASE_H
 #define TRACES_BASE_BASE_H
 
@@ -26,7 +37,7 @@
 
 enum { EXIT_PASS = 0, EXIT_PROGRAMS_FAILED = 1, EXIT_TOOL_ERROR = 2 };
 
-/* One line on standard error. die() then exits with EXIT_TOOL_ERROR. */
+/* Both write one line to standard error. die() then exits with EXIT_TOOL_ERROR. */
 void log_msg(const char *format, ...) PRINTF_LIKE(1);
 _Noreturn void die(const char *format, ...) PRINTF_LIKE(1);
 
@@ -34,12 +45,12 @@ __attribute__((returns_nonnull)) void *xzalloc(size_t bytes); /* zeroed */
 __attribute__((returns_nonnull)) void *xrealloc(void *memory, size_t bytes);
 __attribute__((returns_nonnull)) char *xasprintf(const char *format, ...) PRINTF_LIKE(1);
 
-/* Adds to a text that starts as NULL. */
+/* Appends to an allocated string, which may start as NULL. */
 void str_appendf(char **text, const char *format, ...) PRINTF_LIKE(2);
 
 #define NEW(type) ((type *)xzalloc(sizeof(type)))
 
-/* Appends to an array that starts as NULL, and keeps it a power of two long. */
+/* Appends to an array that starts as NULL. Its capacity is `count` rounded up to a power of two. */
 #define APPEND(array, count, ...)                                                                  \
     do {                                                                                           \
         if (!((count) & ((count)-1)))                                                              \

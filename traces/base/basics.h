@@ -1,4 +1,4 @@
-/* Macros and arithmetic that the preload and the command both use. */
+/* Macros and arithmetic with no state and nothing to link, so the preload may use them too. */
 #ifndef TRACES_BASE_BASICS_H
 #define TRACES_BASE_BASICS_H
 
@@ -10,6 +10,7 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+/* Times are in nanoseconds. */
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
@@ -21,13 +22,13 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
-/* A sum that stops at NEVER. */
+/* A sum that saturates at NEVER. */
 static inline uint64_t time_after(uint64_t time_ns, uint64_t span_ns)
 {
     return span_ns > NEVER - time_ns ? NEVER : time_ns + span_ns;
 }
 
-/* Any pair of numbers gives an unrelated third: the SplitMix64 finaliser. */
+/* Output number `counter` of SplitMix64 with seed `key`. Every seed's run depends on its values. */
 static inline uint64_t hash64(uint64_t key, uint64_t counter)
 {
     uint64_t x = key + (counter + 1) * UINT64_C(0x9e3779b97f4a7c15);
@@ -37,7 +38,7 @@ static inline uint64_t hash64(uint64_t key, uint64_t counter)
     return x ^ x >> 31;
 }
 
-/* Not by libc: a sanitizer that is still looking up its own strncmp() comes through here. */
+/* This avoids strncmp(), because a sanitizer reaches it through dlsym() while it resolves that. */
 static inline bool starts_with(const char *text, const char *prefix)
 {
     for (; *prefix; text++, prefix++)
@@ -46,7 +47,7 @@ static inline bool starts_with(const char *text, const char *prefix)
     return true;
 }
 
-/* By its file's name: a library that lies beneath the program, and is no part of it. */
+/* Whether a file name is that of a runtime or RDMA library, and so not the program's own code. */
 static inline bool is_system_library(const char *name)
 {
     static const char *const prefixes[] = {"libc.so",  "libc-",     "ld-linux",      "libpthread",

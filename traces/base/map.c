@@ -2,38 +2,38 @@
 
 #include <search.h>
 
-struct pair {
+struct map_entry {
     uint64_t key;
     void *value;
 };
 
 static int compare(const void *a, const void *b)
 {
-    uint64_t x = ((const struct pair *)a)->key, y = ((const struct pair *)b)->key;
+    uint64_t x = ((const struct map_entry *)a)->key, y = ((const struct map_entry *)b)->key;
 
     return (x > y) - (x < y);
 }
 
-static struct pair *find(const struct map *map, uint64_t key)
+static struct map_entry *find(const struct map *map, uint64_t key)
 {
-    struct pair **node = tfind(&(struct pair){.key = key}, &map->root, compare);
+    struct map_entry **node = tfind(&(struct map_entry){.key = key}, &map->root, compare);
 
     return node ? *node : NULL;
 }
 
 void *map_get(const struct map *map, uint64_t key)
 {
-    const struct pair *entry = find(map, key);
+    const struct map_entry *entry = find(map, key);
 
     return entry ? entry->value : NULL;
 }
 
 void map_put(struct map *map, uint64_t key, void *value)
 {
-    struct pair *entry = find(map, key);
+    struct map_entry *entry = find(map, key);
 
     if (!entry) {
-        entry = NEW(struct pair);
+        entry = NEW(struct map_entry);
         entry->key = key;
         if (!tsearch(entry, &map->root, compare))
             die("out of memory");
@@ -44,7 +44,7 @@ void map_put(struct map *map, uint64_t key, void *value)
 
 void map_remove(struct map *map, uint64_t key)
 {
-    struct pair *entry = find(map, key);
+    struct map_entry *entry = find(map, key);
 
     if (!entry)
         return;

@@ -1,4 +1,7 @@
-/* A table from numbers to objects. It cannot be walked, so its order never shapes a run. */
+/*
+ * A table from numbers to pointers. It cannot be iterated, so its order can never affect a run. It
+ * does not own the values.
+ */
 #ifndef TRACES_BASE_MAP_H
 #define TRACES_BASE_MAP_H
 

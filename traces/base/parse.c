@@ -8,7 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_WORD = 64 };
+enum {
+    MAX_COMPARED_CHARS = 64, /* longer than any name, and a bound on the work for hostile input */
+    MAX_DIGITS = 21,         /* times the largest unit, this still fits in 128 bits */
+    EDIT_COST = 2,
+    SUBSTRING_COST = 3, /* part of a name ranks between one typing mistake and two */
+    MIN_SUBSTRING_CHARS = 3,
+};
 
 struct unit {
     const char *name;
@@ -40,14 +46,14 @@ bool prefix_error(struct errbuf *err, const char *format, ...)
     return set_error(err, "%s: %s", context, inner.text);
 }
 
-/* Levenshtein distance, over the first LONGEST_WORD letters. */
-static size_t distance(const char *a, const char *b)
+/* Levenshtein distance, over the first MAX_COMPARED_CHARS letters. */
+static size_t edit_distance(const char *a, const char *b)
 {
-    size_t row[LONGEST_WORD + 1], length = strnlen(b, LONGEST_WORD);
+    size_t row[MAX_COMPARED_CHARS + 1], length = strnlen(b, MAX_COMPARED_CHARS);
 
     for (size_t j = 0; j <= length; j++)
         row[j] = j;
-    for (size_t i = 0; a[i] && i < LONGEST_WORD; i++) {
+    for (size_t i = 0; a[i] && i < MAX_COMPARED_CHARS; i++) {
         size_t diagonal = row[0]++;
 
         for (size_t j = 1; j <= length; j++) {
@@ -61,14 +67,14 @@ static size_t distance(const char *a, const char *b)
     return row[length];
 }
 
-bool parse_name(const char *text, struct name_table words, const char *what, size_t *index,
+bool parse_name(const char *text, struct name_table table, const char *what, size_t *index,
                 struct errbuf *err)
 {
     const char *nearest = "";
-    size_t least = SIZE_MAX;
+    size_t best_score = SIZE_MAX;
 
-    for (size_t i = 0; i < words.count; i++) {
-        const char *name = *(const char *const *)((const char *)words.rows + i * words.stride);
+    for (size_t i = 0; i < table.count; i++) {
+        const char *name = *(const char *const *)((const char *)table.rows + i * table.stride);
 
         if (!name)
             continue;
@@ -77,11 +83,11 @@ bool parse_name(const char *text, struct name_table words, const char *what, siz
             return true;
         }
 
-        /* Half a word is a better clue than its distance suggests. */
-        size_t score = strlen(text) > 2 && strcasestr(name, text) ? 3 : 2 * distance(text, name);
+        bool is_part = strlen(text) >= MIN_SUBSTRING_CHARS && strcasestr(name, text);
+        size_t score = is_part ? SUBSTRING_COST : EDIT_COST * edit_distance(text, name);
 
-        if (score < least) {
-            least = score;
+        if (score < best_score) {
+            best_score = score;
             nearest = name;
         }
     }
@@ -103,30 +109,30 @@ bool parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *value,
 }
 
 /* Not strtod(): the preload lives in programs that may have changed the decimal point. */
-static bool read_measure(const char *text, const struct unit *units, size_t count, const char *what,
-                         uint64_t *value, struct errbuf *err)
+static bool parse_with_unit(const char *text, const struct unit *units, size_t count,
+                            const char *what, uint64_t *value, struct errbuf *err)
 {
     unsigned __int128 digits = 0, scale = 1;
     const char *c = text;
-    size_t seen = 0, unit;
+    size_t digit_count = 0, unit;
     bool fraction = false;
 
     for (; isdigit((unsigned char)*c) || (*c == '.' && !fraction); c++) {
         if (*c == '.') {
             fraction = true;
-        } else if (++seen < 22) {
+        } else if (++digit_count <= MAX_DIGITS) {
             digits = digits * 10 + (unsigned)(*c - '0');
             scale *= fraction ? 10 : 1;
         }
     }
-    if (!seen || *c == ',' || *c == '.')
+    if (!digit_count || *c == ',' || *c == '.')
         return set_error(err, "'%.80s' is not %s", text, what);
     c += strspn(c, " ");
     if (!parse_name(c, (struct name_table){units, count, sizeof(*units)}, "unit", &unit, err))
         return *c ? prefix_error(err, "'%.80s' is not %s", text, what)
                   : set_error(err, "'%.80s' has no unit: give %s", text, what);
     digits = digits * units[unit].factor / scale;
-    if (seen >= 22 || digits > INT64_MAX)
+    if (digit_count > MAX_DIGITS || digits > INT64_MAX)
         return set_error(err, "'%.80s' is too large", text);
     *value = (uint64_t)digits;
     return true;
@@ -139,7 +145,7 @@ bool parse_time(const char *text, uint64_t *ns, struct errbuf *err)
         {"µs", MICROSECOND}, {"min", 60 * SECOND}, {"m", 60 * SECOND},  {"h", 3600 * SECOND},
     };
 
-    return read_measure(text, units, COUNT(units), "a time, such as 40us or 20s", ns, err);
+    return parse_with_unit(text, units, COUNT(units), "a time, such as 40us or 20s", ns, err);
 }
 
 bool parse_size(const char *text, uint64_t *bytes, struct errbuf *err)
@@ -149,7 +155,7 @@ bool parse_size(const char *text, uint64_t *bytes, struct errbuf *err)
         {"MiB", 1 << 20}, {"GiB", 1 << 30}, {"B", 1},       {"", 1},
     };
 
-    return read_measure(text, units, COUNT(units), "a size, such as 512 or 64K", bytes, err);
+    return parse_with_unit(text, units, COUNT(units), "a size, such as 512 or 64K", bytes, err);
 }
 
 bool parse_speed(const char *text, uint64_t *megabits, struct errbuf *err)
@@ -159,16 +165,16 @@ bool parse_speed(const char *text, uint64_t *megabits, struct errbuf *err)
         {"Gbit", 1000}, {"Mbit", 1}, {"Gb", 1000},   {"Mb", 1},   {"Gbit/s", 1000}, {"Mbit/s", 1},
     };
 
-    return read_measure(text, units, COUNT(units), "a speed, such as 25Gb/s", megabits, err);
+    return parse_with_unit(text, units, COUNT(units), "a speed, such as 25Gb/s", megabits, err);
 }
 
 bool parse_probability(const char *text, uint64_t *billionths, struct errbuf *err)
 {
-    static const struct unit units[] = {{"%", SECOND / 100}, {"", SECOND}};
+    static const struct unit units[] = {{"%", PROBABILITY_ONE / 100}, {"", PROBABILITY_ONE}};
 
-    if (!read_measure(text, units, COUNT(units), "a chance, such as 0.01", billionths, err))
+    if (!parse_with_unit(text, units, COUNT(units), "a chance, such as 0.01", billionths, err))
         return false;
-    return *billionths <= SECOND || set_error(err, "'%.80s' is not between 0 and 1", text);
+    return *billionths <= PROBABILITY_ONE || set_error(err, "'%.80s' is not between 0 and 1", text);
 }
 
 char *split_at(char *text, const char *separator)
@@ -196,8 +202,8 @@ bool parse_on_off(const char *text, bool *on, struct errbuf *err)
 {
     static const char *const states[] = {"off", "on"};
     size_t state = 0;
-    bool good = parse_name(text, NAME_TABLE(states), "value", &state, err);
+    bool ok = parse_name(text, NAME_TABLE(states), "value", &state, err);
 
     *on = state;
-    return good;
+    return ok;
 }

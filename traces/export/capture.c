@@ -1,5 +1,3 @@
-/* libpcap is loaded only when needed: it brings six more libraries, and a twentieth of a short run.
- */
 #include "traces/export/capture.h"
 
 #include <dlfcn.h>
@@ -7,57 +5,66 @@
 
 #include "traces/base/base.h"
 
-static void *library;
-static pcap_dumper_t *dumper;
-static FILE *file;
-static int first_error;
+struct capture {
+    void *library;
+    __typeof__(&pcap_dump) dump; /* looked up once, since every frame needs it */
+    pcap_dumper_t *dumper;
+    FILE *file;
+    int first_error;
+};
 
-static void *function(const char *name)
+static void *look_up(const struct capture *capture, const char *name)
 {
-    /* Debian has kept the older name. */
-    if (!library &&
-        !(library = dlopen("libpcap.so.1", RTLD_LAZY) ?: dlopen("libpcap.so.0.8", RTLD_LAZY)))
-        die("a capture needs libpcap: %s", dlerror());
-
-    void *found = dlsym(library, name);
+    void *found = dlsym(capture->library, name);
 
     if (!found)
         die("a capture needs a newer libpcap: %s", dlerror());
     return found;
 }
 
-#define PCAP(name) ((__typeof__(&pcap_##name))function("pcap_" #name))
+#define PCAP(capture, name) ((__typeof__(&pcap_##name))look_up(capture, "pcap_" #name))
 
-void capture_open(FILE *out, int longest_frame)
+struct capture *capture_begin(FILE *out, int max_frame_bytes)
 {
-    pcap_t *format = PCAP(open_dead_with_tstamp_precision)(DLT_EN10MB, longest_frame,
-                                                           PCAP_TSTAMP_PRECISION_NANO);
+    struct capture *capture = NEW(struct capture);
 
-    if (!format || !out || !(dumper = PCAP(dump_fopen)(format, out)))
+    /* Debian has kept the older name. */
+    capture->library = dlopen("libpcap.so.1", RTLD_LAZY) ?: dlopen("libpcap.so.0.8", RTLD_LAZY);
+    if (!capture->library)
+        die("a capture needs libpcap: %s", dlerror());
+
+    pcap_t *format = PCAP(capture, open_dead_with_tstamp_precision)(DLT_EN10MB, max_frame_bytes,
+                                                                    PCAP_TSTAMP_PRECISION_NANO);
+
+    if (!format || !out || !(capture->dumper = PCAP(capture, dump_fopen)(format, out)))
         die("cannot write the capture");
-    PCAP(close)(format);
-    file = out;
+    PCAP(capture, close)(format);
+    capture->dump = PCAP(capture, dump);
+    capture->file = out;
+    return capture;
 }
 
-void capture_add(const uint8_t *frame, size_t length, uint64_t time_ns)
+void capture_write(struct capture *capture, const uint8_t *frame, size_t length, uint64_t time_ns)
 {
-    static __typeof__(&pcap_dump) dump;
+    /* With PCAP_TSTAMP_PRECISION_NANO, tv_usec holds nanoseconds. */
     const struct pcap_pkthdr header = {
         {(time_t)(time_ns / SECOND), (suseconds_t)(time_ns % SECOND)},
         (uint32_t)length,
         (uint32_t)length};
 
-    dump = dump ?: PCAP(dump);
-    dump((u_char *)dumper, &header, frame);
-    if (!first_error && ferror(file))
-        first_error = errno ?: EIO;
+    capture->dump((u_char *)capture->dumper, &header, frame);
+    if (!capture->first_error && ferror(capture->file))
+        capture->first_error = errno ?: EIO;
 }
 
-bool capture_close(void)
+bool capture_end(struct capture *capture)
 {
-    if (PCAP(dump_flush)(dumper) && !first_error)
-        first_error = errno ?: EIO;
-    PCAP(dump_close)(dumper);
-    errno = first_error;
-    return !first_error;
+    int error = capture->first_error;
+
+    if (PCAP(capture, dump_flush)(capture->dumper) && !error)
+        error = errno ?: EIO;
+    PCAP(capture, dump_close)(capture->dumper);
+    free(capture);
+    errno = error;
+    return !error;
 }

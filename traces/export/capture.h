@@ -1,4 +1,7 @@
-/* A pcap file of Ethernet frames. A process writes one at most. */
+/*
+ * A pcap file of Ethernet frames, written by libpcap. That library is loaded only when a capture is
+ * opened, because it brings six more, and loading them adds a twentieth to a short run.
+ */
 #ifndef TRACES_EXPORT_CAPTURE_H
 #define TRACES_EXPORT_CAPTURE_H
 
@@ -6,8 +9,15 @@
 #include <stdint.h>
 #include <stdio.h>
 
-void capture_open(FILE *out, int longest_frame); /* dies if it cannot */
+struct capture;
+
+struct capture *capture_begin(FILE *out, int max_frame_bytes); /* takes over the file, or dies */
+void capture_write(struct capture *capture, const uint8_t *frame, size_t length, uint64_t time_ns);
+bool capture_end(struct capture *capture); /* false, with errno, if it was not all written */
+
+/* TRANSITIONAL */
+void capture_open(FILE *out, int max_frame_bytes);
 void capture_add(const uint8_t *frame, size_t length, uint64_t time_ns);
-bool capture_close(void); /* false, with errno, if it was not all written */
+bool capture_close(void);
 
 #endif

@@ -1,35 +1,47 @@
-/* A stream of events in other tools' formats. Each exporter writes as it goes. */
+/*
+ * traces/export is the top layer of traces/: it writes a stream of events in other tools' formats.
+ * It may use everything else in traces/. An export writes as it goes, and holds no list of events.
+ * A new format is one file that defines a struct export_format.
+ */
 #ifndef TRACES_EXPORT_EXPORT_H
 #define TRACES_EXPORT_EXPORT_H
 
 #include "traces/checks/checks.h"
 
+/* `self` is what begin() returned. */
+struct export_format {
+    const char *name;
+
+    /* Takes over the file. */
+    void *(*begin)(FILE *out, struct stacks *stacks);
+    void (*add)(void *self, const struct event *event, uint64_t number);
+
+    /* A WR that the checks have matched with its CQE, before that event is added. May be NULL. */
+    void (*completed)(void *self, const struct completed *wr);
+
+    /* Closes the file and frees `self`. False, with errno, if a write failed. */
+    bool (*end)(void *self, const json_t *findings);
+};
+
+extern const struct export_format pcap_format, perfetto_format, html_format;
+
+/* For the formats' end(). */
+static inline bool close_output(FILE *out)
+{
+    bool ok = !ferror(out);
+
+    return !fclose(out) && ok;
+}
+
+/* TRANSITIONAL: this and transitional.c. */
 struct exporter {
     const char *name;
     void (*begin)(FILE *out, struct stacks *stacks);
     void (*add)(const struct event *event, uint64_t number);
-    void (*completed)(const struct completed *work); /* before its completion is added; or NULL */
-    bool (*end)(const json_t *findings);             /* closes the file. False: a write failed */
+    void (*completed)(const struct completed *wr);
+    bool (*end)(const json_t *findings);
 };
 
 extern const struct exporter pcap_exporter, perfetto_exporter, html_exporter;
-
-/* mad.c: a connection manager's message, as the 256 bytes of a management datagram. */
-enum { MAD_BYTES = 256 };
-void mad_build(uint8_t mad[MAD_BYTES], const char *name, const struct event *message,
-               uint32_t from_ip, uint32_t to_ip);
-
-static inline void put_big_endian(uint8_t *out, uint64_t value, size_t bytes)
-{
-    for (; bytes--; value >>= 8)
-        out[bytes] = (uint8_t)value;
-}
-
-static inline bool close_output(FILE *out)
-{
-    bool good = !ferror(out);
-
-    return !fclose(out) && good;
-}
 
 #endif

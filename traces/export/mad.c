@@ -1,11 +1,17 @@
-/* The offsets are those of chapter 12 of the InfiniBand specification, and of its annex A11. */
+#include "traces/export/mad.h"
+
 #include <string.h>
 
-#include "traces/export/export.h"
+#include "traces/base/basics.h"
 
+/* In the order of their attribute IDs, which start at FIRST_ATTRIBUTE. */
 enum { REQ, MRA, REJ, REP, RTU, DREQ, DREP, SIDR_REQ, SIDR_REP, FIRST_ATTRIBUTE = 0x10 };
-enum { HEADER_BYTES = 24, CM_CLASS = 7, METHOD_SEND = 3, RESPONSE_TIMEOUT = 20, CM_RETRIES = 15 };
+enum { HEADER_BYTES = 24, BASE_VERSION = 1, CM_CLASS = 7, CM_CLASS_VERSION = 2, METHOD_SEND = 3 };
 
+/* A trace does not record these, so a capture shows usual values. */
+enum { RESPONSE_TIMEOUT = 20, CM_RETRIES = 15, HOP_LIMIT = 64 };
+
+/* An IPv4-mapped GID. */
 static void put_gid(uint8_t *out, uint32_t ip)
 {
     put_big_endian(out + 10, UINT64_C(0xffff) << 32 | ip, 6);
@@ -13,7 +19,7 @@ static void put_gid(uint8_t *out, uint32_t ip)
 
 static void put_ip_header(uint8_t *out, uint64_t port, uint32_t from_ip, uint32_t to_ip)
 {
-    out[1] = 4 << 4;
+    out[1] = 4 << 4; /* the IP version */
     put_big_endian(out + 2, port, 2);
     put_big_endian(out + 16, from_ip, 4);
     put_big_endian(out + 32, to_ip, 4);
@@ -22,19 +28,19 @@ static void put_ip_header(uint8_t *out, uint64_t port, uint32_t from_ip, uint32_
 static void put_request(uint8_t *data, const struct cm_message_fields *m, uint32_t from_ip,
                         uint32_t to_ip)
 {
-    put_big_endian(data + 8, m->space << 16 | m->to_port, 8);
+    put_big_endian(data + 8, m->space << 16 | m->to_port, 8); /* service ID */
     put_big_endian(data + 32, m->qpn << 8 | m->responder_resources, 4);
     data[39] = (uint8_t)m->initiator_depth;
     data[43] = RESPONSE_TIMEOUT << 3;
     put_big_endian(data + 44, m->psn << 8 | RESPONSE_TIMEOUT << 3 | (m->retry_count & 7), 4);
-    put_big_endian(data + 48, UINT16_MAX, 2);
+    put_big_endian(data + 48, UINT16_MAX, 2); /* the default P_Key */
     data[50] =
         (uint8_t)((unsigned)(__builtin_ctzll(m->mtu | 4096) - 7) << 4 | (m->rnr_retry_count & 7));
     data[51] = CM_RETRIES << 4;
-    put_big_endian(data + 52, UINT32_MAX, 4);
+    put_big_endian(data + 52, UINT32_MAX, 4); /* both LIDs are permissive */
     put_gid(data + 56, from_ip);
     put_gid(data + 72, to_ip);
-    data[93] = 64;
+    data[93] = HOP_LIMIT;
     data[95] = (uint8_t)(m->timeout << 3);
     put_ip_header(data + 140, m->from_port, from_ip, to_ip);
 }
@@ -51,7 +57,8 @@ void mad_build(uint8_t mad[MAD_BYTES], const char *name, const struct event *mes
     while (kind && strcmp(name, names[kind]) != 0)
         kind--;
     memset(mad, 0, MAD_BYTES);
-    memcpy(mad, (uint8_t[]){1, CM_CLASS, 2, METHOD_SEND}, 4);
+    memcpy(mad, (uint8_t[]){BASE_VERSION, CM_CLASS, CM_CLASS_VERSION, METHOD_SEND}, 4);
+    /* The transaction ID is the same in both directions. */
     put_big_endian(mad + 8, m->to_id ? MIN(m->from_id, m->to_id) : m->from_id, 8);
     put_big_endian(mad + 16, FIRST_ATTRIBUTE + kind, 2);
     put_big_endian(data, kind == SIDR_REP ? m->to_id : m->from_id, 4);

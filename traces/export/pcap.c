@@ -10,69 +10,94 @@
 
 #include "traces/export/capture.h"
 #include "traces/export/export.h"
+#include "traces/export/mad.h"
+
+/* Offsets in a frame. */
+enum { IP = 14, UDP = IP + 20, BTH = UDP + 8, AFTER_BTH = BTH + 12 };
 
 enum {
-    IP = 14,
-    UDP = IP + 20,
-    BTH = UDP + 8,
-    AFTER_BTH = BTH + 12,
+    LRH_BYTES = 8,
     ICRC_BYTES = 4,
-    LARGEST_MTU = 4096,
-    LARGEST_FRAME = AFTER_BTH + 64 + LARGEST_MTU,
-    LONGEST_TRAIN = 1 << 12,
+    MAX_MTU = 4096,
+    MAX_FRAME_BYTES = AFTER_BTH + 64 + MAX_MTU, /* 64 covers the extension headers and the ICRC */
+    MAX_BURST = 1 << 12, /* bounds the output for one event of a damaged trace */
     ROCE_PORT = 4791,
-    UC_OPCODES = 0x20,
-    UD_OPCODES = 0x60,
+    TTL = 64,
+    MASK_24_BITS = 0xffffff, /* of a QPN or a PSN */
+    CM_QPN = 1,
 };
 
-#define FIRST_NETWORK 0xc6120000U
-#define ALL_HOSTS 0xe0000001U
-#define CM_QKEY 0x80010000U
-#define EPOCH_SECONDS 1735689600
+/* The high bits of a BTH opcode give the transport service. */
+enum { RC_OPCODES = 0, UC_OPCODES = 0x20, UD_OPCODES = 0x60, UD_SEND_ONLY = UD_OPCODES | 4 };
 
-enum { MIDDLE, FIRST, LAST, ONLY };
-enum { REMOTE = 1, WORD = 2, ATOMIC = 4, ANSWER = 8 }; /* the headers after the first */
+/* AETH syndromes. The low five bits of an ACK say that it carries no credit count. */
+enum { SYNDROME_ACK = 0x1f, SYNDROME_RNR_NAK = 0x20, SYNDROME_NAK = 0x60, SYNDROME_CODE = 0x1f };
+
+#define HOST_IP_BASE 0xc6120000U /* 198.18.0.0, plus the host's number */
+#define HOST_MAC_BASE UINT64_C(0x025200000000)
+#define ALL_HOSTS_IP 0xe0000001U /* 224.0.0.1 stands for any multicast group */
+#define ALL_HOSTS_MAC UINT64_C(0x01005e000001)
+#define CM_QKEY 0x80010000U
+#define EPOCH_SECONDS 1735689600 /* virtual time 0 is shown as 2025-01-01 00:00 UTC */
+
+/* A packet's position in its message. */
+enum { MIDDLE = 0, FIRST = 1, LAST = 2, ONLY = FIRST | LAST };
+
+/* Extension headers. The immediate data and the rkey to invalidate are both one word. */
+enum { RETH = 1, IMM_OR_IETH = 2, ATOMIC_ETH = 4, AETH = 8 };
 
 /* clang-format off */
-static const struct form {
+/* By the text of a `packet` event. A NAK's text goes on with its reason. */
+static const struct packet_form {
     const char *name;
-    uint8_t opcodes[4], headers, syndrome;
+    uint8_t opcodes[ONLY + 1]; /* by position */
+    uint8_t headers, syndrome;
 } forms[] = {
-    {"SEND", {1, 0, 2, 4}}, {"SEND_WITH_IMM", {1, 0, 3, 5}, WORD}, {"SEND_WITH_INV", {1, 0, 22, 23}, WORD},
-    {"RDMA_WRITE", {7, 6, 8, 10}, REMOTE}, {"RDMA_WRITE_WITH_IMM", {7, 6, 9, 11}, REMOTE | WORD},
-    {"ATOMIC_WRITE", {[ONLY] = 29}, REMOTE}, {"RDMA_READ", {[ONLY] = 12}, REMOTE},
-    {"ATOMIC_CMP_AND_SWP", {[ONLY] = 19}, ATOMIC}, {"ATOMIC_FETCH_AND_ADD", {[ONLY] = 20}, ATOMIC},
-    {"READ_RESPONSE", {14, 13, 15, 16}, ANSWER, 0x1f}, {"ATOMIC_ACK", {[ONLY] = 18}, ANSWER, 0x1f},
-    {"ACK", {[ONLY] = 17}, ANSWER, 0x1f}, {"RNR_NAK", {[ONLY] = 17}, ANSWER, 0x20},
-    {"NAK_", {[ONLY] = 17}, ANSWER, 0x60},
+    {"SEND", {1, 0, 2, 4}}, {"SEND_WITH_IMM", {1, 0, 3, 5}, IMM_OR_IETH},
+    {"SEND_WITH_INV", {1, 0, 22, 23}, IMM_OR_IETH},
+    {"RDMA_WRITE", {7, 6, 8, 10}, RETH},
+    {"RDMA_WRITE_WITH_IMM", {7, 6, 9, 11}, RETH | IMM_OR_IETH},
+    {"ATOMIC_WRITE", {[ONLY] = 29}, RETH}, {"RDMA_READ", {[ONLY] = 12}, RETH},
+    {"ATOMIC_CMP_AND_SWP", {[ONLY] = 19}, ATOMIC_ETH},
+    {"ATOMIC_FETCH_AND_ADD", {[ONLY] = 20}, ATOMIC_ETH},
+    {"READ_RESPONSE", {14, 13, 15, 16}, AETH, SYNDROME_ACK},
+    {"ATOMIC_ACK", {[ONLY] = 18}, AETH, SYNDROME_ACK},
+    {"ACK", {[ONLY] = 17}, AETH, SYNDROME_ACK},
+    {"RNR_NAK", {[ONLY] = 17}, AETH, SYNDROME_RNR_NAK},
+    {"NAK_", {[ONLY] = 17}, AETH, SYNDROME_NAK},
 };
 /* clang-format on */
 
-static struct event cm_message; /* it comes just before its packet */
-static uint8_t frame[LARGEST_FRAME];
+struct pcap_export {
+    struct capture *capture;
+    struct event cm_message;        /* it comes just before its packet */
+    uint8_t frame[MAX_FRAME_BYTES]; /* all zeros between packets */
+};
 
-static void begin(FILE *out, struct stacks *stacks)
+static void *begin(FILE *out, struct stacks *stacks)
 {
-    capture_open(out, LARGEST_FRAME);
+    struct pcap_export *pcap = NEW(struct pcap_export);
+
+    pcap->capture = capture_begin(out, MAX_FRAME_BYTES);
+    return pcap;
 }
 
 static uint32_t address_of(uint64_t host)
 {
-    return host ? FIRST_NETWORK + (uint16_t)host : ALL_HOSTS;
+    return host ? HOST_IP_BASE + (uint16_t)host : ALL_HOSTS_IP;
 }
 
-static void put_lower_headers(const struct event *event, size_t length)
+/* Ethernet, IPv4 (with "don't fragment") and UDP. The source port is made from the QPN. */
+static void put_lower_headers(uint8_t *frame, const struct event *event, size_t length)
 {
     const struct packet_fields *packet = AS(packet, event);
     uint32_t sum = 0;
 
-    put_big_endian(
-        frame,
-        packet->to ? UINT64_C(0x025200000000) + (uint16_t)packet->to : UINT64_C(0x01005e000001), 6);
-    put_big_endian(frame + 6, UINT64_C(0x025200000000) + (uint16_t)event->host, 6);
+    put_big_endian(frame, packet->to ? HOST_MAC_BASE + (uint16_t)packet->to : ALL_HOSTS_MAC, 6);
+    put_big_endian(frame + 6, HOST_MAC_BASE + (uint16_t)event->host, 6);
     put_big_endian(frame + 12, ETHERTYPE_IP, 2);
     put_big_endian(frame + IP, 0x4500U << 16 | (length - IP), 4);
-    put_big_endian(frame + IP + 4, 0x4000ULL << 32 | 64 << 24 | IPPROTO_UDP << 16, 8);
+    put_big_endian(frame + IP + 4, 0x4000ULL << 32 | TTL << 24 | IPPROTO_UDP << 16, 8);
     put_big_endian(frame + IP + 12,
                    (uint64_t)address_of(event->host) << 32 | address_of(packet->to), 8);
     for (size_t i = IP; i < UDP; i += 2)
@@ -86,8 +111,8 @@ static void put_lower_headers(const struct event *event, size_t length)
                    8);
 }
 
-/* It covers what no router changes: those fields, and the InfiniBand link header, count as ones. */
-static void put_icrc(size_t length)
+/* The fields that a router may change, and the absent LRH, count as all ones (annex A17). */
+static void put_icrc(uint8_t *frame, size_t length)
 {
     static const uint8_t variant[] = {IP + 1, IP + 8, IP + 10, IP + 11, UDP + 6, UDP + 7, BTH + 4};
     uint8_t masked[AFTER_BTH];
@@ -97,27 +122,30 @@ static void put_icrc(size_t length)
     for (size_t i = 0; i < COUNT(variant); i++)
         masked[variant[i]] = 0xff;
 
-    uLong crc = crc32(crc32(0, masked + IP - 8, AFTER_BTH - IP + 8), frame + AFTER_BTH,
-                      (uInt)(length - AFTER_BTH - ICRC_BYTES));
+    uLong crc = crc32(crc32(0, masked + IP - LRH_BYTES, AFTER_BTH - IP + LRH_BYTES),
+                      frame + AFTER_BTH, (uInt)(length - AFTER_BTH - ICRC_BYTES));
 
     put_big_endian(frame + length - ICRC_BYTES, __builtin_bswap32((uint32_t)crc), ICRC_BYTES);
 }
 
-static void dump(const struct event *event, uint8_t opcode, uint64_t psn, bool asks,
-                 const uint8_t *end, size_t payload)
+/* The extension headers are in place, up to `end`. */
+static void write_frame(struct pcap_export *pcap, const struct event *event, uint8_t opcode,
+                        uint64_t psn, bool ends_request, const uint8_t *end, size_t payload)
 {
     const struct packet_fields *packet = AS(packet, event);
+    uint8_t *frame = pcap->frame;
     size_t pad = -payload % 4, length = (size_t)(end - frame) + payload + pad + ICRC_BYTES;
 
-    put_lower_headers(event, length);
+    assert(length <= MAX_FRAME_BYTES);
+    put_lower_headers(frame, event, length);
     frame[BTH] = opcode;
-    frame[BTH + 1] = (uint8_t)((asks && packet->marks & PACKET_SOLICITED) << 7 | pad << 4);
+    frame[BTH + 1] = (uint8_t)((ends_request && packet->marks & PACKET_SOLICITED) << 7 | pad << 4);
     put_big_endian(frame + BTH + 2, packet->pkey ?: UINT16_MAX, 2);
-    put_big_endian(frame + BTH + 4, packet->dest_qpn & 0xffffff, 4);
+    put_big_endian(frame + BTH + 4, packet->dest_qpn & MASK_24_BITS, 4);
     put_big_endian(frame + BTH + 8,
-                   (uint64_t)(asks && opcode < UC_OPCODES) << 31 | (psn & 0xffffff), 4);
-    put_icrc(length);
-    capture_add(frame, length, EPOCH_SECONDS * SECOND + event->time_ns);
+                   (uint64_t)(ends_request && opcode < UC_OPCODES) << 31 | (psn & MASK_24_BITS), 4);
+    put_icrc(frame, length);
+    capture_write(pcap->capture, frame, length, EPOCH_SECONDS * SECOND + event->time_ns);
     memset(frame, 0, length);
 }
 
@@ -127,57 +155,68 @@ static uint8_t *append(uint8_t *at, uint64_t value, size_t bytes)
     return at + bytes;
 }
 
-static void add_one(const struct event *event, const struct form *form, uint64_t index)
+static void add_packet(struct pcap_export *pcap, const struct event *event,
+                       const struct packet_form *form, uint64_t index)
 {
     const struct packet_fields *p = AS(packet, event);
-    unsigned place = (!index && p->marks & PACKET_FIRST ? FIRST : 0) |
-                     (index + 1 == p->count && p->marks & PACKET_LAST ? LAST : 0);
-    uint8_t *at = frame + AFTER_BTH, service = p->service == IBV_QPT_UD
-                                                   ? UD_OPCODES
-                                                   : (p->service == IBV_QPT_UC ? UC_OPCODES : 0);
+    unsigned position = (!index && p->marks & PACKET_FIRST ? FIRST : 0) |
+                        (index + 1 == p->count && p->marks & PACKET_LAST ? LAST : 0);
+    uint8_t *at = pcap->frame + AFTER_BTH;
+    uint8_t service = p->service == IBV_QPT_UD
+                          ? UD_OPCODES
+                          : (p->service == IBV_QPT_UC ? UC_OPCODES : RC_OPCODES);
 
-    if (service == UD_OPCODES)
-        at = append(at, p->qkey << 32 | (p->qpn & 0xffffff), 8);
-    if (form->headers & (REMOTE | ATOMIC) && place & FIRST)
+    if (service == UD_OPCODES) /* the DETH */
+        at = append(at, p->qkey << 32 | (p->qpn & MASK_24_BITS), 8);
+    if (form->headers & (RETH | ATOMIC_ETH) && position & FIRST)
         at = append(append(at, p->addr, 8), p->rkey, 4);
-    if (form->headers & REMOTE && place & FIRST)
+    if (form->headers & RETH && position & FIRST)
         at = append(at, p->total, 4);
-    at += form->headers & ATOMIC ? 16 : 0;
-    if (form->headers & WORD && place & LAST)
+    at += form->headers & ATOMIC_ETH ? 2 * sizeof(uint64_t) : 0; /* its operands, as zeros */
+    if (form->headers & IMM_OR_IETH && position & LAST)
         at =
             append(at, strstr(form->name, "IMM") ? __builtin_bswap32((uint32_t)p->imm) : p->imm, 4);
-    if (form->headers & ANSWER && place != MIDDLE)
-        at = append(at, (uint64_t)(form->syndrome | (p->syndrome & 0x1f)) << 24, 4);
-    dump(event, service | form->opcodes[place], p->psn + index,
-         place & LAST && !(form->headers & ANSWER), at,
-         MIN(MIN(p->mtu, LARGEST_MTU), p->length - MIN(p->length, index * p->mtu)));
+    if (form->headers & AETH && position != MIDDLE)
+        at = append(at, (uint64_t)(form->syndrome | (p->syndrome & SYNDROME_CODE)) << 24, 4);
+    write_frame(pcap, event, service | form->opcodes[position], p->psn + index,
+                position & LAST && !(form->headers & AETH), at,
+                MIN(MIN(p->mtu, MAX_MTU), p->length - MIN(p->length, index * p->mtu)));
 }
 
-static void add(const struct event *event, uint64_t number)
+static bool has_form(const char *name, const struct packet_form *form)
 {
+    return form->syndrome == SYNDROME_NAK ? starts_with(name, form->name)
+                                          : strcmp(name, form->name) == 0;
+}
+
+static void add(void *self, const struct event *event, uint64_t number)
+{
+    struct pcap_export *pcap = self;
     const char *name = event->text ?: "";
 
     if (event->kind == EVENT_cm_message)
-        cm_message = *event;
+        pcap->cm_message = *event;
     if (event->kind != EVENT_packet)
         return;
-    if (strncmp(name, "CM_", 3) == 0) {
-        uint8_t *at = append(frame + AFTER_BTH, (uint64_t)CM_QKEY << 32 | 1, 8);
+    if (starts_with(name, "CM_")) {
+        uint8_t *at = append(pcap->frame + AFTER_BTH, (uint64_t)CM_QKEY << 32 | CM_QPN, 8);
 
-        mad_build(at, name, &cm_message, address_of(event->host),
+        mad_build(at, name, &pcap->cm_message, address_of(event->host),
                   address_of(AS(packet, event)->to));
-        dump(event, UD_OPCODES | forms[0].opcodes[ONLY], number, false, at, MAD_BYTES);
+        write_frame(pcap, event, UD_SEND_ONLY, number, false, at, MAD_BYTES);
     }
-    for (const struct form *form = forms; form < forms + COUNT(forms); form++)
-        if (strncmp(name, form->name, form->syndrome == 0x60 ? strlen(form->name) : SIZE_MAX / 2) ==
-            0)
-            for (uint64_t i = 0; i < MIN(AS(packet, event)->count, LONGEST_TRAIN); i++)
-                add_one(event, form, i);
+    for (const struct packet_form *form = forms; form < forms + COUNT(forms); form++)
+        if (has_form(name, form))
+            for (uint64_t i = 0; i < MIN(AS(packet, event)->count, MAX_BURST); i++)
+                add_packet(pcap, event, form, i);
 }
 
-static bool end(const json_t *findings)
+static bool end(void *self, const json_t *findings)
 {
-    return capture_close();
+    struct capture *capture = ((struct pcap_export *)self)->capture;
+
+    free(self);
+    return capture_end(capture);
 }
 
-const struct exporter pcap_exporter = {"pcap", begin, add, NULL, end};
+const struct export_format pcap_format = {"pcap", begin, add, NULL, end};

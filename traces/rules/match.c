@@ -1,82 +1,84 @@
-/* Deciding whether a rule strikes. */
+#include "traces/rules/match.h"
 
-#include "traces/rules/rule.h"
+#include <assert.h>
 
-enum hits fault_hits(enum fault fault)
-{
-    if (fault == FAULT_FAIL_CALL)
-        return HITS_CALL;
-    if (is_data_fault(fault) || fault == FAULT_LATE_READ)
-        return HITS_DATA;
-    if (fault <= FAULT_DUPLICATE_COMPLETION || fault == FAULT_LOST_NOTIFICATION ||
-        fault == FAULT_SPURIOUS_NOTIFICATION)
-        return HITS_COMPLETION;
-    return fault_kinds[fault].target == TARGET_WORK ? HITS_WORK : HITS_PATH;
-}
-
-void wr_faults_add(struct wr_faults *effects, const struct rule *rule, bool *any)
+/* `any` starts false, and says whether `faults` has been cleared. */
+void wr_faults_add(struct wr_faults *faults, const struct rule *rule, bool *any)
 {
     if (!*any)
-        *effects = (struct wr_faults){0};
-    if (!effects->rules[rule->fault])
-        effects->rules[rule->fault] = rule;
+        *faults = (struct wr_faults){0};
+    if (!faults->rules[rule->fault])
+        faults->rules[rule->fault] = rule;
     *any = true;
 }
 
-const struct rule *wr_data_fault(const struct wr_faults *effects)
+/* Of two rules, the one whose kind has precedence. The first may be NULL. */
+static const struct rule *prevailing(const struct rule *a, const struct rule *b)
 {
-    const struct rule *const *rules = effects->rules;
-
-    return rules[FAULT_STALE_BUFFER] ?: rules[FAULT_TORN_BUFFER] ?: rules[FAULT_CORRUPT_BUFFER];
+    return a && fault_kinds[a->fault].precedence > fault_kinds[b->fault].precedence ? a : b;
 }
 
-const struct rule *wr_failure_fault(const struct wr_faults *effects, enum ibv_wc_status *status)
+const struct rule *wr_data_fault(const struct wr_faults *faults)
 {
-    const struct rule *const *rules = effects->rules;
-    const struct rule *rule = rules[FAULT_TIMEOUT] ?: rules[FAULT_RNR_TIMEOUT] ?: rules[FAULT_ERROR_COMPLETION];
+    const struct rule *rule = NULL;
 
-    if (rule && rule->fault == FAULT_ERROR_COMPLETION)
-        *status = (enum ibv_wc_status)rule->outcome;
-    else if (rule)
-        *status = rule->fault == FAULT_TIMEOUT ? IBV_WC_RETRY_EXC_ERR : IBV_WC_RNR_RETRY_EXC_ERR;
+    for (size_t fault = 0; fault < FAULTS; fault++)
+        if (faults->rules[fault] && fault_kinds[fault].is_data_fault)
+            rule = prevailing(rule, faults->rules[fault]);
+    return rule;
+}
+
+const struct rule *wr_failure_fault(const struct wr_faults *faults, enum ibv_wc_status *status)
+{
+    const struct rule *rule = NULL;
+
+    for (size_t fault = 0; fault < FAULTS; fault++)
+        if (faults->rules[fault] && fault_kinds[fault].fails_wr)
+            rule = prevailing(rule, faults->rules[fault]);
+    if (rule)
+        *status = rule_has_key(rule, KEY_STATUS) ? (enum ibv_wc_status)rule->outcome
+                                                 : fault_kinds[rule->fault].status;
     return rule;
 }
 
 uint64_t bytes_in_time(const struct rule *data_fault, uint64_t length)
 {
-    if (data_fault->fault == FAULT_STALE_BUFFER)
+    enum late_part late = fault_kinds[data_fault->fault].late;
+
+    if (late == LATE_ALL)
         return 0;
-    return data_fault->fault == FAULT_TORN_BUFFER ? length / 2 : length;
+    return late == LATE_SECOND_HALF ? length / 2 : length;
 }
 
-static bool selects(const struct rule *rule, const struct match_context *subject)
+static bool selectors_match(const struct rule *rule, const struct match_context *context)
 {
     const struct fault_kind *kind = &fault_kinds[rule->fault];
     uint64_t until_ns = kind->span == SPAN_WINDOW ? time_after(rule->at_ns, rule->for_ns) : NEVER;
 
-    return (!kind->needs_rc || subject->reliable) && (!rule->to || rule->to == subject->to) &&
-           (!rule->host || rule->host == subject->host) && (!rule->qp || rule->qp == subject->qp) &&
-           (!rule->call || rule->call == subject->call) &&
-           (!rule->ops || rule->ops >> subject->op & 1) && subject->size >= rule->size_min &&
-           subject->size <= rule->size_max && subject->time_ns >= rule->at_ns &&
-           subject->time_ns < until_ns;
+    return (!kind->needs_rc || context->reliable) && (!rule->to || rule->to == context->to) &&
+           (!rule->host || rule->host == context->host) && (!rule->qp || rule->qp == context->qp) &&
+           (!rule->call || rule->call == context->call) &&
+           (!rule->ops || rule->ops >> context->op & 1) && context->size >= rule->size_min &&
+           context->size <= rule->size_max && context->time_ns >= rule->at_ns &&
+           context->time_ns < until_ns;
 }
 
-bool rule_matches(const struct rule *rule, const struct match_context *subject, uint64_t *seen,
+/* `seen` is the rule's count on the context's host, and `stream` is its own seed for p=. */
+bool rule_matches(const struct rule *rule, const struct match_context *context, uint64_t *seen,
                   uint64_t stream)
 {
-    if (!selects(rule, subject))
+    if (!selectors_match(rule, context))
         return false;
 
     uint64_t number = __atomic_add_fetch(seen, 1, __ATOMIC_RELAXED);
 
     return number >= rule->first && number <= rule->last &&
            (number - rule->first) % rule->step == 0 &&
-           hash64(hash64(stream, subject->host), number) % SECOND < rule->chance;
+           hash64(hash64(stream, context->host), number) % PROBABILITY_ONE < rule->chance;
 }
 
-static bool takes(const struct rule_set *set, struct rule_counts *counts, size_t index,
-                  const struct match_context *context)
+static bool match_and_count(const struct rule_set *set, struct rule_counts *counts, size_t index,
+                            const struct match_context *context)
 {
     if (!rule_matches(&set->rules[index], context, &counts->seen[index], hash64(set->seed, index)))
         return false;
@@ -89,9 +91,10 @@ bool rules_match_wr(const struct rule_set *set, struct rule_counts *counts,
 {
     bool any = false;
 
+    assert(set->count <= MAX_RULES);
     for (size_t i = 0; i < set->count; i++)
         if (fault_kinds[set->rules[i].fault].target == TARGET_WORK &&
-            takes(set, counts, i, context))
+            match_and_count(set, counts, i, context))
             wr_faults_add(faults, &set->rules[i], &any);
     return any;
 }
@@ -101,8 +104,9 @@ const struct rule *rules_match(const struct rule_set *set, struct rule_counts *c
 {
     const struct rule *first = NULL;
 
+    assert(set->count <= MAX_RULES);
     for (size_t i = 0; i < set->count; i++)
-        if (set->rules[i].fault == fault && takes(set, counts, i, context) && !first)
+        if (set->rules[i].fault == fault && match_and_count(set, counts, i, context) && !first)
             first = &set->rules[i];
     return first;
 }

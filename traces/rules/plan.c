@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <string.h>
 
-enum { LINE_BYTES = 4096 };
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
-/* Returns the line's length, which may hold NUL bytes or be too long, or -1 at the end. */
+enum { LINE_BYTES = 4096 }; /* room for a path; on the stack, since the preload reads plans too */
+
+/* Returns the length, or -1 at the end. The line may hold NUL bytes, or be cut at the limit. */
 static int next_line(FILE *file, char line[LINE_BYTES])
 {
     int length = 0, c = EOF;
@@ -18,11 +21,11 @@ static int next_line(FILE *file, char line[LINE_BYTES])
     return c == EOF && !length ? -1 : length;
 }
 
-static char *cleaned(char *line)
+static char *strip_line(char *line)
 {
     /* Editors and web pages turn spaces into no-break spaces. */
-    for (char *space; (space = strstr(line, "\xc2\xa0"));)
-        memset(space, ' ', 2);
+    for (char *space; (space = strstr(line, NO_BREAK_SPACE));)
+        memset(space, ' ', strlen(NO_BREAK_SPACE));
     for (char *c = line; *c; c++) {
         if (*c == '#' && (c == line || c[-1] == ' ' || c[-1] == '\t')) {
             *c = '\0';
@@ -66,24 +69,24 @@ bool lines_read(const char *path, const char *what, line_fn *take, void *self, s
 {
     FILE *file = fopen(path, "re");
     char line[LINE_BYTES] = "", *text;
-    bool good = true;
+    bool ok = true;
 
     if (!file)
         return set_error(err, "cannot read the %s %s: %s", what, path, strerror(errno));
-    for (int number = 1, length; good && (length = next_line(file, line)) >= 0; number++) {
-        bool marked = number == 1 && strncmp(line, "\xef\xbb\xbf", 3) == 0;
+    for (int number = 1, length; ok && (length = next_line(file, line)) >= 0; number++) {
+        bool has_bom = number == 1 && starts_with(line, BYTE_ORDER_MARK);
 
         if ((size_t)length != strlen(line))
-            good = set_error(err, "this is not UTF-8 text; save the %s as UTF-8", what);
+            ok = set_error(err, "this is not UTF-8 text; save the %s as UTF-8", what);
         else if (length == LINE_BYTES - 1)
-            good = set_error(err, "a line may have at most %d bytes", LINE_BYTES - 2);
-        else if (*(text = cleaned(line + (marked ? 3 : 0))))
-            good = take(self, text, err);
-        if (!good)
+            ok = set_error(err, "a line may have at most %d bytes", LINE_BYTES - 2);
+        else if (*(text = strip_line(line + (has_bom ? strlen(BYTE_ORDER_MARK) : 0))))
+            ok = take(self, text, err);
+        if (!ok)
             prefix_error(err, "%s:%d", path, number);
     }
-    if (good && ferror(file))
-        good = set_error(err, "cannot read the %s %s: %s", what, path, strerror(errno));
+    if (ok && ferror(file))
+        ok = set_error(err, "cannot read the %s %s: %s", what, path, strerror(errno));
     fclose(file);
-    return good;
+    return ok;
 }

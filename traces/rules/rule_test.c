@@ -1,20 +1,22 @@
 #include "traces/rules/rule.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "traces/base/testing.h"
 
-/* Which of the first twelve such subjects the rule strikes, as a row of dots and crosses. */
-static const char *strikes(const char *text, struct match_context subject)
+/* Which of the first twelve such WRs the rule matches, as a row of dots and crosses. */
+static const char *match_row(const char *text, struct match_context context)
 {
     static char row[13];
     struct errbuf err;
     struct rule rule;
-    uint64_t seen = 0;
+    struct rule_counts counts = {0};
 
     assert_true(rule_parse(text, &rule, &err));
-    for (size_t i = 0; i < sizeof(row) - 1; i++, subject.time_ns += MILLISECOND)
-        row[i] = rule_matches(&rule, &subject, &seen, 1) ? 'x' : '.';
+    for (size_t i = 0; i < sizeof(row) - 1; i++, context.time_ns += MILLISECOND)
+        row[i] =
+            rules_match(&(struct rule_set){&rule, 1}, &counts, rule.fault, &context) ? 'x' : '.';
     return row;
 }
 
@@ -44,20 +46,22 @@ static void selectors_pick_their_matches(void **state)
         .reliable = true, .host = 2, .qp = 1, .op = OP_WRITE, .size = 4096};
 
     for (size_t i = 0; i < COUNT(cases); i++)
-        assert_string_equal(strikes(cases[i][0], write), cases[i][1]);
+        assert_string_equal(match_row(cases[i][0], write), cases[i][1]);
 }
 
-static void a_chance_is_kept_to(void **state)
+static void p_gives_that_share(void **state)
 {
-    const struct match_context subject = {.reliable = true, .host = 1};
+    const struct match_context context = {.reliable = true, .host = 1};
     struct errbuf err;
     struct rule rule;
-    uint64_t seen = 0, struck = 0;
+    struct rule_counts counts = {0};
+    uint64_t matches = 0;
 
     assert_true(rule_parse("drop-completion p=0.01", &rule, &err));
     for (int i = 0; i < 100000; i++)
-        struck += rule_matches(&rule, &subject, &seen, 7);
-    assert_in_range(struck, 900, 1100);
+        matches +=
+            rules_match(&(struct rule_set){&rule, 1, 7}, &counts, rule.fault, &context) != NULL;
+    assert_in_range(matches, 900, 1100);
 }
 
 static void bad_rules_say_what_is_wrong(void **state)
@@ -68,7 +72,7 @@ static void bad_rules_say_what_is_wrong(void **state)
         {"stale", "the nearest is 'stale-buffer'"},
         {"timeout hots=1", "'hots'; the nearest is 'host'"},
         {"timeout op=snd", "'snd'; the nearest is 'send'"},
-        {"timeout op=recv", "cannot strike op=recv"},
+        {"timeout op=recv", "does not apply to op=recv"},
         {"timeout when=0", "'0' is not between 1"},
         {"timeout when=5..2", "'2' is not between 5"},
         {"timeout when=-1", "not a whole number"},
@@ -93,11 +97,125 @@ static void bad_rules_say_what_is_wrong(void **state)
     }
 }
 
+struct fixture {
+    struct rule rules[MAX_RULES];
+    struct rule_set set;
+    struct rule_counts counts;
+};
+
+static const struct match_context rc_send = {.reliable = true, .host = 1, .op = OP_SEND};
+
+static void load(struct fixture *f, const char *text)
+{
+    char copy[RULE_TEXT_BYTES];
+    struct errbuf err;
+
+    *f = (struct fixture){.set.rules = f->rules};
+    snprintf(copy, sizeof(copy), "%s", text);
+    assert_true(rules_parse(copy, f->rules, &f->set.count, &err));
+}
+
+static void the_first_rule_wins_and_all_count(void **state)
+{
+    struct fixture f;
+
+    load(&f, "packet-loss when=2; packet-duplicate;; packet-loss when=2..3; packet-loss host=2");
+    assert_null(rules_match(&f.set, &f.counts, FAULT_PACKET_LOSS, &rc_send));
+    assert_ptr_equal(rules_match(&f.set, &f.counts, FAULT_PACKET_LOSS, &rc_send), &f.rules[0]);
+    assert_ptr_equal(rules_match(&f.set, &f.counts, FAULT_PACKET_LOSS, &rc_send), &f.rules[2]);
+    assert_memory_equal(f.counts.seen, ((uint64_t[]){3, 0, 3, 0}), 4 * sizeof(uint64_t));
+    assert_memory_equal(f.counts.matched, ((uint64_t[]){1, 0, 2, 0}), 4 * sizeof(uint64_t));
+}
+
+static void a_wr_gets_the_first_rule_of_each_kind(void **state)
+{
+    struct match_context ud_send = {.host = 1, .op = OP_SEND};
+    struct wr_faults faults;
+    struct fixture f;
+
+    load(&f, "drop-completion when=1; drop-completion when=1..2; rnr-timeout; packet-loss");
+    assert_true(rules_match_wr(&f.set, &f.counts, &rc_send, &faults));
+    assert_ptr_equal(faults.rules[FAULT_DROP_COMPLETION], &f.rules[0]);
+    assert_ptr_equal(faults.rules[FAULT_RNR_TIMEOUT], &f.rules[2]);
+    assert_null(faults.rules[FAULT_PACKET_LOSS]);
+    assert_true(rules_match_wr(&f.set, &f.counts, &ud_send, &faults));
+    assert_ptr_equal(faults.rules[FAULT_DROP_COMPLETION], &f.rules[1]);
+    assert_null(faults.rules[FAULT_RNR_TIMEOUT]);
+    assert_false(rules_match_wr(&f.set, &f.counts, &ud_send, &faults));
+}
+
+static void of_several_faults_one_prevails(void **state)
+{
+    static const struct {
+        const char *rules;
+        enum ibv_wc_status status;
+        uint64_t in_time; /* of 9 bytes */
+    } cases[] = {
+        {"error-completion status=LOC_LEN_ERR; corrupt-buffer", IBV_WC_LOC_LEN_ERR, 9},
+        {"error-completion status=1; rnr-timeout; corrupt-buffer; torn-buffer",
+         IBV_WC_RNR_RETRY_EXC_ERR, 4},
+        {"rnr-timeout; timeout; torn-buffer; stale-buffer", IBV_WC_RETRY_EXC_ERR, 0},
+    };
+    enum ibv_wc_status status = IBV_WC_SUCCESS;
+    struct wr_faults faults;
+    struct fixture f;
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        load(&f, cases[i].rules);
+        assert_true(rules_match_wr(&f.set, &f.counts, &rc_send, &faults));
+        assert_non_null(wr_failure_fault(&faults, &status));
+        assert_int_equal(status, cases[i].status);
+        assert_int_equal(bytes_in_time(wr_data_fault(&faults), 9), cases[i].in_time);
+    }
+    load(&f, "late-read for=1ms");
+    assert_true(rules_match_wr(&f.set, &f.counts, &rc_send, &faults));
+    assert_null(wr_failure_fault(&faults, &status));
+    assert_null(wr_data_fault(&faults));
+}
+
+/* A bit for each of 64 packets that a rule with p=0.5 matches. */
+static uint64_t coin_flips(uint64_t seed, uint32_t host)
+{
+    struct fixture f;
+    uint64_t flips = 0;
+
+    load(&f, "packet-loss p=0.5");
+    f.set.seed = seed;
+    for (int i = 0; i < 64; i++)
+        flips = flips << 1 | !!rules_match(&f.set, &f.counts, FAULT_PACKET_LOSS,
+                                           &(struct match_context){.host = host});
+    return flips;
+}
+
+static void p_depends_on_the_seed_and_the_host(void **state)
+{
+    assert_int_equal(coin_flips(1, 1), coin_flips(1, 1));
+    assert_int_not_equal(coin_flips(1, 1), coin_flips(2, 1));
+    assert_int_not_equal(coin_flips(1, 1), coin_flips(1, 2));
+}
+
+static void each_kind_is_consistent(void **state)
+{
+    for (const struct fault_kind *kind = fault_kinds; kind < fault_kinds + FAULTS; kind++) {
+        assert_true(kind->backends & IN_SIM);
+        assert_int_equal(kind->ops != 0, kind->target == TARGET_WORK);
+        assert_true(kind->is_data_fault ? kind->hits == HITS_DATA : kind->late == LATE_NONE);
+        assert_int_equal(kind->fails_wr, kind->status || kind->needs & BIT(KEY_STATUS));
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(selectors_pick_their_matches),
-                                       cmocka_unit_test(a_chance_is_kept_to),
-                                       cmocka_unit_test(bad_rules_say_what_is_wrong)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(selectors_pick_their_matches),
+        cmocka_unit_test(p_gives_that_share),
+        cmocka_unit_test(bad_rules_say_what_is_wrong),
+        cmocka_unit_test(the_first_rule_wins_and_all_count),
+        cmocka_unit_test(a_wr_gets_the_first_rule_of_each_kind),
+        cmocka_unit_test(of_several_faults_one_prevails),
+        cmocka_unit_test(p_depends_on_the_seed_and_the_host),
+        cmocka_unit_test(each_kind_is_consistent),
+    };
 
     return cmocka_run_group_tests_name("rules", tests, NULL, NULL);
 }

@@ -1,16 +1,10 @@
-/* Reading a rule. */
-#include "traces/rules/rule.h"
+#include "traces/rules/language.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "traces/event.h"
 #include "traces/names.h"
-
-const struct fault_kind fault_kinds[FAULTS] = {
-#define X(id, ...) {__VA_ARGS__},
-    FAULT_KINDS(X)
-#undef X
-};
 
 static const unsigned keys_of_target[] = {
     [TARGET_WORK] =
@@ -20,8 +14,6 @@ static const unsigned keys_of_target[] = {
     [TARGET_PACKET] = BIT(KEY_TO) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
     [TARGET_HOST] = 0,
 };
-
-const char *const backend_names[BACKENDS] = {"sim", "rxe", "device", "preload"};
 
 static bool is_post(uint64_t call)
 {
@@ -49,14 +41,14 @@ static bool read_to(char *text, struct rule *rule, struct errbuf *err)
 static bool read_named(const char *text, const char *type, const char *prefix, uint64_t *value,
                        struct errbuf *err)
 {
-    enum { MOST_VALUES = 134 };
-    const char *names[MOST_VALUES] = {NULL};
+    enum { MAX_VALUES = EHWPOISON + 1 }; /* the last errno of Linux, and past every status */
+    const char *names[MAX_VALUES] = {NULL};
     size_t index = 0;
 
-    for (size_t i = 1; i < MOST_VALUES; i++)
+    for (size_t i = 1; i < MAX_VALUES; i++)
         names[i] = value_name(type, i);
     if (text[0] >= '0' && text[0] <= '9')
-        return parse_number(text, 1, MOST_VALUES - 1, value, err) &&
+        return parse_number(text, 1, MAX_VALUES - 1, value, err) &&
                (names[*value] || set_error(err, "there is no %s %s", type, text));
     text += strncasecmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
 
@@ -88,7 +80,11 @@ static bool read_qp(char *text, struct rule *rule, struct errbuf *err)
 
 static bool read_op(char *text, struct rule *rule, struct errbuf *err)
 {
-    static const char *const names[] = {"send", "recv", "write", "read", "atomic"};
+    static const char *const names[] = {[OP_SEND] = "send",
+                                        [OP_RECV] = "recv",
+                                        [OP_WRITE] = "write",
+                                        [OP_READ] = "read",
+                                        [OP_ATOMIC] = "atomic"};
     unsigned allowed = rule->ops ?: OPS_DATA;
 
     rule->ops = 0;
@@ -98,7 +94,8 @@ static bool read_op(char *text, struct rule *rule, struct errbuf *err)
         if (!parse_name(word, NAME_TABLE(names), "op", &op, err))
             return false;
         if (!(allowed & BIT(op)))
-            return set_error(err, "%s cannot strike op=%s", fault_kinds[rule->fault].name, word);
+            return set_error(err, "%s does not apply to op=%s", fault_kinds[rule->fault].name,
+                             word);
         rule->ops |= BIT(op);
     }
     return true;
@@ -109,7 +106,7 @@ static bool read_call(char *text, struct rule *rule, struct errbuf *err)
     const char *names[EVENT_KINDS] = {NULL};
     size_t call;
 
-    /* The calls that return nothing have no errno, and cannot fail. */
+    /* A call with no errno cannot fail, except ibv_poll_cq, which returns a negative number. */
     for (call = 1; call < CALL_KINDS; call++)
         if (rule->fault == FAULT_FAIL_CALL ? call == EVENT_ibv_poll_cq || event_has_errno(call)
                                            : is_post(call))
@@ -182,7 +179,7 @@ static const struct {
     [KEY_OPTIONAL] = {"optional", NULL},
 };
 
-static unsigned keys_of(const struct fault_kind *kind)
+static unsigned allowed_keys(const struct fault_kind *kind)
 {
     return keys_of_target[kind->target] | kind->needs | kind->takes | BIT(KEY_HOST) | BIT(KEY_AT) |
            BIT(KEY_OPTIONAL) | (kind->span == SPAN_NONE ? 0 : BIT(KEY_FOR));
@@ -196,7 +193,7 @@ static bool read_key(char *word, struct rule *rule, struct errbuf *err)
 
     if (!parse_name(word, NAME_TABLE(keys), "key", &key, err))
         return false;
-    if (!(keys_of(kind) & BIT(key)))
+    if (!(allowed_keys(kind) & BIT(key)))
         return set_error(err, "%s takes no '%s'", kind->name, word);
     if (rule->given & BIT(key))
         return set_error(err, "'%s' is given twice", word);
@@ -245,7 +242,7 @@ bool rule_parse(const char *text, struct rule *rule, struct errbuf *err)
                           .first = 1,
                           .last = UINT64_MAX,
                           .step = 1,
-                          .chance = SECOND,
+                          .chance = PROBABILITY_ONE,
                           .for_ns = NEVER};
     memcpy(rule->text, text, length + 1);
     memcpy(copy, text, length + 1);
@@ -265,10 +262,13 @@ bool rules_parse(char *text, struct rule rules[MAX_RULES], size_t *count, struct
     return true;
 }
 
-/* A sender can shorten its own write, but has no hold on the peer's receive buffer or its clock. */
+/*
+ * On a real device, late bytes are made in the process that posts the WR. A sender can shorten its
+ * own RDMA WRITE, but it cannot reach the peer's receive buffer, or deliver the rest later.
+ */
 static bool check_sender_side(const struct rule *rule, struct errbuf *err)
 {
-    if (!is_data_fault(rule->fault) || rule->fault == FAULT_CORRUPT_BUFFER)
+    if (fault_kinds[rule->fault].late == LATE_NONE)
         return true;
     if (rule->ops & BIT(OP_SEND))
         return set_error(err, "on a real device it needs op=recv, read, atomic or write; for a "
