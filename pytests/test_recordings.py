@@ -10,6 +10,9 @@ from harness import LIBRARY, SCENARIOS, call, events, run
 ALONE = f"env -i PATH=/usr/bin LD_PRELOAD={LIBRARY} RDMASIM_TRACE=/dev/shm"
 PINGPONG = "ibv_rc_pingpong -g 1 -r 8"
 
+# Long enough for both programs to start and connect while other tests load the machine.
+UNTIL_HUNG = "--wall-limit 12s"
+
 
 def fetch(backend, folder, *names):
     for name in names:
@@ -31,14 +34,14 @@ def comes_back(traces, symptom, words):
 def test_real_packet_loss_comes_back(backend, tmp_path):
     """The packets are lost on the lab's wire. rxe retries for ever, so the symptom is a hang."""
     backend.run(f"{ALONE}/s {PINGPONG} -d rdmasim1 ::: {ALONE}/c {PINGPONG} -d rdmasim2 host1",
-                "packet-loss host=2 when=40..", options="--wall-limit 6s")
+                "packet-loss host=2 when=40..", options=UNTIL_HUNG)
     comes_back(fetch(backend, tmp_path, "c", "s"), "rdmasim: hang", "a request on qp 1")
 
 
 def test_a_real_rnr_race_comes_back_and_gives_a_plan(backend, tmp_path):
     program = f"{SCENARIOS}/disni/oneway buggy"
     backend.run(f"taskset 1 {ALONE}/s {program} - ::: "
-                f"taskset 1 chrt -f 1 {ALONE}/c {program} host1", options="--wall-limit 6s")
+                f"taskset 1 chrt -f 1 {ALONE}/c {program} host1", options=UNTIL_HUNG)
     plan = comes_back(fetch(backend, tmp_path, "c", "s"), "status 0xd",
                       "a request on qp 1 of host2 ended in IBV_WC_RNR_RETRY_EXC_ERR")
     assert "choice host1.t1.before.ibv_post_recv" in plan.read_text()
