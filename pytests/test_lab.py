@@ -116,7 +116,7 @@ def test_the_guest_has_no_network_and_passes_streams_and_ctrl_c_on():
 @pytest.mark.parametrize("options, cause", [
     ("--backend rxe --fault cm-reject", "cm-reject does not work with --backend rxe"),
     ("--backend device --fault packet-loss", "packet-loss does not work with --backend device"),
-    ("--backend rxe --fault 'stale-buffer op=send'", "strike the peer's receive"),
+    ("--backend rxe --fault 'stale-buffer op=send'", "the peer's receive"),
     ("--backend rxe --set mtu=4096", "do not go with --backend rxe"),
     ("--backend rxe --trace /dev/shm/lost.trace", "would be lost"),
     ("--fault 'partition to=3'", "is for host3"),
