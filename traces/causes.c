@@ -88,7 +88,7 @@ static void learn_event(struct qp_end *end, const struct event *event)
 /* A pipe cannot be read twice, so a trace that comes from one is merged by time alone. */
 static void scan_source(struct merge_source *source, size_t index)
 {
-    char err[TRACE_PROBLEM_BYTES];
+    char err[TRACE_ERROR_BYTES];
     struct stat status;
     struct trace_reader *reader =
         !fstat(trace_fd(source->reader), &status) && S_ISREG(status.st_mode)

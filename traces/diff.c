@@ -24,11 +24,11 @@ struct diff_state {
     struct map by_thread;
     struct backlog *all;
     uint64_t ahead[2];
-    struct parting first;
+    struct divergence first;
 };
 
 /* A thread that only stops early has usually been stopped by what went wrong in another. */
-static bool is_earlier(const struct parting *a, const struct parting *b)
+static bool is_earlier(const struct divergence *a, const struct divergence *b)
 {
     bool a_both = a->numbers[0] && a->numbers[1], b_both = b->numbers[0] && b->numbers[1];
 
@@ -39,7 +39,7 @@ static bool is_earlier(const struct parting *a, const struct parting *b)
 
 static void diverge(struct diff_state *c, struct backlog *backlog, uint64_t other_number)
 {
-    struct parting divergence = {.host = backlog->host, .thread = backlog->thread};
+    struct divergence divergence = {.host = backlog->host, .thread = backlog->thread};
 
     divergence.numbers[backlog->side] = STAILQ_FIRST(&backlog->entries)->number;
     divergence.numbers[!backlog->side] = other_number;
@@ -93,7 +93,7 @@ static void compare_event(struct diff_state *c, bool side, const struct event *e
     }
 }
 
-bool diff_find(struct merge runs[2], bool with_faults, struct parting *divergence)
+bool diff_find(struct merge runs[2], bool with_faults, struct divergence *divergence)
 {
     struct diff_state c = {0};
     uint64_t numbers[2] = {0};

@@ -8,7 +8,7 @@
 #include "traces/merge.h"
 
 /* The numbers of the two events; 0 where that run's thread has no further one. */
-struct parting {
+struct divergence {
     uint64_t numbers[2];
     uint32_t host, thread;
 };
@@ -17,6 +17,6 @@ struct parting {
  * False if every thread did the same. Injected faults count only `with_faults`. Both runs are read
  * to their ends.
  */
-bool diff_find(struct merge runs[2], bool with_faults, struct parting *divergence);
+bool diff_find(struct merge runs[2], bool with_faults, struct divergence *divergence);
 
 #endif

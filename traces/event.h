@@ -234,7 +234,7 @@ enum link { LINK_ROCE, LINK_IB, LINK_IWARP };
 enum reach { REACH_NO, REACH_YES, REACH_UNKNOWN }; /* whether other hosts can reach a GID */
 
 /* What a fault acts on. */
-enum hits { HITS_CALL, HITS_DATA, HITS_COMPLETION, HITS_WORK, HITS_PATH };
+enum hits { HITS_CALL, HITS_DATA, HITS_COMPLETION, HITS_WR, HITS_PATH };
 
 enum object_type {
     OBJ_PD,
@@ -328,12 +328,14 @@ struct event_row {
 extern const struct event_row event_rows[EVENT_KINDS];
 
 /*
- * Whether it comes from watching posted buffers. A replay may watch more or less than the recording
- * did without changing the run, so these events stay out of the digest and out of comparisons.
+ * Whether it only comments on the run: it comes from watching posted buffers, or says that a rule
+ * which is not optional never fired. A replay may differ from its recording in both, and still be
+ * the same run, so these events stay out of the digest and out of comparisons.
  */
 static inline bool is_observation(const struct event *event)
 {
-    return event->kind == EVENT_buffer_touched || event->kind == EVENT_watch_spent;
+    return event->kind == EVENT_buffer_touched || event->kind == EVENT_watch_spent ||
+           event->kind == EVENT_rule_unfired;
 }
 
 bool event_has_errno(enum event_kind kind);      /* which is then its first field */

@@ -87,7 +87,7 @@ const char *value_name(const char *type, uint64_t value)
     return NULL;
 }
 
-enum object_type async_subject(uint64_t event_type)
+enum object_type async_object_type(uint64_t event_type)
 {
     switch (event_type) {
     case IBV_EVENT_CQ_ERR:

@@ -17,6 +17,6 @@ static inline const char *name_of(const char *type, uint64_t value)
 }
 
 /* What an asynchronous event is about, by ibv_get_async_event(3). OBJ_TYPES: a port or device. */
-enum object_type async_subject(uint64_t event_type);
+enum object_type async_object_type(uint64_t event_type);
 
 #endif

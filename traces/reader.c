@@ -162,13 +162,13 @@ static bool find_ring(struct trace_reader *reader)
     return reader->in_ring = seek_part(reader, start + older * bytes + head, bytes - head);
 }
 
-static bool read_preamble(struct trace_reader *reader, char err[TRACE_PROBLEM_BYTES])
+static bool read_preamble(struct trace_reader *reader, char err[TRACE_ERROR_BYTES])
 {
     uint8_t start[TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES];
 
     if (fread(start, sizeof(start), 1, reader->file) != 1 ||
         memcmp(start, TRACE_MAGIC, TRACE_MAGIC_BYTES) != 0) {
-        snprintf(err, TRACE_PROBLEM_BYTES, "%s",
+        snprintf(err, TRACE_ERROR_BYTES, "%s",
                  ferror(reader->file) ? strerror(errno) : "not an rdmasim trace");
         return false;
     }
@@ -179,29 +179,29 @@ static bool read_preamble(struct trace_reader *reader, char err[TRACE_PROBLEM_BY
     reader->is_plain = encoding != TRACE_ZSTD;
     reader->left = UINT64_MAX;
     if (version != TRACE_VERSION) {
-        snprintf(err, TRACE_PROBLEM_BYTES,
+        snprintf(err, TRACE_ERROR_BYTES,
                  "trace format %u, but this rdmasim reads only up to %d: use a newer one", version,
                  TRACE_VERSION);
         return false;
     }
     if (encoding > TRACE_RING || !read_header(reader) ||
         (encoding == TRACE_RING && !find_ring(reader)))
-        snprintf(err, TRACE_PROBLEM_BYTES, "the trace's header is %s",
+        snprintf(err, TRACE_ERROR_BYTES, "the trace's header is %s",
                  reader->at_eof ? "cut short" : "damaged");
     else if (reader->is_newer)
-        snprintf(err, TRACE_PROBLEM_BYTES,
+        snprintf(err, TRACE_ERROR_BYTES,
                  "it has events that this rdmasim does not know: use a newer one");
     else
         return true;
     return false;
 }
 
-struct trace_reader *trace_reader_open(const char *path, char err[TRACE_PROBLEM_BYTES])
+struct trace_reader *trace_reader_open(const char *path, char err[TRACE_ERROR_BYTES])
 {
     struct trace_reader *reader = calloc(1, sizeof(*reader));
 
     if (!reader || !(reader->zstd = ZSTD_createDCtx()) || !(reader->file = fopen(path, "rbe"))) {
-        snprintf(err, TRACE_PROBLEM_BYTES, "%s", strerror(errno));
+        snprintf(err, TRACE_ERROR_BYTES, "%s", strerror(errno));
     } else {
         ZSTD_DCtx_setParameter(reader->zstd, ZSTD_d_windowLogMax, MAX_WINDOW_LOG);
         if (read_preamble(reader, err))

@@ -12,12 +12,12 @@
 #include "traces/stacks.h"
 
 enum trace_status { TRACE_EVENT, TRACE_END, TRACE_TRUNCATED, TRACE_DAMAGED };
-enum { TRACE_PROBLEM_BYTES = 160 };
+enum { TRACE_ERROR_BYTES = 160 };
 
 struct trace_reader;
 
 /* NULL, with the reason in `err`, unless the file begins as a trace that this version reads. */
-struct trace_reader *trace_reader_open(const char *path, char err[TRACE_PROBLEM_BYTES]);
+struct trace_reader *trace_reader_open(const char *path, char err[TRACE_ERROR_BYTES]);
 void trace_reader_close(struct trace_reader *reader);
 
 /* The event is valid until the next call. Its stack number refers to trace_stacks(). */

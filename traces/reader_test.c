@@ -49,7 +49,7 @@ static int write_trace(void **state)
 /* Whatever is handed out must be what was written. */
 static enum trace_status read_all(uint64_t *count)
 {
-    char err[TRACE_PROBLEM_BYTES];
+    char err[TRACE_ERROR_BYTES];
     struct trace_reader *reader = trace_reader_open(path, err);
     enum trace_status status = TRACE_DAMAGED;
     const struct event *event;

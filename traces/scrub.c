@@ -190,21 +190,3 @@ json_t *scrubber_json(struct scrubber *scrubber, const json_t *json)
         json_object_set_new(copy, key, scrubber_json(scrubber, value));
     return copy;
 }
-
-/* TRANSITIONAL: from here to the end of the file. */
-static struct scrubber only_scrubber;
-
-void scrub_learn_name(const char *name)
-{
-    scrubber_hide_name(&only_scrubber, name);
-}
-
-char *scrub_text(const char *text)
-{
-    return scrubber_text(&only_scrubber, text);
-}
-
-json_t *scrub_json(const json_t *json)
-{
-    return scrubber_json(&only_scrubber, json);
-}

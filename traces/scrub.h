@@ -19,9 +19,4 @@ void scrubber_hide_name(struct scrubber *scrubber, const char *name);
 char *scrubber_text(struct scrubber *scrubber, const char *text);
 json_t *scrubber_json(struct scrubber *scrubber, const json_t *json);
 
-/* TRANSITIONAL */
-void scrub_learn_name(const char *name);
-char *scrub_text(const char *text);
-json_t *scrub_json(const json_t *json);
-
 #endif

@@ -42,9 +42,9 @@ uint32_t stacks_add_module(struct stacks *stacks, const char *path, const char *
     if (build_id)
         stacks->modules[stacks->module_count - 1].build_id = xasprintf("%s", build_id);
     if (stacks->announce)
-        stacks->announce(EVENT(module, path, .number = stacks->module_count));
+        stacks->announce(stacks, EVENT(module, path, .number = stacks->module_count));
     if (stacks->announce && build_id)
-        stacks->announce(EVENT(build_id, build_id, .module = stacks->module_count));
+        stacks->announce(stacks, EVENT(build_id, build_id, .module = stacks->module_count));
     return stacks->module_count;
 }
 
@@ -79,7 +79,7 @@ uint32_t stacks_add(struct stacks *stacks, const uint64_t *frames, uint32_t coun
 
     memcpy(definition.fields + 1, frames, count * sizeof(*frames));
     if (stacks->announce)
-        stacks->announce(&definition);
+        stacks->announce(stacks, &definition);
     return stacks->count;
 }
 

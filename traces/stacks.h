@@ -27,7 +27,8 @@ struct stacks {
     struct stack *stacks;
     uint32_t module_count, count;
     struct map by_frames;
-    void (*announce)(struct event *definition); /* called for each new module or stack; or NULL */
+    /* It is called for each new module or stack; or NULL. */
+    void (*announce)(struct stacks *stacks, struct event *definition);
 };
 
 /* These return the number of an equal entry if there is one, and 0 if the table is full. */

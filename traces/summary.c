@@ -145,16 +145,3 @@ void trace_summary_print(const struct trace_summary *summary, FILE *out, const j
                 out, summary->hosts[i],
                 json_array_get(json_object_get(header, "commands"), summary->hosts[i]->number - 1));
 }
-
-/* TRANSITIONAL: from here to the end of the file. */
-static struct trace_summary only_summary;
-
-void summary_add(const struct event *event)
-{
-    trace_summary_add(&only_summary, event);
-}
-
-void summary_print(FILE *out, const json_t *header, const json_t *result)
-{
-    trace_summary_print(&only_summary, out, header, result);
-}

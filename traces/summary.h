@@ -20,8 +20,4 @@ void trace_summary_print(const struct trace_summary *summary, FILE *out, const j
                          const json_t *result);
 void trace_summary_free(struct trace_summary *summary);
 
-/* TRANSITIONAL */
-void summary_add(const struct event *event);
-void summary_print(FILE *out, const json_t *header, const json_t *result);
-
 #endif

@@ -53,7 +53,7 @@ static const struct transition transitions[IBV_QPS_ERR + 1][IBV_QPS_ERR + 1] = {
 
 /* clang-format on */
 
-bool transition_masks(uint64_t type, uint64_t from, uint64_t to, struct masks *masks)
+bool transition_masks(uint64_t type, uint64_t from, uint64_t to, struct qp_attr_masks *masks)
 {
     if (from > IBV_QPS_ERR || to > IBV_QPS_ERR)
         return false;

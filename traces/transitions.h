@@ -8,11 +8,11 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
-struct masks {
+struct qp_attr_masks {
     unsigned required, allowed; /* of enum ibv_qp_attr_mask */
 };
 
 /* False: a QP of this type cannot go from the one state to the other. */
-bool transition_masks(uint64_t type, uint64_t from, uint64_t to, struct masks *masks);
+bool transition_masks(uint64_t type, uint64_t from, uint64_t to, struct qp_attr_masks *masks);
 
 #endif

@@ -74,6 +74,11 @@ bool mapping_at(const struct process *of, uint64_t address, struct mapping *mapp
     return false;
 }
 
+char pid_kernel_state(pid_t pid)
+{
+    return 'X';
+}
+
 char thread_kernel_state(const struct thread *of)
 {
     return 'X';
@@ -81,7 +86,7 @@ char thread_kernel_state(const struct thread *of)
 
 static void run_timers(void)
 {
-    for (int i = 0; i < MOST_TIMERS && timeline_step(&timeline); i++)
+    for (int i = 0; i < MOST_TIMERS && timeline_step(&the_run->timeline); i++)
         continue;
 }
 
@@ -90,7 +95,7 @@ static int64_t finish_call(void)
 {
     if (thread.reply.kind == REPLY_NEW_FD)
         file_arrived(&thread, next_fd++, thread.reply.new_fd.file);
-    thread_unpark(&thread);
+    thread_dequeue(&thread);
     kernel_thread_ended(&thread);
 
     int64_t value = thread.reply.value;
@@ -102,7 +107,7 @@ static int64_t finish_call(void)
 static int64_t write_to(int fd, const void *head, const void *body, size_t bytes)
 {
     memcpy(mempcpy(memory + COMMAND_AT, head, sizeof(uint64_t)), body, bytes);
-    thread.request = (struct request){.number = SYS_write,
+    thread.request = (struct request){.syscall = SYS_write,
                                       .args = {(uint64_t)fd, COMMAND_AT, sizeof(uint64_t) + bytes}};
     kernel_call(&thread, false);
     return finish_call();
@@ -133,7 +138,7 @@ static void connect_qp(uint32_t handle, uint32_t peer)
 {
     struct ib_uverbs_qp_dest dest = {.is_global = 1, .port_num = 1, .hop_limit = 1};
 
-    memcpy(dest.dgid, &hosts->node->ports->gids->gid, sizeof(dest.dgid));
+    memcpy(dest.dgid, &the_run->hosts->node->ports->gids->gid, sizeof(dest.dgid));
     VERBS(MODIFY_QP, modify_qp, .qp_handle = handle, .qp_state = IBV_QPS_INIT, .port_num = 1,
           .qp_access_flags = 15,
           .attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -165,13 +170,13 @@ static void open_datagrams(void)
     VERBS(MODIFY_QP, modify_qp, .qp_handle = UD_QP, .qp_state = IBV_QPS_RTS,
           .attr_mask = IBV_QP_STATE | IBV_QP_SQ_PSN);
     VERBS(ATTACH_MCAST, attach_mcast, .gid = {0xff}, .qp_handle = UD_QP);
-    memcpy(ah.attr.grh.dgid, &hosts->node->ports->gids->gid, sizeof(ah.attr.grh.dgid));
+    memcpy(ah.attr.grh.dgid, &the_run->hosts->node->ports->gids->gid, sizeof(ah.attr.grh.dgid));
     must_write(VERBS_FD, IB_USER_VERBS_CMD_CREATE_AH, &ah, sizeof(ah));
 }
 
 static void open_verbs(void)
 {
-    struct nic *nic = hosts->node->nics;
+    struct nic *nic = the_run->hosts->node->nics;
 
     nic->next_qpn = nic->next_key = 2; /* so that an input means the same each time */
     VERBS(GET_CONTEXT, get_context, 0);
@@ -246,8 +251,8 @@ static void open_cm(void)
 static struct body sound_work(void)
 {
     const struct object *const *objects = (const void *)device()->objects;
-    const struct region *region =
-        objects[MR] && objects[MR]->kind == OBJECT_MR ? objects[MR]->region : &(struct region){0};
+    const struct mr *region =
+        objects[MR] && objects[MR]->kind == OBJECT_MR ? objects[MR]->region : &(struct mr){0};
     struct body body = {.length = sizeof(struct wr_desc) + sizeof(struct ibv_sge)};
     struct wr_desc *work = (struct wr_desc *)body.bytes;
 
@@ -279,7 +284,7 @@ static void post(uint8_t detail, const uint8_t *bytes, size_t length)
     struct record *record = xzalloc(sizeof(*record) + body.length);
 
     *record = (struct record){RECORD_SEND + detail % 3, (uint32_t)(sizeof(*record) + body.length),
-                              .subject = VERBS_FD, .detail = FIRST_QP + detail / 3 % 8};
+                              .post = {VERBS_FD, FIRST_QP + detail / 3 % 8}};
     memcpy(record + 1, body.bytes, body.length);
     uverbs_post(&thread, record);
     free(record);
@@ -301,13 +306,15 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     static struct host_setup setup;
     static struct run_config wanted = {
         .setups = &setup, .host_count = 1, .trace_fd = -1, .pcap_fd = -1};
-    static struct host host = {.number = 1, .idlers = TAILQ_HEAD_INITIALIZER(host.idlers)};
 
     setup_from_profile(&setup, "roce", &(struct errbuf){0});
-    run = &wanted;
-    hosts = &host;
-    shared = NEW(struct shared);
-    journal_open();
+    static const struct sched_ops ops = {.stop_waiting = real_fds_forget};
+    struct run *run = run_new(&wanted);
+
+    sched_new(run, &ops);
+    run->os = NEW(struct os);
+    run->os->shared = NEW(struct shared);
+    run->os->real_fds = real_fds_new();
     kernel_start();
     return 0;
 }
@@ -315,12 +322,12 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 /* A step is its kind, a detail, and its length in pairs of bytes. */
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    process = (struct process){.host = hosts};
-    thread = (struct thread){.process = &process};
+    process = (struct process){.host = the_run->hosts, .os = &(struct os_process){0}};
+    thread = (struct thread){.process = &process, .os = &(struct os_thread){0}};
     next_fd = VERBS_FD;
     memset(memory, 0, sizeof(memory));
     kernel_process_started(&process, NULL);
-    uverbs_open(&thread, hosts->node->nics, 0);
+    uverbs_open(&thread, the_run->hosts->node->nics, 0);
     finish_call();
     ucma_open(&thread, 0);
     finish_call();
@@ -343,7 +350,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         bytes += size;
     }
     kernel_process_ended(&process);
-    while (timeline_step(&timeline))
+    while (timeline_step(&the_run->timeline))
         continue;
     return 0;
 }

@@ -3,6 +3,7 @@
 
 #include "pytests/fuzz/input.h"
 #include "sim/cli/options.h"
+#include "sim/fabric/profile.h"
 #include "traces/rules/plan.h"
 
 /* As in a trace, no line may name a file: that could be a device, or a pipe that never ends. */

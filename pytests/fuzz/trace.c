@@ -28,7 +28,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsig
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    char err[TRACE_PROBLEM_BYTES];
+    char err[TRACE_ERROR_BYTES];
     struct trace_reader *reader = trace_reader_open(as_file(bytes, length), err);
     struct stacks stacks = {0};
     struct merge merge = {.stacks = &stacks};
@@ -38,14 +38,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         return 0;
     merge_add(&merge, "input", reader);
 
+    struct scrubber *scrubber = scrubber_new();
     struct checks *checks = checks_new(checks_config_for(&merge));
 
     for (const struct event *event; number < MAX_EVENTS && (event = merge_next(&merge));) {
         fields_print(stdout, event);
-        free(scrub_text(event->text ?: ""));
+        free(scrubber_text(scrubber, event->text ?: ""));
         checks_add_event(checks, event, ++number);
     }
     checks_conclude(checks);
+    scrubber_free(scrubber);
     checks_free(checks);
     merge_close(&merge);
     stacks_free(&stacks);

@@ -188,9 +188,6 @@ struct record {
         struct {
             uint32_t fd, file; /* the number that the reply's descriptor got */
         } new_fd;
-        struct {
-            uint32_t subject, detail; /* TRANSITIONAL */
-        };
     };
 };
 
@@ -212,7 +209,7 @@ struct shared {
     uint64_t running_thread;           /* its thread_key() */
     uint32_t running_slot, free_slot;  /* in `wake_words`; the second is for a new thread */
     uint64_t pinned_start, pinned_end; /* all of the process's registered memory is within */
-    uint64_t placed;                   /* how often the device has written to the process */
+    uint64_t dma_writes;               /* how often the device has written to the process */
     struct reply reply;
 
     /* The supervisor sets these at each hand-off, and the running thread updates them. */

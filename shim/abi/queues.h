@@ -30,10 +30,10 @@ struct wr_desc {
             uint32_t mw_rkey, mr_lkey, access;
         };
     };
-    uint64_t length; /* for a bind, the MW's */
-    uint64_t hash;   /* of outgoing data as it was posted; 0: none was taken */
-    uint64_t placed; /* how often the device had written to the process at that time */
-    uint64_t serial; /* the WR's identity; see traces/event.h */
+    uint64_t length;     /* for a bind, the MW's */
+    uint64_t hash;       /* of outgoing data as it was posted; 0: none was taken */
+    uint64_t dma_writes; /* how often the device had written to the process at that time */
+    uint64_t serial;     /* the WR's identity; see traces/event.h */
     uint32_t opcode, flags;
     uint32_t rkey;
     uint32_t immediate;            /* or the key to invalidate */

@@ -78,7 +78,7 @@ static void check_rules(void)
             give_up("the rule '%s' says host=, but RDMASIM_HOST does not say which host this is",
                     rule->text);
         settings.has_rule_for[rule->fault] = true;
-        settings.faults_wrs |= fault_kinds[rule->fault].target == TARGET_WORK &&
+        settings.faults_wrs |= fault_kinds[rule->fault].target == TARGET_WR &&
                                (!rule->host || rule->host == settings.host);
     }
 }

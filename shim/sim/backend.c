@@ -7,13 +7,13 @@
 static void before_call(void)
 {
     if (choosing)
-        call_point(SIDE_BEFORE);
+        point_at_verbs_call(SIDE_BEFORE);
 }
 
 static void after_call(void)
 {
     if (choosing)
-        call_point(SIDE_AFTER);
+        point_at_verbs_call(SIDE_AFTER);
 }
 
 static bool may_fail(enum event_kind call)
@@ -26,7 +26,7 @@ static int injected_error(const struct ibv_qp *qp, enum op op, uint64_t length)
     struct request request = {.kind = REQUEST_FAULT,
                               .fault = {.op = op, .size = length, .qpn = qp ? qp->qp_num : 0}};
 
-    return (int)turn_park(request).value;
+    return (int)supervisor_request_masked(request).value;
 }
 
 static void libraries_loaded(void)

@@ -44,7 +44,7 @@ static void take_stack(void *event)
 void record_here(struct event *event)
 {
     self->observing = is_observation(event);
-    attempt(take_stack, event);
+    try_access(take_stack, event);
     put_in_outbox(event);
     self->observing = false;
 }

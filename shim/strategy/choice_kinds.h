@@ -12,9 +12,9 @@ enum choice_owner { OF_HOST, OF_THREAD, OF_QP };
  * %s. The names are released. The order feeds the seeds' hashes, so new kinds go at the end.
  */
 #define CHOICE_KINDS(X) \
-    X(BEFORE, "before", OF_THREAD, true, "stood still for %s before") \
-    X(AFTER, "after", OF_THREAD, true, "stood still for %s after") \
-    X(STALL, "stall", OF_THREAD, true, "and all others of its host stood still for %s before") \
+    X(BEFORE, "before", OF_THREAD, true, "was delayed for %s before") \
+    X(AFTER, "after", OF_THREAD, true, "was delayed for %s after") \
+    X(STALL, "stall", OF_THREAD, true, "and all others of its host were delayed for %s before") \
     X(FETCH, "fetch", OF_QP, true, "waited %s before it read and sent request") \
     X(SENT, "sent", OF_QP, true, "was %s late with the completion of request") \
     X(RECEIVED, "received", OF_QP, true, "was %s late with the completion of receive") \
@@ -25,7 +25,7 @@ enum choice_owner { OF_HOST, OF_THREAD, OF_QP };
     X(NEXT, "next", OF_HOST, false, "had %s of the ready threads passed over, at timeslice") \
     X(SLICE, "slice", OF_HOST, true, "had a thread's timeslice end after %s, at timeslice") \
     X(WAKE, "wake", OF_HOST, false, "had %s of a futex's waiters passed over, at wake-up") \
-    X(WIRE, "wire", OF_HOST, true, "had the wire hold up, for %s, its RDMA packet") \
+    X(WIRE, "wire", OF_HOST, true, "had the wire delay, for %s, its RDMA packet") \
     X(CM, "cm", OF_HOST, true, "was %s late with its connection-manager message") \
     X(IP, "ip", OF_HOST, true, "was %s late with its TCP or UDP segment") \
     X(LOSS, "loss", OF_HOST, false, "lost %s packet, its RC packet") \

@@ -160,7 +160,7 @@ EXPORTED int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int in
 /* The number of the event's object or port. It also sets the device of the current call. */
 static uint64_t async_object_id(const struct ibv_async_event *event)
 {
-    switch (async_subject(event->event_type)) {
+    switch (async_object_type(event->event_type)) {
     case OBJ_CQ:
         scope_set_device(event->element.cq->context);
         return event->element.cq->handle;

@@ -1,4 +1,5 @@
 #include "sim/cli/backends.h"
+#include "sim/run/simulate.h"
 
 #include <glob.h>
 #include <inttypes.h>

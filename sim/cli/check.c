@@ -17,8 +17,8 @@ int check_main(char **words)
     open_merged(&merge, paths, count);
     options.config.json_fd = open_output_for_traces(&merge, options.config.json_path, "--json");
 
-    struct checks *checks =
-        check_all_events(&merge, options.suppressions, options.suppression_count, &event_count);
+    struct checks *checks = check_all_events(&merge, options.config.suppressions,
+                                             options.config.suppression_count, &event_count);
 
     close_merged(&merge);
 

@@ -27,7 +27,7 @@ static void move_seed_to_search(struct run_config *config, struct search_config 
     if (search->first_seed == SEED_NOT_GIVEN)
         search->first_seed = config->seed;
     config->seed = 0;
-    config->calm = false;
+    config->default_schedule = false;
 }
 
 int explore_main(char **words)

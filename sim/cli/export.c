@@ -6,9 +6,17 @@
 #include "sim/cli/outputs.h"
 #include "sim/replay/trace_files.h"
 
-static void export_wr(const struct completed *wr, void *options)
+struct export
 {
-    ((const struct options *)options)->exporter->completed(wr);
+    const struct export_format *format;
+    void *self;
+};
+
+static void export_wr(const struct completed_wr *wr, void *data)
+{
+    const struct export *export = data;
+
+    export->format->completed(export->self, wr);
 }
 
 int export_main(char **words)
@@ -16,7 +24,7 @@ int export_main(char **words)
     struct options options = default_options(FOR_EXPORT);
     size_t count;
     char **paths = read_paths(&options, words, &count);
-    const struct exporter *exporter = options.exporter;
+    const struct export_format *exporter = options.exporter;
     struct merge merge;
     uint64_t number = 0;
 
@@ -24,7 +32,7 @@ int export_main(char **words)
         die("give a format and a file: rdmasim export TRACE... --format pcap|perfetto|html -o "
             "FILE");
     open_merged(&merge, paths, count);
-    if (exporter == &pcap_exporter && !trace_is_of(merge.sources[0].reader, BACKEND_SIM))
+    if (exporter == &pcap_format && !trace_is_of(merge.sources[0].reader, BACKEND_SIM))
         die("%s is of a real device, which shows no packets; `rdmasim replay --pcap FILE` "
             "simulates them",
             paths[0]);
@@ -36,19 +44,21 @@ int export_main(char **words)
     if (!out)
         die("out of memory");
     empty_file(fd);
-    exporter->begin(out, merge.stacks);
+
+    struct export export = {exporter, exporter->begin(out, merge.stacks)};
+
     config.on_wr_done = exporter->completed ? export_wr : NULL;
-    config.data = &options;
+    config.data = &export;
 
     struct checks *checks = checks_new(config);
 
     for (const struct event *event; (event = merge_next(&merge));) {
         checks_add_event(checks, event, ++number);
         if (filter_takes(&options.filter, event, number))
-            exporter->add(event, number);
+            exporter->add(export.self, event, number);
     }
     checks_conclude(checks);
-    if (!exporter->end(checks_json(checks)))
+    if (!exporter->end(export.self, checks_json(checks)))
         die("cannot write %s: %s", options.output_path, strerror(errno));
     checks_free(checks);
     close_merged(&merge);

@@ -1,4 +1,5 @@
 #include "sim/cli/help.h"
+#include "sim/fabric/profile.h"
 
 #include <stdio.h>
 

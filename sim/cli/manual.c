@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "sim/cli/help.h"
+#include "sim/fabric/profile.h"
 #include "traces/checks/kinds.h"
 
 /* The zero-width \& keeps roff from taking a leading dot for a request. */

@@ -1,4 +1,5 @@
 #include "sim/cli/option_parsers.h"
+#include "sim/fabric/profile.h"
 
 #include <stdio.h>
 
@@ -148,7 +149,7 @@ bool set_checks(struct options *options, char *value, struct errbuf *err)
 
 bool set_default_schedule(struct options *options, char *value, struct errbuf *err)
 {
-    return parse_on_off(value, &options->config.calm, err);
+    return parse_on_off(value, &options->config.default_schedule, err);
 }
 
 bool set_poison(struct options *options, char *value, struct errbuf *err)
@@ -185,9 +186,8 @@ bool add_suppression(struct options *options, char *value, struct errbuf *err)
     if (strcmp(name, "*") != 0 &&
         !parse_name(name, NAME_TABLE(check_kinds), "kind of finding", &kind, err))
         return false;
-    APPEND(options->suppressions, options->suppression_count,
+    APPEND(options->config.suppressions, options->config.suppression_count,
            (struct suppression){kind, xasprintf("%s", pattern)});
-    findings_suppress(kind, pattern); /* TRANSITIONAL: until run_config carries them */
     return true;
 }
 
@@ -364,8 +364,8 @@ bool set_shown_events(struct options *options, char *value, struct errbuf *err)
 
 bool set_format(struct options *options, char *value, struct errbuf *err)
 {
-    static const struct exporter *const exporters[] = {&pcap_exporter, &perfetto_exporter,
-                                                       &html_exporter};
+    static const struct export_format *const exporters[] = {&pcap_format, &perfetto_format,
+                                                            &html_format};
     const char *const names[] = {exporters[0]->name, exporters[1]->name, exporters[2]->name};
     size_t index = 0;
     bool good = parse_name(value, NAME_TABLE(names), "format", &index, err);
@@ -382,7 +382,7 @@ bool set_output(struct options *options, char *value, struct errbuf *err)
 
 bool add_hidden(struct options *options, char *value, struct errbuf *err)
 {
-    scrub_learn_name(value);
+    APPEND(options->hidden_names, options->hidden_name_count, xasprintf("%s", value));
     return true;
 }
 

@@ -43,10 +43,10 @@ struct options {
     uint64_t *daemons; /* host numbers */
     size_t daemon_count;
 
-    struct suppression *suppressions;
-    size_t suppression_count;
+    char **hidden_names; /* for scrub */
+    size_t hidden_name_count;
     struct filter filter;
-    const struct exporter *exporter;
+    const struct export_format *exporter;
     char *output_path, *out_dir, *saved_plan_path;
     uint64_t stop_at; /* an event's number, or STOP_AT_FINDING; 0: none */
     bool yes, json_lines, summary;

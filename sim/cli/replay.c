@@ -1,5 +1,6 @@
 /* `rdmasim replay`: builds a run's options from its trace, and asks before it runs the commands. */
 #include "sim/replay/replay.h"
+#include "sim/run/simulate.h"
 
 #include <unistd.h>
 
@@ -68,8 +69,8 @@ static int replay_simulation(struct options *options, char *path, char **command
         die("%s has %zu hosts, but %u commands were given", path,
             json_array_size(recorded_commands), config->host_count);
     if (options->stop_at == STOP_AT_FINDING)
-        options->stop_at =
-            event_of_first_finding(path, options->suppressions, options->suppression_count);
+        options->stop_at = event_of_first_finding(path, options->config.suppressions,
+                                                  options->config.suppression_count);
     if (options->stop_at)
         replay_set_stop(config, path, options->stop_at);
     if (!commands)

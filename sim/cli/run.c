@@ -5,6 +5,7 @@
 #include "sim/cli/run_setup.h"
 #include "sim/lab/guest.h"
 #include "sim/lab/lab.h"
+#include "sim/run/simulate.h"
 
 int run_main(char **words)
 {

@@ -1,4 +1,5 @@
 #include "sim/cli/run_setup.h"
+#include "sim/fabric/profile.h"
 
 #include <inttypes.h>
 #include <libgen.h>

@@ -11,7 +11,7 @@
 #include "sim/replay/trace_files.h"
 #include "traces/writer.h"
 
-static void learn_machine_names(const char *path)
+static void learn_machine_names(struct scrubber *scrubber, const char *path)
 {
     struct trace_reader *reader = open_trace(path);
     const struct event *event;
@@ -23,7 +23,7 @@ static void learn_machine_names(const char *path)
 
         char *name = xasprintf("%.*s", (int)strcspn(event->text, "."), event->text);
 
-        scrub_learn_name(name);
+        scrubber_hide_name(scrubber, name);
         free(name);
     }
     if (status == TRACE_DAMAGED)
@@ -41,11 +41,11 @@ static bool text_may_be_private(uint32_t kind)
            kind != EVENT_call_begun;
 }
 
-static void copy_scrubbed(const char *from, const char *to)
+static void copy_scrubbed(struct scrubber *scrubber, const char *from, const char *to)
 {
     struct trace_reader *reader = open_trace(from);
     int fd = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    json_t *header = scrub_json(trace_header(reader));
+    json_t *header = scrubber_json(scrubber, trace_header(reader));
     struct trace_writer *writer = fd < 0 ? NULL : trace_writer_open(fd, header);
     const struct event *event;
 
@@ -53,15 +53,17 @@ static void copy_scrubbed(const char *from, const char *to)
         die("cannot write %s: %s", to, strerror(errno));
     while (trace_read_any(reader, &event) == TRACE_EVENT) {
         struct event copy = *event;
-        char *text =
-            event->text && text_may_be_private(event->kind) ? scrub_text(event->text) : NULL;
+        char *text = event->text && text_may_be_private(event->kind)
+                         ? scrubber_text(scrubber, event->text)
+                         : NULL;
 
         copy.text = text ?: event->text;
         trace_write(writer, &copy);
         free(text);
     }
 
-    json_t *result = trace_result(reader) ? scrub_json(trace_result(reader)) : json_object();
+    json_t *result =
+        trace_result(reader) ? scrubber_json(scrubber, trace_result(reader)) : json_object();
 
     if ((errno = -trace_writer_close(writer, result)))
         die("cannot write %s: %s", to, strerror(errno));
@@ -79,19 +81,25 @@ int scrub_main(char **words)
     if (!options.out_dir)
         die("give a folder for the copies: rdmasim scrub TRACE... --out DIR");
     require_regular_files(paths, count, "scrub");
+
+    struct scrubber *scrubber = scrubber_new();
+
+    for (size_t i = 0; i < options.hidden_name_count; i++)
+        scrubber_hide_name(scrubber, options.hidden_names[i]);
     for (size_t i = 0; i < count; i++)
-        learn_machine_names(paths[i]);
+        learn_machine_names(scrubber, paths[i]);
     make_out_dir(options.out_dir);
     /* A file's name is scrubbed too, since it may contain the machine's name. */
     for (size_t i = 0; i < count; i++) {
-        char *name = scrub_text(basename(paths[i])),
+        char *name = scrubber_text(scrubber, basename(paths[i])),
              *to = xasprintf("%s/%s", options.out_dir, name);
 
-        copy_scrubbed(paths[i], to);
+        copy_scrubbed(scrubber, paths[i], to);
         puts(to);
         free(name);
         free(to);
     }
+    scrubber_free(scrubber);
     free(paths);
     return EXIT_PASS;
 }

@@ -17,6 +17,7 @@ int show_main(char **words)
     struct options options = default_options(FOR_SHOW);
     size_t count;
     char **paths = read_paths(&options, words, &count);
+    struct trace_summary *summary = trace_summary_new();
     struct merge merge;
     uint64_t number = 0;
 
@@ -27,15 +28,16 @@ int show_main(char **words)
         if (!filter_takes(&options.filter, event, ++number))
             continue;
         if (options.summary)
-            summary_add(event);
+            trace_summary_add(summary, event);
         else if (options.json_lines)
             print_json(event_json(merge.stacks, number, event));
         else
             event_print(stdout, merge.stacks, number, event);
     }
     if (options.summary)
-        summary_print(stdout, trace_header(merge.sources[0].reader),
-                      trace_result(merge.sources[0].reader));
+        trace_summary_print(summary, stdout, trace_header(merge.sources[0].reader),
+                            trace_result(merge.sources[0].reader));
+    trace_summary_free(summary);
     close_merged(&merge);
     free(paths);
     return EXIT_PASS;

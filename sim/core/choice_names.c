@@ -93,24 +93,32 @@ uint64_t choice_key(struct choice_name name)
                   name.ordinal);
 }
 
-void forced_add(struct forced_choices *pins, struct choice_name name, uint64_t value)
+void forced_add(struct forced_choices *forced, struct choice_name name, uint64_t value)
 {
-    uintptr_t place = (uintptr_t)map_get(&pins->by_key, choice_key(name));
+    uintptr_t row = (uintptr_t)map_get(&forced->by_key, choice_key(name));
 
-    if (place) {
-        pins->rows[place - 1].value = value;
+    if (row) {
+        forced->rows[row - 1].value = value;
         return;
     }
-    APPEND(pins->rows, pins->count, (struct forced_choice){name, value});
-    map_put(&pins->by_key, choice_key(name), (void *)pins->count);
+    APPEND(forced->rows, forced->count, (struct forced_choice){name, value});
+    map_put(&forced->by_key, choice_key(name), (void *)forced->count);
 }
 
-struct forced_choice *forced_find(const struct forced_choices *pins, struct choice_name name)
+const struct forced_choice *forced_find(const struct forced_choices *forced,
+                                        struct choice_name name)
 {
-    uintptr_t place = pins->count ? (uintptr_t)map_get(&pins->by_key, choice_key(name)) : 0;
+    uintptr_t row = forced->count ? (uintptr_t)map_get(&forced->by_key, choice_key(name)) : 0;
 
     name.ordinal = 0;
-    if (!place && pins->count)
-        place = (uintptr_t)map_get(&pins->by_key, choice_key(name));
-    return place ? &pins->rows[place - 1] : NULL;
+    if (!row && forced->count)
+        row = (uintptr_t)map_get(&forced->by_key, choice_key(name));
+    return row ? &forced->rows[row - 1] : NULL;
+}
+
+void forced_clear(struct forced_choices *forced)
+{
+    map_clear(&forced->by_key);
+    free(forced->rows);
+    *forced = (struct forced_choices){0};
 }

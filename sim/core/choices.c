@@ -2,114 +2,123 @@
 
 #include "sim/core/journal.h"
 
-static struct strategy_state state;
-static struct map counts;
+struct choices {
+    struct strategy_state seed;
+    struct map counts; /* occurrences by choice_key(), and visits by site */
+    bool *used;        /* for each forced choice */
+};
 
-bool choices_are_made(void)
+struct choices *choices_new(const struct run_config *config)
 {
-    return (run->seed && !run->calm) || run->choices.count;
+    struct choices *choices = NEW(struct choices);
+
+    choices->seed = (struct strategy_state){
+        .strategy =
+            strategy_for_seed(config->recorded || config->default_schedule ? 0 : config->seed),
+        .max_delay_ns = config->max_delay_ns,
+        .loses_packets = config->recoverable};
+    choices->used = xzalloc(config->choices.count * sizeof(bool));
+    return choices;
 }
 
-const struct strategy *choices_strategy(void)
+void choices_free(struct choices *choices)
 {
-    return &state.strategy;
+    map_clear(&choices->counts);
+    free(choices->used);
+    free(choices);
 }
 
-void choices_start(void)
+bool choices_are_made(const struct run *run)
 {
-    state = (struct strategy_state){strategy_for_seed(run->recorded || run->calm ? 0 : run->seed),
-                                    run->max_delay_ns, run->recoverable};
-    shared->strategy = state.strategy;
-    shared->choosing = choices_are_made();
-    for (size_t i = 0; i < run->choices.count; i++) {
-        struct choice_name name = run->choices.rows[i].name;
-        uint64_t bit = forced_filter_bit(thread_key(name.host, name.who), name.kind == CHOICE_AFTER,
-                                         name.point, name.ordinal);
-
-        if (choice_kinds[name.kind].owner == OF_THREAD)
-            shared->forced_filter[bit / 8] |= (uint8_t)(1 << bit % 8);
-    }
+    return (run->config->seed && !run->config->default_schedule) || run->config->choices.count;
 }
 
-static uint64_t count_up(uint64_t key)
+const struct strategy *choices_strategy(const struct run *run)
 {
-    uintptr_t count = (uintptr_t)map_get(&counts, key) + 1;
+    return &run->choices->seed.strategy;
+}
 
-    map_put(&counts, key, (void *)count);
+static uint64_t count_up(struct choices *choices, uint64_t key)
+{
+    uintptr_t count = (uintptr_t)map_get(&choices->counts, key) + 1;
+
+    map_put(&choices->counts, key, (void *)count);
     return count;
 }
 
-static uint64_t seeded(struct choice_point *occasion, uint64_t most)
+static uint64_t value_from_seed(struct run *run, struct choice_point *point, uint64_t max)
 {
-    enum choice kind = occasion->name.kind;
+    const struct strategy_state *seed = &run->choices->seed;
+    enum choice kind = point->name.kind;
 
-    if (!strategy_varies(&state, kind) || now() < run->calm_until_ns)
+    if (!strategy_varies(seed, kind) || now(run) < run->config->default_until_ns)
         return 0;
-    /* So no two seeds are the same run. */
     if (kind == CHOICE_START)
-        return 1 + hash64(state.strategy.key, occasion->name.host) % MIN(most, MILLISECOND);
-    if (occasion->favourite)
-        return MIN(occasion->favourite - 1,
-                   choice_kinds[kind].is_time ? strategy_delay_limit(&state) : most);
-    /* The preload has done the picking for a thread's own choices. */
+        return strategy_start_delay(&seed->strategy, point->name.host, max);
+    if (point->has_proposal)
+        return MIN(point->proposal, choice_kinds[kind].is_time ? strategy_delay_limit(seed) : max);
     if (choice_kinds[kind].owner != OF_THREAD) {
-        occasion->site = hash64(hash64(occasion->name.host, kind), occasion->site);
-        occasion->visit = count_up(occasion->site);
-        if (!strategy_picks(&state.strategy, occasion->site, occasion->visit))
+        point->site = strategy_host_site(point->name.host, kind, point->site);
+        point->visit = count_up(run->choices, point->site);
+        if (!strategy_picks(&seed->strategy, point->site, point->visit))
             return 0;
     }
-    return occasion->visit ? strategy_value(&state, kind, occasion->name.point, occasion->site,
-                                            occasion->visit, most)
-                           : 0;
-}
-
-uint64_t choice_answer(struct choice_point *occasion, uint64_t most)
-{
-    if (!most || !choices_are_made())
+    if (!point->visit)
         return 0;
-    if (!occasion->name.ordinal)
-        occasion->name.ordinal = count_up(choice_key(occasion->name));
-
-    struct forced_choice *pin = forced_find(&run->choices, occasion->name);
-
-    occasion->seeded = !pin;
-    if (!pin)
-        return seeded(occasion, most);
-    pin->used = true;
-    return MIN(pin->value, most);
+    return strategy_value(seed, kind, point->name.point, point->site, point->visit, max);
 }
 
-void choice_note(const struct choice_point *occasion, uint64_t value, const struct thread *thread,
-                 uint32_t stack)
+uint64_t choice_value(struct run *run, struct choice_point *point, uint64_t max)
+{
+    if (!max || !choices_are_made(run))
+        return 0;
+    if (!point->name.ordinal)
+        point->name.ordinal = count_up(run->choices, choice_key(point->name));
+
+    const struct forced_choice *forced = forced_find(&run->config->choices, point->name);
+
+    point->forced = forced;
+    if (forced)
+        run->choices->used[forced - run->config->choices.rows] = true;
+
+    uint64_t value = forced ? MIN(forced->value, max) : value_from_seed(run, point, max);
+
+    assert(value <= max);
+    return value;
+}
+
+void choice_record(struct run *run, const struct choice_point *point, uint64_t value,
+                   struct choice_origin origin)
 {
     char text[CHOICE_TEXT_BYTES];
     struct event *event = EVENT(choice, text, .value = value);
 
-    choice_name_write(occasion->name, text);
-    event->stack = stack;
-    if (thread)
-        journal_by(thread, event);
-    else
-        journal_at(&hosts[occasion->name.host - 1], event);
-    if (choice_kinds[occasion->name.kind].is_time)
-        state.spent_ns += value;
+    assert(value && point->name.ordinal);
+    choice_name_write(point->name, text);
+    event->process = origin.process;
+    event->thread = origin.thread;
+    event->stack = origin.stack;
+    journal_at(run_host(run, point->name.host), event);
+    if (choice_kinds[point->name.kind].is_time)
+        run->choices->seed.spent_ns += value;
 }
 
-uint64_t choose(const struct host *host, enum choice kind, uint64_t sort, uint64_t most)
+uint64_t choose(const struct host *host, enum choice kind, uint64_t variant, uint64_t max)
 {
-    struct choice_point occasion = {{kind, host->number}, .site = sort};
-    uint64_t value = choice_answer(&occasion, most);
+    struct choice_point point = {.name = {kind, host->number}, .site = variant};
+    uint64_t value = choice_value(host->run, &point, max);
 
+    assert(choice_kinds[kind].owner == OF_HOST);
     if (value)
-        choice_note(&occasion, value, NULL, 0);
+        choice_record(host->run, &point, value, (struct choice_origin){0});
     return value;
 }
 
-size_t choices_unused(void)
+size_t choices_unused(const struct run *run)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < run->choices.count; i++)
-        count += !run->choices.rows[i].used;
+    for (size_t i = 0; i < run->config->choices.count; i++)
+        count += !run->choices->used[i];
     return count;
 }

@@ -2,243 +2,236 @@
 
 #include <inttypes.h>
 #include <sys/utsname.h>
-#include <unistd.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "sim/core/comparison.h"
-#include "sim/core/result.h"
-#include "sim/os/debugger.h"
-#include "sim/os/memory.h"
+#include "sim/core/environment.h"
+#include "traces/checks/checks.h"
 #include "traces/export/export.h"
+#include "traces/print.h"
 #include "traces/symbols.h"
 #include "traces/writer.h"
 
-static XXH3_state_t *digest;
-static struct trace_writer *writer;
-static const struct exporter *capture;
-static struct stacks stacks;
-static struct map pid_numbers;
-static uint64_t event_count, observation_count;
-static void (*diversion)(const struct event *);
+struct journal {
+    struct run *run;
+    uint64_t event_count, observation_count;
+    struct stacks stacks;
+    struct map pid_numbers;
+    uintptr_t last_pid_number;
 
-static json_t *strings_json(char *const *strings, size_t count)
+    struct checks *checks;
+    XXH3_state_t *digest;
+    struct trace_writer *writer;   /* or NULL */
+    void *capture;                 /* of pcap_format, or NULL */
+    struct comparison *comparison; /* or NULL */
+
+    void (*sink)(void *data, const struct event *event);
+    void *sink_data;
+    uint64_t break_number;
+    void (*break_reached)(struct run *run);
+};
+
+static json_t *strings_json(char *const *strings, size_t max)
 {
     json_t *array = json_array();
 
-    for (size_t i = 0; i < count && strings[i]; i++)
+    for (size_t i = 0; i < max && strings[i]; i++)
         json_array_append_new(array, json_exact(strings[i]));
     return array;
 }
 
-static void define(struct event *definition)
+static json_t *header_json(const struct run_config *config)
 {
-    definition->time_ns = now();
-    if (writer)
-        trace_write(writer, definition);
-}
-
-void journal_open(void)
-{
-    stacks.announce = define;
-    checks_open((struct check_setup){run->checks, run->backend == BACKEND_SIM, true, &stacks});
-    if (!(digest = XXH3_createState()))
-        die("out of memory");
-    XXH3_128bits_reset(digest);
-    if (run->pcap_fd >= 0 && run->backend == BACKEND_SIM)
-        (capture = &pcap_exporter)->begin(fdopen(run->pcap_fd, "w"), &stacks);
-    if (run->trace_fd < 0)
-        return;
-
     json_t *commands = json_array(), *build_ids = json_array();
+    char *own_build = comparison_build_id(config);
     struct utsname system = {0};
 
     uname(&system);
-    for (uint32_t i = 0; i < run->command_count; i++) {
-        char *id = file_build_id(run->commands[i].path);
+    for (uint32_t i = 0; i < config->command_count; i++) {
+        char *id = file_build_id(config->commands[i].path);
 
-        json_array_append_new(commands, strings_json(run->commands[i].argv, SIZE_MAX));
+        json_array_append_new(commands, strings_json(config->commands[i].argv, SIZE_MAX));
         json_array_append_new(build_ids, json_string(id) ?: json_null());
         free(id);
     }
 
-    json_t *header = json_pack("{ss so so ss so so so}", "rdmasim", RDMASIM_VERSION, "kernel",
-                               json_escaped(system.release), "build_ids", build_ids, "backend",
-                               backend_names[run->backend], "commands", commands, "plan",
-                               strings_json(run->plan, run->plan_lines), "environment",
-                               json_sprintf("%016" PRIx64, environment_hash()));
+    json_t *header =
+        json_pack("{ss ss so so ss so so so}", "rdmasim", RDMASIM_VERSION, "rdmasim_build",
+                  own_build, "kernel", json_escaped(system.release), "build_ids", build_ids,
+                  "backend", backend_names[config->backend], "commands", commands, "plan",
+                  strings_json(config->plan, config->plan_lines), "environment",
+                  json_sprintf("%016" PRIx64, environment_hash()));
 
-    if (!header || !(writer = trace_writer_open(run->trace_fd, header)))
+    free(own_build);
+    return header;
+}
+
+static void write_definition(struct stacks *stacks, struct event *definition)
+{
+    struct journal *journal = CONTAINER_OF(stacks, struct journal, stacks);
+
+    definition->time_ns = now(journal->run);
+    if (journal->writer)
+        trace_write(journal->writer, definition);
+}
+
+struct journal *journal_new(struct run *run)
+{
+    const struct run_config *config = run->config;
+    struct journal *journal = NEW(struct journal);
+
+    journal->run = run;
+    journal->stacks.announce = write_definition;
+    journal->checks =
+        checks_new((struct checks_config){.enabled = config->checks,
+                                          .simulated = config->backend == BACKEND_SIM,
+                                          .all_hosts = true,
+                                          .stacks = &journal->stacks,
+                                          .suppressions = config->suppressions,
+                                          .suppression_count = config->suppression_count});
+    if (!(journal->digest = XXH3_createState()))
         die("out of memory");
-    json_decref(header);
-}
+    XXH3_128bits_reset(journal->digest);
+    if (config->pcap_fd >= 0 && config->backend == BACKEND_SIM)
+        journal->capture = pcap_format.begin(fdopen(config->pcap_fd, "w"), &journal->stacks);
+    if (config->recorded)
+        journal->comparison = comparison_new(config, &journal->stacks);
+    if (config->trace_fd >= 0) {
+        json_t *header = header_json(config);
 
-void journal_mix(const void *bytes, size_t length)
-{
-    XXH3_128bits_update(digest, bytes, length);
-}
-
-void journal_divert(void (*to)(const struct event *))
-{
-    diversion = to;
-}
-
-void journal(struct event *event)
-{
-    event->time_ns = now();
-    if (diversion) {
-        diversion(event);
-        return;
+        if (!header || !(journal->writer = trace_writer_open(config->trace_fd, header)))
+            die("out of memory");
+        json_decref(header);
     }
-    event_count++;
-    if (writer)
-        trace_write(writer, event);
-    checks_read(event, event_count);
-    if (capture)
-        capture->add(event, event_count);
-    observation_count += is_observation(event);
-    if (is_observation(event))
-        return;
-    debugger_note_event(event_count - observation_count);
+    return journal;
+}
 
-    /* A stack counts by what it is, since the observations have their share of the numbers. */
+void journal_free(struct journal *journal)
+{
+    checks_free(journal->checks);
+    comparison_free(journal->comparison);
+    stacks_free(&journal->stacks);
+    map_clear(&journal->pid_numbers);
+    XXH3_freeState(journal->digest);
+    free(journal);
+}
+
+void journal_mix(struct run *run, const void *bytes, size_t length)
+{
+    XXH3_128bits_update(run->journal->digest, bytes, length);
+}
+
+/* A stack counts by its frames, since its number also depends on the observations' stacks. */
+static void mix_event(struct run *run, const struct event *event)
+{
     const uint64_t head[] = {event->time_ns, (uint64_t)event->kind << 32 | event->host,
                              (uint64_t)event->process << 32 | event->thread,
                              (uint64_t)event->context << 32 | event->count,
-                             stack_hash(&stacks, event->stack)};
+                             stack_hash(&run->journal->stacks, event->stack)};
 
-    journal_mix(head, sizeof(head));
-    journal_mix(event->fields, event->count * sizeof(*event->fields));
+    journal_mix(run, head, sizeof(head));
+    journal_mix(run, event->fields, event->count * sizeof(*event->fields));
     if (event->text)
-        journal_mix(event->text, strlen(event->text) + 1);
-    if (run->recorded)
-        comparison_step(event, event_count, &stacks);
+        journal_mix(run, event->text, strlen(event->text) + 1);
 }
 
-void journal_by(const struct thread *thread, struct event *event)
+void journal(struct run *run, struct event *event)
 {
-    event->process = (uint32_t)journal_pid(thread->process->pid);
-    event->thread = thread->ordinal;
-    journal_at(host_of(thread), event);
+    struct journal *journal = run->journal;
+
+    assert(event->kind > EVENT_NONE && event->kind < NUMBERED_KINDS);
+    event->time_ns = now(run);
+    if (journal->sink) {
+        journal->sink(journal->sink_data, event);
+        return;
+    }
+
+    uint64_t number = ++journal->event_count;
+
+    if (journal->writer)
+        trace_write(journal->writer, event);
+    checks_add_event(journal->checks, event, number);
+    if (journal->capture)
+        pcap_format.add(journal->capture, event, number);
+    if (is_observation(event)) {
+        journal->observation_count++;
+        return;
+    }
+    if (number - journal->observation_count == journal->break_number)
+        journal->break_reached(run);
+    mix_event(run, event);
+    if (journal->comparison)
+        comparison_step(journal->comparison, event, number);
 }
 
 void journal_at(const struct host *host, struct event *event)
 {
     event->host = host->number;
-    journal(event);
+    journal(host->run, event);
 }
 
-uint64_t journal_pid(pid_t pid)
+void journal_divert(struct run *run, void (*sink)(void *data, const struct event *event),
+                    void *data)
 {
-    static uintptr_t last;
-    uintptr_t number = (uintptr_t)map_get(&pid_numbers, (uint64_t)pid);
-
-    if (pid && !number)
-        map_put(&pid_numbers, (uint64_t)pid, (void *)(number = ++last));
-    return number;
+    run->journal->sink = sink;
+    run->journal->sink_data = data;
 }
 
-void journal_forget_pid(pid_t pid)
+void journal_break_at(struct run *run, uint64_t number, void (*reached)(struct run *run))
 {
-    map_remove(&pid_numbers, (uint64_t)pid);
+    run->journal->break_number = number;
+    run->journal->break_reached = reached;
 }
 
-static uint32_t module_at(const char *path)
+uint64_t journal_pid(struct run *run, pid_t pid)
 {
-    char *build_id = file_build_id(path);
-    uint32_t number = stacks_add_module(&stacks, path, build_id);
+    struct journal *journal = run->journal;
+    uintptr_t number = (uintptr_t)map_get(&journal->pid_numbers, (uint64_t)pid);
 
-    free(build_id);
-    return number;
-}
-
-struct site_search {
-    struct process *process;
-    uint64_t address;
-};
-
-static bool learn_if_holding(const struct mapping *mapping, void *data)
-{
-    const struct site_search *search = data;
-    struct mapping kept = *mapping;
-
-    if (mapping->end <= search->address)
-        return true;
-    if (mapping->start <= search->address) {
-        kept.module = mapping->path[0] == '/' ? module_at(mapping->path) : 0;
-        kept.path = NULL;
-        APPEND(search->process->code, search->process->code_count, kept);
+    if (pid && !number) {
+        number = ++journal->last_pid_number;
+        map_put(&journal->pid_numbers, (uint64_t)pid, (void *)number);
     }
-    return false;
+    return number;
 }
 
-static const struct mapping *known_code(const struct process *process, uint64_t address)
+void journal_forget_pid(struct run *run, pid_t pid)
 {
-    for (size_t i = 0; i < process->code_count; i++)
-        if (address >= process->code[i].start && address < process->code[i].end)
-            return &process->code[i];
-    return NULL;
+    map_remove(&run->journal->pid_numbers, (uint64_t)pid);
 }
 
-static uint64_t frame_at(struct process *process, uint64_t address)
+struct stacks *journal_stacks(const struct run *run)
 {
-    if (address && !known_code(process, address))
-        mappings_walk(process, learn_if_holding, &(struct site_search){process, address});
-
-    const struct mapping *code = known_code(process, address);
-
-    if (!code || !code->module)
-        return 0;
-    return frame_in(code->module, address - code->start + code->offset);
+    return &run->journal->stacks;
 }
 
-uint32_t journal_stack(struct process *process, const uint64_t *addresses, uint32_t count)
+struct checks *journal_checks(const struct run *run)
 {
-    uint64_t frames[STACK_FRAMES];
-
-    count = MIN(count, STACK_FRAMES);
-    for (uint32_t i = 0; i < count; i++)
-        frames[i] = frame_at(process, addresses[i]);
-    return stacks_add(&stacks, frames, count);
+    return run->journal->checks;
 }
 
-uint32_t journal_stack_of(struct thread *thread)
+void journal_digest(const struct run *run, char text[DIGEST_TEXT_BYTES])
 {
-    shared->frame_count = 0;
-    return turn_errand(thread, REPLY_UNWIND)
-               ? journal_stack(thread->process, shared->frames, shared->frame_count)
-               : 0;
-}
-
-const char *journal_site(struct process *process, uint64_t return_address)
-{
-    return stack_site(&stacks, journal_stack(process, &return_address, 1));
-}
-
-struct stacks *journal_stacks(void)
-{
-    return &stacks;
-}
-
-struct place journal_place(uint32_t host, uint32_t stack)
-{
-    return (struct place){event_count, now(), host, stack};
-}
-
-void journal_digest(char text[DIGEST_TEXT_BYTES])
-{
-    XXH128_hash_t hash = XXH3_128bits_digest(digest);
+    XXH128_hash_t hash = XXH3_128bits_digest(run->journal->digest);
 
     snprintf(text, DIGEST_TEXT_BYTES, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
 }
 
-bool journal_close(const json_t *result)
+bool journal_close(struct run *run, const json_t *result)
 {
-    int error = writer ? trace_writer_close(writer, result) : 0;
+    struct journal *journal = run->journal;
+    int error = journal->writer ? trace_writer_close(journal->writer, result) : 0;
 
+    journal->writer = NULL;
     if (error)
-        log_msg("cannot write the trace %s: %s", run->trace_path, strerror(-error));
-    if (capture && !capture->end(NULL) && (error = -errno))
-        log_msg("cannot write the capture %s: %s", run->pcap_path, strerror(errno));
-    return (!run->recorded || comparison_finish(result, event_count, &stacks)) && !error;
+        log_msg("cannot write the trace %s: %s", run->config->trace_path, strerror(-error));
+    if (journal->capture && !pcap_format.end(journal->capture, NULL)) {
+        error = -errno;
+        log_msg("cannot write the capture %s: %s", run->config->pcap_path, strerror(-error));
+    }
+    return (!journal->comparison ||
+            comparison_finish(journal->comparison, result, journal->event_count)) &&
+           !error;
 }

@@ -1,37 +1,47 @@
-/* The one stream of events: it feeds the digest, the trace, the checks and a replay's comparison.
+/*
+ * The run's one stream of events. Each event goes to the trace, the checks, the capture, the digest
+ * and a replay's comparison, in that order.
+ *
+ * Invariants:
+ * - Events are numbered from 1, and their times never decrease.
+ * - Observations (see is_observation()) stay out of the digest and the comparison, so watching more
+ *   buffers changes no run.
+ * - Every finding comes from an event, so `check` on the trace gives the run's findings.
  */
 #ifndef SIM_CORE_JOURNAL_H
 #define SIM_CORE_JOURNAL_H
 
-#include "sim/sched/task.h"
-#include "traces/checks/checks.h"
-#include "traces/print.h"
+#include "sim/core/run.h"
 
 enum { DIGEST_TEXT_BYTES = 33 };
 
-void journal_open(void);
-void journal(struct event *event); /* stamps it with the time */
+struct journal *journal_new(struct run *run); /* writes the trace's header */
+void journal_free(struct journal *journal);
+
+/* Both stamp the event with the time, and the second also with the host. */
+void journal(struct run *run, struct event *event);
 void journal_at(const struct host *host, struct event *event);
-void journal_by(const struct thread *thread, struct event *event);
-void journal_divert(void (*to)(const struct event *)); /* until it is called with NULL */
 
-/* For what belongs in the digest and is too frequent for a trace. */
-void journal_mix(const void *bytes, size_t length);
+/* Until it is called with NULL, events go to `sink` and nowhere else. */
+void journal_divert(struct run *run, void (*sink)(void *data, const struct event *event),
+                    void *data);
 
-/* A pid as events give it: processes counted from 1, whatever the kernel calls them. */
-uint64_t journal_pid(pid_t pid);
-void journal_forget_pid(pid_t pid);
+/* `reached` is called when the event of that number, not counting observations, has happened. */
+void journal_break_at(struct run *run, uint64_t number, void (*reached)(struct run *run));
 
-/* A stack's number, from addresses in a process, or by asking a thread that waits for its turn. */
-uint32_t journal_stack(struct process *process, const uint64_t *addresses, uint32_t count);
-uint32_t journal_stack_of(struct thread *thread);
-const char *journal_site(struct process *process, uint64_t return_address); /* in words, or NULL */
-struct stacks *journal_stacks(void);
-struct place journal_place(uint32_t host, uint32_t stack); /* that of the latest event */
+/* For what belongs in the digest, and is too frequent for a trace. */
+void journal_mix(struct run *run, const void *bytes, size_t length);
 
-void journal_digest(char text[DIGEST_TEXT_BYTES]);
+/* A pid as events give it: processes counted from 1, whatever the kernel calls them. 0 stays 0. */
+uint64_t journal_pid(struct run *run, pid_t pid);
+void journal_forget_pid(struct run *run, pid_t pid);
 
-/* False, after saying why, if the trace was not written or the replay went another way. */
-bool journal_close(const json_t *result);
+struct stacks *journal_stacks(const struct run *run);
+struct checks *journal_checks(const struct run *run);
+
+void journal_digest(const struct run *run, char text[DIGEST_TEXT_BYTES]);
+
+/* False, after saying why, if a file was not written or the replay went another way. */
+bool journal_close(struct run *run, const json_t *result);
 
 #endif

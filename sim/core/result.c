@@ -1,31 +1,60 @@
 #include "sim/core/result.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "sim/core/choices.h"
 #include "sim/core/journal.h"
 #include "sim/core/rules.h"
-#include "sim/os/scratch.h"
+#include "traces/checks/checks.h"
+#include "traces/print.h"
 
-static const char *const verdict_names[] = {"pass", "fail", "crash", "hang", "timeout"};
+enum { EXIT_BY_SIGNAL = 128 }; /* plus the signal's number, as a shell has it */
 
-static enum verdict verdict;
-static bool stopped;
-static int stop_signal;
-static const char **reasons; /* why it is not replayable */
-static size_t reason_count;
+static const char *const verdict_names[] = {
+#define X(id, name) name,
+    VERDICTS(X)
+#undef X
+};
 
-void result_judge(enum verdict new)
+struct result {
+    enum verdict verdict;
+    bool stopped;
+    int stop_signal;
+    const char **reasons; /* why the run is not replayable */
+    size_t reason_count;
+    char *pass_note;
+};
+
+struct result *result_new(void)
 {
-    if (verdict == VERDICT_PASS)
-        verdict = new;
+    return NEW(struct result);
+}
+
+void result_free(struct result *result)
+{
+    free(result->reasons);
+    free(result->pass_note);
+    free(result);
+}
+
+void result_judge(struct run *run, enum verdict verdict)
+{
+    if (run->result->verdict == VERDICT_PASS)
+        run->result->verdict = verdict;
+}
+
+enum verdict result_verdict(const struct run *run)
+{
+    return run->result->verdict;
 }
 
 void result_host_ended(struct host *host, int status, int signal)
 {
-    bool injected = host->doomed && signal == SIGKILL;
+    bool injected = host->kill_injected && signal == SIGKILL;
 
+    assert(!host->ended);
     host->ended = true;
     host->exit_status = status;
     host->exit_signal = signal;
@@ -36,93 +65,118 @@ void result_host_ended(struct host *host, int status, int signal)
     journal_at(host, EVENT(host_ended, NULL, .exit = (uint64_t)MAX(status, 0),
                            .signal = (uint64_t)signal, .injected = injected));
     if ((signal || status) && !injected)
-        result_judge(signal ? VERDICT_CRASH : VERDICT_FAIL);
+        result_judge(host->run, signal ? VERDICT_CRASH : VERDICT_FAIL);
 }
 
-void result_not_replayable(const char *why)
+void result_not_replayable(struct run *run, const char *why)
 {
-    for (size_t i = 0; i < reason_count; i++)
-        if (strcmp(reasons[i], why) == 0)
+    struct result *result = run->result;
+
+    for (size_t i = 0; i < result->reason_count; i++)
+        if (strcmp(result->reasons[i], why) == 0)
             return;
-    APPEND(reasons, reason_count, why);
+    APPEND(result->reasons, result->reason_count, why);
 }
 
-void result_stop(enum verdict new)
+void result_note_if_passed(struct run *run, char *line)
 {
-    result_judge(new);
-    stopped = true;
+    assert(!run->result->pass_note);
+    run->result->pass_note = line;
 }
 
-void result_stop_on_signal(int signal)
+void result_stop(struct run *run, enum verdict verdict)
 {
-    stop_signal = signal;
-    result_not_replayable("it was interrupted");
-    result_stop(VERDICT_FAIL);
+    result_judge(run, verdict);
+    run->result->stopped = true;
 }
 
-bool result_was_signalled(void)
+void result_stop_on_signal(struct run *run, int signal)
 {
-    return stop_signal;
+    run->result->stop_signal = signal;
+    result_not_replayable(run, "it was interrupted");
+    result_stop(run, VERDICT_FAIL);
 }
 
-bool result_stopped(void)
+bool result_was_signalled(const struct run *run)
 {
-    return stopped;
+    return run->result->stop_signal;
 }
 
-/* Finding source lines takes a good part of a short run. */
-static bool is_passed_over(void)
+bool result_stopped(const struct run *run)
 {
-    return run->only_failure_matters && verdict == VERDICT_PASS;
+    return run->result->stopped;
 }
 
-static json_t *result_json(const char *digest)
+/* Finding source lines takes a good part of a short run, so a search skips it where it can. */
+static bool needs_report(const struct run *run)
 {
-    json_t *host_list = json_array(), *fault_list = json_array();
+    return !run->config->only_failure_matters || run->result->verdict != VERDICT_PASS;
+}
 
-    for (const struct host *host = hosts; host < hosts + run->host_count; host++)
+static json_t *result_json(const struct run *run, const char *digest)
+{
+    const struct run_config *config = run->config;
+    json_t *hosts = json_array(), *faults = json_array();
+
+    EACH_HOST (host, run)
         json_array_append_new(
-            host_list,
+            hosts,
             json_pack("{so so so}", "name", json_sprintf("host%u", host->number), "exit",
                       host->exit_status >= 0 ? json_integer(host->exit_status) : json_null(),
                       "signal", host->exit_signal ? json_integer(host->exit_signal) : json_null()));
-    for (size_t i = 0; i < run->rule_count; i++)
-        json_array_append_new(fault_list,
-                              json_pack("{so sI}", "rule", json_escaped(run->rules[i].text),
-                                        "fired", (json_int_t)rule_firings(i)));
-    return json_pack("{ss sI ss sb sI sI so so so}", "verdict", verdict_names[verdict], "seed",
-                     (json_int_t)run->seed, "digest", digest, "replayable", !reason_count,
-                     "virtual_ns", (json_int_t)(run->backend == BACKEND_SIM ? now() : 0), "wall_ns",
-                     (json_int_t)wall_ns(), "hosts", host_list, "faults", fault_list, "findings",
-                     is_passed_over() ? json_array() : findings_json(journal_stacks()));
+    for (const struct rule *rule = config->rules; rule < config->rules + config->rule_count; rule++)
+        json_array_append_new(faults, json_pack("{so sI}", "rule", json_escaped(rule->text),
+                                                "fired", (json_int_t)rule_firings(run, rule)));
+    return json_pack("{ss sI ss sb sI sI so so so}", "verdict", verdict_names[run->result->verdict],
+                     "seed", (json_int_t)config->seed, "digest", digest, "replayable",
+                     !run->result->reason_count, "virtual_ns",
+                     (json_int_t)(config->backend == BACKEND_SIM ? now(run) : 0), "wall_ns",
+                     (json_int_t)wall_ns(run), "hosts", hosts, "faults", faults, "findings",
+                     needs_report(run) ? checks_json(journal_checks(run)) : json_array());
 }
 
-static void print_report(const char *digest)
+/* What the options asked for that did, or did not, come about. */
+static void print_options_used(const struct run *run)
 {
-    findings_print(stderr, journal_stacks(), verdict != VERDICT_PASS || run->notes);
-    if (verdict != VERDICT_PASS && checks_watch_was_cut() && !run->recorded &&
-        (!findings_cause() || findings_cause()->suspicion < SUSPECT_FAILURE))
-        log_msg(
-            "only the first posted buffers were watched for early reads and writes; --watch all is "
-            "slower, and gives the same run");
-    for (size_t i = 0; i < run->rule_count; i++)
-        if (rule_firings(i))
-            log_msg("injected: %s (fired %" PRIu64 " time%s)", run->rules[i].text, rule_firings(i),
-                    rule_firings(i) == 1 ? "" : "s");
-    if (verdict == VERDICT_PASS)
-        scratch_report_leftovers();
-    if (choices_unused() && !run->recorded)
-        log_msg("%zu of the pinned choices never came up", choices_unused());
-    for (size_t i = 0; i < run->yield_point_count; i++)
-        if (!run->yield_points[i].planted)
-            log_msg(run->yield_points[i].loaded ? "--yield-at: the offset is outside the code of %s"
-                                                : "--yield-at: no process loaded a file named %s",
-                    run->yield_points[i].module);
-    for (size_t i = 0; i < reason_count; i++)
-        log_msg("this run may not repeat, because %s", reasons[i]);
+    const struct run_config *config = run->config;
+
+    for (size_t i = 0; i < config->rule_count; i++) {
+        uint64_t firings = rule_firings(run, &config->rules[i]);
+
+        if (firings)
+            log_msg("injected: %s (fired %" PRIu64 " time%s)", config->rules[i].text, firings,
+                    firings == 1 ? "" : "s");
+    }
+    if (choices_unused(run) && !config->recorded)
+        log_msg("%zu of the forced choices never came up", choices_unused(run));
+    for (size_t i = 0; i < config->yield_point_count; i++)
+        if (!config->yield_points[i].planted)
+            log_msg(config->yield_points[i].loaded
+                        ? "--yield-at: the offset is outside the code of %s"
+                        : "--yield-at: no process loaded a file named %s",
+                    config->yield_points[i].module);
+}
+
+static void print_report(const struct run *run, const char *digest)
+{
+    const struct result *result = run->result;
+    const struct checks *checks = journal_checks(run);
+    const struct finding *cause = checks_cause(checks);
+    bool failed = result->verdict != VERDICT_PASS;
+
+    checks_print(checks, stderr, failed || run->config->notes);
+    if (failed && checks_watch_exhausted(checks) && !run->config->recorded &&
+        (!cause || cause->rank < RANK_FAILURE))
+        log_msg("only the first posted buffers were watched for early reads and writes; --watch "
+                "all is slower, and gives the same run");
+    print_options_used(run);
+    if (!failed && result->pass_note)
+        log_msg("%s", result->pass_note);
+    for (size_t i = 0; i < result->reason_count; i++)
+        log_msg("this run may not repeat, because %s", result->reasons[i]);
     log_msg("%s after %" PRIu64 ".%06" PRIu64 " s (seed %" PRIu64 ", digest %s)",
-            stop_signal ? "interrupted" : verdict_names[verdict], now() / SECOND,
-            now() % SECOND / MICROSECOND, run->seed, digest);
+            result->stop_signal ? "interrupted" : verdict_names[result->verdict], now(run) / SECOND,
+            now(run) % SECOND / MICROSECOND, run->config->seed, digest);
 }
 
 bool write_json(const json_t *json, int fd, const char *path)
@@ -133,26 +187,28 @@ bool write_json(const json_t *json, int fd, const char *path)
     return false;
 }
 
-int result_report(void)
+int result_report(struct run *run)
 {
+    const struct result *result = run->result;
     char digest[DIGEST_TEXT_BYTES];
 
-    if (!stop_signal)
-        rules_report_unfired();
-    checks_finish();
-    if (findings_have_error())
-        result_judge(VERDICT_FAIL);
-    journal_digest(digest);
-    if (!is_passed_over())
-        print_report(digest);
+    if (!result->stop_signal)
+        rules_report_unfired(run);
+    checks_conclude(journal_checks(run));
+    if (checks_have_error(journal_checks(run)))
+        result_judge(run, VERDICT_FAIL);
+    journal_digest(run, digest);
+    if (needs_report(run))
+        print_report(run, digest);
 
-    json_t *result = result_json(digest);
-    bool written = write_json(result, run->json_fd, run->json_path), closed = journal_close(result);
+    json_t *json = result_json(run, digest);
+    bool written = write_json(json, run->config->json_fd, run->config->json_path);
+    bool closed = journal_close(run, json);
 
-    json_decref(result);
-    if (stop_signal)
-        return 128 + stop_signal;
+    json_decref(json);
+    if (result->stop_signal)
+        return EXIT_BY_SIGNAL + result->stop_signal;
     if (!written || !closed)
         return EXIT_TOOL_ERROR;
-    return verdict == VERDICT_PASS ? EXIT_PASS : EXIT_PROGRAMS_FAILED;
+    return result->verdict == VERDICT_PASS ? EXIT_PASS : EXIT_PROGRAMS_FAILED;
 }

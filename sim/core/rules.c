@@ -1,120 +1,147 @@
 #include "sim/core/rules.h"
 
-#include <inttypes.h>
-
 #include "sim/core/journal.h"
-#include "sim/core/result.h"
 
-static struct tally {
-    const struct rule *rule;
-    uint64_t *seen; /* by host */
-    uint64_t struck, fired;
+/* Begins and ends a rule about hosts. */
+struct host_fault {
     struct timer timer;
+    struct run *run;
+    const struct rule *rule;
     bool in_effect;
-} * tallies;
+};
 
-static host_striker *striker;
+struct rules {
+    struct rule_set set;
+    struct rule_counts *counts;     /* by host */
+    struct host_fault *host_faults; /* by rule; those of other rules stay unused */
+    host_fault_injector *inject;
+    void *inject_data;
+};
 
-static void strike_hosts(struct timer *timer)
+static void toggle_host_fault(struct timer *timer)
 {
-    struct tally *tally = CONTAINER_OF(timer, struct tally, timer);
-    const struct rule *rule = tally->rule;
+    struct host_fault *fault = CONTAINER_OF(timer, struct host_fault, timer);
+    const struct rule *rule = fault->rule;
+    struct run *run = fault->run;
+    bool beginning = fault->in_effect = !fault->in_effect;
 
-    tally->in_effect = !tally->in_effect;
-    for (uint32_t i = 0; i < run->host_count; i++)
-        if ((!rule->host || rule->host == i + 1) && striker(rule, &hosts[i], tally->in_effect) &&
-            tally->in_effect)
-            rule_fired(rule, i + 1, 0, 0);
-    if (tally->in_effect)
-        timer_arm(&timeline, timer, time_after(now(), rule->for_ns));
+    EACH_HOST (host, run)
+        if ((!rule->host || rule->host == host->number) &&
+            run->rules->inject(run->rules->inject_data, rule, host, beginning) && beginning)
+            rule_fired(host, rule, 0, 0, 0);
+    if (beginning)
+        timer_arm(&run->timeline, timer, time_after(now(run), rule->for_ns));
 }
 
-void rules_start(host_striker *strike)
+struct rules *rules_new(struct run *run)
 {
-    striker = strike;
-    tallies = xzalloc(run->rule_count * sizeof(*tallies));
-    for (size_t i = 0; i < run->rule_count; i++) {
-        const struct rule *rule = &run->rules[i];
+    const struct run_config *config = run->config;
+    struct rules *rules = NEW(struct rules);
 
-        tallies[i] = (struct tally){rule, xzalloc(run->host_count * sizeof(uint64_t)),
-                                    .timer = {.fire = strike_hosts, .external = true}};
-        if (fault_kinds[rule->fault].target == TARGET_HOST)
-            timer_arm(&timeline, &tallies[i].timer, rule->at_ns);
-    }
+    assert(config->rule_count <= MAX_RULES);
+    rules->set = (struct rule_set){config->rules, config->rule_count, config->seed};
+    rules->counts = xzalloc(config->host_count * sizeof(*rules->counts));
+    rules->host_faults = xzalloc(config->rule_count * sizeof(*rules->host_faults));
+    for (size_t i = 0; i < config->rule_count; i++)
+        rules->host_faults[i] = (struct host_fault){
+            .timer = {.fire = toggle_host_fault, .external = true}, run, &config->rules[i]};
+    return rules;
 }
 
-static bool strikes(size_t index, struct match_context subject)
+void rules_free(struct rules *rules)
 {
-    struct tally *tally = &tallies[index];
-
-    subject.time_ns = now();
-
-    bool struck = rule_matches(tally->rule, &subject, &tally->seen[subject.host - 1],
-                               hash64(run->seed, index));
-
-    tally->struck += struck;
-    return struck;
+    free(rules->counts);
+    free(rules->host_faults);
+    free(rules);
 }
 
-bool rules_on_work(const struct match_context *subject, struct wr_faults *effects)
+void rules_start(struct run *run, host_fault_injector *inject, void *data)
 {
-    bool struck = false;
+    struct rules *rules = run->rules;
 
-    for (size_t i = 0; i < run->rule_count; i++)
-        if (fault_kinds[run->rules[i].fault].target == TARGET_WORK && strikes(i, *subject))
-            wr_faults_add(effects, &run->rules[i], &struck);
-    return struck;
+    rules->inject = inject;
+    rules->inject_data = data;
+    for (size_t i = 0; i < rules->set.count; i++)
+        if (fault_kinds[rules->set.rules[i].fault].target == TARGET_HOST)
+            timer_arm(&run->timeline, &rules->host_faults[i].timer, rules->set.rules[i].at_ns);
 }
 
-const struct rule *rules_on(enum fault fault, const struct match_context *subject)
+static size_t index_of(const struct run *run, const struct rule *rule)
 {
-    const struct rule *first = NULL;
+    size_t index = (size_t)(rule - run->config->rules);
 
-    for (size_t i = 0; i < run->rule_count; i++)
-        if (run->rules[i].fault == fault && strikes(i, *subject) && !first)
-            first = &run->rules[i];
-    if (first)
-        rule_fired(first, subject->host, 0, 0);
-    return first;
+    assert(index < run->config->rule_count);
+    return index;
+}
+
+static struct rule_counts *counts_of(const struct host *host)
+{
+    return &host->run->rules->counts[host->number - 1];
+}
+
+bool rules_on_wr(struct run *run, struct match_context context, struct wr_faults *faults)
+{
+    context.time_ns = now(run);
+    return rules_match_wr(&run->rules->set, counts_of(run_host(run, context.host)), &context,
+                          faults);
+}
+
+const struct rule *rules_on(struct run *run, enum fault fault, struct match_context context)
+{
+    const struct host *host = run_host(run, context.host);
+
+    context.time_ns = now(run);
+
+    const struct rule *rule = rules_match(&run->rules->set, counts_of(host), fault, &context);
+
+    if (rule)
+        rule_fired(host, rule, 0, 0, 0);
+    return rule;
 }
 
 bool rules_fire_on_step(enum fault fault, const struct host *host)
 {
-    return rules_on(fault, &(struct match_context){.host = host->number});
+    return rules_on(host->run, fault, (struct match_context){.host = host->number});
 }
 
-void rules_on_packet(uint32_t from, uint32_t to, uint64_t bytes, struct packet_verdict *verdict)
+void rules_on_packet(struct run *run, uint32_t from, uint32_t to, uint64_t bytes,
+                     struct packet_verdict *verdict)
 {
     const struct match_context packet = {.host = from, .to = to, .size = bytes};
     const struct rule *rule;
 
-    if (!run->rule_count ||
-        (verdict->lost = rules_way_opens(from, to) > now() || rules_on(FAULT_PACKET_LOSS, &packet)))
+    if (!run->config->rule_count)
         return;
-    if ((rule = rules_on(FAULT_PACKET_DELAY, &packet)))
+    verdict->lost =
+        rules_reachable_at(run, from, to) > now(run) || rules_on(run, FAULT_PACKET_LOSS, packet);
+    if (verdict->lost)
+        return;
+    if ((rule = rules_on(run, FAULT_PACKET_DELAY, packet)))
         verdict->delay_ns = rule->by_ns;
-    if ((rule = rules_on(FAULT_PACKET_REORDER, &packet)))
+    if ((rule = rules_on(run, FAULT_PACKET_REORDER, packet)))
         verdict->reorder_ns = rule->by_ns;
-    verdict->duplicated = rules_on(FAULT_PACKET_DUPLICATE, &packet);
+    verdict->duplicated = rules_on(run, FAULT_PACKET_DUPLICATE, packet);
 }
 
-bool rule_is_spent(const struct rule *rule)
+bool rule_is_spent(const struct run *run, const struct rule *rule)
 {
-    const struct tally *tally = &tallies[rule - run->rules];
-
-    for (uint32_t i = 0; i < run->host_count; i++)
-        if ((!rule->host || rule->host == i + 1) && tally->seen[i] < rule->last)
-            return now() >= time_after(rule->at_ns, rule->for_ns);
+    EACH_HOST (host, run)
+        if ((!rule->host || rule->host == host->number) &&
+            counts_of(host)->seen[index_of(run, rule)] < rule->last)
+            return now(run) >= time_after(rule->at_ns, rule->for_ns);
     return true;
 }
 
-bool rules_will_change(void)
+bool rules_loss_may_end(const struct run *run)
 {
-    for (const struct rule *rule = run->rules; rule < run->rules + run->rule_count; rule++)
-        if (rule->fault == FAULT_PACKET_LOSS && !rule_is_spent(rule) &&
-            (rule->last != UINT64_MAX || rule->step > 1 || rule->chance < SECOND ||
+    for (size_t i = 0; i < run->config->rule_count; i++) {
+        const struct rule *rule = &run->config->rules[i];
+
+        if (rule->fault == FAULT_PACKET_LOSS && !rule_is_spent(run, rule) &&
+            (rule->last != UINT64_MAX || rule->step > 1 || rule->chance < PROBABILITY_ONE ||
              rule->for_ns != NEVER))
             return true;
+    }
     return false;
 }
 
@@ -123,77 +150,85 @@ static bool separates(const struct rule *rule, uint32_t from, uint32_t to)
     return (!rule->host || rule->host == from) && (!rule->to || rule->to == to);
 }
 
-uint64_t rules_way_opens(uint32_t from, uint32_t to)
+uint64_t rules_reachable_at(const struct run *run, uint32_t from, uint32_t to)
 {
-    uint64_t open_ns = now();
+    uint64_t reachable_ns = now(run);
 
-    for (const struct tally *tally = tallies; tally < tallies + run->rule_count; tally++) {
-        const struct rule *rule = tally->rule;
+    for (size_t i = 0; from != to && i < run->config->rule_count; i++) {
+        const struct host_fault *fault = &run->rules->host_faults[i];
+        const struct rule *rule = fault->rule;
 
-        if ((rule->fault == FAULT_PARTITION || rule->fault == FAULT_HOST_LOST) &&
-            tally->in_effect && from != to &&
-            (separates(rule, from, to) || separates(rule, to, from)))
-            open_ns = MAX(open_ns,
-                          timer_armed(&tally->timer) ? MAX(tally->timer.due_ns, now() + 1) : NEVER);
+        if (!fault->in_effect ||
+            (rule->fault != FAULT_PARTITION && rule->fault != FAULT_HOST_LOST) ||
+            !(separates(rule, from, to) || separates(rule, to, from)))
+            continue;
+        if (!timer_armed(&fault->timer))
+            return NEVER;
+        reachable_ns = MAX(reachable_ns, MAX(fault->timer.due_ns, now(run) + 1));
     }
-    return open_ns;
+    return reachable_ns;
 }
 
-void rule_fired(const struct rule *rule, uint32_t host, uint32_t qpn, uint64_t wr_id)
+void rule_fired(const struct host *host, const struct rule *rule, uint32_t qpn, uint64_t wr_id,
+                uint64_t serial)
 {
-    size_t index = (size_t)(rule - run->rules);
+    size_t index = index_of(host->run, rule);
 
-    tallies[index].fired++;
-    journal_at(&hosts[host - 1],
-               EVENT(fault, fault_kinds[rule->fault].name, .rule = index + 1, .qpn = qpn,
-                     .wr_id = wr_id, .hits = fault_hits(rule->fault)));
+    counts_of(host)->fired[index]++;
+    journal_at(host, EVENT(fault, fault_kinds[rule->fault].name, .rule = index + 1, .qpn = qpn,
+                           .wr_id = wr_id, .hits = fault_hits(rule->fault), .serial = serial));
 }
 
-void rule_add_counts(size_t rule, uint32_t host, uint64_t seen, uint64_t fired)
+void rules_add_counts(const struct host *host, const struct rule_counts *counts)
 {
-    tallies[rule].seen[host - 1] += seen;
-    tallies[rule].fired += fired;
+    for (size_t i = 0; i < host->run->config->rule_count; i++) {
+        counts_of(host)->seen[i] += counts->seen[i];
+        counts_of(host)->matched[i] += counts->matched[i];
+        counts_of(host)->fired[i] += counts->fired[i];
+    }
 }
 
-uint64_t rule_firings(size_t rule)
+uint64_t rule_firings(const struct run *run, const struct rule *rule)
 {
-    return tallies[rule].fired;
+    uint64_t firings = 0;
+
+    EACH_HOST (host, run)
+        firings += counts_of(host)->fired[index_of(run, rule)];
+    return firings;
 }
 
-static char *why_unfired(const struct tally *tally)
+static enum unfired why_unfired(const struct run *run, const struct rule *rule, uint64_t *matches)
 {
-    uint64_t most = 0;
+    uint64_t seen = 0, matched = 0;
 
-    for (uint32_t i = 0; i < run->host_count; i++)
-        most = MAX(most, tally->seen[i]);
-    if (tally->rule->at_ns > now())
-        return xasprintf("the run ended before its time");
-    if (fault_kinds[tally->rule->fault].target == TARGET_HOST)
-        return xasprintf("at its time there was nothing for it to strike");
-    if (tally->struck)
-        return xasprintf("it struck %" PRIu64 " requests, but none got as far as its effect",
-                         tally->struck);
-    if (most)
-        return xasprintf("its selectors matched %" PRIu64
-                         " times, but it took none of those as far as its effect",
-                         most);
-    return xasprintf("nothing matched its selectors");
+    EACH_HOST (host, run) {
+        seen = MAX(seen, counts_of(host)->seen[index_of(run, rule)]);
+        matched += counts_of(host)->matched[index_of(run, rule)];
+    }
+    *matches = matched ?: seen;
+    if (rule->at_ns > now(run))
+        return UNFIRED_TOO_LATE;
+    if (fault_kinds[rule->fault].target == TARGET_HOST)
+        return UNFIRED_NO_TARGET;
+    if (matched)
+        return UNFIRED_NO_EFFECT;
+    return seen ? UNFIRED_NOT_SELECTED : UNFIRED_NO_MATCH;
 }
 
-void rules_report_unfired(void)
+void rules_report_unfired(struct run *run)
 {
-    for (const struct tally *tally = tallies; tally < tallies + run->rule_count; tally++) {
-        if (tally->fired || rule_has_key(tally->rule, KEY_OPTIONAL))
+    for (size_t i = 0; i < run->config->rule_count; i++) {
+        const struct rule *rule = &run->config->rules[i];
+        uint64_t matches;
+
+        if (rule_firings(run, rule) || rule_has_key(rule, KEY_OPTIONAL))
             continue;
 
-        char *why = why_unfired(tally);
-        struct finding finding =
-            draft(CHECK_UNFIRED_RULE, (struct place){.host = (uint32_t)tally->rule->host},
-                  "The rule '%s' never fired: %s", tally->rule->text, why);
+        enum unfired why = why_unfired(run, rule, &matches);
+        struct event *event =
+            EVENT(rule_unfired, rule->text, .rule = i + 1, .why = why, .matches = matches);
 
-        explain(&finding, "Add 'optional' if that may happen.");
-        finding.key = (uint64_t)(tally - tallies) + 1;
-        report(&finding);
-        free(why);
+        event->host = (uint32_t)rule->host;
+        journal(run, event);
     }
 }

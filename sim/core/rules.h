@@ -1,31 +1,47 @@
-/* The run's fault rules, on any backend: what each strikes, and how often it has fired. */
+/*
+ * The fault rules of a run, on any backend: when each applies, and how often it has fired.
+ * traces/rules has the language and the matcher.
+ *
+ * A rule first matches something, and fires when its effect happens. For a WR that may be much
+ * later, or never. Each firing is a `fault` event. A rule that never fires fails the run, unless it
+ * is optional.
+ */
 #ifndef SIM_CORE_RULES_H
 #define SIM_CORE_RULES_H
 
-#include "sim/sched/task.h"
+#include "sim/core/run.h"
 
-/* Carries out a fault on a host, or ends it. False: there was nothing for it to strike. */
-typedef bool host_striker(const struct rule *rule, struct host *host, bool beginning);
+struct rules *rules_new(struct run *run);
+void rules_free(struct rules *rules);
 
-void rules_start(host_striker *strike);
+/* Begins or ends a fault on a host. False: there was nothing for it to act on. */
+typedef bool host_fault_injector(void *data, const struct rule *rule, struct host *host,
+                                 bool beginning);
 
-/* Each counts the subject against the rules of its kind. */
-bool rules_on_work(const struct match_context *subject, struct wr_faults *effects);
-const struct rule *rules_on(enum fault fault, const struct match_context *subject); /* or NULL */
+/* Puts the rules about hosts on the timeline. */
+void rules_start(struct run *run, host_fault_injector *inject, void *data);
+
+/* These count against the rules of their kind. All but the first also fire what matches. */
+bool rules_on_wr(struct run *run, struct match_context context, struct wr_faults *faults);
+const struct rule *rules_on(struct run *run, enum fault fault, struct match_context context);
 bool rules_fire_on_step(enum fault fault, const struct host *host);
-void rules_on_packet(uint32_t from, uint32_t to /* 0: several */, uint64_t bytes,
+void rules_on_packet(struct run *run, uint32_t from, uint32_t to /* 0: several */, uint64_t bytes,
                      struct packet_verdict *verdict);
 
-bool rule_is_spent(const struct rule *rule); /* it can never strike again */
-bool rules_will_change(void);                /* a packet that is lost now might pass later */
+bool rule_is_spent(const struct run *run, const struct rule *rule); /* it can never match again */
+bool rules_loss_may_end(const struct run *run); /* a packet that is lost now might pass later */
 
-/* When partitions and lost hosts next let anything pass: now, later or NEVER. */
-uint64_t rules_way_opens(uint32_t from, uint32_t to);
+/* When partitions and lost hosts next let anything pass between two hosts: now, later or NEVER. */
+uint64_t rules_reachable_at(const struct run *run, uint32_t from, uint32_t to);
 
-/* A rule fires when its effect happens, which may be long after it struck, or never. */
-void rule_fired(const struct rule *rule, uint32_t host, uint32_t qpn, uint64_t wr_id);
-void rule_add_counts(size_t rule, uint32_t host, uint64_t seen, uint64_t fired); /* a preload's */
-uint64_t rule_firings(size_t rule);
-void rules_report_unfired(void);
+/* The last three name the WR, and are 0 for a fault of another kind. */
+void rule_fired(const struct host *host, const struct rule *rule, uint32_t qpn, uint64_t wr_id,
+                uint64_t serial);
+
+/* On a real device the preloads do the matching. This takes in a host's counts at the end. */
+void rules_add_counts(const struct host *host, const struct rule_counts *counts);
+
+uint64_t rule_firings(const struct run *run, const struct rule *rule);
+void rules_report_unfired(struct run *run); /* as events */
 
 #endif

@@ -5,26 +5,26 @@ static bool earlier(const struct timer *a, const struct timer *b)
     return a->due_ns != b->due_ns ? a->due_ns < b->due_ns : a->order < b->order;
 }
 
-static void put(struct timeline *timeline, size_t place, struct timer *timer)
+static void put(struct timeline *timeline, size_t heap_index, struct timer *timer)
 {
-    timeline->heap[place] = timer;
-    timer->place = place;
+    timeline->heap[heap_index] = timer;
+    timer->heap_index = heap_index;
 }
 
-static void settle(struct timeline *timeline, size_t place, struct timer *timer)
+static void settle(struct timeline *timeline, size_t heap_index, struct timer *timer)
 {
     struct timer **heap = timeline->heap;
 
-    for (; place > 1 && earlier(timer, heap[place / 2]); place /= 2)
-        put(timeline, place, heap[place / 2]);
-    for (size_t child; (child = 2 * place) <= timeline->count; place = child) {
+    for (; heap_index > 1 && earlier(timer, heap[heap_index / 2]); heap_index /= 2)
+        put(timeline, heap_index, heap[heap_index / 2]);
+    for (size_t child; (child = 2 * heap_index) <= timeline->count; heap_index = child) {
         if (child < timeline->count && earlier(heap[child + 1], heap[child]))
             child++;
         if (!earlier(heap[child], timer))
             break;
-        put(timeline, place, heap[child]);
+        put(timeline, heap_index, heap[child]);
     }
-    put(timeline, place, timer);
+    put(timeline, heap_index, timer);
 }
 
 void timer_arm(struct timeline *timeline, struct timer *timer, uint64_t due_ns)
@@ -50,8 +50,8 @@ void timer_cancel(struct timeline *timeline, struct timer *timer)
     struct timer *last = timeline->heap[timeline->count--];
 
     if (last != timer)
-        settle(timeline, timer->place, last);
-    timer->place = 0;
+        settle(timeline, timer->heap_index, last);
+    timer->heap_index = 0;
     timeline->foreground -= !timer->background;
 }
 

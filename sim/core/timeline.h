@@ -1,4 +1,9 @@
-/* Virtual time: a clock, and timers that fire in order of time and then of arming. */
+/*
+ * Virtual time: a clock, and timers.
+ *
+ * Timers fire in order of time, and those due at once in the order in which they were armed, so the
+ * order never depends on addresses. The clock moves only when the caller moves it, and never back.
+ */
 #ifndef SIM_CORE_TIMELINE_H
 #define SIM_CORE_TIMELINE_H
 
@@ -8,9 +13,9 @@
 struct timer {
     void (*fire)(struct timer *);
     uint64_t due_ns, order;
-    size_t place;    /* in the heap, from 1; 0: not armed */
-    bool background; /* its firing alone changes nothing; set only while not armed */
-    bool external;   /* it comes from outside the programs, and not from anything that they did */
+    size_t heap_index; /* in the heap, from 1; 0: not armed */
+    bool background;   /* its firing alone changes nothing; set only while not armed */
+    bool external;     /* it comes from outside the programs, and not from anything that they did */
 };
 
 struct timeline {
@@ -26,7 +31,7 @@ void timer_cancel(struct timeline *timeline, struct timer *timer);
 
 static inline bool timer_armed(const struct timer *timer)
 {
-    return timer->place;
+    return timer->heap_index;
 }
 
 uint64_t timeline_next(const struct timeline *timeline);

@@ -4,11 +4,11 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "shim/abi/host_state.h"
 #include "sim/core/result.h"
 #include "sim/explore/fault_classes.h"
 #include "sim/explore/save.h"
 #include "sim/explore/shrink_failure.h"
-#include "sim/sched/task.h"
 
 enum {
     /* Several times what the hardest scenario needs, yet only seconds for a small program. */
@@ -92,9 +92,9 @@ static void add_outcome(struct search *search, const struct outcome *outcome)
 
 static void show_progress(struct search *search, uint64_t runs)
 {
-    if (wall_ns() < search->next_progress_ns || !isatty(STDERR_FILENO))
+    if (monotonic_ns() < search->next_progress_ns || !isatty(STDERR_FILENO))
         return;
-    search->next_progress_ns = wall_ns() + PROGRESS_INTERVAL_NS;
+    search->next_progress_ns = monotonic_ns() + PROGRESS_INTERVAL_NS;
     fprintf(stderr, ERASE_LINE "rdmasim: %" PRIu64, search->runs_done);
     if (runs != UNLIMITED_RUNS)
         fprintf(stderr, " of %" PRIu64, runs);
@@ -137,12 +137,13 @@ static uint64_t runs_to_make(const struct search *search)
 static void run_seeds(struct search *search)
 {
     const struct search_config *options = search->options;
-    uint64_t runs = runs_to_make(search), deadline_ns = time_after(wall_ns(), options->time_ns);
+    uint64_t runs = runs_to_make(search),
+             deadline_ns = time_after(monotonic_ns(), options->time_ns);
     struct outcome outcome;
 
     for (uint64_t started = 0;;) {
         while (started < runs && pool_has_room(search->pool) &&
-               !pool_was_interrupted(search->pool) && wall_ns() < deadline_ns) {
+               !pool_was_interrupted(search->pool) && monotonic_ns() < deadline_ns) {
             struct trial trial = trial_for_run(&search->targets, options->fault_classes,
                                                options->first_seed + started++);
 

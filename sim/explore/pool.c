@@ -1,4 +1,5 @@
 #include "sim/explore/pool.h"
+#include "sim/run/simulate.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 #include <unistd.h>
 
 #include "sim/explore/judge.h"
-#include "sim/sched/task.h"
+#include "sim/os/supervisor.h"
 
 /* The end of a run's log that is searched for its last message: a few lines. */
 enum { LOG_TAIL_BYTES = 1024 };
@@ -255,7 +256,7 @@ char *outcome_trace_path(const struct outcome *outcome)
 
 struct trace_reader *outcome_open_trace(const struct outcome *outcome)
 {
-    char *path = outcome_trace_path(outcome), err[TRACE_PROBLEM_BYTES];
+    char *path = outcome_trace_path(outcome), err[TRACE_ERROR_BYTES];
     struct trace_reader *reader = trace_reader_open(path, err);
 
     if (!reader)

@@ -83,21 +83,22 @@ static size_t read_sentences(const struct outcome *outcome,
     struct stacks *stacks = trace_stacks(reader);
     struct forced_choices choices = {0};
     const struct event *event;
+    bool *told = xzalloc(outcome->trial.choice_count * sizeof(bool));
     size_t count = 0;
 
     for (size_t i = 0; i < outcome->trial.choice_count; i++)
         forced_add(&choices, outcome->trial.choices[i].name, 0);
     while (trace_read(reader, &event) == TRACE_EVENT) {
-        struct forced_choice *choice = NULL;
+        const struct forced_choice *choice = NULL;
         struct choice_name name;
         struct errbuf err;
 
         if (event->kind == EVENT_choice && choice_name_read(event->text, &name, &err))
             choice = forced_find(&choices, name);
-        if (choice && !choice->used && count < MAX_SENTENCES) {
+        if (choice && !told[choice - choices.rows] && count < MAX_SENTENCES) {
             uint64_t delay_ns = choice_kinds[name.kind].is_time ? AS(choice, event)->value : 0;
 
-            choice->used = true;
+            told[choice - choices.rows] = true;
             sentences[count++] =
                 (struct sentence){.text = choice_sentence(choice->name, event, stacks),
                                   .host = event->host,
@@ -107,8 +108,8 @@ static size_t read_sentences(const struct outcome *outcome,
         for (size_t i = 0; i < count && is_notable(event); i++)
             add_meanwhile(&sentences[i], event, stacks);
     }
-    free(choices.rows);
-    map_clear(&choices.by_key);
+    free(told);
+    forced_clear(&choices);
     trace_reader_close(reader);
     return count;
 }

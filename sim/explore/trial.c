@@ -82,9 +82,9 @@ void trial_apply(const struct trial *trial, struct run_config *config)
         die("--fault: a run may have at most %d rules", MAX_RULES);
     if (trial->seed) {
         config->seed = trial->seed;
-        config->calm |= trial->default_schedule;
+        config->default_schedule |= trial->default_schedule;
     }
-    config->calm_until_ns = trial->seed_starts_ns;
+    config->default_until_ns = trial->seed_starts_ns;
     config->recoverable = trial->fault_class == FAULT_CLASS_RECOVERABLE;
     if (trial->max_delay_ns)
         config->max_delay_ns = trial->max_delay_ns;

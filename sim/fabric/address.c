@@ -176,7 +176,7 @@ static struct port *roce_destination(const struct path *path)
                : NULL;
 }
 
-struct port *path_end(const struct path *path)
+struct port *path_destination(const struct path *path)
 {
     const struct fabric *fabric = fabric_of(path->from->nic);
     struct port *end;

@@ -47,7 +47,8 @@ int port_gid_index(const struct port *port, const struct in6_addr *address);
 /* Checks an address vector as Linux does. On RoCE that includes finding the neighbour. */
 int path_resolve(struct nic *nic, const struct ibv_ah_attr *attr, struct path *path);
 bool path_is_multicast(const struct path *path);
-struct port *path_end(const struct path *path); /* NULL: no such port, or it is unreachable */
+struct port *
+path_destination(const struct path *path); /* NULL: no such port, or it is unreachable */
 struct path path_back(const struct path *path, struct port *end); /* for a reply from `end` */
 
 bool pkeys_match(uint16_t a, uint16_t b);

@@ -116,8 +116,8 @@ struct cm_id {
     unsigned tries; /* how often that has been sent */
     bool passive;   /* a connect request created it */
     bool reported_disconnected;
-    bool muted;     /* injected: its messages are never sent */
-    bool unwelcome; /* injected: the peer rejects its request */
+    bool forced_silence; /* injected: its messages are never sent */
+    bool forced_reject;  /* injected: the peer rejects its request */
     uint32_t qpn, peer_qpn, psn, peer_psn;
     uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;
     struct qp *qp; /* iWARP only */
@@ -132,7 +132,7 @@ int cm_listen(struct cm_id *id);
 int cm_resolve_address(struct cm_id *id, const struct endpoint *source /* or NULL */,
                        struct endpoint destination, uint32_t timeout_ms);
 int cm_resolve_route(struct cm_id *id);
-void cm_let_time_out(struct cm_id *id, uint32_t timeout_ms); /* of the resolution just begun */
+void cm_force_timeout(struct cm_id *id, uint32_t timeout_ms); /* of the resolution just begun */
 int cm_join(struct cm_id *id, const struct in6_addr *group, struct membership **membership);
 void cm_leave(struct membership *membership);
 struct ibv_ah_attr cm_ah_attr(const struct path *path);

@@ -299,7 +299,7 @@ int cm_resolve_route(struct cm_id *id)
     if (id->state != CM_ADDRESS_RESOLVED)
         return -EINVAL;
 
-    const struct port *end = path_end(&id->path);
+    const struct port *end = path_destination(&id->path);
 
     /* RoCE has no subnet administrator to ask, so it does not learn the far end's MTU. */
     id->mtu = (uint32_t)id->node->setup.mtu;
@@ -312,7 +312,7 @@ int cm_resolve_route(struct cm_id *id)
     return 0;
 }
 
-void cm_let_time_out(struct cm_id *id, uint32_t timeout_ms)
+void cm_force_timeout(struct cm_id *id, uint32_t timeout_ms)
 {
     id->pending_status = -ETIMEDOUT;
     cm_arm_timer(id, timeout_ms * MILLISECOND, resolution_done);

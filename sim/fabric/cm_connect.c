@@ -35,7 +35,7 @@ void cm_send_on_path(const struct path *path, const struct cm_message *message)
 
 static void send_last(const struct cm_id *id)
 {
-    if (!id->muted)
+    if (!id->forced_silence)
         cm_send_on_path(&id->path, &id->last_sent);
 }
 
@@ -128,7 +128,7 @@ int cm_connect(struct cm_id *id, const struct cm_param *param)
                                 .psn = id->psn,
                                 .mtu = id->mtu,
                                 .ack_timeout = id->ack_timeout,
-                                .status = id->unwelcome ? CM_REJECT_CONSUMER : 0,
+                                .status = id->forced_reject ? CM_REJECT_CONSUMER : 0,
                                 .param = *param},
             CM_REQ_SENT);
     return 0;

@@ -40,7 +40,7 @@ void retry_timer_update(struct qp *qp, bool restart)
     struct requester *req = &qp->requester;
 
     if (qp->type != IBV_QPT_RC || qp->attr.qp_state == IBV_QPS_ERR || req->rnr_wait ||
-        req->stall_ns)
+        req->parked_period_ns)
         return;
     fabric->shortest_timeout_ns = MIN(fabric->shortest_timeout_ns, timeout_ns(qp));
     if (req->unacked_psn == req->sent_psn)
@@ -55,9 +55,9 @@ void retry_timer_stop(struct qp *qp)
     struct fabric *fabric = fabric_of(qp->nic);
 
     timer_cancel(fabric->timeline, &qp->requester.timer);
-    if (qp->requester.stall_ns)
+    if (qp->requester.parked_period_ns)
         TAILQ_REMOVE(&fabric->parked_qps, qp, on_parked);
-    qp->requester.stall_ns = 0;
+    qp->requester.parked_period_ns = 0;
 }
 
 /*
@@ -76,7 +76,7 @@ static bool park_retries(struct qp *qp, uint64_t period_ns)
         return false;
     retry_timer_stop(qp);
     assert(period_ns);
-    req->stall_ns = period_ns;
+    req->parked_period_ns = period_ns;
     req->parked_at_ns = fabric->timeline->now_ns;
     TAILQ_INSERT_TAIL(&fabric->parked_qps, qp, on_parked);
     return true;
@@ -89,7 +89,7 @@ void fabric_changed(struct fabric *fabric)
     for (struct qp *qp; (qp = TAILQ_FIRST(&fabric->parked_qps));) {
         struct requester *req = &qp->requester;
         uint64_t waited_ns =
-            round_up(fabric->timeline->now_ns - req->parked_at_ns + 1, req->stall_ns);
+            round_up(fabric->timeline->now_ns - req->parked_at_ns + 1, req->parked_period_ns);
 
         retry_timer_stop(qp);
         timer_arm(fabric->timeline, &req->timer, req->parked_at_ns + waited_ns);
@@ -186,7 +186,7 @@ static bool acknowledge_before(struct qp *qp, uint32_t psn)
 
     for (const struct wqe *wqe = TAILQ_FIRST(&req->queue);
          wqe && wqe->started && psn_compare(psn, wqe->first_psn) > 0; wqe = TAILQ_NEXT(wqe, link)) {
-        if (wqe->packets && opcode_has(wqe->work.opcode, OPCODE_RD_ATOMIC)) {
+        if (wqe->packets && opcode_has(wqe->wr.opcode, OPCODE_RD_ATOMIC)) {
             acked_psn = wqe->first_psn;
             break;
         }
@@ -204,9 +204,9 @@ static bool acknowledge_before(struct qp *qp, uint32_t psn)
 static void handle_data(struct qp *qp, const struct packet *packet)
 {
     struct wqe *wqe = TAILQ_FIRST(&qp->requester.queue);
-    enum op op = opcode_op(wqe->work.opcode);
+    enum op op = opcode_op(wqe->wr.opcode);
     uint64_t offset = (uint64_t)psn_add(packet->psn, -wqe->first_psn) * qp_mtu(qp);
-    uint64_t wanted = op == OP_ATOMIC ? ATOMIC_BYTES : wqe->work.length;
+    uint64_t wanted = op == OP_ATOMIC ? ATOMIC_BYTES : wqe->wr.length;
     const struct rule *data_fault = wqe_data_fault(wqe);
 
     if (op != (packet->kind == PACKET_ATOMIC_ACK ? OP_ATOMIC : OP_READ) ||
@@ -216,7 +216,7 @@ static void handle_data(struct qp *qp, const struct packet *packet)
         return;
     }
 
-    const char *why = dma_scatter(qp->pd, &wqe->work, offset, packet->data, packet->length,
+    const char *why = dma_scatter(qp->pd, &wqe->wr, offset, packet->data, packet->length,
                                   (struct data_fault){data_fault, offset, wanted});
 
     if (why) {

@@ -22,7 +22,7 @@ static struct cqe make_cqe(struct qp *qp, const struct wqe *wqe, struct ibv_wc w
 {
     const uint8_t *vendor_errors = qp->nic->setup->vendor_errors;
 
-    wc.wr_id = wqe->work.wr_id;
+    wc.wr_id = wqe->wr.wr_id;
     wc.qp_num = qp->qpn;
     wc.vendor_err = vendor_errors ? vendor_errors[wc.status] : 0;
     if (wc.status != IBV_WC_SUCCESS && !quirks_of(qp)->fills_all_wc_fields) {
@@ -33,7 +33,7 @@ static struct cqe make_cqe(struct qp *qp, const struct wqe *wqe, struct ibv_wc w
                         .wc = wc,
                         .receive = receive,
                         .freed = receive ? qp->receives_done : qp->sends_done,
-                        .serial = wqe->work.serial};
+                        .serial = wqe->wr.serial};
 }
 
 /* Returns false on an overrun. */
@@ -47,10 +47,10 @@ static bool generate_cqe(struct qp *qp, const struct wqe *wqe, struct ibv_wc wc,
     if (rule && injected == wc.status)
         wqe_fault_fired(qp, wqe, rule);
     if (wqe->status)
-        nic_record(qp->nic, EVENT(work_failed, wqe->why, .qpn = qp->qpn, .receive = receive,
-                                  .index = receive && qp->srq ? 0 : cqe.entry.freed,
-                                  .wr_id = wqe->work.wr_id, .status = wqe->status,
-                                  .serial = wqe->work.serial));
+        nic_record(qp->nic,
+                   EVENT(work_failed, wqe->why, .qpn = qp->qpn, .receive = receive,
+                         .index = receive && qp->srq ? 0 : cqe.entry.freed, .wr_id = wqe->wr.wr_id,
+                         .status = wqe->status, .serial = wqe->wr.serial));
     if (fire_fault(qp, wqe, FAULT_DROP_COMPLETION))
         return true;
     if (fire_fault(qp, wqe, FAULT_CQ_OVERRUN))
@@ -87,9 +87,8 @@ static struct ibv_wc send_wc(const struct qp *qp, const struct wr_desc *wr)
 
 void complete_send(struct qp *qp, struct wqe *wqe, enum ibv_wc_status status)
 {
-    struct ibv_wc wc = send_wc(qp, &wqe->work);
-    bool signaled =
-        status != IBV_WC_SUCCESS || qp->signal_all || wqe->work.flags & IBV_SEND_SIGNALED;
+    struct ibv_wc wc = send_wc(qp, &wqe->wr);
+    bool signaled = status != IBV_WC_SUCCESS || qp->signal_all || wqe->wr.flags & IBV_SEND_SIGNALED;
 
     wc.status = status;
     qp->sends_done++;

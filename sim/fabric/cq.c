@@ -96,7 +96,7 @@ static void notify_timer_fire(struct timer *timer)
 static void notify_with_jitter(struct cq *cq, struct qp *qp)
 {
     struct timeline *timeline = fabric_of(cq->nic)->timeline;
-    uint64_t delay_ns = jitter_ns(qp, LEEWAY_NOTIFY, ++qp->notifications, cq == qp->recv_cq);
+    uint64_t delay_ns = jitter_ns(qp, JITTER_NOTIFY, ++qp->notifications, cq == qp->recv_cq);
 
     if (timer_armed(&cq->notify_timer))
         notify_timer_fire(&cq->notify_timer);
@@ -109,22 +109,14 @@ static void notify_with_jitter(struct cq *cq, struct qp *qp)
     timer_arm(timeline, &cq->notify_timer, timeline->now_ns + delay_ns);
 }
 
-/* TRANSITIONAL */
-static bool call_hook(struct cq *cq, const struct cqe *cqe)
-{
-    const struct fabric_hooks *hooks = fabric_of(cq->nic)->hooks;
-
-    return hooks->post_cqe ? hooks->post_cqe(cq, cqe)
-                           : hooks->complete(cq, cqe->qp, &cqe->wc, cqe->receive, cqe->freed);
-}
-
 /* Returns false on an overrun. An error counts as solicited; see ibv_req_notify_cq(3). */
 static bool post_now(struct cq *cq, const struct pending_cqe *cqe)
 {
     struct qp *qp = cqe->entry.qp;
 
-    node_catch_up(cq->nic->node);
-    if ((cq->overrun && !quirks_of(qp)->few_async_events) || !call_hook(cq, &cqe->entry))
+    node_flush_deferred(cq->nic->node);
+    if ((cq->overrun && !quirks_of(qp)->few_async_events) ||
+        !fabric_of(cq->nic)->hooks->post_cqe(cq, &cqe->entry))
         return cq->ignores_overrun;
     if (cq->armed == ARMED_ALL || (cq->armed == ARMED_SOLICITED &&
                                    (cqe->solicited || cqe->entry.wc.status != IBV_WC_SUCCESS)))
@@ -239,9 +231,9 @@ static uint64_t cqe_jitter_ns(const struct cqe *cqe)
     if (cqe->wc.status != IBV_WC_SUCCESS)
         return 0;
     if (cqe->receive)
-        return jitter_ns(qp, LEEWAY_RECEIVED, qp->receives_before_reset + cqe->freed,
+        return jitter_ns(qp, JITTER_RECV_CQE, qp->receives_before_reset + cqe->freed,
                          cqe->wc.opcode);
-    return jitter_ns(qp, LEEWAY_SENT, qp->sends_before_reset + cqe->freed, cqe->wc.opcode);
+    return jitter_ns(qp, JITTER_SEND_CQE, qp->sends_before_reset + cqe->freed, cqe->wc.opcode);
 }
 
 /*
@@ -264,7 +256,7 @@ bool cq_post(const struct pending_cqe *cqe)
         if (!delay_ns)
             return post_in_order(qp_cq(qp, receive), cqe);
         if (receive) {
-            node_catch_up(qp->nic->node);
+            node_flush_deferred(qp->nic->node);
             assert(!qp->nic->node->deferred_recv_qp);
             qp->nic->node->deferred_recv_qp = qp;
         }

@@ -67,10 +67,10 @@ static const char *place_datagram(struct qp *qp, const struct wqe *receive,
     memset(grh, (int)qp->nic->setup->grh_junk, sizeof(grh));
     if (packet->path.global) {
         write_grh(packet, grh);
-        why = dma_scatter(pd, &receive->work, 0, grh, sizeof(grh), (struct data_fault){0});
+        why = dma_scatter(pd, &receive->wr, 0, grh, sizeof(grh), (struct data_fault){0});
     }
     if (why || (why = dma_scatter(
-                    pd, &receive->work, GRH_BYTES, packet->data, packet->length,
+                    pd, &receive->wr, GRH_BYTES, packet->data, packet->length,
                     (struct data_fault){packet->data_fault ?: receive_fault, 0, packet->length})))
         return why;
     if (packet->data_fault)
@@ -94,7 +94,7 @@ void datagram_receive(struct qp *qp, const struct packet *packet)
 {
     static const char too_short[] = "a receive had no room for the datagram and its 40-byte GRH";
     const struct wqe *next = TAILQ_FIRST(qp->srq ? &qp->srq->queue : &qp->receives);
-    bool fits = next && GRH_BYTES + packet->length <= next->work.length;
+    bool fits = next && GRH_BYTES + packet->length <= next->wr.length;
 
     if (packet->qkey != qp->attr.qkey) {
         packet_record_loss(packet, "the QP has another qkey");

@@ -38,7 +38,7 @@ static void write_now(struct mr_range range, const uint8_t *bytes, size_t length
 
     for (struct deferred_write *deferred = TAILQ_FIRST(&node->deferred_writes); deferred != last;
          deferred = TAILQ_NEXT(deferred, link)) {
-        const struct region *mr = deferred->range.mr;
+        const struct mr *mr = deferred->range.mr;
 
         if (!deferred->overtaken)
             nic_record(mr->pd->nic, EVENT(overtaken, NULL, .rkey = mr->rkey,
@@ -66,7 +66,7 @@ void deferred_dma_flush(struct node *node)
         complete_write(&deferred->timer);
 }
 
-void deferred_dma_flush_mr(const struct region *mr)
+void deferred_dma_flush_mr(const struct mr *mr)
 {
     struct node *node = mr->pd->nic->node;
     const struct deferred_write *deferred = TAILQ_FIRST(&node->deferred_writes);
@@ -77,7 +77,7 @@ void deferred_dma_flush_mr(const struct region *mr)
         deferred_dma_flush(node);
 }
 
-void node_catch_up(struct node *node)
+void node_flush_deferred(struct node *node)
 {
     deferred_dma_flush(node);
     if (node->deferred_recv_qp)
@@ -122,10 +122,10 @@ void deferred_dma_write(struct qp *qp, struct mr_range range, const uint8_t *byt
     struct mr_range rest = {range.mr, range.offset + half};
 
     if (node_of(range)->deferred_recv_qp || !may_overtake(range, length))
-        node_catch_up(node_of(range));
+        node_flush_deferred(node_of(range));
     /* Words, lines and longer writes are separate variants, so a flag can overtake its data. */
     if (is_relaxed(range) || length > CACHE_LINE_BYTES)
-        delay_ns = jitter_ns(qp, LEEWAY_PLACE, ++qp->placements,
+        delay_ns = jitter_ns(qp, JITTER_PLACE, ++qp->placements,
                              (length > sizeof(uint64_t)) + (length > CACHE_LINE_BYTES));
     assert(length <= CACHE_LINE_BYTES || half < length);
     if (!delay_ns) {

@@ -145,7 +145,7 @@ void port_shift_gids(struct port *port)
     fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_GID_CHANGE, port->number);
 }
 
-void nic_crash(struct nic *nic)
+void nic_fatal_error(struct nic *nic)
 {
     struct qp *qp;
 
@@ -161,5 +161,5 @@ void nic_remove(struct nic *nic)
         return;
     nic->removed = true;
     cm_remove_device(nic);
-    nic_crash(nic);
+    nic_fatal_error(nic);
 }

@@ -43,16 +43,16 @@ struct srq;
 struct wqe;
 
 /* The steps that a correct device may delay. */
-enum leeway {
-    LEEWAY_FETCH,    /* reading a send WQE and its data */
-    LEEWAY_SENT,     /* writing a send's CQE */
-    LEEWAY_RECEIVED, /* writing a receive's CQE */
-    LEEWAY_PLACE,    /* placing the data of an incoming RDMA WRITE */
-    LEEWAY_NOTIFY,   /* raising a completion event */
+enum jitter {
+    JITTER_FETCH,    /* reading a send WQE and its data */
+    JITTER_SEND_CQE, /* writing a send's CQE */
+    JITTER_RECV_CQE, /* writing a receive's CQE */
+    JITTER_PLACE,    /* placing the data of an incoming RDMA WRITE */
+    JITTER_NOTIFY,   /* raising a completion event */
 };
 
-_Static_assert(LEEWAY_FETCH < LEEWAY_RECEIVED && LEEWAY_SENT < LEEWAY_RECEIVED &&
-                   LEEWAY_RECEIVED < LEEWAY_PLACE && LEEWAY_PLACE < LEEWAY_NOTIFY,
+_Static_assert(JITTER_FETCH < JITTER_RECV_CQE && JITTER_SEND_CQE < JITTER_RECV_CQE &&
+                   JITTER_RECV_CQE < JITTER_PLACE && JITTER_PLACE < JITTER_NOTIFY,
                "the steps up to JITTER_RECV_CQE are those that belong to one local WR");
 
 /* The completion of one WR. */
@@ -70,10 +70,7 @@ struct fabric_hooks {
     void (*write)(void *memory, uint64_t offset, const void *bytes, size_t length);
 
     bool (*post_cqe)(struct cq *cq, const struct cqe *cqe); /* false: the CQ is full */
-    /* TRANSITIONAL: called only where `post_cqe` is NULL. */
-    bool (*complete)(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool receive,
-                     uint32_t freed);
-    void (*notify)(struct cq *cq);        /* a completion event */
+    void (*notify)(struct cq *cq);                          /* a completion event */
     void (*qp_changed)(struct qp *qp);    /* its state, or its count of finished WRs */
     void (*srq_changed)(struct srq *srq); /* its size, its limit, or its count of consumed WRs */
     /* `owner` is that of a CQ, QP or SRQ; with NULL the event is about the port or the device. */
@@ -87,14 +84,14 @@ struct fabric_hooks {
      * The delay in ns of the QP's `index`th step of this kind. `variant` tells unlike steps apart:
      * it is an opcode, a size class or a queue. Called only if the fabric `has_jitter`.
      */
-    uint64_t (*leeway)(const struct qp *qp, enum leeway what, uint64_t index, uint32_t variant);
+    uint64_t (*jitter)(const struct qp *qp, enum jitter what, uint64_t index, uint32_t variant);
 
     void (*record)(const struct nic *nic, struct event *event);
     /* A fault that was injected into a WR has taken effect. `nic` is where it was posted. */
     void (*fired)(const struct nic *nic, const struct rule *rule, uint32_t qpn, uint64_t wr_id,
                   uint64_t serial);
     /* The data that the device read for a WQE differs from the data at the time of the post. */
-    void (*changed)(const struct qp *qp, const struct wqe *wqe);
+    void (*buffer_changed)(const struct qp *qp, const struct wqe *wqe);
 };
 
 struct gid_entry {
@@ -160,8 +157,8 @@ struct fabric {
     struct timeline *timeline;
     struct node *nodes;
     uint32_t node_count;
-    bool varies;                          /* the `jitter` hook is called */
-    uint32_t longest_train;               /* in packets; 0: derived from the link's speed */
+    bool has_jitter;                      /* the `jitter` hook is called */
+    uint32_t max_burst_packets;           /* in packets; 0: derived from the link's speed */
     uint64_t shortest_timeout_ns;         /* the shortest local ACK timeout of any QP so far */
     uint64_t changes;                     /* counts what could make a failing retry succeed */
     struct qp_list parked_qps;            /* QPs whose retries wait for such a change */
@@ -185,7 +182,7 @@ struct port *nic_port(const struct nic *nic, unsigned number); /* NULL if it has
 bool node_has_ipv6(const struct node *node);
 
 /* Performs the host's deferred DMA and receive CQEs, which nothing else may overtake. */
-void node_catch_up(struct node *node);
+void node_flush_deferred(struct node *node);
 
 /* Call it when a retry that keeps failing might now succeed. It resumes the parked retries. */
 void fabric_changed(struct fabric *fabric);
@@ -193,7 +190,7 @@ void fabric_changed(struct fabric *fabric);
 /* Host faults. Each raises the asynchronous events that a real device would. */
 void port_set_up(struct port *port, bool up);
 void port_shift_gids(struct port *port); /* every GID moves up one index */
-void nic_crash(struct nic *nic);         /* every QP fails; the device stays usable */
+void nic_fatal_error(struct nic *nic);   /* every QP fails; the device stays usable */
 void nic_remove(struct nic *nic);
 
 /* Counts one more of a limited kind of object; -ENOMEM at the device's limit. */

@@ -41,7 +41,7 @@ bool wqe_must_fail_with(const struct wqe *wqe, enum ibv_wc_status status)
 
 void wqe_fault_fired(const struct qp *qp, const struct wqe *wqe, const struct rule *rule)
 {
-    fabric_of(qp->nic)->hooks->fired(qp->nic, rule, qp->qpn, wqe->work.wr_id, wqe->work.serial);
+    fabric_of(qp->nic)->hooks->fired(qp->nic, rule, qp->qpn, wqe->wr.wr_id, wqe->wr.serial);
 }
 
 void packet_fault_fired(const struct packet *packet)
@@ -56,7 +56,7 @@ void packet_fault_fired(const struct packet *packet)
 static void write_late(struct timer *timer)
 {
     struct late_write *late = CONTAINER_OF(timer, struct late_write, timer);
-    struct mr_range range = {region_with_lkey(late->nic, late->lkey), late->offset};
+    struct mr_range range = {mr_with_lkey(late->nic, late->lkey), late->offset};
 
     if (range.mr) {
         uint8_t *present = xzalloc(late->length);

@@ -53,7 +53,7 @@ void ah_destroy(struct ah *ah)
 }
 
 /* An index is reused only after all the others, so a stale key stays invalid. */
-static uint32_t new_key(struct nic *nic, struct region *mr)
+static uint32_t new_key(struct nic *nic, struct mr *mr)
 {
     uint32_t index;
 
@@ -64,19 +64,19 @@ static uint32_t new_key(struct nic *nic, struct region *mr)
     return index << TAG_BITS | (uint8_t)hash64(nic->node->number, index);
 }
 
-static struct region *find_key(const struct nic *nic, uint32_t key)
+static struct mr *find_key(const struct nic *nic, uint32_t key)
 {
     return map_get(&nic->keys, key >> TAG_BITS);
 }
 
-struct region *region_with_lkey(const struct nic *nic, uint32_t lkey)
+struct mr *mr_with_lkey(const struct nic *nic, uint32_t lkey)
 {
-    struct region *mr = find_key(nic, lkey);
+    struct mr *mr = find_key(nic, lkey);
 
     return mr && !mr->mw_type && mr->lkey == lkey ? mr : NULL;
 }
 
-int region_check_access(unsigned access)
+int mr_check_access(unsigned access)
 {
     const unsigned known = IBV_ACCESS_LOCAL_WRITE | REMOTE_MODIFY_ACCESS | IBV_ACCESS_REMOTE_READ |
                            IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
@@ -87,8 +87,7 @@ int region_check_access(unsigned access)
     return access & IBV_ACCESS_ON_DEMAND ? -EOPNOTSUPP : 0;
 }
 
-int region_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access,
-                  struct region **mr)
+int mr_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access, struct mr **mr)
 {
     struct nic *nic = pd->nic;
     int error = length > nic->setup->limits.mr_bytes ? -EINVAL : NIC_TAKE(nic, mrs);
@@ -96,19 +95,19 @@ int region_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access
     if (error)
         return error;
 
-    struct region *new = *mr = NEW(struct region);
+    struct mr *new = *mr = NEW(struct mr);
 
-    *new = (struct region){.pd = pd,
-                           .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
-                           .length = length,
-                           .access = access};
+    *new = (struct mr){.pd = pd,
+                       .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
+                       .length = length,
+                       .access = access};
     new->lkey = new_key(nic, new);
     new->rkey = nic->setup->quirks.lkey_is_rkey ? new->lkey : new_key(nic, new);
     pd->users++;
     return 0;
 }
 
-int window_create(struct pd *pd, unsigned type, struct region **mw)
+int mw_create(struct pd *pd, unsigned type, struct mr **mw)
 {
     if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
         return -EINVAL;
@@ -118,15 +117,15 @@ int window_create(struct pd *pd, unsigned type, struct region **mw)
     if (error)
         return error;
 
-    struct region *new = *mw = NEW(struct region);
+    struct mr *new = *mw = NEW(struct mr);
 
-    *new = (struct region){.pd = pd, .mw_type = type};
+    *new = (struct mr){.pd = pd, .mw_type = type};
     new->lkey = new->rkey = new_key(pd->nic, new);
     pd->users++;
     return 0;
 }
 
-static void unbind(struct region *mw)
+static void unbind(struct mr *mw)
 {
     if (mw->bound_mr) {
         assert(mw->bound_mr->bound_mws);
@@ -135,7 +134,7 @@ static void unbind(struct region *mw)
     mw->bound_mr = NULL;
 }
 
-int region_destroy(struct region *mr)
+int mr_destroy(struct mr *mr)
 {
     struct nic *nic = mr->pd->nic;
 
@@ -151,14 +150,14 @@ int region_destroy(struct region *mr)
     return 0;
 }
 
-static bool covers(const struct region *mr, uint64_t addr, uint64_t length)
+static bool covers(const struct mr *mr, uint64_t addr, uint64_t length)
 {
     return addr >= mr->iova && length <= mr->length && addr - mr->iova <= mr->length - length;
 }
 
 static bool may_bind(const struct qp *qp, const struct wr_desc *wr, struct mr_range *range)
 {
-    struct region *mr = region_with_lkey(qp->nic, wr->mr_lkey);
+    struct mr *mr = mr_with_lkey(qp->nic, wr->mr_lkey);
 
     if (!mr || mr->pd != qp->pd || !(mr->access & IBV_ACCESS_MW_BIND) ||
         !covers(mr, wr->remote_addr, wr->length))
@@ -173,7 +172,7 @@ static bool may_bind(const struct qp *qp, const struct wr_desc *wr, struct mr_ra
  */
 bool mw_bind(struct qp *qp, const struct wr_desc *wr)
 {
-    struct region *mw = find_key(qp->nic, wr->mw_rkey);
+    struct mr *mw = find_key(qp->nic, wr->mw_rkey);
     struct mr_range range = {0};
 
     if (!mw || !mw->mw_type || mw->pd != qp->pd ||
@@ -196,7 +195,7 @@ bool mw_bind(struct qp *qp, const struct wr_desc *wr)
 /* Only a type 2 MW can be invalidated. */
 bool mw_invalidate(struct qp *qp, uint32_t rkey)
 {
-    struct region *mw = find_key(qp->nic, rkey);
+    struct mr *mw = find_key(qp->nic, rkey);
 
     if (!mw || mw->mw_type != IBV_MW_TYPE_2 || mw->rkey != rkey || mw->pd != qp->pd)
         return false;
@@ -204,8 +203,8 @@ bool mw_invalidate(struct qp *qp, uint32_t rkey)
     return true;
 }
 
-static const char *check_range(const struct pd *pd, struct region *mr, uint64_t addr,
-                               uint64_t length, unsigned access, struct mr_range *range)
+static const char *check_range(const struct pd *pd, struct mr *mr, uint64_t addr, uint64_t length,
+                               unsigned access, struct mr_range *range)
 {
     if (mr->pd != pd)
         return "the key belongs to another protection domain";
@@ -221,7 +220,7 @@ static const char *check_range(const struct pd *pd, struct region *mr, uint64_t 
 const char *check_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
                        unsigned access, struct mr_range *range)
 {
-    struct region *mr = find_key(qp->nic, rkey);
+    struct mr *mr = find_key(qp->nic, rkey);
 
     if (mr && mr->rkey != rkey && mr->lkey == rkey && !mr->mw_type)
         return "an lkey was used as an rkey";
@@ -235,7 +234,7 @@ const char *check_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64
 const char *check_lkey(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
                        struct mr_range *range)
 {
-    struct region *mr = region_with_lkey(pd->nic, sge->lkey);
+    struct mr *mr = mr_with_lkey(pd->nic, sge->lkey);
 
     if (!mr)
         return "the lkey is not valid";

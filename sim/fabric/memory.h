@@ -17,7 +17,7 @@ struct pd {
 };
 
 /* An MR, or an MW. */
-struct region {
+struct mr {
     struct pd *pd;
     uint32_t lkey, rkey;
     uint64_t iova, length;
@@ -29,9 +29,9 @@ struct region {
     unsigned bound_mws; /* how many MWs are bound to it */
 
     /* An MW's */
-    struct region *bound_mr; /* NULL while it is not bound */
-    uint64_t bound_offset;   /* from the start of that MR */
-    uint32_t qpn;            /* that bound it; a type 2 MW serves only that QP */
+    struct mr *bound_mr;   /* NULL while it is not bound */
+    uint64_t bound_offset; /* from the start of that MR */
+    uint32_t qpn;          /* that bound it; a type 2 MW serves only that QP */
 };
 
 struct ah {
@@ -45,12 +45,12 @@ int pd_destroy(struct pd *pd);
 int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **ah);
 void ah_destroy(struct ah *ah);
 
-struct region *region_with_lkey(const struct nic *nic, uint32_t lkey); /* or NULL */
-int region_check_access(unsigned access);
-int region_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access,
-                  struct region **mr); /* the caller then sets `memory` */
-int window_create(struct pd *pd, unsigned type, struct region **mw);
-int region_destroy(struct region *mr); /* an MW too */
+struct mr *mr_with_lkey(const struct nic *nic, uint32_t lkey); /* or NULL */
+int mr_check_access(unsigned access);
+int mr_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access,
+              struct mr **mr); /* the caller then sets `memory` */
+int mw_create(struct pd *pd, unsigned type, struct mr **mw);
+int mr_destroy(struct mr *mr); /* an MW too */
 
 /* These execute a WR, and return false if it is not allowed. */
 bool mw_bind(struct qp *qp, const struct wr_desc *wr);
@@ -58,7 +58,7 @@ bool mw_invalidate(struct qp *qp, uint32_t rkey);
 
 /* The start of a range that has been checked. It is always in an MR, and never in an MW. */
 struct mr_range {
-    struct region *mr;
+    struct mr *mr;
     uint64_t offset;
 };
 

@@ -43,15 +43,15 @@ static struct test_qps connect_pair(struct testbed *bed)
     return qps;
 }
 
-static struct region *create_mw(const struct testbed *bed, enum ibv_mw_type type)
+static struct mr *create_mw(const struct testbed *bed, enum ibv_mw_type type)
 {
-    struct region *mw = NULL;
+    struct mr *mw = NULL;
 
-    assert_int_equal(window_create(bed->hosts[0].pd, type, &mw), 0);
+    assert_int_equal(mw_create(bed->hosts[0].pd, type, &mw), 0);
     return mw;
 }
 
-static struct wr_desc bind_wr(const struct testbed *bed, const struct region *mw)
+static struct wr_desc bind_wr(const struct testbed *bed, const struct mr *mw)
 {
     return (struct wr_desc){.opcode = IBV_WR_BIND_MW,
                             .mw_rkey = mw->rkey,
@@ -94,7 +94,7 @@ static void an_mw_grants_its_range_and_its_access_alone(void **state)
 {
     struct testbed *bed = *state;
     struct test_qps qps = connect_pair(bed);
-    struct region *mw = create_mw(bed, IBV_MW_TYPE_1);
+    struct mr *mw = create_mw(bed, IBV_MW_TYPE_1);
     uint8_t expected[TEST_MEMORY_BYTES] = {0};
 
     memset(bed->hosts[1].memory, 'x', TEST_MEMORY_BYTES);
@@ -113,47 +113,47 @@ static void an_mw_grants_its_range_and_its_access_alone(void **state)
     expect_refusal(bed, connect_pair(bed).peer, read, "the key does not grant this access");
     memset(expected + MW_OFFSET, 'x', MW_BYTES);
     assert_memory_equal(bed->hosts[0].memory, expected, TEST_MEMORY_BYTES);
-    assert_int_equal(region_destroy(mw), 0);
+    assert_int_equal(mr_destroy(mw), 0);
 }
 
 static void a_zero_based_mw_is_addressed_by_offset(void **state)
 {
     struct testbed *bed = *state;
     struct test_qps qps = connect_pair(bed);
-    struct region *mw = create_mw(bed, IBV_MW_TYPE_2);
+    struct mr *mw = create_mw(bed, IBV_MW_TYPE_2);
     struct wr_desc wr = bind_wr(bed, mw);
 
     wr.access |= IBV_ACCESS_ZERO_BASED;
     bed->hosts[1].memory[0] = 'x';
     assert_int_equal(status_of(qps.peer, write_wr(bind_mw(qps.owner, wr), 7, 1)), IBV_WC_SUCCESS);
     assert_int_equal(bed->hosts[0].memory[MW_OFFSET + 7], 'x');
-    assert_int_equal(region_destroy(mw), 0);
+    assert_int_equal(mr_destroy(mw), 0);
 }
 
 static void rebinding_a_type_1_mw_ends_its_old_rkey(void **state)
 {
     struct testbed *bed = *state;
     struct test_qps qps = connect_pair(bed);
-    struct region *mw = create_mw(bed, IBV_MW_TYPE_1);
+    struct mr *mw = create_mw(bed, IBV_MW_TYPE_1);
     uint32_t old = bind_mw(qps.owner, bind_wr(bed, mw));
     uint32_t new = bind_mw(qps.owner, bind_wr(bed, mw));
     struct wr_desc unbind = bind_wr(bed, mw);
 
     assert_int_equal(status_of(connect_pair(bed).peer, write_wr(new, MW_IOVA, 1)), IBV_WC_SUCCESS);
     expect_refusal(bed, connect_pair(bed).peer, write_wr(old, MW_IOVA, 1), "the rkey is not valid");
-    assert_int_equal(region_destroy(bed->hosts[0].mr), -EBUSY);
+    assert_int_equal(mr_destroy(bed->hosts[0].mr), -EBUSY);
     unbind.length = 0;
     expect_refusal(bed, qps.peer, write_wr(bind_mw(qps.owner, unbind), MW_IOVA, 1),
                    "the rkey is not valid");
     assert_int_equal(bed->hosts[0].mr->bound_mws, 0);
-    assert_int_equal(region_destroy(mw), 0);
+    assert_int_equal(mr_destroy(mw), 0);
 }
 
 static void a_type_2_mw_serves_one_qp_and_is_bound_once(void **state)
 {
     struct testbed *bed = *state;
     struct test_qps qps = connect_pair(bed);
-    struct region *mw = create_mw(bed, IBV_MW_TYPE_2);
+    struct mr *mw = create_mw(bed, IBV_MW_TYPE_2);
     uint32_t rkey = bind_mw(qps.owner, bind_wr(bed, mw));
 
     expect_refusal(bed, connect_pair(bed).peer, write_wr(rkey, MW_IOVA, 1),
@@ -161,14 +161,14 @@ static void a_type_2_mw_serves_one_qp_and_is_bound_once(void **state)
     assert_int_equal(status_of(qps.peer, write_wr(rkey, MW_IOVA, 1)), IBV_WC_SUCCESS);
     assert_int_equal(status_of(qps.owner, bind_wr(bed, mw)), IBV_WC_MW_BIND_ERR);
     assert_int_equal(bed->failed_serial, bed->serial);
-    assert_int_equal(region_destroy(mw), 0);
+    assert_int_equal(mr_destroy(mw), 0);
 }
 
 static void a_local_invalidation_ends_only_a_type_2_mw(void **state)
 {
     struct testbed *bed = *state;
     struct test_qps qps = connect_pair(bed);
-    struct region *type_1 = create_mw(bed, IBV_MW_TYPE_1), *type_2 = create_mw(bed, IBV_MW_TYPE_2);
+    struct mr *type_1 = create_mw(bed, IBV_MW_TYPE_1), *type_2 = create_mw(bed, IBV_MW_TYPE_2);
     struct wr_desc invalidate = {.opcode = IBV_WR_LOCAL_INV,
                                  .immediate = bind_mw(qps.owner, bind_wr(bed, type_2))};
 
@@ -179,15 +179,15 @@ static void a_local_invalidation_ends_only_a_type_2_mw(void **state)
     bind_mw(qps.owner, bind_wr(bed, type_2));
     invalidate.immediate = bind_mw(qps.owner, bind_wr(bed, type_1));
     assert_int_equal(status_of(qps.owner, invalidate), IBV_WC_MW_BIND_ERR);
-    assert_int_equal(region_destroy(type_1), 0);
-    assert_int_equal(region_destroy(type_2), 0);
+    assert_int_equal(mr_destroy(type_1), 0);
+    assert_int_equal(mr_destroy(type_2), 0);
 }
 
 static void a_send_with_invalidate_ends_an_mw_and_reports_its_rkey(void **state)
 {
     struct testbed *bed = *state;
     struct test_qps qps = connect_pair(bed);
-    struct region *mw = create_mw(bed, IBV_MW_TYPE_2);
+    struct mr *mw = create_mw(bed, IBV_MW_TYPE_2);
     uint32_t rkey = bind_mw(qps.owner, bind_wr(bed, mw));
 
     post_receive(qps.owner, 0, 8);
@@ -200,14 +200,14 @@ static void a_send_with_invalidate_ends_an_mw_and_reports_its_rkey(void **state)
     assert_int_equal(wc.wc_flags, IBV_WC_WITH_INV);
     assert_int_equal(wc.invalidated_rkey, rkey);
     expect_refusal(bed, qps.peer, write_wr(rkey, MW_IOVA, 1), "the rkey is not valid");
-    assert_int_equal(region_destroy(mw), 0);
+    assert_int_equal(mr_destroy(mw), 0);
 }
 
 static void a_bind_needs_an_mr_that_allows_it(void **state)
 {
     static const unsigned too_little[] = {IBV_ACCESS_LOCAL_WRITE, IBV_ACCESS_MW_BIND};
     struct testbed *bed = *state;
-    struct region *mw = create_mw(bed, IBV_MW_TYPE_1), *mr = NULL;
+    struct mr *mw = create_mw(bed, IBV_MW_TYPE_1), *mr = NULL;
     struct wr_desc wr = bind_wr(bed, mw);
 
     wr.length = TEST_MEMORY_BYTES - MW_OFFSET + 1;
@@ -216,13 +216,13 @@ static void a_bind_needs_an_mr_that_allows_it(void **state)
     bind_mw(connect_pair(bed).owner, wr);
     for (size_t i = 0; i < COUNT(too_little); i++) {
         assert_int_equal(
-            region_create(bed->hosts[0].pd, TEST_IOVA, TEST_MEMORY_BYTES, too_little[i], &mr), 0);
+            mr_create(bed->hosts[0].pd, TEST_IOVA, TEST_MEMORY_BYTES, too_little[i], &mr), 0);
         wr = bind_wr(bed, mw);
         wr.mr_lkey = mr->lkey;
         assert_int_equal(status_of(connect_pair(bed).owner, wr), IBV_WC_MW_BIND_ERR);
-        assert_int_equal(region_destroy(mr), 0);
+        assert_int_equal(mr_destroy(mr), 0);
     }
-    assert_int_equal(region_destroy(mw), 0);
+    assert_int_equal(mr_destroy(mw), 0);
 }
 
 int main(void)

@@ -83,7 +83,7 @@ static const char *packet_name(const struct packet *packet)
 
 static uint64_t destination_host(const struct packet *packet)
 {
-    const struct port *end = path_end(&packet->path);
+    const struct port *end = path_destination(&packet->path);
 
     return end ? end->nic->node->number : 0;
 }

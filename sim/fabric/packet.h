@@ -49,7 +49,7 @@ struct packet {
     uint64_t compare_add, swap; /* AtomicETH */
     unsigned syndrome;          /* AETH: an enum nak, or an RNR NAK's timer code */
 
-    bool parting; /* resent by a QP that is stopping, so there will be no other */
+    bool final_ack; /* resent by a QP that is stopping, so there will be no other */
 
     /* The faults injected into a WR travel with its requests. */
     bool forced_drop;                 /* it never leaves the port */

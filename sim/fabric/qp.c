@@ -21,17 +21,17 @@ uint16_t qp_pkey(const struct qp *qp)
 
 void qp_async(struct qp *qp, enum ibv_event_type type)
 {
-    node_catch_up(qp->nic->node);
+    node_flush_deferred(qp->nic->node);
     fabric_of(qp->nic)->hooks->async(qp->nic, qp->owner, type, 0);
 }
 
 struct wqe *wqe_create(const struct wr_desc *wr, const struct wr_faults *faults)
 {
-    _Static_assert(offsetof(struct wqe, work) + sizeof(*wr) == sizeof(struct wqe),
+    _Static_assert(offsetof(struct wqe, wr) + sizeof(*wr) == sizeof(struct wqe),
                    "the SGEs follow the WQE");
-    struct wqe *wqe = xzalloc(offsetof(struct wqe, work) + wr_desc_bytes(wr));
+    struct wqe *wqe = xzalloc(offsetof(struct wqe, wr) + wr_desc_bytes(wr));
 
-    memcpy(&wqe->work, wr, wr_desc_bytes(wr));
+    memcpy(&wqe->wr, wr, wr_desc_bytes(wr));
     if (faults) {
         wqe->faults = NEW(struct wr_faults);
         *wqe->faults = *faults;
@@ -46,7 +46,7 @@ void wqe_free(struct wqe *wqe)
     free(wqe);
 }
 
-static int check_init_attr(const struct nic *nic, const struct qp_request *init)
+static int check_init_attr(const struct nic *nic, const struct qp_init_attr *init)
 {
     const struct limits *limits = &nic->setup->limits;
     const struct ibv_qp_cap *cap = &init->cap;
@@ -63,7 +63,7 @@ static int check_init_attr(const struct nic *nic, const struct qp_request *init)
 }
 
 /* The capabilities that the device gives, which may be more than was asked for. */
-static struct ibv_qp_cap granted_cap(const struct nic *nic, const struct qp_request *init)
+static struct ibv_qp_cap granted_cap(const struct nic *nic, const struct qp_init_attr *init)
 {
     struct ibv_qp_cap cap = init->cap;
 
@@ -107,7 +107,7 @@ static void count_user(struct qp *qp, int change)
         qp->srq->users += change;
 }
 
-int qp_create(const struct qp_request *init, struct qp **qp)
+int qp_create(const struct qp_init_attr *init, struct qp **qp)
 {
     struct nic *nic = init->pd->nic;
     int error = check_init_attr(nic, init);
@@ -160,7 +160,7 @@ void qp_reset(struct qp *qp)
     free(qp->responder.atomic_results);
     /* Nothing may point into what is cleared next. */
     assert(!timer_armed(&qp->requester.timer) && !timer_armed(&qp->requester.fetch_timer) &&
-           !qp->requester.stall_ns);
+           !qp->requester.parked_period_ns);
     clear_transport(qp);
 }
 
@@ -203,7 +203,7 @@ static void enter_error(struct qp *qp, enum ibv_qp_state state, const char *why)
     if (why)
         nic_record(qp->nic, EVENT(qp_failed, why, .qpn = qp->qpn));
     qp_flush_deferred_cqes(qp, false);
-    node_catch_up(qp->nic->node);
+    node_flush_deferred(qp->nic->node);
     qp->attr.qp_state = state;
     qp->attr.sq_draining = false;
     fabric_of(qp->nic)->hooks->qp_changed(qp);

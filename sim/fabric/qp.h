@@ -28,7 +28,7 @@ struct wqe {
     bool hash_checked;         /* its data was compared with the WR's hash since the last RNR NAK */
     enum ibv_wc_status status; /* an error, which is reported once the earlier WQEs are done */
     const char *why;           /* the cause of that error */
-    struct wr_desc work;       /* last, because its SGEs or inline data follow it */
+    struct wr_desc wr;         /* last, because its SGEs or inline data follow it */
 };
 
 TAILQ_HEAD(wqe_list, wqe);
@@ -73,9 +73,9 @@ struct requester {
     struct timer fetch_timer;       /* armed while the fetch of `next` is delayed */
 
     /* Endless retries are parked while nothing changes; see completer.c. */
-    uint64_t futile_retries; /* retries since the last change */
-    uint64_t changes_seen;   /* fabric->changes at the last retry */
-    uint64_t stall_ns;       /* the period of the parked retries; 0: not parked */
+    uint64_t futile_retries;   /* retries since the last change */
+    uint64_t changes_seen;     /* fabric->changes at the last retry */
+    uint64_t parked_period_ns; /* the period of the parked retries; 0: not parked */
     uint64_t parked_at_ns;
 };
 
@@ -134,7 +134,7 @@ struct qp {
     TAILQ_ENTRY(qp) on_nic, on_port, on_parked;
 };
 
-struct qp_request {
+struct qp_init_attr {
     struct pd *pd;
     struct cq *send_cq, *recv_cq;
     struct srq *srq;
@@ -156,7 +156,7 @@ int srq_create(struct pd *pd, const struct ibv_srq_attr *attr, struct srq **srq)
 int srq_modify(struct srq *srq, const struct ibv_srq_attr *attr, unsigned mask);
 int srq_destroy(struct srq *srq);
 
-int qp_create(const struct qp_request *init, struct qp **qp);
+int qp_create(const struct qp_init_attr *init, struct qp **qp);
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask);
 int qp_destroy(struct qp *qp);
 struct port *qp_port(const struct qp *qp); /* the first, until the QP has been given one */

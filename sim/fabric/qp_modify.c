@@ -30,7 +30,7 @@ static const struct {
 
 static bool mask_allowed(const struct qp *qp, enum ibv_qp_state next, unsigned mask)
 {
-    struct masks masks;
+    struct qp_attr_masks masks;
 
     return transition_masks(qp->type, qp->attr.qp_state, next, &masks) &&
            (mask & masks.required) == masks.required && !(mask & ~masks.allowed);

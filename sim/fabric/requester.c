@@ -34,7 +34,7 @@ static bool opcode_allowed(const struct qp *qp, uint32_t opcode)
 /* Whether the WQE counts against max_rd_atomic. */
 static bool is_started_rd_atomic(const struct wqe *wqe)
 {
-    return wqe->packets && opcode_has(wqe->work.opcode, OPCODE_RD_ATOMIC);
+    return wqe->packets && opcode_has(wqe->wr.opcode, OPCODE_RD_ATOMIC);
 }
 
 static void fail_wqe(struct wqe *wqe, enum ibv_wc_status status, const char *why)
@@ -46,7 +46,7 @@ static void fail_wqe(struct wqe *wqe, enum ibv_wc_status status, const char *why
 /* Counts the packets of a valid WQE. A datagram that the device drops in silence gets none. */
 static void check_transfer(const struct qp *qp, struct wqe *wqe)
 {
-    const struct wr_desc *wr = &wqe->work;
+    const struct wr_desc *wr = &wqe->wr;
     const char *why = dma_check(
         qp->pd, wr, opcode_has(wr->opcode, OPCODE_RD_ATOMIC) ? IBV_ACCESS_LOCAL_WRITE : 0);
 
@@ -78,7 +78,7 @@ static bool is_remote_status(const struct qp *qp, enum ibv_wc_status status)
 static void start_wqe(struct qp *qp, struct wqe *wqe)
 {
     struct requester *req = &qp->requester;
-    const struct wr_desc *wr = &wqe->work;
+    const struct wr_desc *wr = &wqe->wr;
     enum ibv_wc_status injected;
 
     assert(!wqe->started);
@@ -107,15 +107,15 @@ static void start_wqe(struct qp *qp, struct wqe *wqe)
 static bool must_wait(const struct qp *qp, const struct wqe *wqe)
 {
     const struct requester *req = &qp->requester;
-    bool fenced = wqe->work.flags & IBV_SEND_FENCE;
+    bool fenced = wqe->wr.flags & IBV_SEND_FENCE;
 
     if (qp->attr.qp_state == IBV_QPS_SQD)
         return true;
-    if (fenced && opcode_has(wqe->work.opcode, OPCODE_LOCAL) &&
-        opcode_has(wqe->work.opcode, OPCODE_INVALIDATES))
+    if (fenced && opcode_has(wqe->wr.opcode, OPCODE_LOCAL) &&
+        opcode_has(wqe->wr.opcode, OPCODE_INVALIDATES))
         return wqe != TAILQ_FIRST(&req->queue);
     return (fenced && req->rd_atomics) ||
-           (qp->type == IBV_QPT_RC && opcode_has(wqe->work.opcode, OPCODE_RD_ATOMIC) &&
+           (qp->type == IBV_QPT_RC && opcode_has(wqe->wr.opcode, OPCODE_RD_ATOMIC) &&
             req->rd_atomics >= qp->attr.max_rd_atomic);
 }
 
@@ -135,8 +135,8 @@ static bool fetch_is_delayed(struct qp *qp, struct wqe *wqe)
     if (!wqe->fetch_ns)
         wqe->fetch_ns = wqe->posted_ns +
                         (rule ? rule->for_ns
-                              : jitter_ns(qp, LEEWAY_FETCH, qp->sends_before_reset + wqe->index,
-                                          wqe->work.opcode));
+                              : jitter_ns(qp, JITTER_FETCH, qp->sends_before_reset + wqe->index,
+                                          wqe->wr.opcode));
     if (timeline->now_ns < wqe->fetch_ns)
         timer_arm(timeline, &qp->requester.fetch_timer, wqe->fetch_ns);
     else if (rule)
@@ -147,7 +147,7 @@ static bool fetch_is_delayed(struct qp *qp, struct wqe *wqe)
 static struct packet *request_header(const struct qp *qp, const struct wqe *wqe, uint64_t offset,
                                      uint32_t length)
 {
-    const struct wr_desc *wr = &wqe->work;
+    const struct wr_desc *wr = &wqe->wr;
     struct packet *packet = packet_from_qp(qp, PACKET_REQUEST, qp->requester.next_psn, length);
 
     packet->opcode = wr->opcode;
@@ -183,22 +183,21 @@ static struct packet *next_burst(struct qp *qp, struct wqe *wqe)
     struct requester *req = &qp->requester;
     uint32_t index = psn_add(req->next_psn, -wqe->first_psn), left = wqe->packets - index;
     uint64_t offset = (uint64_t)index * qp_mtu(qp);
-    bool rd_atomic = opcode_has(wqe->work.opcode, OPCODE_RD_ATOMIC);
+    bool rd_atomic = opcode_has(wqe->wr.opcode, OPCODE_RD_ATOMIC);
     uint32_t count = rd_atomic ? left : MIN(left, packets_per_burst(qp));
     uint32_t length =
-        rd_atomic ? 0 : (uint32_t)MIN(wqe->work.length - offset, (uint64_t)count * qp_mtu(qp));
+        rd_atomic ? 0 : (uint32_t)MIN(wqe->wr.length - offset, (uint64_t)count * qp_mtu(qp));
     struct packet *packet = request_header(qp, wqe, offset, length);
-    const char *why =
-        rd_atomic ? NULL : dma_gather(qp->pd, &wqe->work, offset, packet->data, length);
+    const char *why = rd_atomic ? NULL : dma_gather(qp->pd, &wqe->wr, offset, packet->data, length);
 
     if (why) {
         fail_wqe(wqe, IBV_WC_LOC_PROT_ERR, why);
         free(packet);
         return NULL;
     }
-    if (wqe->work.hash && !rd_atomic && !index && !wqe->hash_checked &&
-        !dma_is_as_posted(qp->pd, &wqe->work, packet->data, length))
-        fabric_of(qp->nic)->hooks->changed(qp, wqe);
+    if (wqe->wr.hash && !rd_atomic && !index && !wqe->hash_checked &&
+        !dma_is_as_posted(qp->pd, &wqe->wr, packet->data, length))
+        fabric_of(qp->nic)->hooks->buffer_changed(qp, wqe);
     wqe->hash_checked = true;
     if (!rd_atomic) {
         packet->count = count;
@@ -223,7 +222,8 @@ static bool is_suspended(const struct qp *qp, const struct wqe *wqe)
     const struct requester *req = &qp->requester;
     const struct wqe *before = TAILQ_PREV(wqe, wqe_list, link);
 
-    return req->rnr_wait || req->stall_ns || wqe_must_fail_with(before, IBV_WC_RETRY_EXC_ERR) ||
+    return req->rnr_wait || req->parked_period_ns ||
+           wqe_must_fail_with(before, IBV_WC_RETRY_EXC_ERR) ||
            psn_compare(req->next_psn, req->unacked_psn) >= MAX_UNACKED_PACKETS;
 }
 

@@ -164,9 +164,9 @@ static enum resp_state execute_send(struct request_rx *rx)
     const struct wqe *receive = rx->resp->receive;
     const struct pd *pd = rx->qp->srq ? rx->qp->srq->pd : rx->qp->pd;
 
-    if (rx->resp->bytes_done + packet->length > receive->work.length)
+    if (rx->resp->bytes_done + packet->length > receive->wr.length)
         return error_state(rx, RESP_ERR_LENGTH, "a message was longer than its receive");
-    rx->why = dma_scatter(pd, &receive->work, rx->resp->bytes_done, packet->data, packet->length,
+    rx->why = dma_scatter(pd, &receive->wr, rx->resp->bytes_done, packet->data, packet->length,
                           data_fault_at(rx, packet->data_fault ?: wqe_data_fault(receive)));
     if (rx->why)
         return RESP_ERR_MALFORMED_WQE;
@@ -183,7 +183,7 @@ static void execute_atomic(struct request_rx *rx)
     const struct packet *packet = rx->packet;
     uint64_t original, value;
 
-    node_catch_up(rx->qp->nic->node);
+    node_flush_deferred(rx->qp->nic->node);
     mr_read(rx->range, &original, sizeof(original));
     if (opcode_info(packet->opcode)->completion == IBV_WC_FETCH_ADD)
         value = original + packet->compare_add;

@@ -48,7 +48,7 @@ static struct packet *read_response(struct qp *qp, struct response *response)
         return NULL;
     }
 
-    node_catch_up(qp->nic->node);
+    node_flush_deferred(qp->nic->node);
 
     struct packet *packet = packet_from_qp(qp, PACKET_READ_RESPONSE, response->psn, length);
 
@@ -176,7 +176,7 @@ void responses_drop(struct qp *qp)
         struct packet *packet =
             packet_from_qp(qp, PACKET_ACK, psn_add(qp->responder.expected_psn, -1U), 0);
 
-        packet->parting = true;
+        packet->final_ack = true;
         wire_send(packet);
     }
     TAILQ_DRAIN (response, &qp->responder.responses, link)

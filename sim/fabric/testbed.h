@@ -23,7 +23,7 @@ struct test_host {
     struct node *node;
     struct pd *pd;
     struct cq *cq;
-    struct region *mr; /* all of `memory`, with local write and MW bind access alone */
+    struct mr *mr; /* all of `memory`, with local write and MW bind access alone */
     uint8_t memory[TEST_MEMORY_BYTES];
     struct cqe cqes[TEST_QUEUE_SIZE];
     size_t cqe_count, cqes_polled;
@@ -152,8 +152,8 @@ static inline int testbed_new(void **state)
         host->node = &bed->fabric->nodes[i];
         assert_int_equal(pd_create(host->node->nics, &host->pd), 0);
         assert_int_equal(cq_create(host->node->nics, TEST_QUEUE_SIZE, &host->cq), 0);
-        assert_int_equal(region_create(host->pd, TEST_IOVA, TEST_MEMORY_BYTES,
-                                       IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND, &host->mr),
+        assert_int_equal(mr_create(host->pd, TEST_IOVA, TEST_MEMORY_BYTES,
+                                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND, &host->mr),
                          0);
         host->cq->owner = host;
         host->mr->memory = host->memory;
@@ -184,7 +184,7 @@ static inline int testbed_free(void **state)
             qp_detach_all(qp);
             assert_int_equal(qp_destroy(qp), 0);
         }
-        assert_int_equal(region_destroy(host->mr), 0);
+        assert_int_equal(mr_destroy(host->mr), 0);
         assert_int_equal(cq_destroy(host->cq), 0);
         assert_int_equal(pd_destroy(host->pd), 0);
     }
@@ -212,12 +212,12 @@ static inline struct ibv_ah_attr ah_attr_to(const struct in6_addr *address)
 
 static inline struct qp *create_qp(const struct test_host *host, enum ibv_qp_type type)
 {
-    struct qp_request init = {.pd = host->pd,
-                              .send_cq = host->cq,
-                              .recv_cq = host->cq,
-                              .type = type,
-                              .cap = {TEST_QUEUE_SIZE, TEST_QUEUE_SIZE, 1, 1},
-                              .signal_all = true};
+    struct qp_init_attr init = {.pd = host->pd,
+                                .send_cq = host->cq,
+                                .recv_cq = host->cq,
+                                .type = type,
+                                .cap = {TEST_QUEUE_SIZE, TEST_QUEUE_SIZE, 1, 1},
+                                .signal_all = true};
     struct qp *qp = NULL;
 
     assert_int_equal(qp_create(&init, &qp), 0);

@@ -33,12 +33,12 @@ static inline const struct quirks *quirks_of(const struct qp *qp)
     return &qp->nic->setup->quirks;
 }
 
-static inline uint64_t jitter_ns(const struct qp *qp, enum leeway what, uint64_t index,
+static inline uint64_t jitter_ns(const struct qp *qp, enum jitter what, uint64_t index,
                                  uint32_t variant)
 {
     const struct fabric *fabric = fabric_of(qp->nic);
 
-    return fabric->varies ? fabric->hooks->leeway(qp, what, index, variant) : 0;
+    return fabric->has_jitter ? fabric->hooks->jitter(qp, what, index, variant) : 0;
 }
 
 /* packet.c. A packet is released with free(). Its payload starts uninitialised. */
@@ -116,7 +116,7 @@ void dma_place(struct mr_range range, const uint8_t *bytes, size_t length, struc
 /* deferred_dma.c */
 void deferred_dma_write(struct qp *qp, struct mr_range range, const uint8_t *bytes, size_t length);
 void deferred_dma_flush(struct node *node);
-void deferred_dma_flush_mr(const struct region *mr); /* flushes all, if any write is to this MR */
+void deferred_dma_flush_mr(const struct mr *mr); /* flushes all, if any write is to this MR */
 
 /* inject.c. The first three return the rule that matched the WR, or NULL. */
 const struct rule *wqe_fault(const struct wqe *wqe /* or NULL */, enum fault fault);

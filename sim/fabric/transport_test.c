@@ -24,7 +24,7 @@ static struct test_side {
     struct pd *pd;
     struct cq *cq;
     struct qp *qp;
-    struct region *mr;
+    struct mr *mr;
     _Alignas(8) uint8_t memory[MEMORY];
     uint8_t writes[MEMORY];
     struct wr_desc sent[REQUESTS];
@@ -117,8 +117,8 @@ static void check_send(struct test_side *side, const struct ibv_wc *wc)
     side->succeeded = id + 1;
     assert_true(wr->flags & IBV_SEND_SIGNALED);
     /* An ACK does not say that deferred DMA is done; anything else that reaches the peer does. */
-    if (fabric_of(side->qp->nic)->varies)
-        node_catch_up(side->peer->qp->nic->node);
+    if (fabric_of(side->qp->nic)->has_jitter)
+        node_flush_deferred(side->peer->qp->nic->node);
     check_writes_placed(side, id);
     if (takes_receive(wr))
         assert_true(side->peer->next_message > id);
@@ -145,7 +145,7 @@ static void disturb(const struct packet *packet, struct packet_verdict *verdict)
         fabric_changed(fabric_of(packet->path.from->nic));
 }
 
-static uint64_t draw_jitter(const struct qp *qp, enum leeway what, uint64_t index, uint32_t variant)
+static uint64_t draw_jitter(const struct qp *qp, enum jitter what, uint64_t index, uint32_t variant)
 {
     return draw(4) ? 0 : draw(50 * MICROSECOND);
 }
@@ -172,11 +172,11 @@ static void open_side(struct test_side *side, struct nic *nic)
         memcpy(side->memory + i, &(uint64_t){draw(UINT64_MAX)}, sizeof(uint64_t));
     assert_int_equal(pd_create(nic, &side->pd), 0);
     assert_int_equal(cq_create(nic, 2 * REQUESTS, &side->cq), 0);
-    assert_int_equal(region_create(side->pd, 0, MEMORY, 0xf, &side->mr), 0);
+    assert_int_equal(mr_create(side->pd, 0, MEMORY, 0xf, &side->mr), 0);
     side->cq->owner = side->mr->memory = side;
 
-    struct qp_request request = {side->pd, side->cq,   side->cq,
-                                 NULL,     IBV_QPT_RC, {REQUESTS, REQUESTS, 2, 1, 0}};
+    struct qp_init_attr request = {side->pd, side->cq,   side->cq,
+                                   NULL,     IBV_QPT_RC, {REQUESTS, REQUESTS, 2, 1, 0}};
 
     assert_int_equal(qp_create(&request, &side->qp), 0);
 }
@@ -270,7 +270,7 @@ static void close_side(struct test_side *side)
                     ? additions <= side->atomics_posted
                     : additions == side->atomics_posted && side->succeeded == REQUESTS);
     assert_int_equal(qp_destroy(side->qp), 0);
-    assert_int_equal(region_destroy(side->mr), 0);
+    assert_int_equal(mr_destroy(side->mr), 0);
     assert_int_equal(cq_destroy(side->cq), 0);
     assert_int_equal(pd_destroy(side->pd), 0);
 }
@@ -284,7 +284,7 @@ static bool run_seed(void)
                                               .qp_changed = ignore_qp,
                                               .async = refuse_async,
                                               .wire = disturb,
-                                              .leeway = draw_jitter,
+                                              .jitter = draw_jitter,
                                               .record = count_retries};
     struct host_setup setups[2];
 
@@ -295,8 +295,8 @@ static bool run_seed(void)
     enum ibv_mtu mtu = (enum ibv_mtu)(IBV_MTU_256 + draw(3));
     uint32_t psn = PSN_MASK - (uint32_t)draw(200); /* so that it wraps */
 
-    fabric->varies = seed / 4 % 2;
-    fabric->longest_train = (uint32_t)draw(4);
+    fabric->has_jitter = seed / 4 % 2;
+    fabric->max_burst_packets = (uint32_t)draw(4);
     for (int i = 0; i < 2; i++)
         open_side(&sides[i], fabric->nodes[i].nics);
     for (int i = 0; i < 2; i++)

@@ -78,7 +78,7 @@ static const char *deliver(struct packet *packet)
         return NULL;
     }
 
-    struct port *port = path_end(&packet->path);
+    struct port *port = path_destination(&packet->path);
 
     if (!port || port->nic->removed)
         return "no port can be reached at that address";
@@ -87,7 +87,7 @@ static const char *deliver(struct packet *packet)
     if (too_large(packet, port))
         return "larger than the MTU of the peer's port";
     if (packet->kind == PACKET_CM) {
-        node_catch_up(port->nic->node);
+        node_flush_deferred(port->nic->node);
         cm_receive(port, packet);
         return NULL;
     }
@@ -144,7 +144,7 @@ static void schedule_arrival(struct packet *packet, const struct packet_verdict 
         port->last_cm_arrival_ns = MAX(port->last_cm_arrival_ns, in_order_ns + verdict->cm_ns);
         arrival_ns = port->last_cm_arrival_ns + verdict->reorder_ns;
     }
-    if (packet->kind == PACKET_REQUEST && packet->last && (end = path_end(&packet->path)))
+    if (packet->kind == PACKET_REQUEST && packet->last && (end = path_destination(&packet->path)))
         end->inbound_ns = arrival_ns;
     packet->arrival.fire = arrive;
     if (verdict->duplicated)
@@ -185,7 +185,7 @@ void wire_send(struct packet *packet)
 uint32_t packets_per_burst(const struct qp *qp)
 {
     uint64_t bytes = qp->nic->setup->megabits * MAX_BURST_NS / MICROSECOND / 8;
-    uint32_t forced = fabric_of(qp->nic)->longest_train;
+    uint32_t forced = fabric_of(qp->nic)->max_burst_packets;
 
     return forced ?: (uint32_t)MAX(1, MIN(bytes, MAX_BURST_BYTES) / qp_mtu(qp));
 }

@@ -20,7 +20,7 @@ long call_wait(struct thread *thread, struct thread_list *queue, enum restart re
 
 static inline bool call_timed_out(const struct thread *thread)
 {
-    return now() >= thread->wait.deadline_ns;
+    return now(the_run) >= thread->wait.deadline_ns;
 }
 
 /* Warns once for each distinct text, and returns -error. */

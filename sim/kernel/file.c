@@ -102,8 +102,8 @@ struct file *call_file(struct thread *thread)
 
 long fd_give(struct thread *thread, int fd, int flags)
 {
-    thread->gift_fd = fd;
-    thread->owns_gift = true;
+    thread->os->reply_fd = fd;
+    thread->os->owns_reply_fd = true;
     thread->reply = (struct reply){.kind = REPLY_NEW_FD, .new_fd.close_on_exec = flags & O_CLOEXEC};
     return 0;
 }
@@ -113,7 +113,7 @@ long file_give(struct thread *thread, struct file *file, int flags, uint64_t fd_
     if (flags & O_NONBLOCK)
         fcntl(file->fd, F_SETFL, O_NONBLOCK);
     fd_give(thread, file->fd, flags);
-    thread->owns_gift = false;
+    thread->os->owns_reply_fd = false;
     thread->reply.new_fd.file = file->id;
     thread->reply.new_fd.address = fd_address;
     map_put(&in_transit, file->id, file);

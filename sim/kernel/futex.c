@@ -23,7 +23,7 @@ static long set_deadline(struct thread *thread, const uint64_t *args)
     if (!timespec_valid(&time))
         return -EINVAL;
     if ((args[1] & FUTEX_CMD_MASK & 0x7f) == FUTEX_WAIT)
-        thread->wait.deadline_ns = time_after(now(), timespec_ns(&time));
+        thread->wait.deadline_ns = time_after(now(the_run), timespec_ns(&time));
     else
         thread->wait.deadline_ns =
             run_time_of(args[1] & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC, &time);

@@ -19,8 +19,8 @@ static struct host_ports {
 static struct host_ports *ports_of(const struct host *host)
 {
     if (!ports) {
-        ports = xzalloc(run->host_count * sizeof(*ports));
-        for (uint32_t i = 0; i < run->host_count; i++)
+        ports = xzalloc(the_run->config->host_count * sizeof(*ports));
+        for (uint32_t i = 0; i < the_run->config->host_count; i++)
             TAILQ_INIT(&ports[i].holders);
     }
     return &ports[host->number - 1];
@@ -127,7 +127,7 @@ int ip_route(struct socket *socket, struct endpoint *to, struct endpoint *from, 
                                                          : in6addr_loopback;
     if (!end && !address_is_loopback(&to->address))
         return -ENETUNREACH;
-    *host = end ? &hosts[end->nic->node->number - 1] : socket->host;
+    *host = end ? &the_run->hosts[end->nic->node->number - 1] : socket->host;
 
     int error = socket->holds_port ? 0 : ip_bind(socket, socket->local);
 
@@ -164,8 +164,8 @@ static void arrive(struct timer *timer)
 {
     struct segment *segment = CONTAINER_OF(timer, struct segment, arrival);
 
-    node_catch_up(segment->to_host->node);
-    host_stir(segment->to_host);
+    node_flush_deferred(segment->to_host->node);
+    host_wake_pollers(segment->to_host);
     if (segment->kind == SEGMENT_DATAGRAM)
         udp_arrive(segment);
     else
@@ -175,11 +175,12 @@ static void arrive(struct timer *timer)
 void ip_send(struct socket *socket, struct segment *segment)
 {
     const struct host_setup *setup = &segment->from_host->node->setup;
-    uint64_t due_ns = now() + STACK_DELAY_NS / 4;
+    uint64_t due_ns = now(the_run) + STACK_DELAY_NS / 4;
 
     if (segment->from_host != segment->to_host)
-        due_ns = now() + STACK_DELAY_NS + setup->delay_ns +
-                 choose(segment->from_host, CHOICE_IP, segment->kind, run->max_delay_ns);
+        due_ns =
+            now(the_run) + STACK_DELAY_NS + setup->delay_ns +
+            choose(segment->from_host, CHOICE_IP, segment->kind, the_run->config->max_delay_ns);
     if (socket) {
         uint64_t sending_ns = segment->length * 8 * MICROSECOND / setup->megabits;
 
@@ -187,14 +188,15 @@ void ip_send(struct socket *socket, struct segment *segment)
         segment->from_socket = socket->file.id;
     }
     /* TCP would send it again when the way is open. */
-    uint64_t open_ns = rules_way_opens(segment->from_host->number, segment->to_host->number);
+    uint64_t open_ns =
+        rules_reachable_at(the_run, segment->from_host->number, segment->to_host->number);
 
-    if (open_ns == NEVER || (open_ns > now() && segment->kind == SEGMENT_DATAGRAM)) {
+    if (open_ns == NEVER || (open_ns > now(the_run) && segment->kind == SEGMENT_DATAGRAM)) {
         free(segment);
         return;
     }
     segment->arrival.fire = arrive;
-    timer_arm(&timeline, &segment->arrival, MAX(due_ns, open_ns));
+    timer_arm(&the_run->timeline, &segment->arrival, MAX(due_ns, open_ns));
 }
 
 void ip_answer(const struct segment *segment, struct socket *from, enum segment_kind kind)

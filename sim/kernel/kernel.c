@@ -37,19 +37,6 @@ static syscall_handler *const handlers[] = {
 };
 /* clang-format on */
 
-const char *syscall_name(uint64_t number)
-{
-    static const char *const names[] = {
-#include "syscall_names.inc"
-    };
-    static char unnamed[32];
-
-    if (number < COUNT(names) && names[number])
-        return names[number];
-    snprintf(unnamed, sizeof(unnamed), "number %lu", number);
-    return unnamed;
-}
-
 long unsupported(struct thread *thread, int error, const char *format, ...)
 {
     static char **told;
@@ -65,13 +52,10 @@ long unsupported(struct thread *thread, int error, const char *format, ...)
             return -error;
     APPEND(told, told_count, xasprintf("%s", what));
 
-    struct finding finding = draft(
-        CHECK_UNSUPPORTED, journal_place(host_of(thread)->number, journal_stack_of(thread)),
-        "The simulator does not support %s; the program got %s", what, strerrorname_np(error));
+    struct event *event = EVENT(unsupported, what, .error = (uint64_t)error);
 
-    mark(&finding, "called", finding.at);
-    finding.key = told_count;
-    report(&finding);
+    event->stack = stack_of_thread(thread);
+    journal_by(thread, event);
     return -error;
 }
 
@@ -81,7 +65,7 @@ long call_wait(struct thread *thread, struct thread_list *queue, enum restart re
         thread->reply = (struct reply){.kind = REPLY_INTERRUPTED,
                                        .interrupted = {restart, thread->wait.bytes_done}};
     else
-        thread_park(thread, THREAD_BLOCKED, queue, thread->wait.deadline_ns);
+        thread_block(thread, queue, thread->wait.deadline_ns);
     thread->interrupted = false;
     return CALL_WAITS;
 }
@@ -132,6 +116,7 @@ void kernel_process_started(struct process *process, const struct process *paren
     uint64_t memlock = process->host->node->setup.memlock_bytes;
     bool inherits = parent && parent->host == process->host;
 
+    TAILQ_INIT(&process->futex_waiters);
     TAILQ_INIT(&process->timers);
     TAILQ_INIT(&process->pins);
     process->memlock_bytes = inherits ? parent->memlock_bytes : memlock;
@@ -152,6 +137,7 @@ void kernel_process_ended(struct process *process)
     timers_drop(process, false);
     files_close_all(process);
     pins_orphan(process);
+    free(process->placements);
 }
 
 enum waiting kernel_describe_wait(FILE *out, const struct thread *thread)
@@ -165,14 +151,14 @@ enum waiting kernel_describe_wait(FILE *out, const struct thread *thread)
     if (request->kind == REQUEST_BORN)
         fputs("waits for its vfork child", out);
     else if (request->kind == REQUEST_WAIT)
-        fprintf(out, "%s (%s)", reasons[request->args[1] % COUNT(reasons)],
+        fprintf(out, "%s (%s)", reasons[request->wait.reason % COUNT(reasons)],
                 syscall_name(request->syscall));
     else if (thread->wait.file)
         fprintf(out, "waits on %s (%s)", thread->wait.file->ops->name,
                 syscall_name(request->syscall));
     else
         fprintf(out, "waits for another thread (futex at 0x%lx)", request->args[0]);
-    if (request->kind == REQUEST_WAIT && request->args[1] == WAIT_FDS)
+    if (request->kind == REQUEST_WAIT && request->wait.reason == WAIT_FDS)
         return WAITING_DESCRIPTORS;
     return request->kind == REQUEST_SYSCALL && request->syscall == SYS_futex ? WAITING_FUTEX
                                                                              : WAITING_OTHERWISE;

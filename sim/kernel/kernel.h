@@ -4,7 +4,9 @@
 
 #include <stdio.h>
 
-#include "sim/sched/task.h"
+#include "sim/os/lifecycle.h"
+#include "sim/os/real_fds.h"
+#include "sim/os/stacks.h"
 
 void kernel_start(void);
 void kernel_process_started(struct process *process, const struct process *parent /* or NULL */);
@@ -14,7 +16,6 @@ void kernel_thread_ended(struct thread *thread);
 
 /* Carries out the thread's system call. It either fills in the reply or blocks the thread. */
 void kernel_call(struct thread *thread, bool again);
-const char *syscall_name(uint64_t number);
 
 /* These take records from the outbox, and return false for one that makes no sense. */
 bool file_arrived(struct thread *thread, int fd, uint32_t file);

@@ -11,9 +11,9 @@ static void write_hosts(FILE *out, struct host *host)
     char address[INET_ADDRSTRLEN];
 
     fputs("127.0.0.1 localhost\n::1 localhost ip6-localhost\n", out);
-    for (uint32_t i = 0; i < run->host_count; i++)
+    for (uint32_t i = 0; i < the_run->config->host_count; i++)
         fprintf(out, "%s host%u\n",
-                inet_ntop(AF_INET, &hosts[i].node->ports[0].ipv4.s6_addr32[3], address,
+                inet_ntop(AF_INET, &the_run->hosts[i].node->ports[0].ipv4.s6_addr32[3], address,
                           sizeof(address)),
                 i + 1);
 }
@@ -34,7 +34,8 @@ static void write_cpuinfo(FILE *out, struct host *host)
 /* One CPU has been busy for all of the run, and the others idle. */
 static void write_stat(FILE *out, struct host *host)
 {
-    uint64_t busy = now() / (10 * MILLISECOND), all = busy + UPTIME_BASE_NS / (10 * MILLISECOND);
+    uint64_t busy = now(the_run) / (10 * MILLISECOND),
+             all = busy + UPTIME_BASE_NS / (10 * MILLISECOND);
 
     fprintf(out, "cpu  %lu 0 0 %lu 0 0 0 0 0 0\n", busy, SIMULATED_CPUS * all - busy);
     for (int cpu = 0; cpu < SIMULATED_CPUS; cpu++)
@@ -46,7 +47,7 @@ static void write_stat(FILE *out, struct host *host)
 
 static void write_uptime(FILE *out, struct host *host)
 {
-    uint64_t hundredths = (UPTIME_BASE_NS + now()) / (10 * MILLISECOND);
+    uint64_t hundredths = (UPTIME_BASE_NS + now(the_run)) / (10 * MILLISECOND);
 
     fprintf(out, "%lu.%02lu 0.00\n", hundredths / 100, hundredths % 100);
 }

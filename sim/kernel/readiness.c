@@ -47,6 +47,6 @@ void lamp_show(struct file *file)
     if (on & (POLLRDHUP | POLLHUP))
         shutdown(file->lamp_fd, wanted & POLLHUP ? SHUT_RDWR : SHUT_WR);
     if (on || blink)
-        watch_stir();
+        real_fds_changed(the_run);
     file->lit = wanted;
 }

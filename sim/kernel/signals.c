@@ -41,7 +41,7 @@ long sys_kill(struct thread *thread, const uint64_t *args)
 
     if (error)
         return error;
-    TAILQ_FOREACH_SAFE (process, &processes, link) {
+    TAILQ_FOREACH_SAFE (process, processes_of(the_run), link) {
         if (!is_target(process, sender, pid))
             continue;
         found = true;
@@ -68,7 +68,7 @@ long sys_tkill(struct thread *thread, const uint64_t *args)
 
     if (error)
         return error;
-    TAILQ_FOREACH (process, &processes, link) {
+    TAILQ_FOREACH (process, processes_of(the_run), link) {
         TAILQ_FOREACH (target, &process->threads, in_process) {
             if (process->host != host_of(thread) || target->tid != (pid_t)args[first])
                 continue;

@@ -54,7 +54,7 @@ struct socket *call_socket(struct thread *thread)
 long socket_wait(struct socket *socket, struct thread *thread, int flags, bool sending)
 {
     if (!thread->wait.again)
-        thread->wait.deadline_ns = time_after(now(), socket->timeouts_ns[sending]);
+        thread->wait.deadline_ns = time_after(now(the_run), socket->timeouts_ns[sending]);
 
     long result = file_wait(&socket->file, thread, flags);
 
@@ -84,7 +84,7 @@ void socket_queue(struct socket *socket, struct segment *segment)
     TAILQ_INSERT_TAIL(&socket->input, segment, link);
     socket->input_bytes += segment->length;
     file_changed(&socket->file, true);
-    host_stir(socket->host);
+    host_wake_pollers(socket->host);
 }
 
 void socket_drop_first(struct socket *socket)

@@ -34,7 +34,8 @@ long sys_next_child_on(struct thread *thread, const uint64_t *args)
             return -ENETUNREACH;
         host = host_of_nic(port->nic);
     }
-    if (host->lost || rules_way_opens(host_of(thread)->number, host->number) > now())
+    if (host->lost ||
+        rules_reachable_at(the_run, host_of(thread)->number, host->number) > now(the_run))
         return -EHOSTUNREACH;
     thread->process->next_child_host = host;
     return 0;
@@ -42,7 +43,7 @@ long sys_next_child_on(struct thread *thread, const uint64_t *args)
 
 long sys_sysinfo(struct thread *thread, const uint64_t *args)
 {
-    struct sysinfo info = {.uptime = (long)((UPTIME_BASE_NS + now()) / SECOND),
+    struct sysinfo info = {.uptime = (long)((UPTIME_BASE_NS + now(the_run)) / SECOND),
                            .totalram = HOST_MEMORY_BYTES,
                            .freeram = HOST_MEMORY_BYTES / 4 * 3,
                            .procs = 1,
@@ -78,7 +79,7 @@ long sys_rlimit(struct thread *thread, const uint64_t *args)
 
 void random_bytes(struct host *host, void *bytes, size_t length)
 {
-    uint64_t stream = hash64(~run->seed, host->number);
+    uint64_t stream = hash64(~the_run->config->seed, host->number);
 
     for (size_t done = 0; done < length; done += sizeof(uint64_t)) {
         uint64_t word = hash64(stream, host->random_counter++);

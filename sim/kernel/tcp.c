@@ -123,7 +123,7 @@ static void take_reset(struct socket *socket)
 
 static void signal_owner(const struct socket *socket)
 {
-    struct process *owner = process_with_pid(fcntl(socket->file.fd, F_GETOWN));
+    struct process *owner = process_with_pid(the_run, fcntl(socket->file.fd, F_GETOWN));
 
     if (owner) {
         kill(owner->pid, SIGURG);
@@ -166,7 +166,7 @@ static void consume(struct socket *socket, size_t bytes)
         peer->unread_bytes -= bytes;
         if (peer->unread_bytes + bytes >= WINDOW_BYTES / 2) {
             file_changed(&peer->file, false);
-            host_stir(peer->host);
+            host_wake_pollers(peer->host);
         }
     }
     for (struct segment *first; bytes && (first = TAILQ_FIRST(&socket->input));) {

@@ -32,8 +32,9 @@ static struct itimerspec countdown_get(const struct countdown *countdown)
 {
     const struct timer *timer = &countdown->timer;
 
-    return (struct itimerspec){timespec_of(countdown->period_ns),
-                               timespec_of(timer_armed(timer) ? MAX(timer->due_ns - now(), 1) : 0)};
+    return (struct itimerspec){
+        timespec_of(countdown->period_ns),
+        timespec_of(timer_armed(timer) ? MAX(timer->due_ns - now(the_run), 1) : 0)};
 }
 
 static long countdown_set(struct countdown *countdown, const struct itimerspec *new, bool absolute)
@@ -44,11 +45,11 @@ static long countdown_set(struct countdown *countdown, const struct itimerspec *
         return -EINVAL;
     countdown->period_ns = timespec_ns(&new->it_interval);
     if (!span_ns)
-        timer_cancel(&timeline, &countdown->timer);
+        timer_cancel(&the_run->timeline, &countdown->timer);
     else
-        timer_arm(&timeline, &countdown->timer,
+        timer_arm(&the_run->timeline, &countdown->timer,
                   absolute ? run_time_of(countdown->clock, &new->it_value)
-                           : time_after(now(), span_ns));
+                           : time_after(now(the_run), span_ns));
     return 0;
 }
 
@@ -80,7 +81,7 @@ static void send_signal(struct timer *fired)
     info.si_timerid = MAX(timer->id, 0);
     info.si_value = event->sigev_value;
     if (timer->countdown.period_ns)
-        timer_arm(&timeline, fired, time_after(now(), timer->countdown.period_ns));
+        timer_arm(&the_run->timeline, fired, time_after(now(the_run), timer->countdown.period_ns));
     if (event->sigev_notify == SIGEV_NONE)
         return;
     if (event->sigev_notify == SIGEV_THREAD_ID)
@@ -115,7 +116,7 @@ static struct signal_timer *add_timer(struct process *process, int id, clockid_t
 
 static void delete_timer(struct signal_timer *timer)
 {
-    timer_cancel(&timeline, &timer->countdown.timer);
+    timer_cancel(&the_run->timeline, &timer->countdown.timer);
     TAILQ_REMOVE(&timer->process->timers, timer, link);
     free(timer);
 }
@@ -222,7 +223,7 @@ static void expire(struct timer *fired)
     struct timer_file *timer = CONTAINER_OF(fired, struct timer_file, countdown.timer);
 
     timer->expirations = 1;
-    timer->due_ns = now();
+    timer->due_ns = now(the_run);
     file_changed(&timer->file, true);
 }
 
@@ -232,8 +233,9 @@ static void catch_up(struct timer_file *timer)
 
     if (!timer->expirations || !period_ns)
         return;
-    timer->expirations = 1 + (now() - timer->due_ns) / period_ns;
-    timer_arm(&timeline, &timer->countdown.timer, timer->due_ns + timer->expirations * period_ns);
+    timer->expirations = 1 + (now(the_run) - timer->due_ns) / period_ns;
+    timer_arm(&the_run->timeline, &timer->countdown.timer,
+              timer->due_ns + timer->expirations * period_ns);
 }
 
 static long timer_read(struct file *file, struct io *io)
@@ -260,7 +262,7 @@ static unsigned timer_readiness(const struct file *file)
 
 static void timer_release(struct file *file)
 {
-    timer_cancel(&timeline, &((struct timer_file *)file)->countdown.timer);
+    timer_cancel(&the_run->timeline, &((struct timer_file *)file)->countdown.timer);
     free(file);
 }
 

@@ -37,7 +37,7 @@ static int by_path(const void *a, const void *b)
 static const struct tree *tree_of(const struct host *host)
 {
     if (!trees)
-        trees = xzalloc(run->host_count * sizeof(*trees));
+        trees = xzalloc(the_run->config->host_count * sizeof(*trees));
 
     struct tree *tree = &trees[host->number - 1];
 

@@ -12,7 +12,7 @@
 
 #include "shim/abi/host_state.h"
 #include "sim/os/program.h"
-#include "sim/sched/task.h"
+#include "sim/os/supervisor.h"
 
 #define BOOT_PATIENCE_NS (180 * SECOND)
 #define STOP_PATIENCE_NS (20 * SECOND)

@@ -4,7 +4,8 @@
 #define SIM_LAB_LAB_H
 
 #include "shim/abi/host_state.h"
-#include "sim/sched/task.h"
+#include "sim/os/os.h"
+#include "sim/os/supervisor.h"
 
 enum { MAX_LAB_HOSTS = 32 };
 

@@ -41,11 +41,11 @@ static bool listens_for_roce(void)
  */
 static _Noreturn void knock(void)
 {
-    struct sockaddr_in to = {AF_INET, htons(UNUSED_PORT), spool_state(hosts)->address};
+    struct sockaddr_in to = {AF_INET, htons(UNUSED_PORT), spool_state(the_run->hosts)->address};
     struct rdma_cm_id *id;
 
     alarm(PROOF_SECONDS);
-    _exit(!(namespaces_enter(&hosts[run->host_count - 1]) &&
+    _exit(!(namespaces_enter(&the_run->hosts[the_run->config->host_count - 1]) &&
             !rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) &&
             !rdma_resolve_addr(id, NULL, (struct sockaddr *)&to, PROOF_SECONDS * 1000) &&
             !rdma_resolve_route(id, PROOF_SECONDS * 1000) &&
@@ -54,8 +54,9 @@ static _Noreturn void knock(void)
 
 static bool message_passes(void)
 {
-    struct pollfd ends[] = {{network_tap(hosts), POLLIN},
-                            {network_tap(&hosts[run->host_count - 1]), POLLIN}};
+    struct pollfd ends[] = {
+        {network_tap(the_run->hosts), POLLIN},
+        {network_tap(&the_run->hosts[the_run->config->host_count - 1]), POLLIN}};
     uint8_t frame[MAX_FRAME_BYTES];
     int status = -1;
     pid_t pid = fork();
@@ -67,7 +68,7 @@ static bool message_passes(void)
         for (int i = 0; i < 2; i++) {
             ssize_t got = read(ends[i].fd, frame, sizeof(frame));
 
-            if (got > 0 && run->host_count > 1)
+            if (got > 0 && the_run->config->host_count > 1)
                 (void)!write(ends[!i].fd, frame, (size_t)got);
         }
     }
@@ -79,7 +80,7 @@ bool namespaces_open(void)
     int home = own_space();
     bool works = home >= 0;
 
-    while (works && space_count < run->host_count && (works = !unshare(CLONE_NEWNET))) {
+    while (works && space_count < the_run->config->host_count && (works = !unshare(CLONE_NEWNET))) {
         spaces[space_count++] = own_space();
         plug_hosts(space_count, space_count);
         works = listens_for_roce();

@@ -51,7 +51,7 @@ void plug_hosts(uint32_t first, uint32_t last)
 
     fputs("link set lo up\n", batch);
     for (uint32_t n = first; n <= last; tap_count = n++) {
-        taps[n - 1] = open_tap(spool_state(&hosts[n - 1])->device);
+        taps[n - 1] = open_tap(spool_state(&the_run->hosts[n - 1])->device);
         fprintf(batch,
                 "link set rdmasim%1$u address 02:00:00:00:00:%1$02x txqueuelen 10000 up\n"
                 "addr add " PREFIX "%1$u/16 dev rdmasim%1$u\n",
@@ -101,10 +101,10 @@ static void claim_lab(void)
 /* The supervisor has a mount namespace of its own. */
 static void name_hosts(void)
 {
-    char *path = spool_path(hosts, "names");
+    char *path = spool_path(the_run->hosts, "names");
     FILE *file = fopen(path, "we");
 
-    for (uint32_t n = 1; file && n <= run->host_count; n++)
+    for (uint32_t n = 1; file && n <= the_run->config->host_count; n++)
         fprintf(file, PREFIX "%u host%u\n", n, n);
     if (!file || fputs("127.0.0.1 localhost\n", file) < 0 || fclose(file) ||
         mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
@@ -116,8 +116,8 @@ static void name_hosts(void)
 void network_open(void)
 {
     claim_lab();
-    for (uint32_t i = 0; i < run->host_count; i++) {
-        struct host_state *state = spool_state(&hosts[i]);
+    for (uint32_t i = 0; i < the_run->config->host_count; i++) {
+        struct host_state *state = spool_state(&the_run->hosts[i]);
 
         snprintf(state->device, sizeof(state->device), "rdmasim%u", (uint8_t)(i + 1));
         state->address.s_addr = htonl(ntohl(inet_addr(PREFIX "1")) + i);

@@ -9,7 +9,7 @@ enum { FIRST_TABLE = 19800 };
 
 static void list_rules(FILE *batch, const char *verb)
 {
-    for (uint32_t n = 1; n <= run->host_count; n++)
+    for (uint32_t n = 1; n <= the_run->config->host_count; n++)
         fprintf(batch,
                 "rule %1$s pref 10 iif rdmasim%2$u table local\n"
                 "rule %1$s pref 20 from " PREFIX "%2$u to " PREFIX "%2$u table local\n"
@@ -30,11 +30,11 @@ void routing_close(void)
 void routing_open(void)
 {
     routing_close(); /* after a run that was killed outright */
-    plug_hosts(1, run->host_count);
+    plug_hosts(1, the_run->config->host_count);
 
     FILE *batch = open_batch(TOOLS "ip -batch -");
 
-    for (uint32_t n = 1; n <= run->host_count; n++)
+    for (uint32_t n = 1; n <= the_run->config->host_count; n++)
         fprintf(batch, "route add " PREFIX "0/16 dev rdmasim%u table %u\n", n, FIRST_TABLE + n);
     list_rules(batch, "add");
     fputs("rule add pref 100 table local\nrule del pref 0\n", batch);

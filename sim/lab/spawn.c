@@ -21,20 +21,22 @@ static void set_variables(const struct host *host)
 {
     unsetenv("RDMASIM_PLAN");
     unsetenv("RDMASIM_FAULT");
-    for (size_t i = run->rule_count; i--;)
-        prepend("RDMASIM_FAULT", run->rules[i].text, ";");
-    prepend("LD_PRELOAD", run->library, ":");
+    for (size_t i = the_run->config->rule_count; i--;)
+        prepend("RDMASIM_FAULT", the_run->config->rules[i].text, ";");
+    prepend("LD_PRELOAD", the_run->config->library, ":");
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
     setenv("RDMASIM_HOST", xasprintf("%u", host->number), 1);
-    setenv("RDMASIM_SEED", xasprintf("%" PRIu64, run->seed), 1);
-    setenv("RDMASIM_TRACE", run->checks || run->trace_fd >= 0 ? spool_path(host, "-%p.trace") : "",
+    setenv("RDMASIM_SEED", xasprintf("%" PRIu64, the_run->config->seed), 1);
+    setenv("RDMASIM_TRACE",
+           the_run->config->checks || the_run->config->trace_fd >= 0 ? spool_path(host, "-%p.trace")
+                                                                     : "",
            1);
     setenv(STATE_VARIABLE, spool_path(host, ".state"), 1);
 }
 
 static _Noreturn void become(const struct host *host, int out, int err)
 {
-    const struct command *command = &run->commands[host->number - 1];
+    const struct command *command = &the_run->config->commands[host->number - 1];
     char name[16];
     sigset_t none;
 
@@ -48,7 +50,7 @@ static _Noreturn void become(const struct host *host, int out, int err)
     dup2(err, STDERR_FILENO);
     set_variables(host);
     snprintf(name, sizeof(name), "host%u", host->number);
-    if (run->backend != BACKEND_RXE ||
+    if (the_run->config->backend != BACKEND_RXE ||
         (namespaces_enter(host) && !unshare(CLONE_NEWUTS) && !sethostname(name, strlen(name))))
         execv(command->path, command->argv);
     log_msg("cannot run %s: %s", command->path, strerror(errno));

@@ -36,7 +36,7 @@ static void remove_folder(void)
     rmdir(folder);
 }
 
-static void hold(const struct event *event)
+static void hold(void *data, const struct event *event)
 {
     APPEND(held, held_count, *event);
     held[held_count - 1].text = event->text ? xasprintf("%s", event->text) : NULL;
@@ -50,16 +50,16 @@ char *spool_path(const struct host *host, const char *what)
 void spool_open(void)
 {
     /* In the guest every other folder is slow, and a mapping there is not surely shared. */
-    const char *parent = run->backend == BACKEND_RXE ? "/dev/shm" : getenv("TMPDIR") ?: "/tmp";
+    const char *parent = the_run->config->backend == BACKEND_RXE ? "/dev/shm" : getenv("TMPDIR") ?: "/tmp";
     char *whole = realpath(parent, NULL);
 
     if (!whole || !mkdtemp(folder = xasprintf("%s/rdmasim.XXXXXX", whole)))
         die("cannot make a folder in %s: %s", parent, strerror(errno));
     free(whole);
     atexit(remove_folder);
-    states = xzalloc(run->host_count * sizeof(void *));
-    for (uint32_t i = 0; i < run->host_count; i++) {
-        char *path = spool_path(&hosts[i], ".state");
+    states = xzalloc(the_run->config->host_count * sizeof(void *));
+    for (uint32_t i = 0; i < the_run->config->host_count; i++) {
+        char *path = spool_path(&the_run->hosts[i], ".state");
         int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
         if (fd < 0 || (errno = posix_fallocate(fd, 0, sizeof(**states))) ||
@@ -69,7 +69,7 @@ void spool_open(void)
         close(fd);
         free(path);
     }
-    journal_divert(hold);
+    journal_divert(the_run, hold, NULL);
 }
 
 struct host_state *spool_state(const struct host *host)
@@ -79,8 +79,8 @@ struct host_state *spool_state(const struct host *host)
 
 static void journal_when_due(struct event event)
 {
-    timeline.now_ns = MAX(now(), event.time_ns);
-    journal(&event);
+    the_run->timeline.now_ns = MAX(now(the_run), event.time_ns);
+    journal(the_run, &event);
 }
 
 static void interleave(struct merge *merge)
@@ -98,20 +98,18 @@ static void interleave(struct merge *merge)
 
 void spool_collect(void)
 {
-    uint64_t end_ns = now();
-    char err[TRACE_PROBLEM_BYTES];
+    uint64_t end_ns = now(the_run);
+    char err[TRACE_ERROR_BYTES];
     struct rlimit limit;
     glob_t files;
 
-    for (uint32_t i = 0; i < run->host_count; i++)
-        for (size_t rule = 0; rule < run->rule_count; rule++)
-            rule_add_counts(rule, i + 1, states[i]->counts.seen[rule],
-                            states[i]->counts.fired[rule]);
+    for (uint32_t i = 0; i < the_run->config->host_count; i++)
+        rules_add_counts(&the_run->hosts[i], &states[i]->counts);
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     list_files(&files, "*.trace*");
 
-    struct merge merge = {.stacks = journal_stacks()};
+    struct merge merge = {.stacks = journal_stacks(the_run)};
 
     for (size_t i = 0; i < files.gl_pathc; i++) {
         struct trace_reader *reader = trace_reader_open(files.gl_pathv[i], err);
@@ -121,10 +119,10 @@ void spool_collect(void)
         else
             log_msg("warning: one process's events are missing: %s", err);
     }
-    journal_divert(NULL);
-    timeline.now_ns = 0;
+    journal_divert(the_run, NULL, NULL);
+    the_run->timeline.now_ns = 0;
     interleave(&merge);
     merge_close(&merge);
-    timeline.now_ns = MAX(now(), end_ns);
+    the_run->timeline.now_ns = MAX(now(the_run), end_ns);
     globfree(&files);
 }

@@ -25,16 +25,18 @@ static struct switch_port {
     uint64_t clear_ns; /* when the last delayed frame from it arrives */
 } ports[MAX_LAB_HOSTS + 1];
 
+static struct capture *capture;
+
 void switch_open(void)
 {
-    if (run->pcap_fd >= 0)
-        capture_open(fdopen(run->pcap_fd, "w"), MAX_FRAME_BYTES);
+    if (the_run->config->pcap_fd >= 0)
+        capture = capture_begin(fdopen(the_run->config->pcap_fd, "w"), MAX_FRAME_BYTES);
 }
 
 void switch_close(void)
 {
-    if (run->pcap_fd >= 0 && !capture_close())
-        die("--pcap: cannot write %s: %s", run->pcap_path, strerror(errno));
+    if (the_run->config->pcap_fd >= 0 && !capture_end(capture))
+        die("--pcap: cannot write %s: %s", the_run->config->pcap_path, strerror(errno));
 }
 
 void switch_set_port(const struct host *host, bool up)
@@ -64,14 +66,14 @@ static void deliver(struct timer *timer)
     struct frame *frame = CONTAINER_OF(timer, struct frame, timer);
     struct timespec time;
 
-    if (run->pcap_fd >= 0 && roce_bytes(frame) >= 0) {
+    if (the_run->config->pcap_fd >= 0 && roce_bytes(frame) >= 0) {
         clock_gettime(CLOCK_REALTIME, &time);
-        capture_add(frame->bytes, frame->length, timespec_ns(&time));
+        capture_write(capture, frame->bytes, frame->length, timespec_ns(&time));
     }
-    for (uint32_t n = 1; n <= run->host_count; n++)
+    for (uint32_t n = 1; n <= the_run->config->host_count; n++)
         if (n != frame->from && (!frame->to || frame->to == n) && !ports[n].down &&
-            rules_way_opens(frame->from, n) <= now())
-            (void)!write(network_tap(&hosts[n - 1]), frame->bytes, frame->length);
+            rules_reachable_at(the_run, frame->from, n) <= now(the_run))
+            (void)!write(network_tap(&the_run->hosts[n - 1]), frame->bytes, frame->length);
     free(frame);
 }
 
@@ -80,7 +82,7 @@ static void send_copy(const struct frame *frame, uint64_t due_ns)
     struct frame *copy = xzalloc(sizeof(*frame) + frame->length);
 
     memcpy(copy, frame, sizeof(*frame) + frame->length);
-    timer_arm(&timeline, &copy->timer, due_ns);
+    timer_arm(&the_run->timeline, &copy->timer, due_ns);
 }
 
 void switch_receive(const struct host *from)
@@ -99,10 +101,10 @@ void switch_receive(const struct host *from)
         *frame = (struct frame){
             {.fire = deliver}, from->number, to_all ? 0 : frame->bytes[ETH_ALEN - 1], (size_t)got};
         if (!verdict.lost && roce_bytes(frame) >= 0)
-            rules_on_packet(frame->from, frame->to, (uint64_t)roce_bytes(frame), &verdict);
+            rules_on_packet(the_run, frame->from, frame->to, (uint64_t)roce_bytes(frame), &verdict);
         if (verdict.lost)
             continue;
-        port->clear_ns = MAX(port->clear_ns, time_after(now(), verdict.delay_ns));
+        port->clear_ns = MAX(port->clear_ns, time_after(now(the_run), verdict.delay_ns));
         for (int copies = 1 + verdict.duplicated; copies; copies--)
             send_copy(frame, time_after(port->clear_ns, verdict.reorder_ns));
     }

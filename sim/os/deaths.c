@@ -3,10 +3,10 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "sim/core/result.h"
+#include "sim/os/lifecycle.h"
 #include "sim/os/memory.h"
 
-enum { PATIENCE_MS = 1000 };
+enum { DYING_TIMEOUT_MS = 1000 }; /* to free a large address space on a busy machine */
 
 bool newborn_is_dead(const struct thread *parent)
 {
@@ -23,7 +23,7 @@ bool newborn_is_dead(const struct thread *parent)
     while (dead && getdelim(&word, &size, ' ', children) > 0) {
         pid_t pid = (pid_t)strtol(word, NULL, 10);
 
-        dead = process_with_pid(pid) || strchr("ZX", pid_kernel_state(pid));
+        dead = process_with_pid(run_of(parent), pid) || strchr("ZX", pid_kernel_state(pid));
     }
     if (children)
         fclose(children);
@@ -32,25 +32,26 @@ bool newborn_is_dead(const struct thread *parent)
     return dead;
 }
 
-/* A thread that waits for its turn sleeps. One that does not is about to, or is dying. */
+/* A thread that is not running sleeps. One that does not is about to, or is dying. */
 static bool has_died(const struct process *process)
 {
     const struct thread *thread = TAILQ_FIRST(&process->threads);
 
     for (int waited = 0;
-         waited < PATIENCE_MS && !(thread && strchr("STtD", thread_kernel_state(thread))); waited++)
-        if (poll(&(struct pollfd){process->pidfd, POLLIN}, 1, 1) == 1)
+         waited < DYING_TIMEOUT_MS && !(thread && strchr("STtD", thread_kernel_state(thread)));
+         waited++)
+        if (poll(&(struct pollfd){process->os->pidfd, POLLIN}, 1, 1) == 1)
             return true;
     return false;
 }
 
-bool collect_unseen_death(void)
+bool collect_unseen_death(struct run *run)
 {
     struct process *process;
 
-    TAILQ_FOREACH (process, &processes, link) {
+    TAILQ_FOREACH (process, processes_of(run), link) {
         if (has_died(process)) {
-            result_not_replayable(KILLED_FROM_OUTSIDE);
+            result_not_replayable(run, KILLED_FROM_OUTSIDE);
             process_exited(process);
             return true;
         }

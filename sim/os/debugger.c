@@ -1,17 +1,27 @@
 #include "sim/os/debugger.h"
 
-#include <errno.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sim/core/journal.h"
 #include "sim/os/memory.h"
 
-#define LATELY_NS (200 * MILLISECOND)
-enum { LOOK_US = 5000 };
+/* The watchdog stays away for this long after gdb held a thread, since a `step` stops it again. */
+#define BUSY_NS (200 * MILLISECOND)
 
-static pid_t debugger, inferior;
+enum {
+    POLL_US = 5000,     /* /proc gives no notice of a stop, so it is polled */
+    RELEASE_POLLS = 10, /* gdb lets a process go for a moment while it sets breakpoints */
+};
+
+struct debugger {
+    pid_t gdb;      /* 0: it has not started, or has gone */
+    pid_t inferior; /* 0: not attached yet */
+    uint64_t busy_until_wall_ns;
+};
 
 /*
  * The preload's own signals pass unseen. It sends a real fault to the thread once more, which is
@@ -31,7 +41,12 @@ static const char script[] =
     "catch signal SIGSEGV\n"
     "condition $bpnum $_siginfo.si_code <= 0\n";
 
-static _Noreturn void become_debugger(void)
+struct debugger *debugger_new(void)
+{
+    return NEW(struct debugger);
+}
+
+static _Noreturn void exec_gdb(pid_t inferior, bool has_stop)
 {
     const char *name = getenv("RDMASIM_GDB") ?: "gdb";
     int fd = memfd_create("script", 0);
@@ -43,109 +58,125 @@ static _Noreturn void become_debugger(void)
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
     dprintf(fd, script, inferior);
     execlp(name, name, "-q", "-x", xasprintf("/proc/self/fd/%d", fd), "-ex",
-           run->stop.number
-               ? "continue"
-               : "echo The program has yet to start. Set breakpoints, and continue.\\n",
+           has_stop ? "continue"
+                    : "echo The program has yet to start. Set breakpoints, and continue.\\n",
            NULL);
     log_msg("cannot run %s: %s", name, strerror(errno));
     _exit(EXIT_TOOL_ERROR);
 }
 
-static bool is_traced(void)
+static bool is_traced(pid_t pid)
 {
-    char *path = xasprintf("/proc/%d/status", inferior), line[128];
+    static const char key[] = "TracerPid:";
+    char *path = xasprintf("/proc/%d/status", pid), line[128];
     FILE *status = fopen(path, "re");
     bool traced = false;
 
     while (status && fgets(line, sizeof(line), status))
-        traced |= strncmp(line, "TracerPid:", 10) == 0 && strtol(line + 10, NULL, 10);
+        traced |= starts_with(line, key) && strtol(line + strlen(key), NULL, 10);
     if (status)
         fclose(status);
     free(path);
     return traced;
 }
 
-/* Once gdb has gone, the run goes on to its end. */
-bool debugger_is_on(void)
+bool debugger_is_on(struct run *run)
 {
-    if (debugger && waitpid(debugger, NULL, WNOHANG)) {
-        debugger = 0;
-        shared->stop_count = 0;
-        kill(inferior, SIGCONT);
-    }
-    return debugger;
+    struct debugger *debugger = run->os->debugger;
+
+    if (!debugger || !debugger->gdb)
+        return false;
+    if (!waitpid(debugger->gdb, NULL, WNOHANG))
+        return true;
+    debugger->gdb = 0;
+    run->os->shared->stop_count = 0;
+    kill(debugger->inferior, SIGCONT);
+    return false;
 }
 
-static bool is_held(void)
+static bool is_held(const struct debugger *debugger)
 {
-    return strchr("tT", pid_kernel_state(inferior));
+    return strchr("tT", pid_kernel_state(debugger->inferior));
+}
+
+static void await_release(struct run *run)
+{
+    for (int polls = 0; polls < RELEASE_POLLS && debugger_is_on(run); usleep(POLL_US))
+        polls = is_held(run->os->debugger) ? 0 : polls + 1;
+}
+
+/* For an event that is no call of a thread's, so that the preload cannot stop there itself. */
+static void stop_at_event(struct run *run)
+{
+    pid_t inferior = run->os->debugger->inferior;
+
+    if (!debugger_is_on(run) || !process_with_pid(run, inferior))
+        return;
+    await_release(run);
+    kill(inferior, SIGSTOP);
+    await_release(run);
 }
 
 void debugger_attach(const struct process *process)
 {
-    if (inferior || process->host->number != run->debug_host)
+    struct run *run = process->host->run;
+    struct debugger *debugger = run->os->debugger;
+    const struct debug_stop *stop = &run->config->stop;
+
+    if (debugger->inferior || process->host->number != run->config->debug_host)
         return;
-    inferior = process->pid;
-    shared->stop_thread = thread_key(run->debug_host, run->stop.thread);
-    shared->stop_kind = run->stop.kind;
-    shared->stop_count = run->stop.count;
-    if (!(debugger = fork()))
-        become_debugger();
-    while (debugger > 0 && !is_traced() && debugger_is_on())
-        usleep(LOOK_US);
-    if (debugger <= 0)
+    debugger->inferior = process->pid;
+    run->os->shared->stop_thread = thread_key(process->host->number, stop->thread);
+    run->os->shared->stop_kind = stop->kind;
+    run->os->shared->stop_count = stop->count;
+    if (!stop->count)
+        journal_break_at(run, stop->number, stop_at_event);
+    if (!(debugger->gdb = fork()))
+        exec_gdb(process->pid, stop->number);
+    while (debugger->gdb > 0 && !is_traced(process->pid) && debugger_is_on(run))
+        usleep(POLL_US);
+    if (debugger->gdb <= 0)
         die("the debugger did not attach");
 }
 
 bool debugger_is_busy(const struct thread *thread)
 {
-    static uint64_t until_ns;
+    struct run *run = run_of(thread);
+    struct debugger *debugger = run->os->debugger;
 
-    if (!debugger_is_on() || thread->process->pid != inferior)
+    if (!debugger_is_on(run) || thread->process->pid != debugger->inferior)
         return false;
     if (strchr("tT", thread_kernel_state(thread)))
-        until_ns = wall_ns() + LATELY_NS;
-    return wall_ns() < until_ns;
+        debugger->busy_until_wall_ns = wall_ns(run) + BUSY_NS;
+    return wall_ns(run) < debugger->busy_until_wall_ns;
 }
 
-void debugger_interrupt(void)
+void debugger_interrupt(struct run *run)
 {
-    if (process_with_pid(inferior) && !is_held())
-        kill(inferior, SIGSTOP);
+    const struct debugger *debugger = run->os->debugger;
+
+    if (process_with_pid(run, debugger->inferior) && !is_held(debugger))
+        kill(debugger->inferior, SIGSTOP);
 }
 
-static void await_release(void)
+void debugger_finish(struct run *run)
 {
-    for (int calm = 0; calm < 10 && debugger_is_on(); usleep(LOOK_US))
-        calm = is_held() ? 0 : calm + 1;
-}
-
-void debugger_note_event(uint64_t number)
-{
-    if (number != run->stop.number || run->stop.count || !debugger_is_on() ||
-        !process_with_pid(inferior))
-        return;
-    await_release();
-    kill(inferior, SIGSTOP);
-    await_release();
-}
-
-void debugger_finish(bool told_to_end)
-{
+    const struct debugger *debugger = run->os->debugger;
+    bool told_to_end = result_was_signalled(run);
     sigset_t endings;
 
-    if (!debugger_is_on())
+    if (!debugger_is_on(run))
         return;
-    if (process_with_pid(inferior) && !told_to_end) {
+    if (process_with_pid(run, debugger->inferior) && !told_to_end) {
         log_msg(
             "the run has ended, and host%lu is held as it was; quit the debugger for the report",
-            run->debug_host);
-        debugger_interrupt();
+            run->config->debug_host);
+        debugger_interrupt(run);
     }
     sigemptyset(&endings);
     sigaddset(&endings, SIGTERM);
     sigaddset(&endings, SIGHUP);
-    while (debugger_is_on())
-        if (told_to_end || sigtimedwait(&endings, NULL, &(struct timespec){0, LOOK_US * 1000L}) > 0)
-            kill(debugger, SIGKILL);
+    while (debugger_is_on(run))
+        if (told_to_end || sigtimedwait(&endings, NULL, &(struct timespec){0, POLL_US * 1000L}) > 0)
+            kill(debugger->gdb, SIGKILL);
 }

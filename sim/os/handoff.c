@@ -1,46 +1,41 @@
-/* The real side of a turn: waking a thread, waiting for it, and the watchdog that runs meanwhile.
- */
-#include <fcntl.h>
+#include "sim/os/handoff.h"
+
 #include <linux/futex.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "shim/abi/clocks.h"
 #include "shim/abi/fd_passing.h"
-#include "sim/core/journal.h"
-#include "sim/core/result.h"
-#include "sim/kernel/kernel.h"
 #include "sim/os/deaths.h"
 #include "sim/os/debugger.h"
+#include "sim/os/launch.h"
+#include "sim/os/lifecycle.h"
 #include "sim/os/memory.h"
-#include "sim/os/real_fds.h"
 #include "sim/os/x86_64/spin.h"
 
+/* A spin costs two of these before its proof begins. A shorter tick would slow every run. */
 #define TICK_NS (2 * MILLISECOND)
-#define BLOCKED_PATIENCE_NS (2 * SECOND)
+/* Longer than a disk takes for a call that the preload passes on. */
+#define BLOCKED_TIMEOUT_NS (2 * SECOND)
 
-/* Anything else in the epoll set is a process. */
-enum { SOURCE_DOORBELL = 1, SOURCE_TICK, SOURCE_SIGNAL };
+/* Skipping to a timer is much cheaper than the two system calls of a check. */
+enum { SKIPS_PER_CHECK = 1024 };
 
-struct shared *shared;
+/* Anything else in the epoll set is a struct process. */
+enum { SOURCE_REQUEST = 1, SOURCE_TICK, SOURCE_SIGNAL };
 
-static int shared_fd, doorbell, couriers[2], sources, ticker, signals;
-static uint64_t began_ns;
+struct handoff {
+    int shared_fd, request_fd, fd_sockets[2], epoll_fd, tick_fd;
+    uint32_t slots_used, free_count, free_slots[MAX_THREADS];
+    unsigned skips;
 
-/* By the real call: the supervisor traps rdtsc too, since switching between the two kinds is slow.
- */
-uint64_t wall_ns(void)
-{
-    struct timespec time;
-
-    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
-    return timespec_ns(&time) - began_ns;
-}
+    /* The watchdog's: the count of calls at its last tick, and when that last grew. */
+    uint64_t progress, progress_wall_ns;
+};
 
 static int must(int result, const char *what)
 {
@@ -49,224 +44,273 @@ static int must(int result, const char *what)
     return result;
 }
 
-static void listen_to(int fd, uint32_t events, uint64_t source)
+static void listen_to(const struct handoff *handoff, int fd, uint32_t events, uint64_t source)
 {
-    must(epoll_ctl(sources, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.u64 = source}}),
+    must(epoll_ctl(handoff->epoll_fd, EPOLL_CTL_ADD, fd,
+                   &(struct epoll_event){events, {.u64 = source}}),
          "epoll_ctl");
 }
 
-void turns_start_clock(void)
+static void publish_config(const struct run *run, struct shared *shared)
 {
-    sigset_t stops;
+    const struct run_config *config = run->config;
 
-    began_ns = wall_ns();
-    stop_signals(&stops);
-    signals = must(signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
+    shared->debugged = config->debug_host != 0;
+    shared->has_yield_points = config->yield_point_count != 0;
+    shared->strategy = *choices_strategy(run);
+    shared->choosing = choices_are_made(run);
+    for (size_t i = 0; i < config->choices.count; i++) {
+        struct choice_name name = config->choices.rows[i].name;
+        uint64_t bit = forced_filter_bit(thread_key(name.host, name.who),
+                                         name.kind == CHOICE_AFTER ? SIDE_AFTER : SIDE_BEFORE,
+                                         name.point, name.ordinal);
+
+        if (choice_kinds[name.kind].owner == OF_THREAD)
+            shared->forced_filter[bit / 8] |= (uint8_t)(1 << bit % 8);
+    }
 }
 
-void turns_open(void)
+void handoff_open(struct run *run)
 {
     const struct itimerspec period = {timespec_of(TICK_NS), timespec_of(TICK_NS)};
+    struct handoff *handoff = run->os->handoff = NEW(struct handoff);
 
-    turns_start_clock();
-    shared_fd = must(memfd_create("rdmasim", MFD_CLOEXEC), "memfd_create");
-    must(ftruncate(shared_fd, sizeof(*shared)), "ftruncate");
-    shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, shared_fd, 0);
-    must(shared == MAP_FAILED ? -1 : 0, "mmap");
-    shared->debugged = run->debug_host != 0;
-    shared->has_yield_points = run->yield_point_count != 0;
-    must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, couriers), "socketpair");
-    doorbell = must(eventfd(0, EFD_CLOEXEC), "eventfd");
-    ticker = must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create");
-    timerfd_settime(ticker, 0, &period, NULL);
-    sources = must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
-    listen_to(doorbell, EPOLLIN | EPOLLET, SOURCE_DOORBELL);
-    listen_to(ticker, EPOLLIN, SOURCE_TICK);
-    listen_to(signals, EPOLLIN, SOURCE_SIGNAL);
+    handoff->shared_fd = must(memfd_create("rdmasim", MFD_CLOEXEC), "memfd_create");
+    must(ftruncate(handoff->shared_fd, sizeof(struct shared)), "ftruncate");
+    run->os->shared = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED,
+                           handoff->shared_fd, 0);
+    if (run->os->shared == MAP_FAILED)
+        die("mmap: %s", strerror(errno));
+    publish_config(run, run->os->shared);
+
+    must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, handoff->fd_sockets), "socketpair");
+    handoff->request_fd = must(eventfd(0, EFD_CLOEXEC), "eventfd");
+    handoff->tick_fd =
+        must(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create");
+    timerfd_settime(handoff->tick_fd, 0, &period, NULL);
+    handoff->epoll_fd = must(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
+    /* Edge-triggered, so that the eventfd never has to be read. */
+    listen_to(handoff, handoff->request_fd, EPOLLIN | EPOLLET, SOURCE_REQUEST);
+    listen_to(handoff, handoff->tick_fd, EPOLLIN, SOURCE_TICK);
+    listen_to(handoff, run->os->signal_fd, EPOLLIN, SOURCE_SIGNAL);
 }
 
-void turns_inherit(void)
+void handoff_inherit(const struct run *run)
 {
-    dup2(shared_fd, FD_SHARED);
-    dup2(doorbell, FD_REQUEST);
-    dup2(couriers[1], FD_PASSING);
+    const struct handoff *handoff = run->os->handoff;
+
+    dup2(handoff->shared_fd, FD_SHARED);
+    dup2(handoff->request_fd, FD_REQUEST);
+    dup2(handoff->fd_sockets[1], FD_PASSING);
 }
 
-int courier_fd(void)
+int handoff_fd_socket(const struct run *run)
 {
-    return couriers[0];
+    return run->os->handoff->fd_sockets[0];
 }
 
-int stop_signal_fd(void)
+void handoff_add_process(struct process *process)
 {
-    return signals;
+    listen_to(process->host->run->os->handoff, process->os->pidfd, EPOLLIN, (uintptr_t)process);
 }
 
-void turns_watch_process(struct process *process)
+void handoff_remove_process(struct process *process)
 {
-    listen_to(process->pidfd, EPOLLIN, (uintptr_t)process);
+    epoll_ctl(process->host->run->os->handoff->epoll_fd, EPOLL_CTL_DEL, process->os->pidfd, NULL);
 }
 
-void turns_forget_process(struct process *process)
+uint32_t handoff_next_slot(const struct run *run)
 {
-    epoll_ctl(sources, EPOLL_CTL_DEL, process->pidfd, NULL);
-    close(process->pidfd);
+    const struct handoff *handoff = run->os->handoff;
+
+    return handoff->free_count ? handoff->free_slots[handoff->free_count - 1]
+                               : (handoff->slots_used + 1) % MAX_THREADS;
+}
+
+uint32_t handoff_take_slot(struct run *run)
+{
+    struct handoff *handoff = run->os->handoff;
+    uint32_t slot = handoff_next_slot(run);
+
+    if (handoff->free_count)
+        handoff->free_count--;
+    else
+        handoff->slots_used++;
+    run->os->shared->wake_words[slot] = 0;
+    return slot;
+}
+
+void handoff_free_slot(struct run *run, uint32_t slot)
+{
+    struct handoff *handoff = run->os->handoff;
+
+    assert(handoff->free_count < MAX_THREADS);
+    handoff->free_slots[handoff->free_count++] = slot;
 }
 
 static void wake(const struct thread *thread, struct reply reply)
 {
+    struct shared *shared = run_of(thread)->os->shared;
+    uint32_t *word = &shared->wake_words[thread->os->slot];
+
     shared->reply = reply;
     shared->request.kind = REQUEST_NONE;
-    __atomic_store_n(&shared->wake_words[thread->slot], 1, __ATOMIC_RELEASE);
-    syscall(SYS_futex, &shared->wake_words[thread->slot], FUTEX_WAKE, 1);
+    __atomic_store_n(word, 1, __ATOMIC_RELEASE);
+    syscall(SYS_futex, word, FUTEX_WAKE, 1);
 }
 
-bool turn_errand(struct thread *thread, enum reply_kind errand)
+bool handoff_out_of_band(struct thread *thread, enum reply_kind kind)
 {
-    const struct timespec patience = timespec_of(BLOCKED_PATIENCE_NS);
-    bool in_vfork = thread->state == THREAD_BLOCKED && thread->request.kind == REQUEST_BORN;
+    const struct timespec timeout = timespec_of(BLOCKED_TIMEOUT_NS);
+    uint32_t *done = &run_of(thread)->os->shared->oob_done;
 
-    if (thread->process->loading || in_vfork || strchr("ZX", thread_kernel_state(thread)))
+    assert(kind == REPLY_UNWIND || kind == REPLY_EXPOSE_BUFFERS);
+    if (thread->process->loading || thread_in_vfork(thread) ||
+        strchr("ZX", thread_kernel_state(thread)))
         return false;
-    shared->oob_done = 0;
-    wake(thread, (struct reply){.kind = errand});
-    while (!__atomic_load_n(&shared->oob_done, __ATOMIC_ACQUIRE))
-        if (syscall(SYS_futex, &shared->oob_done, FUTEX_WAIT, 0, &patience) && errno == ETIMEDOUT &&
+    *done = 0;
+    wake(thread, (struct reply){.kind = kind});
+    while (!__atomic_load_n(done, __ATOMIC_ACQUIRE))
+        if (syscall(SYS_futex, done, FUTEX_WAIT, 0, &timeout) && errno == ETIMEDOUT &&
             thread_kernel_state(thread) != 'R' && !debugger_is_busy(thread))
             return false;
     return true;
 }
 
-void turn_give(struct thread *thread)
+static void send_reply_fd(const struct run *run, struct os_thread *thread)
 {
-    struct fd_message parcel;
+    struct fd_message message;
 
-    shared->now_ns = now();
-    shared->pinned_start = thread->process->pinned_start;
-    shared->pinned_end = thread->process->pinned_end;
-    shared->placed = thread->process->placed;
-    shared->checks = run->checks;
-    shared->poison = run->poison;
-    shared->watch_budget = run->checks ? run->watch_budget : 0;
-    shared->running_slot = thread->slot;
+    must((int)sendmsg(handoff_fd_socket(run), fd_message_init(&message, &thread->reply_fd, 1), 0),
+         "sendmsg");
+    if (thread->owns_reply_fd)
+        close(thread->reply_fd);
+    thread->reply_fd = -1;
+}
+
+void handoff_release(struct thread *thread)
+{
+    const struct run *run = run_of(thread);
+    const struct os_process *process = thread->process->os;
+    struct shared *shared = run->os->shared;
+
+    shared->now_ns = now(run);
+    shared->pinned_start = process->pinned_start;
+    shared->pinned_end = process->pinned_end;
+    shared->dma_writes = process->dma_writes;
+    shared->checks = run->config->checks;
+    shared->poison = run->config->poison;
+    shared->watch_budget = run->config->checks ? run->config->watch_budget : 0;
+    shared->running_slot = thread->os->slot;
     shared->running_thread = thread_key(host_of(thread)->number, thread->ordinal);
-    shared->free_slot = next_free_slot();
+    shared->free_slot = handoff_next_slot(run);
     shared->worked = shared->did_io = shared->in_call = shared->forking = 0;
-    if (thread->gift_fd >= 0) {
-        must((int)sendmsg(couriers[0], fd_message_init(&parcel, &thread->gift_fd, 1), 0),
-             "sendmsg");
-        if (thread->owns_gift)
-            close(thread->gift_fd);
-        thread->gift_fd = -1;
-    }
+    if (thread->os->reply_fd >= 0)
+        send_reply_fd(run, thread->os);
     if (thread->request.kind == REQUEST_NONE)
         shared->exec_mask = 0; /* a host's command starts with no signal blocked */
     wake(thread, thread->reply);
 }
 
-void turns_check_signals(void)
+void handoff_time_skipped(struct run *run)
 {
-    struct signalfd_siginfo info;
-
-    if (result_stopped() || read(signals, &info, sizeof(info)) != sizeof(info))
-        return;
-    if (info.ssi_signo == SIGINT && debugger_is_on())
-        debugger_interrupt();
-    else
-        result_stop_on_signal((int)info.ssi_signo);
+    if (++run->os->handoff->skips % SKIPS_PER_CHECK == 0)
+        os_check_limits(run);
 }
 
-void turns_check_now(void)
+/* Nothing in the run can wake a thread that sleeps in the real kernel, since nothing else runs. */
+static void check_blocked(const struct thread *thread, uint64_t stuck_ns)
 {
-    turns_check_signals();
-    if (!result_stopped() && wall_ns() >= run->wall_limit_ns) {
-        result_not_replayable("it was stopped by the wall clock");
-        report_stall(VERDICT_TIMEOUT, "The run reached its --wall-limit");
-    }
-}
-
-void turns_check_limits(void)
-{
-    static unsigned steps;
-
-    if (++steps % 1024 == 0)
-        turns_check_now();
-}
-
-/* Nothing in the run can wake a thread that sleeps in the kernel while it has the turn. */
-static void check_blocked(const struct thread *thread, uint64_t stalled_ns)
-{
-    if (stalled_ns > BLOCKED_PATIENCE_NS && strchr("STt", thread_kernel_state(thread)))
+    if (stuck_ns > BLOCKED_TIMEOUT_NS && strchr("STt", thread_kernel_state(thread)))
         die("host%u is blocked in the system call %s, in a way that the simulator cannot schedule",
-            host_of(thread)->number, syscall_name(shared->in_call - 1));
+            host_of(thread)->number, syscall_name(run_of(thread)->os->shared->in_call - 1));
 }
 
 static void on_tick(struct thread *thread, bool first)
 {
-    static uint64_t progress, since_ns;
+    struct run *run = run_of(thread);
+    struct handoff *handoff = run->os->handoff;
+    struct shared *shared = run->os->shared;
     uint64_t expirations;
 
-    (void)!read(ticker, &expirations, sizeof(expirations));
-    turns_check_now();
-    if (debugger_is_busy(thread) || first || progress != shared->progress) {
-        progress = shared->progress;
-        since_ns = wall_ns();
-        spin_reset();
+    (void)!read(handoff->tick_fd, &expirations, sizeof(expirations));
+    os_check_limits(run);
+    if (debugger_is_busy(thread) || first || handoff->progress != shared->progress) {
+        handoff->progress = shared->progress;
+        handoff->progress_wall_ns = wall_ns(run);
+        spin_reset(run);
     } else if (shared->forking) {
         if (newborn_is_dead(thread)) {
-            result_not_replayable(KILLED_FROM_OUTSIDE);
+            result_not_replayable(run, KILLED_FROM_OUTSIDE);
             shared->forking = false;
             wake(thread, (struct reply){0});
         }
     } else if (shared->in_call && !thread->process->loading) {
-        check_blocked(thread, wall_ns() - since_ns);
+        check_blocked(thread, wall_ns(run) - handoff->progress_wall_ns);
     } else if (!thread->process->loading) {
-        spin_suspect(thread, wall_ns() - since_ns);
+        spin_suspect(thread, wall_ns(run) - handoff->progress_wall_ns);
     }
 }
 
-/* A probe's steps, and a point that holds nothing up, must leave no trace in the run. */
+/*
+ * Two kinds of request are answered here, and leave no trace in the run: the steps of a spin proof,
+ * and a scheduling point at which there is no delay.
+ */
 static bool take_request(struct thread *thread)
 {
-    if (!__atomic_load_n(&shared->request.kind, __ATOMIC_ACQUIRE))
+    const struct request *mailbox = &run_of(thread)->os->shared->request;
+
+    if (!__atomic_load_n(&mailbox->kind, __ATOMIC_ACQUIRE))
         return false;
 
-    enum spin_order order = shared->request.kind == REQUEST_SPIN_STEP
-                                ? spin_step(thread, shared->request.args[0])
-                                : SPIN_PROVED;
+    struct request request = *mailbox;
 
-    if (order < SPIN_PROVED || (shared->request.kind == REQUEST_POINT && !holdup_is_due(thread))) {
-        wake(thread, (struct reply){.value = order});
-        return false;
+    if (request.kind == REQUEST_SPIN_STEP) {
+        enum spin_order order = spin_step(thread, request.spin_step.first);
+
+        if (order == SPIN_RESUME || order == SPIN_STEP) {
+            wake(thread, (struct reply){.spin_order = order});
+            return false;
+        }
+    } else if (request.kind == REQUEST_POINT) {
+        thread->os->delay = delay_decide(thread, &request);
+        if (!thread->os->delay.length_ns) {
+            wake(thread, (struct reply){0});
+            return false;
+        }
     }
-    thread->request = shared->request;
+    thread->request = request;
     return true;
 }
 
-static void on_death(struct thread *thread, struct process *process)
+static void on_death(struct thread *running, struct process *process)
 {
-    if (process == thread->process) {
+    struct run *run = run_of(running);
+
+    if (process == running->process) {
         launch_check(process);
-        drain_outbox(thread);
+        run->os->hooks->died_running(running);
     } else {
-        result_not_replayable(KILLED_FROM_OUTSIDE);
+        result_not_replayable(run, KILLED_FROM_OUTSIDE);
     }
     process_exited(process);
 }
 
-bool turn_await(struct thread *thread)
+static bool await_request(struct thread *thread)
 {
-    for (bool first = true; !result_stopped();) {
+    const struct run *run = run_of(thread);
+
+    for (bool first_tick = true; !result_stopped(run);) {
         struct epoll_event event = {0};
 
-        if (epoll_wait(sources, &event, 1, -1) != 1)
+        if (epoll_wait(run->os->handoff->epoll_fd, &event, 1, -1) != 1)
             continue;
-        if (event.data.u64 == SOURCE_DOORBELL) {
+        if (event.data.u64 == SOURCE_REQUEST) {
             if (take_request(thread))
                 return true;
         } else if (event.data.u64 == SOURCE_TICK || event.data.u64 == SOURCE_SIGNAL) {
-            on_tick(thread, first);
-            first = false;
+            on_tick(thread, first_tick);
+            first_tick = false;
         } else {
             bool own = event.data.ptr == thread->process;
 
@@ -276,4 +320,18 @@ bool turn_await(struct thread *thread)
         }
     }
     return false;
+}
+
+bool handoff_run(struct thread *thread, struct timeslice *slice)
+{
+    struct shared *shared = run_of(thread)->os->shared;
+
+    shared->deadline_ns = slice->deadline_ns;
+    shared->quiet = slice->quiet;
+    handoff_release(thread);
+    if (!await_request(thread))
+        return false;
+    *slice = (struct timeslice){
+        .deadline_ns = shared->deadline_ns, .quiet = shared->quiet, .worked = shared->worked};
+    return true;
 }

@@ -1,4 +1,5 @@
-/* Starting a host's command, in surroundings that do not depend on the caller's. */
+#include "sim/os/launch.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
@@ -8,15 +9,22 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <xxhash.h>
 
+#include "sim/core/environment.h"
 #include "sim/core/journal.h"
+#include "sim/os/handoff.h"
+#include "sim/os/lifecycle.h"
 #include "sim/os/real_fds.h"
 #include "sim/os/scratch.h"
 
-#define PADDING_VARIABLE "RDMASIM_PADDING"
+enum {
+    ENVIRONMENT_BYTES = 32 << 10, /* more than nearly any caller's; a larger one takes a multiple */
+    STACK_BYTES = 8 << 20,        /* Linux's default. The limit decides where mappings go */
+    OPEN_FILES = 1024,            /* Linux's default soft limit */
+};
 
-enum { ENVIRONMENT_BYTES = 32 << 10, STACK_BYTES = 8 << 20, USUAL_OPEN_FILES = 1024 };
+/* Values of the new thread's wake word, before the preload takes it over. */
+enum { WORD_CLEAR, WORD_RUN, WORD_CHILD_READY };
 
 /* What goes before the caller's own value, if there is one. */
 static const struct {
@@ -30,49 +38,29 @@ static const struct {
     {"UBSAN_OPTIONS", "halt_on_error=1:abort_on_error=1:print_stacktrace=1"},
 };
 
-static bool is_named(const char *entry, const char *name)
-{
-    return strncmp(entry, name, strlen(name)) == 0 && entry[strlen(name)] == '=';
-}
-
-/* The shell's notes about itself, which differ between two calls of one command. */
-static bool is_noise(const char *entry)
-{
-    return is_named(entry, "_") || is_named(entry, "OLDPWD") || is_named(entry, "SHLVL") ||
-           is_named(entry, PADDING_VARIABLE);
-}
-
-uint64_t environment_hash(void)
-{
-    uint64_t hash = 0;
-
-    for (char **entry = environ; *entry; entry++)
-        hash += is_noise(*entry) ? 0 : XXH3_64bits(*entry, strlen(*entry));
-    return hash;
-}
-
 /* Strings and pointers together come to a fixed size, which fixes the address of the stack. */
-static char **build_environment(void)
+static char **build_environment(const struct run *run)
 {
     char **entries = NULL;
     size_t count = 0, bytes = sizeof(PADDING_VARIABLE "=") + sizeof(char *);
 
     for (size_t i = 0; i < COUNT(additions); i++) {
-        const char *own = getenv(additions[i].name), *value = additions[i].value ?: run->library;
+        const char *own = getenv(additions[i].name),
+                   *value = additions[i].value ?: run->config->library;
 
         APPEND(entries, count,
                own && *own ? xasprintf("%s=%s:%s", additions[i].name, value, own)
                            : xasprintf("%s=%s", additions[i].name, value));
     }
     for (char **entry = environ; *entry; entry++) {
-        bool replaced = is_noise(*entry);
+        bool replaced = environment_entry_is_noise(*entry);
 
         for (size_t i = 0; i < COUNT(additions); i++)
-            replaced |= is_named(*entry, additions[i].name);
+            replaced |= environment_entry_is(*entry, additions[i].name);
         if (!replaced)
             APPEND(entries, count, *entry);
     }
-    if (scratch_is_mounted() && !getenv("TMPDIR"))
+    if (run->os->has_scratch && !getenv("TMPDIR"))
         APPEND(entries, count, "TMPDIR=" SCRATCH_FOLDER);
     /* The kernel aligns the strings and the pointers each to 16 bytes. */
     if (count % 2)
@@ -105,71 +93,76 @@ static void reset_signals(void)
         syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof(all));
 }
 
-static _Noreturn void become(const struct command *command, const int streams[3], uint32_t slot)
+static _Noreturn void exec_command(const struct host *host, const int streams[3], uint32_t slot)
 {
+    const struct run *run = host->run;
+    const struct command *command = host_command(host);
+    uint32_t *word = &run->os->shared->wake_words[slot];
+
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
-    if (run->debug_host)
+    if (run->config->debug_host)
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     setsid();
     reset_signals();
     for (int fd = 0; fd < 3; fd++)
         dup2(streams[fd], fd);
-    turns_inherit();
+    handoff_inherit(run);
     close_range(3, FD_SHARED - 1, 0);
     close_range(FD_PASSING + 1, ~0U, 0);
     set_soft_limit(RLIMIT_STACK, STACK_BYTES);
-    set_soft_limit(RLIMIT_NOFILE, USUAL_OPEN_FILES);
+    set_soft_limit(RLIMIT_NOFILE, OPEN_FILES);
     set_soft_limit(RLIMIT_CORE, 0);
 
-    char **environment = build_environment();
+    char **environment = build_environment(run);
 
-    shared->wake_words[slot] = 2;
-    syscall(SYS_futex, &shared->wake_words[slot], FUTEX_WAKE, 1);
-    for (uint32_t seen; (seen = __atomic_load_n(&shared->wake_words[slot], __ATOMIC_ACQUIRE)) != 1;)
-        syscall(SYS_futex, &shared->wake_words[slot], FUTEX_WAIT, seen, NULL);
-    shared->wake_words[slot] = 0;
+    *word = WORD_CHILD_READY;
+    syscall(SYS_futex, word, FUTEX_WAKE, 1);
+    for (uint32_t seen; (seen = __atomic_load_n(word, __ATOMIC_ACQUIRE)) != WORD_RUN;)
+        syscall(SYS_futex, word, FUTEX_WAIT, seen, NULL);
+    *word = WORD_CLEAR;
     execve(command->path, command->argv, environment);
-    shared->reply.value = -errno;
+    run->os->shared->reply.value = -errno;
     _exit(127);
 }
 
 void launch(struct host *host)
 {
-    const struct command *command = &run->commands[host->number - 1];
+    struct run *run = host->run;
     int streams[3];
 
-    watch_open_streams(host, streams);
+    real_fds_open_streams(host, streams);
 
-    uint32_t slot = next_free_slot();
+    uint32_t slot = handoff_next_slot(run), *word = &run->os->shared->wake_words[slot];
 
-    shared->wake_words[slot] = 0;
+    *word = WORD_CLEAR;
 
     pid_t pid = fork();
 
     if (!pid)
-        become(command, streams, slot);
+        exec_command(host, streams, slot);
     if (pid < 0)
         die("cannot start host%u: %s", host->number, strerror(errno));
     close(streams[STDOUT_FILENO]);
     close(streams[STDERR_FILENO]);
     /* Until then the child holds copies of the supervisor's descriptors. */
-    while (__atomic_load_n(&shared->wake_words[slot], __ATOMIC_ACQUIRE) != 2)
-        syscall(SYS_futex, &shared->wake_words[slot], FUTEX_WAIT, 0, NULL);
+    while (__atomic_load_n(word, __ATOMIC_ACQUIRE) != WORD_CHILD_READY)
+        syscall(SYS_futex, word, FUTEX_WAIT, WORD_CLEAR, NULL);
 
     struct process *process = process_create(host, pid, NULL);
 
     host->main_pid = pid;
     process->loading = true;
-    journal_at(host, EVENT(process_exec, basename(command->path), .pid = journal_pid(pid)));
-    thread_queue(thread_create(process, pid));
+    journal_at(host, EVENT(process_exec, basename(host_command(host)->path),
+                           .pid = journal_pid(run, pid)));
+    thread_enqueue(thread_create(process, pid));
 }
 
 void launch_check(const struct process *process)
 {
     const struct host *host = process->host;
+    int64_t exec_result = host->run->os->shared->reply.value;
 
-    if (process->loading && process->pid == host->main_pid && shared->reply.value < 0)
-        die("cannot run %s: %s", run->commands[host->number - 1].path,
-            strerror((int)-shared->reply.value));
+    if (process->loading && process->pid == host->main_pid && exec_result < 0)
+        die("cannot run %s: %s", host_command(host)->path, strerror((int)-exec_result));
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* The first thread may have ended, and a zombie has no memory. */
+/* The main thread may have ended, and a zombie has no memory. */
 static pid_t living_tid(const struct process *process)
 {
     const struct thread *thread = TAILQ_FIRST(&process->threads);
@@ -141,11 +141,11 @@ bool mapping_at(const struct process *process, uint64_t address, struct mapping 
     return mapping->end;
 }
 
-char thread_kernel_state(const struct thread *thread)
+static char kernel_state(pid_t pid, pid_t tid)
 {
     char path[64], text[512] = "";
 
-    snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", thread->process->pid, thread->tid);
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", pid, tid);
 
     int fd = open(path, O_RDONLY | O_CLOEXEC);
 
@@ -157,4 +157,14 @@ char thread_kernel_state(const struct thread *thread)
     const char *name_end = strrchr(text, ')');
 
     return *(name_end ? name_end + 2 : "X");
+}
+
+char thread_kernel_state(const struct thread *thread)
+{
+    return kernel_state(thread->process->pid, thread->tid);
+}
+
+char pid_kernel_state(pid_t pid)
+{
+    return kernel_state(pid, pid);
 }

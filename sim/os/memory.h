@@ -1,4 +1,7 @@
-/* Looking into a simulated process: its memory, its mappings, and its threads' state. */
+/*
+ * Looking into a simulated process: its memory, its mappings, and its threads' state. Memory is
+ * read and written only while none of its threads runs, so the program never sees half an access.
+ */
 #ifndef SIM_OS_MEMORY_H
 #define SIM_OS_MEMORY_H
 
@@ -11,7 +14,7 @@ int peek(const struct process *process, uint64_t address, void *bytes, size_t le
 int poke(const struct process *process, uint64_t address, const void *bytes, size_t length);
 int peek_string(const struct process *process, uint64_t address, char *text, size_t size);
 
-/* These go through it, as a device does. What cannot be read comes back as zeros. */
+/* These ignore it, as a device does. What cannot be read comes back as zeros. */
 void dma_read(const struct process *process, uint64_t address, void *bytes, size_t length);
 void dma_write(const struct process *process, uint64_t address, const void *bytes, size_t length);
 
@@ -27,14 +30,8 @@ void mappings_walk(const struct process *process, bool (*visit)(const struct map
                    void *data);
 bool mapping_at(const struct process *process, uint64_t address, struct mapping *mapping);
 
-/* The letter of /proc/PID/stat; 'X' if it has gone. */
+/* The state's letter in /proc/PID/stat, as in proc(5); 'X' if the thread has gone. */
 char thread_kernel_state(const struct thread *thread);
-
-/* The same for a process's first thread, whether or not the simulator knows the process. */
-static inline char pid_kernel_state(pid_t pid)
-{
-    return thread_kernel_state(
-        &(struct thread){.process = &(struct process){.pid = pid}, .tid = pid});
-}
+char pid_kernel_state(pid_t pid); /* of its main thread, also for a process outside the run */
 
 #endif

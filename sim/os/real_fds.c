@@ -6,115 +6,140 @@
 #include <unistd.h>
 
 #include "shim/abi/fd_passing.h"
-#include "sim/core/result.h"
+#include "sim/os/handoff.h"
 #include "sim/os/memory.h"
 #include "sim/os/streams.h"
 
-enum { MAX_POLLED = 1 << 20, IS_OUTPUT = 1 };
+enum { MAX_POLLED = 1 << 20 }; /* Linux's default ceiling on open files */
+enum { TAG_OUTPUT = 1 };       /* in an epoll entry: it is a struct output, and not a thread */
 
-static int set = -1;
-static size_t watched_count;
-static struct pollfd *terminals; /* those among them */
-static size_t terminal_count;
-static bool stirred;
-static struct thread *reader; /* the latest to wait for standard input */
+struct real_fds {
+    int epoll_fd;
+    size_t count;
+    bool changed;
+    struct pollfd *terminals; /* those among them that are character devices */
+    size_t terminal_count;
+    struct thread *input_reader; /* the latest to wait for standard input */
+    struct epoll_event *ready;
+    size_t ready_capacity;
+};
 
-static void add(int fd, uint32_t events, uint64_t tag)
+struct real_fds *real_fds_new(void)
 {
-    if (set < 0 && (set = epoll_create1(EPOLL_CLOEXEC)) < 0)
+    struct real_fds *fds = NEW(struct real_fds);
+
+    if ((fds->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0)
         die("epoll_create1: %s", strerror(errno));
-    /* A regular file is refused, and is never waited for. */
-    if (epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.u64 = tag}}) &&
+    return fds;
+}
+
+static void add(struct real_fds *fds, int fd, uint32_t events, uint64_t tag)
+{
+    /* epoll refuses a regular file, which is never waited for. */
+    if (epoll_ctl(fds->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {.u64 = tag}}) &&
         errno != EPERM)
         die("cannot watch a program's descriptor: %s", strerror(errno));
-    watched_count++;
+    fds->count++;
 }
 
-static void drop(int fd)
+static void drop(struct real_fds *fds, int fd)
 {
-    epoll_ctl(set, EPOLL_CTL_DEL, fd, NULL);
+    assert(fds->count);
+    epoll_ctl(fds->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
     close(fd);
-    watched_count--;
-    for (size_t i = 0; i < terminal_count; i++)
-        if (terminals[i].fd == fd)
-            terminals[i] = terminals[--terminal_count];
+    fds->count--;
+    for (size_t i = 0; i < fds->terminal_count; i++)
+        if (fds->terminals[i].fd == fd)
+            fds->terminals[i] = fds->terminals[--fds->terminal_count];
 }
 
-void watch_open_streams(struct host *host, int streams[3])
+void real_fds_open_streams(struct host *host, int streams[3])
 {
-    streams[STDIN_FILENO] = input_pipe();
+    streams[STDIN_FILENO] = input_pipe(host->run);
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         struct output *output = output_open(host, stream, &streams[stream]);
 
-        add(output->fd, EPOLLIN, (uintptr_t)output | IS_OUTPUT);
+        add(host->run->os->real_fds, output->fd, EPOLLIN, (uintptr_t)output | TAG_OUTPUT);
     }
 }
 
-static void note_kind(struct thread *thread, int fd)
+static void await_one(struct thread *thread, int fd, uint16_t events)
 {
+    struct real_fds *fds = run_of(thread)->os->real_fds;
     struct stat status = {0};
 
+    add(fds, fd, events, (uintptr_t)thread);
+    APPEND(thread->os->awaited_fds, thread->os->awaited_count, fd);
     fstat(fd, &status);
-    if (is_input_pipe(&status))
-        reader = thread;
+    if (is_input_pipe(run_of(thread), &status))
+        fds->input_reader = thread;
     if (S_ISCHR(status.st_mode))
-        APPEND(terminals, terminal_count, (struct pollfd){fd, POLLIN});
+        APPEND(fds->terminals, fds->terminal_count, (struct pollfd){fd, POLLIN});
 }
 
-void watch_parcels(struct thread *thread, uint64_t pollfds, uint64_t count)
+void real_fds_await(struct thread *thread)
 {
-    struct wait *wait = &thread->wait;
-    struct pollfd *wanted = xzalloc(MIN(count, MAX_POLLED) * sizeof(*wanted)), *next = wanted;
-    const struct pollfd *end = wanted + MIN(count, MAX_POLLED);
-    struct fd_message parcel;
-    int fds[FDS_PER_MESSAGE];
+    struct run *run = run_of(thread);
+    const struct request *request = &thread->request;
+    size_t count = MIN(request->wait.count, MAX_POLLED), next = 0;
+    struct pollfd *wanted = xzalloc(count * sizeof(*wanted));
+    struct fd_message message;
+    int copies[FDS_PER_MESSAGE];
 
-    peek(thread->process, pollfds, wanted, (size_t)(end - wanted) * sizeof(*wanted));
-    while (recvmsg(courier_fd(), fd_message_init(&parcel, NULL, FDS_PER_MESSAGE),
+    /* The copies come in the order of the program's array, without its negative entries. */
+    peek(thread->process, request->wait.pollfds, wanted, count * sizeof(*wanted));
+    while (recvmsg(handoff_fd_socket(run), fd_message_init(&message, NULL, FDS_PER_MESSAGE),
                    MSG_DONTWAIT | MSG_CMSG_CLOEXEC) > 0) {
-        if (parcel.message.msg_flags & MSG_CTRUNC)
+        if (message.message.msg_flags & MSG_CTRUNC)
             die("the supervisor has run out of descriptors; raise ulimit -Hn");
-        for (size_t i = 0, received = fd_message_fds(&parcel, fds); i < received; i++, next++) {
-            while (next < end && next->fd < 0)
+        for (size_t i = 0, received = fd_message_fds(&message, copies); i < received; i++, next++) {
+            while (next < count && wanted[next].fd < 0)
                 next++;
-            add(fds[i], next < end ? (uint16_t)next->events : 0, (uintptr_t)thread);
-            APPEND(wait->watched, wait->watched_count, fds[i]);
-            note_kind(thread, fds[i]);
+            await_one(thread, copies[i], next < count ? (uint16_t)wanted[next].events : 0);
         }
     }
     free(wanted);
-    /* A thread that only reads has nothing better to do. One that polls may have. */
-    if (reader == thread &&
-        (thread->request.syscall == SYS_read || thread->request.syscall == SYS_readv))
-        input_feed();
-    stirred = true;
+    /* A thread that reads has nothing better to do than wait for input. One that polls may have. */
+    if (run->os->real_fds->input_reader == thread &&
+        (request->syscall == SYS_read || request->syscall == SYS_readv))
+        input_feed(run);
+    real_fds_changed(run);
 }
 
-void watch_forget(struct thread *thread)
+void real_fds_forget(struct thread *thread)
 {
-    struct wait *wait = &thread->wait;
+    struct real_fds *fds = run_of(thread)->os->real_fds;
+    struct os_thread *own = thread->os;
 
+    if (!own->awaited_count)
+        return;
     /* These copies may have been the last, and closing them is then seen at the other end. */
-    stirred |= wait->watched_count > 0;
-    for (size_t i = 0; i < wait->watched_count; i++)
-        drop(wait->watched[i]);
-    free(wait->watched);
-    wait->watched = NULL;
-    wait->watched_count = 0;
-    if (reader == thread)
-        reader = NULL;
+    fds->changed = true;
+    for (size_t i = 0; i < own->awaited_count; i++)
+        drop(fds, own->awaited_fds[i]);
+    free(own->awaited_fds);
+    own->awaited_fds = NULL;
+    own->awaited_count = 0;
+    if (fds->input_reader == thread)
+        fds->input_reader = NULL;
 }
 
-void watch_stir(void)
+void real_fds_changed(struct run *run)
 {
-    stirred = true;
+    run->os->real_fds->changed = true;
 }
 
+static struct output *output_of(const struct epoll_event *event)
+{
+    return event->data.u64 & TAG_OUTPUT ? (struct output *)(event->data.u64 - TAG_OUTPUT) : NULL;
+}
+
+/* Outputs come first, by host and stream, and then threads by their number. */
 static uint64_t rank(const struct epoll_event *event)
 {
-    const struct output *output = (const struct output *)(event->data.u64 - IS_OUTPUT);
+    const struct output *output = output_of(event);
 
-    if (event->data.u64 & IS_OUTPUT)
+    if (output)
         return 2 * (uint64_t)output->host->number + (uint64_t)output->stream;
     return UINT32_MAX + (uint64_t)((const struct thread *)event->data.ptr)->number;
 }
@@ -124,34 +149,35 @@ static int by_rank(const void *a, const void *b)
     return (rank(a) > rank(b)) - (rank(a) < rank(b));
 }
 
-/* The kernel's order of readiness is not the run's, so it is put aside. */
-static bool look(void)
+/* Returns whether it woke a thread. */
+static bool poll_once(struct real_fds *fds)
 {
-    static struct epoll_event *events;
-    static size_t capacity;
     bool woke = false;
 
-    if (capacity < watched_count)
-        events = xrealloc(events, (capacity = 2 * watched_count) * sizeof(*events));
-
+    if (!fds->count)
+        return false;
+    if (fds->ready_capacity < fds->count) {
+        fds->ready_capacity = 2 * fds->count;
+        fds->ready = xrealloc(fds->ready, fds->ready_capacity * sizeof(*fds->ready));
+    }
     /* A pseudo-terminal's data moves in a kernel worker, which poll waits for and epoll does not.
      */
-    if (terminal_count)
-        poll(terminals, terminal_count, 0);
+    if (fds->terminal_count)
+        poll(fds->terminals, fds->terminal_count, 0);
 
-    int count = watched_count ? epoll_wait(set, events, (int)watched_count, 0) : 0;
+    int count = epoll_wait(fds->epoll_fd, fds->ready, (int)fds->count, 0);
 
     if (count > 1)
-        qsort(events, (size_t)count, sizeof(*events), by_rank);
+        qsort(fds->ready, (size_t)count, sizeof(*fds->ready), by_rank);
     for (int i = 0; i < count; i++) {
-        struct output *output = (struct output *)(events[i].data.u64 - IS_OUTPUT);
-        struct thread *thread = events[i].data.ptr;
+        struct output *output = output_of(&fds->ready[i]);
+        struct thread *thread = fds->ready[i].data.ptr;
 
-        if (events[i].data.u64 & IS_OUTPUT) {
-            stirred = true; /* a writer may be waiting for the room */
+        if (output) {
+            fds->changed = true; /* a writer may be waiting for the room */
             if (!output_drain(output))
-                drop(output->fd);
-        } else if (thread->wait.watched_count) {
+                drop(fds, output->fd);
+        } else if (thread->os->awaited_count) {
             thread_wake(thread);
             woke = true;
         }
@@ -159,22 +185,26 @@ static bool look(void)
     return woke;
 }
 
-void watch_settle(void)
+void real_fds_poll(struct run *run)
 {
-    while (stirred) {
-        stirred = false;
-        look();
+    struct real_fds *fds = run->os->real_fds;
+
+    while (fds->changed) {
+        fds->changed = false;
+        poll_once(fds);
     }
 }
 
-bool watch_last_resort(void)
+bool real_fds_await_outside(struct run *run)
 {
-    if (reader && input_feed()) {
-        stirred = true;
+    struct real_fds *fds = run->os->real_fds;
+
+    if (fds->input_reader && input_feed(run)) {
+        fds->changed = true;
         return true;
     }
-    if (!look())
+    if (!poll_once(fds))
         return false;
-    result_not_replayable("a thread was woken by something outside the simulation");
+    result_not_replayable(run, "a thread was woken by something outside the simulation");
     return true;
 }

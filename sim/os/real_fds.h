@@ -1,22 +1,28 @@
 /*
- * Real descriptors: those that threads wait on, and the programs' standard streams. They are looked
- * at only between turns, and only after something may have changed them.
+ * Real descriptors: those that blocked threads wait for, and the programs' output pipes.
+ *
+ * They are polled only while no thread runs, and only after something may have changed them. Ready
+ * ones are handled in a fixed order, and not in the kernel's.
  */
 #ifndef SIM_OS_REAL_FDS_H
 #define SIM_OS_REAL_FDS_H
 
-#include "sim/sched/task.h"
+#include "sim/os/os.h"
 
-/* Takes the thread's descriptors from the courier; its pollfd array says what it waits for. */
-void watch_parcels(struct thread *thread, uint64_t pollfds, uint64_t count);
-void watch_forget(struct thread *thread);
-void watch_stir(void);
-void watch_settle(void);
+struct real_fds *real_fds_new(void);
 
-/* Before a hang is declared: true if input came that a thread was waiting for. */
-bool watch_last_resort(void);
+/* Gives the ends that the host's command gets. The caller closes the second and the third. */
+void real_fds_open_streams(struct host *host, int streams[3]);
 
-/* Gives the ends that the host's command gets. The caller closes the second and third. */
-void watch_open_streams(struct host *host, int streams[3]);
+/* Takes the descriptors that the thread sent with its REQUEST_WAIT, and wakes it for any of them.
+ */
+void real_fds_await(struct thread *thread);
+void real_fds_forget(struct thread *thread);
+
+void real_fds_changed(struct run *run); /* some may have become ready */
+void real_fds_poll(struct run *run);
+
+/* Before a hang is declared: true if input came from outside that a thread was waiting for. */
+bool real_fds_await_outside(struct run *run);
 
 #endif

@@ -10,8 +10,6 @@
 
 #include "traces/base/base.h"
 
-static bool mounted;
-
 static bool is_dots(const struct dirent *entry)
 {
     return strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
@@ -33,8 +31,8 @@ static void carry_over(DIR *old, const struct dirent *entry)
 bool scratch_mount(void)
 {
     DIR *old = opendir(SCRATCH_FOLDER);
+    bool mounted = old && !mount("rdmasim", SCRATCH_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV, NULL);
 
-    mounted = old && !mount("rdmasim", SCRATCH_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV, NULL);
     for (const struct dirent *entry; mounted && (entry = readdir(old));)
         if (!is_dots(entry))
             carry_over(old, entry);
@@ -43,26 +41,24 @@ bool scratch_mount(void)
     return mounted;
 }
 
-bool scratch_is_mounted(void)
+char *scratch_leftovers(void)
 {
-    return mounted;
-}
-
-void scratch_report_leftovers(void)
-{
-    DIR *folder = mounted ? opendir(SCRATCH_FOLDER) : NULL;
+    DIR *folder = opendir(SCRATCH_FOLDER);
+    char *note = NULL;
     struct stat own, status;
 
     if (!folder)
-        return;
+        return NULL;
     fstat(dirfd(folder), &own);
     for (const struct dirent *entry; (entry = readdir(folder));) {
         if (is_dots(entry) || fstatat(dirfd(folder), entry->d_name, &status, 0) ||
             status.st_dev != own.st_dev)
             continue;
-        log_msg("what the programs left in " SCRATCH_FOLDER ", such as %s, ends with the run",
-                entry->d_name);
+        note =
+            xasprintf("what the programs left in " SCRATCH_FOLDER ", such as %s, ends with the run",
+                      entry->d_name);
         break;
     }
     closedir(folder);
+    return note;
 }

@@ -10,7 +10,8 @@
 #define SCRATCH_FOLDER "/dev/shm"
 
 bool scratch_mount(void); /* only in a mount namespace of the run's own */
-bool scratch_is_mounted(void);
-void scratch_report_leftovers(void);
+
+/* After a mount: a line that names a file which the programs left there, or NULL. */
+char *scratch_leftovers(void);
 
 #endif

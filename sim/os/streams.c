@@ -7,13 +7,34 @@
 #include <xxhash.h>
 
 #include "sim/core/journal.h"
-#include "sim/core/result.h"
 
-enum { CHUNK_BYTES = 64 << 10, LONGEST_LINE = 1 << 20, PATIENCE_MS = 100 };
+enum {
+    CHUNK_BYTES = 64 << 10,   /* all that a pipe holds */
+    MAX_LINE_BYTES = 1 << 20, /* a longer line is broken, so that binary output takes no memory */
+    CALLER_POLL_MS = 100,     /* how soon Ctrl-C is seen while the caller's stream is waited for */
+};
 
-static TAILQ_HEAD(, output) outputs = TAILQ_HEAD_INITIALIZER(outputs);
-static int input[2] = {-1, -1};
-static char chunk[CHUNK_BYTES];
+struct streams {
+    TAILQ_HEAD(, output) outputs;
+    uint64_t *output_inodes; /* by host */
+    bool told_of_loss;
+    char chunk[CHUNK_BYTES];
+
+    int input[2]; /* -1 before it is made; the second also after the input has ended */
+    uint64_t input_inode;
+    char held[PIPE_BUF]; /* read from the caller, and not yet passed on */
+    size_t held_bytes;
+};
+
+struct streams *streams_new(struct run *run)
+{
+    struct streams *streams = NEW(struct streams);
+
+    TAILQ_INIT(&streams->outputs);
+    streams->output_inodes = xzalloc(run->config->host_count * sizeof(uint64_t));
+    streams->input[0] = streams->input[1] = -1;
+    return streams;
+}
 
 static uint64_t inode_of(int fd)
 {
@@ -30,6 +51,7 @@ static void make_pipe(int ends[2])
 
 struct output *output_open(struct host *host, int stream, int *write_end)
 {
+    struct streams *streams = host->run->os->streams;
     struct output *output = NEW(struct output);
     int ends[2];
 
@@ -38,36 +60,39 @@ struct output *output_open(struct host *host, int stream, int *write_end)
     *output = (struct output){.host = host, .stream = stream, .fd = ends[0]};
     *write_end = ends[1];
     if (stream == STDOUT_FILENO)
-        host->output_inode = inode_of(ends[0]);
-    TAILQ_INSERT_TAIL(&outputs, output, link);
+        streams->output_inodes[host->number - 1] = inode_of(ends[0]);
+    TAILQ_INSERT_TAIL(&streams->outputs, output, link);
     return output;
 }
 
+uint64_t output_inode(const struct host *host)
+{
+    return host->run->os->streams->output_inodes[host->number - 1];
+}
+
 /* Waits on one of the caller's streams, without losing sight of Ctrl-C and the wall limit. */
-static bool await_caller(int fd, short events)
+static bool await_caller(struct run *run, int fd, short events)
 {
     struct pollfd waiting = {.fd = fd, .events = events};
 
-    while (poll(&waiting, 1, PATIENCE_MS) == 0) {
-        turns_check_now();
-        if (result_stopped())
+    while (poll(&waiting, 1, CALLER_POLL_MS) == 0) {
+        os_check_limits(run);
+        if (result_stopped(run))
             return false;
     }
     return true;
 }
 
 /* A reader that has gone, as with `| head`, is not the run's concern. */
-static void write_all(int fd, const char *bytes, size_t length)
+static void write_all(struct run *run, int fd, const char *bytes, size_t length)
 {
-    static bool complained;
-
-    while (length && await_caller(fd, POLLOUT)) {
+    while (length && await_caller(run, fd, POLLOUT)) {
         ssize_t written = write(fd, bytes, MIN(length, PIPE_BUF));
 
         if (written < 0 && errno != EAGAIN && errno != EINTR) {
-            if (errno != EPIPE && !complained)
+            if (errno != EPIPE && !run->os->streams->told_of_loss)
                 log_msg("some of the programs' output is lost: %s", strerror(errno));
-            complained = true;
+            run->os->streams->told_of_loss = true;
             return;
         }
         bytes += MAX(written, 0);
@@ -81,7 +106,7 @@ static void write_line(struct output *output)
         return;
     if (output->line[output->line_bytes - 1] != '\n')
         output->line[output->line_bytes++] = '\n';
-    write_all(output->stream, output->line, output->line_bytes);
+    write_all(output->host->run, output->stream, output->line, output->line_bytes);
     output->line_bytes = 0;
 }
 
@@ -99,14 +124,16 @@ static void write_prefixed(struct output *output, const char *bytes, size_t leng
                 (size_t)snprintf(output->line, PREFIX_BYTES, "[host%u] ", output->host->number);
         memcpy(output->line + output->line_bytes, bytes, part);
         output->line_bytes += part;
-        if (end || output->line_bytes >= LONGEST_LINE)
+        if (end || output->line_bytes >= MAX_LINE_BYTES)
             write_line(output);
     }
 }
 
 bool output_drain(struct output *output)
 {
-    ssize_t got = read(output->fd, chunk, sizeof(chunk));
+    const struct run *run = output->host->run;
+    char *chunk = run->os->streams->chunk;
+    ssize_t got = read(output->fd, chunk, CHUNK_BYTES);
     size_t length = (size_t)got;
 
     if (got <= 0) {
@@ -115,28 +142,28 @@ bool output_drain(struct output *output)
     }
     journal_at(output->host, EVENT(output, NULL, .stream = (uint64_t)output->stream,
                                    .length = length, .hash = XXH3_64bits(chunk, length)));
-    if (run->host_count > 1 || run->prefix)
+    if (run->config->host_count > 1 || run->config->prefix)
         write_prefixed(output, chunk, length);
     else
-        write_all(output->stream, chunk, length);
+        write_all(output->host->run, output->stream, chunk, length);
     return true;
 }
 
-size_t outputs_list(struct pollfd *fds)
+size_t outputs_list(const struct run *run, struct pollfd *fds)
 {
     const struct output *output;
     size_t count = 0;
 
-    TAILQ_FOREACH (output, &outputs, link)
+    TAILQ_FOREACH (output, &run->os->streams->outputs, link)
         fds[count++] = (struct pollfd){output->fd, POLLIN};
     return count;
 }
 
-void outputs_drain(void)
+void outputs_drain(struct run *run)
 {
     struct output *output;
 
-    TAILQ_FOREACH (output, &outputs, link) {
+    TAILQ_FOREACH (output, &run->os->streams->outputs, link) {
         if (output->fd >= 0 && !output_drain(output)) {
             close(output->fd);
             output->fd = -1;
@@ -144,55 +171,67 @@ void outputs_drain(void)
     }
 }
 
-void outputs_flush(void)
+void outputs_flush(struct run *run)
 {
     struct output *output;
 
-    TAILQ_FOREACH (output, &outputs, link)
+    TAILQ_FOREACH (output, &run->os->streams->outputs, link)
         write_line(output);
 }
 
-int input_pipe(void)
+int input_pipe(struct run *run)
 {
-    if (input[0] < 0)
-        make_pipe(input);
-    return input[0];
+    struct streams *streams = run->os->streams;
+
+    if (streams->input[0] < 0) {
+        make_pipe(streams->input);
+        streams->input_inode = inode_of(streams->input[0]);
+    }
+    return streams->input[0];
 }
 
-bool is_input_pipe(const struct stat *status)
+bool is_input_pipe(const struct run *run, const struct stat *status)
 {
-    static uint64_t inode;
+    const struct streams *streams = run->os->streams;
 
-    if (!inode)
-        inode = inode_of(input[0]);
-    return input[1] >= 0 && S_ISFIFO(status->st_mode) && status->st_ino == inode;
+    return streams->input[1] >= 0 && S_ISFIFO(status->st_mode) &&
+           status->st_ino == streams->input_inode;
 }
 
-/* A line at a time, so that how the caller's bytes happen to arrive does not shape the run. */
-bool input_feed(void)
+/* Returns how many of the held bytes make the next line. Under gdb the input is gdb's. */
+static size_t await_line(struct run *run)
 {
-    static char held[PIPE_BUF];
-    static size_t held_bytes;
+    struct streams *streams = run->os->streams;
     const char *end = NULL;
 
-    if (input[1] < 0)
-        return false;
-    while (!run->debug_host && !(end = memchr(held, '\n', held_bytes)) &&
-           held_bytes < sizeof(held) && await_caller(STDIN_FILENO, POLLIN)) {
-        ssize_t got = read(STDIN_FILENO, held + held_bytes, sizeof(held) - held_bytes);
+    while (!run->config->debug_host && !(end = memchr(streams->held, '\n', streams->held_bytes)) &&
+           streams->held_bytes < sizeof(streams->held) && await_caller(run, STDIN_FILENO, POLLIN)) {
+        ssize_t got = read(STDIN_FILENO, streams->held + streams->held_bytes,
+                           sizeof(streams->held) - streams->held_bytes);
 
         if (got <= 0)
             break;
-        held_bytes += (size_t)got;
+        streams->held_bytes += (size_t)got;
     }
+    return end ? (size_t)(end - streams->held) + 1 : streams->held_bytes;
+}
 
-    size_t length = end ? (size_t)(end - held) + 1 : held_bytes;
+/* A line at a time, so that how the caller's bytes happen to arrive does not shape the run. */
+bool input_feed(struct run *run)
+{
+    struct streams *streams = run->os->streams;
 
-    journal(EVENT(input, NULL, .length = length, .hash = XXH3_64bits(held, length)));
-    if (!length || write(input[1], held, length) < 0) {
-        close(input[1]);
-        input[1] = -1;
+    if (streams->input[1] < 0)
+        return false;
+
+    size_t length = await_line(run);
+
+    journal(run, EVENT(input, NULL, .length = length, .hash = XXH3_64bits(streams->held, length)));
+    if (!length || write(streams->input[1], streams->held, length) < 0) {
+        close(streams->input[1]);
+        streams->input[1] = -1;
     }
-    memmove(held, held + length, held_bytes -= length);
+    streams->held_bytes -= length;
+    memmove(streams->held, streams->held + length, streams->held_bytes);
     return true;
 }

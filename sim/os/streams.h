@@ -1,31 +1,38 @@
-/* The programs' standard streams. They are always pipes, whatever the caller's are. */
+/*
+ * The programs' standard streams. They are always pipes, so that a run does not depend on whether
+ * the caller has a terminal or a file. What passes through them is journalled.
+ */
 #ifndef SIM_OS_STREAMS_H
 #define SIM_OS_STREAMS_H
 
+#include <poll.h>
 #include <sys/stat.h>
 
-#include "sim/sched/task.h"
+#include "sim/os/os.h"
 
+/* A host's standard output or error. */
 struct output {
+    TAILQ_ENTRY(output) link;
     struct host *host;
     int stream, fd;
     char *line; /* held back until it is whole, when lines get a prefix */
     size_t line_bytes;
-    TAILQ_ENTRY(output) link;
 };
 
-struct output *output_open(struct host *host, int stream, int *write_end);
-bool output_drain(struct output *output); /* false at its end */
-void outputs_flush(void);
+struct streams *streams_new(struct run *run);
 
-/* For a run in real time, which polls them all. */
-struct pollfd;
-size_t outputs_list(struct pollfd *fds);
-void outputs_drain(void);
+struct output *output_open(struct host *host, int stream, int *write_end);
+uint64_t output_inode(const struct host *host); /* of its standard output; 0 if it has none */
+bool output_drain(struct output *output);       /* false at its end */
+void outputs_flush(struct run *run);
+
+/* For a run in real time, which polls them all. `fds` needs room for two for each host. */
+size_t outputs_list(const struct run *run, struct pollfd *fds);
+void outputs_drain(struct run *run);
 
 /* All hosts read one pipe. It is filled from the caller's input only when a thread waits on it. */
-int input_pipe(void);
-bool is_input_pipe(const struct stat *status);
-bool input_feed(void); /* false if it had already ended */
+int input_pipe(struct run *run);
+bool is_input_pipe(const struct run *run, const struct stat *status);
+bool input_feed(struct run *run); /* false if the input had already ended */
 
 #endif

@@ -60,9 +60,9 @@ static void describe_cq(const struct object *object, const struct process *proce
     if (!held || !object->channel || (thread && notified))
         return;
     event->context = (uint32_t)fd;
-    event->process = (uint32_t)journal_pid(process->pid);
+    event->process = (uint32_t)journal_pid(the_run, process->pid);
     if (thread) {
-        event->stack = journal_stack_of(thread);
+        event->stack = stack_of_thread(thread);
         journal_by(thread, event);
     } else {
         journal_at(process->host, event);
@@ -84,7 +84,7 @@ void kernel_wait_timed_out(struct thread *thread)
 {
     enum { MOST_LOOKS = 64 };
 
-    if (run->checks && thread->process->timeouts_seen++ < MOST_LOOKS)
+    if (the_run->config->checks && thread->process->timeouts_seen++ < MOST_LOOKS)
         describe_cqs(thread->process, thread);
 }
 
@@ -97,14 +97,14 @@ static void describe_qp(const struct object *object)
         EVENT(qp_state, NULL, .qpn = qp->qpn, .ordinal = qp->ordinal, .state = qp->attr.qp_state,
               .sends = qp->sends_posted - qp->sends_done,
               .receives = qp->srq ? qp->srq->queued : object->receives_posted - qp->receives_done,
-              .stalled = qp->requester.stall_ns ? 1U + qp->requester.rnr_wait : 0));
+              .stalled = qp->requester.parked_period_ns ? 1U + qp->requester.rnr_wait : 0));
 }
 
 void kernel_describe_queues(void)
 {
     const struct process *process;
 
-    TAILQ_FOREACH (process, &processes, link)
+    TAILQ_FOREACH (process, processes_of(the_run), link)
         describe_cqs(process, NULL);
     for (const struct context *context = NULL; (context = contexts_next(context));)
         for (uint32_t handle = 0; handle < context->handle_count; handle++)
@@ -116,13 +116,13 @@ void kernel_describe_queues(void)
  * itself. */
 void describe_change(const struct qp *qp, const struct wqe *wqe)
 {
-    const struct wr_desc *work = &wqe->work;
+    const struct wr_desc *work = &wqe->wr;
 
     for (const struct ibv_sge *sge = work->sges; sge < work->sges + work->sge_count; sge++) {
-        const struct region *region = region_with_lkey(qp->nic, sge->lkey);
+        const struct mr *region = mr_with_lkey(qp->nic, sge->lkey);
 
         if (sge->length &&
-            (!region || !pin_is_untouched(region->memory, region->iova, sge, work->placed)))
+            (!region || !pin_is_untouched(region->memory, region->iova, sge, work->dma_writes)))
             return;
     }
     nic_record(qp->nic, EVENT(buffer_changed, NULL, .qpn = qp->qpn, .index = wqe->index));

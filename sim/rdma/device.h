@@ -23,14 +23,14 @@ static inline dev_t uverbs_number(const struct nic *nic)
 
 static inline struct host *host_of_nic(const struct nic *nic)
 {
-    return &hosts[nic->node->number - 1];
+    return &the_run->hosts[nic->node->number - 1];
 }
 
 /* device.c: the fabric, and its hooks. */
 void devices_start(void);
 
 /* leeway.c */
-uint64_t leeway_of(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort);
+uint64_t leeway_of(const struct qp *qp, enum jitter what, uint64_t index, uint32_t sort);
 void leeway_on_wire(const struct packet *packet, const struct port *end,
                     struct packet_verdict *verdict);
 
@@ -66,7 +66,7 @@ void pin_destroy(struct pin *pin);
 /* Whether the entry's addresses still lead to the pin's pages, and the device has not written there
  * since. */
 bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
-                      uint64_t placed);
+                      uint64_t dma_writes);
 void pin_read(void *pin, uint64_t offset, void *bytes, size_t length);
 void pin_write(void *pin, uint64_t offset, const void *bytes, size_t length);
 void pins_orphan(

@@ -115,7 +115,7 @@ void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsign
 {
     struct object *object = owner;
 
-    host_stir(host_of_nic(nic));
+    host_wake_pollers(host_of_nic(nic));
     if (type == IBV_EVENT_GID_CHANGE)
         describe_port(nic_port(nic, port));
     if (object)

@@ -10,7 +10,7 @@ static bool has_processes(const struct host *host)
 {
     const struct process *process;
 
-    TAILQ_FOREACH (process, &processes, link)
+    TAILQ_FOREACH (process, processes_of(the_run), link)
         if (process->host == host)
             return true;
     return false;
@@ -20,11 +20,11 @@ static bool has_processes(const struct host *host)
 void faults_reap(void)
 {
     if (some_doomed)
-        TAILQ_FOREACH_SAFE (process, &processes, link)
-            if (process->host->doomed)
+        TAILQ_FOREACH_SAFE (process, processes_of(the_run), link)
+            if (process->host->kill_injected)
                 process_kill(process);
-    for (uint32_t i = 0; some_doomed && i < run->host_count; i++)
-        hosts[i].doomed = false;
+    for (uint32_t i = 0; some_doomed && i < the_run->config->host_count; i++)
+        the_run->hosts[i].kill_injected = false;
     some_doomed = false;
 }
 
@@ -36,11 +36,11 @@ static void strike_ports(const struct rule *rule, struct node *node, bool beginn
         else if (rule->fault == FAULT_GID_CHANGE)
             port_shift_gids(port);
         else if (port->number == 1)
-            (rule->fault == FAULT_DEVICE_FATAL ? nic_crash : nic_remove)(port->nic);
+            (rule->fault == FAULT_DEVICE_FATAL ? nic_fatal_error : nic_remove)(port->nic);
     }
 }
 
-static bool strike_host(const struct rule *rule, struct host *host, bool beginning)
+static bool strike_host(void *data, const struct rule *rule, struct host *host, bool beginning)
 {
     switch (rule->fault) {
     case FAULT_CM_DISCONNECT:
@@ -50,15 +50,15 @@ static bool strike_host(const struct rule *rule, struct host *host, bool beginni
         return true;
     case FAULT_PAUSE:
         if (beginning)
-            host_pause(host, now() + rule->for_ns);
+            host_pause(host, now(the_run) + rule->for_ns);
         return has_processes(host);
     case FAULT_HOST_LOST:
-        host->lost = host->ended = some_doomed = host->doomed = true;
+        host->lost = host->ended = some_doomed = host->kill_injected = true;
         return true;
     case FAULT_KILL:
-        host->doomed = has_processes(host);
-        some_doomed |= host->doomed;
-        return host->doomed;
+        host->kill_injected = has_processes(host);
+        some_doomed |= host->kill_injected;
+        return host->kill_injected;
     default:
         strike_ports(rule, host->node, beginning);
         vfs_changed(host);
@@ -69,15 +69,16 @@ static bool strike_host(const struct rule *rule, struct host *host, bool beginni
 /* The preload asks only about calls that are marked, so the others cost nothing. */
 static void mark_calls(void)
 {
-    memset(shared->may_fail, 0, sizeof(shared->may_fail));
-    for (const struct rule *rule = run->rules; rule < run->rules + run->rule_count; rule++)
-        if (rule->fault == FAULT_FAIL_CALL && !rule_is_spent(rule))
-            shared->may_fail[rule->call] = true;
+    memset(the_run->os->shared->may_fail, 0, sizeof(the_run->os->shared->may_fail));
+    for (const struct rule *rule = the_run->config->rules;
+         rule < the_run->config->rules + the_run->config->rule_count; rule++)
+        if (rule->fault == FAULT_FAIL_CALL && !rule_is_spent(the_run, rule))
+            the_run->os->shared->may_fail[rule->call] = true;
 }
 
 void faults_start(void)
 {
-    rules_start(strike_host);
+    rules_start(the_run, strike_host, NULL);
     mark_calls();
 }
 
@@ -87,16 +88,16 @@ int faults_on_call(const struct thread *thread)
     const struct node *node = host_of(thread)->node;
     struct match_context subject = {.host = node->number,
                                     .call = request->call,
-                                    .op = (enum op)MIN(request->args[0], OP_OTHER),
-                                    .size = request->args[1]};
+                                    .op = (enum op)MIN(request->fault.op, OP_OTHER),
+                                    .size = request->fault.size};
 
     for (const struct nic *nic = node->nics; nic < node->nics + node->setup.devices; nic++) {
-        const struct qp *qp = map_get(&nic->qps, request->args[2]);
+        const struct qp *qp = map_get(&nic->qps, request->fault.qpn);
 
         subject.qp = qp ? qp->ordinal : subject.qp;
     }
 
-    const struct rule *rule = rules_on(FAULT_FAIL_CALL, &subject);
+    const struct rule *rule = rules_on(the_run, FAULT_FAIL_CALL, subject);
 
     mark_calls();
     return rule ? (int)rule->outcome : 0;
@@ -114,5 +115,5 @@ const struct wr_faults *faults_on_work(const struct nic *nic, const struct qp *q
                                                                       : OP_RECV,
                                     .size = work->length};
 
-    return rules_on_work(&subject, effects) ? effects : NULL;
+    return rules_on_wr(the_run, subject, effects) ? effects : NULL;
 }

@@ -13,29 +13,32 @@
 
 enum { SPARE_RETRIES = 3 };
 
-uint64_t leeway_of(const struct qp *qp, enum leeway what, uint64_t index, uint32_t sort)
+uint64_t leeway_of(const struct qp *qp, enum jitter what, uint64_t index, uint32_t sort)
 {
     static const struct {
         enum choice kind;
         uint64_t most_ns;
-    } rows[] = {[LEEWAY_FETCH] = {CHOICE_FETCH, NEVER},
-                [LEEWAY_SENT] = {CHOICE_SENT, NEVER},
-                [LEEWAY_RECEIVED] = {CHOICE_RECEIVED, MILLISECOND},
-                [LEEWAY_PLACE] = {CHOICE_PLACE, LONGEST_HOLD_UP_NS},
-                [LEEWAY_NOTIFY] = {CHOICE_NOTIFY, NEVER}};
+    } rows[] = {[JITTER_FETCH] = {CHOICE_FETCH, NEVER},
+                [JITTER_SEND_CQE] = {CHOICE_SENT, NEVER},
+                [JITTER_RECV_CQE] = {CHOICE_RECEIVED, MILLISECOND},
+                [JITTER_PLACE] = {CHOICE_PLACE, LONGEST_HOLD_UP_NS},
+                [JITTER_NOTIFY] = {CHOICE_NOTIFY, NEVER}};
     uint32_t host = qp->nic->node->number;
-    struct choice_point occasion = {{rows[what].kind, host, qp->ordinal, 0, index},
-                                    .site = hash64(qp->ordinal % 4, sort)};
+    struct choice_point occasion = {.name = {rows[what].kind, host, qp->ordinal, 0, index},
+                                    .site = strategy_qp_variant(qp->ordinal, sort)};
     /* Senders of datagrams seldom wait for them, and to lose one says nothing against a program. */
     uint64_t most_ns =
-        what == LEEWAY_FETCH && qp->type != IBV_QPT_RC ? COMMAND_NS / 2 : rows[what].most_ns;
-    uint64_t delay_ns = choice_answer(&occasion, MIN(most_ns, run->max_delay_ns));
+        what == JITTER_FETCH && qp->type != IBV_QPT_RC ? COMMAND_NS / 2 : rows[what].most_ns;
+    uint64_t delay_ns =
+        choice_value(the_run, &occasion, MIN(most_ns, the_run->config->max_delay_ns));
 
     if (delay_ns)
-        choice_note(&occasion, delay_ns, NULL,
-                    what <= LEEWAY_RECEIVED
-                        ? checks_stack_of_post(host, qp->qpn, what == LEEWAY_RECEIVED, index)
-                        : 0);
+        choice_record(the_run, &occasion, delay_ns,
+                      (struct choice_origin){
+                          .stack = what <= JITTER_RECV_CQE
+                                       ? checks_post_stack(journal_checks(the_run), host, qp->qpn,
+                                                           what == JITTER_RECV_CQE, index)
+                                       : 0});
     return delay_ns;
 }
 
@@ -46,7 +49,7 @@ static const struct qp *able_to_recover(const struct packet *packet, const struc
                               ? map_get(&packet->path.from->nic->qps, packet->source_qpn)
                               : (end ? map_get(&end->nic->qps, packet->dest_qpn) : NULL);
 
-    if (packet->kind > PACKET_ACK || packet->parting || !qp || qp->type != IBV_QPT_RC ||
+    if (packet->kind > PACKET_ACK || packet->final_ack || !qp || qp->type != IBV_QPT_RC ||
         qp->nic->setup->link == LINK_IWARP || !qp->attr.timeout)
         return NULL;
     return qp->requester.retries + SPARE_RETRIES <= qp->attr.retry_cnt ? qp : NULL;
@@ -75,7 +78,7 @@ static bool is_lost(const struct packet *packet, const struct port *end)
         return false;
     if ((flap_ns = choose(host, CHOICE_FLAP, 0, MIN(2 * timeout_ns, LONGEST_FLAP_NS)))) {
         port->flap.fire = end_flap;
-        timer_arm(&timeline, &port->flap, now() + flap_ns);
+        timer_arm(&the_run->timeline, &port->flap, now(the_run) + flap_ns);
         fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_PORT_ERR, port->number);
     } else if (!choose(host, CHOICE_LOSS, packet->kind << 8 | packet->opcode, 1)) {
         return false;
@@ -89,14 +92,15 @@ void leeway_on_wire(const struct packet *packet, const struct port *end,
                     struct packet_verdict *verdict)
 {
     const struct nic *nic = packet->path.from->nic;
-    uint64_t most_ns =
-        MIN(MIN(run->max_delay_ns, LONGEST_HOLD_UP_NS), fabric_of(nic)->shortest_timeout_ns / 8);
+    uint64_t most_ns = MIN(MIN(the_run->config->max_delay_ns, LONGEST_HOLD_UP_NS),
+                           fabric_of(nic)->shortest_timeout_ns / 8);
 
     verdict->delay_ns +=
         choose(host_of_nic(nic), CHOICE_WIRE, packet->kind << 8 | packet->opcode, most_ns);
     if (packet->kind == PACKET_CM && nic->setup->link != LINK_IWARP)
-        verdict->cm_ns = choose(host_of_nic(nic), CHOICE_CM,
-                                ((const struct cm_message *)packet->data)->kind, run->max_delay_ns);
+        verdict->cm_ns =
+            choose(host_of_nic(nic), CHOICE_CM, ((const struct cm_message *)packet->data)->kind,
+                   the_run->config->max_delay_ns);
     else if (!verdict->lost)
         verdict->lost = verdict->recoverable = is_lost(packet, end);
 }

@@ -55,8 +55,9 @@ static bool check_mapping(const struct mapping *mapping, void *data)
 
 static void widen_bounds(struct process *process, uint64_t start, uint64_t end)
 {
-    process->pinned_start = process->pinned_end ? MIN(process->pinned_start, start) : start;
-    process->pinned_end = MAX(process->pinned_end, end);
+    process->os->pinned_start =
+        process->os->pinned_end ? MIN(process->os->pinned_start, start) : start;
+    process->os->pinned_end = MAX(process->os->pinned_end, end);
 }
 
 int pin_create(struct process *process, uint64_t start, uint64_t length, bool writable,
@@ -104,7 +105,7 @@ void pin_destroy(struct pin *pin)
     if (process) {
         TAILQ_REMOVE(&process->pins, pin, link);
         if (!(process->pinned_bytes -= pin->bytes))
-            process->pinned_end = 0;
+            process->os->pinned_end = 0;
     }
     for (size_t i = 0; i < pin->count; i++)
         refuge_put(pin->extents[i].refuge);
@@ -116,7 +117,7 @@ void pins_orphan(struct process *process)
 {
     TAILQ_DRAIN (pin, &process->pins, link)
         pin->process = NULL;
-    process->pinned_bytes = process->pinned_end = 0;
+    process->pinned_bytes = process->os->pinned_end = 0;
 }
 
 static void note_orphan(struct pin *pin, bool writing)
@@ -126,7 +127,7 @@ static void note_orphan(struct pin *pin, bool writing)
     if (pin->told_orphan || !pin->process)
         return;
     pin->told_orphan = true;
-    event->process = (uint32_t)journal_pid(pin->process->pid);
+    event->process = (uint32_t)journal_pid(the_run, pin->process->pid);
     journal_at(pin->process->host, event);
 }
 
@@ -169,21 +170,22 @@ void pin_write(void *memory, uint64_t offset, const void *bytes, size_t length)
         return;
     if (!process->placements)
         process->placements = NEW(struct placements);
-    process->placements->ranges[process->placed++ % KEPT_PLACEMENTS] =
+    process->placements->ranges[process->os->dma_writes++ % KEPT_PLACEMENTS] =
         (struct ibv_sge){pin->start + offset, (uint32_t)length};
-    host_stir(process->host);
+    host_wake_pollers(process->host);
 }
 
 bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
-                      uint64_t placed)
+                      uint64_t dma_writes)
 {
     const struct process *process = pin->process;
 
     if (!process || iova != pin->start || pin->count != 1 || pin->extents->refuge ||
-        pin->extents->place != pin->start - pin->skip || process->placed - placed > KEPT_PLACEMENTS)
+        pin->extents->place != pin->start - pin->skip ||
+        process->os->dma_writes - dma_writes > KEPT_PLACEMENTS)
         return false;
-    for (; placed < process->placed; placed++) {
-        const struct ibv_sge *range = &process->placements->ranges[placed % KEPT_PLACEMENTS];
+    for (; dma_writes < process->os->dma_writes; dma_writes++) {
+        const struct ibv_sge *range = &process->placements->ranges[dma_writes % KEPT_PLACEMENTS];
 
         if (range->addr < sge->addr + sge->length && sge->addr < range->addr + range->length)
             return false;

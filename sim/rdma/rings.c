@@ -86,21 +86,27 @@ static void stir_for(const struct qp *qp, bool receive)
 {
     uint64_t inbound_ns = qp_port(qp)->inbound_ns;
 
-    if (!receive && inbound_ns > now() && inbound_ns - now() <= CLOSE_BEHIND_NS)
-        host_stir_at(host_of_nic(qp->nic), inbound_ns);
+    if (!receive && inbound_ns > now(the_run) && inbound_ns - now(the_run) <= CLOSE_BEHIND_NS)
+        host_wake_pollers_by(host_of_nic(qp->nic), inbound_ns);
     else
-        host_stir(host_of_nic(qp->nic));
+        host_wake_pollers(host_of_nic(qp->nic));
 }
 
-bool ring_push(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool receive, uint32_t freed)
+bool ring_push(struct cq *cq, const struct cqe *cqe)
 {
+    const struct qp *qp = cqe->qp;
+    bool receive = cqe->receive;
     struct object *object = cq->owner;
     bool frees = !qp->nic->setup->quirks.frees_slots_early && !(receive && qp->srq);
 
     if (ring_held(object) == object->ring_size)
         return false;
     *entry_at(object, object->produced) =
-        (struct cq_entry){*wc, frees ? ((struct object *)qp->owner)->handle : 0, freed, receive, 0};
+        (struct cq_entry){.wc = cqe->wc,
+                          .handle = frees ? ((struct object *)qp->owner)->handle : 0,
+                          .freed = cqe->freed,
+                          .receive = receive,
+                          .serial = cqe->serial};
     slot_of(object)->cq.produced = ++object->produced;
     stir_for(qp, receive);
     return true;
@@ -201,9 +207,10 @@ static bool post_receive(struct object *object, const struct wr_desc *work)
 bool uverbs_post(struct thread *thread, const struct record *record)
 {
     const struct wr_desc *work = (const struct wr_desc *)(record + 1);
-    const struct context *context = context_of(file_at(thread->process, (int)record->subject));
+    const struct context *context =
+        context_of(file_at(thread->process, (int)record->post.device_fd));
     enum object_kind kind = record->kind == RECORD_SRQ_RECEIVE ? OBJECT_SRQ : OBJECT_QP;
-    struct object *object = context ? object_find(context, kind, record->detail) : NULL;
+    struct object *object = context ? object_find(context, kind, record->post.handle) : NULL;
 
     if (!is_sound(record, work))
         return false;

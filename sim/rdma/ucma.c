@@ -77,7 +77,7 @@ static long resolve_address(const struct ucma_in *command)
     error = cm_resolve_address(command->handle->id, has_source ? &source : NULL, destination,
                                request->timeout_ms);
     if (!error && rules_fire_on_step(FAULT_ADDR_TIMEOUT, command->channel->host))
-        cm_let_time_out(command->handle->id, request->timeout_ms);
+        cm_force_timeout(command->handle->id, request->timeout_ms);
     return error;
 }
 
@@ -87,7 +87,7 @@ static long resolve_route(const struct ucma_in *command)
     int error = cm_resolve_route(command->handle->id);
 
     if (!error && rules_fire_on_step(FAULT_ROUTE_TIMEOUT, command->channel->host))
-        cm_let_time_out(command->handle->id, request->timeout_ms);
+        cm_force_timeout(command->handle->id, request->timeout_ms);
     return error;
 }
 
@@ -125,8 +125,8 @@ static long connect_id(const struct ucma_in *command)
 
     if (!request->conn_param.valid || id->state != CM_ROUTE_RESOLVED)
         return -EINVAL;
-    id->muted = rules_fire_on_step(FAULT_CONNECT_TIMEOUT, command->channel->host);
-    id->unwelcome = rules_fire_on_step(FAULT_CM_REJECT, command->channel->host);
+    id->forced_silence = rules_fire_on_step(FAULT_CONNECT_TIMEOUT, command->channel->host);
+    id->forced_reject = rules_fire_on_step(FAULT_CM_REJECT, command->channel->host);
     return cm_connect(id, &param);
 }
 
@@ -277,7 +277,7 @@ static long channel_write(struct file *file, struct io *io)
     if (header.cmd >= COUNT(commands) || !commands[header.cmd].handle)
         return unsupported(io->thread, ENOSYS, "rdma_cm command %u", header.cmd);
     if (header.cmd != RDMA_USER_CM_CMD_GET_EVENT)
-        timeline_run(&timeline, now() + COMMAND_NS / 4);
+        timeline_run(&the_run->timeline, now(the_run) + COMMAND_NS / 4);
 
     struct ucma_in command = {io->thread, (struct channel *)file, NULL, words + 1, header.out};
 

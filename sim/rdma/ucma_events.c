@@ -18,7 +18,7 @@ static struct numbering {
 static struct numbering *numbering_of(const struct host *host)
 {
     if (!numberings)
-        numberings = xzalloc(run->host_count * sizeof(*numberings));
+        numberings = xzalloc(the_run->config->host_count * sizeof(*numberings));
     return &numberings[host->number - 1];
 }
 
@@ -190,7 +190,7 @@ bool ucma_event(struct cm_id *id, const struct cm_event *event)
     fill_param(&pending->record, event, id->service == IBV_QPT_UD);
     TAILQ_INSERT_TAIL(&channel->events, pending, link);
     file_changed(&channel->file, true);
-    host_stir(channel->host);
+    host_wake_pollers(channel->host);
     return true;
 }
 

@@ -60,7 +60,7 @@ static int destroy_in_fabric(struct object *object)
     case OBJECT_PD:
         return pd_destroy(object->pd);
     default:
-        if (!(error = region_destroy(object->region)) && pin)
+        if (!(error = mr_destroy(object->region)) && pin)
             pin_destroy(pin);
         return error;
     }
@@ -108,7 +108,7 @@ long after_neighbour_timeout(struct thread *thread, int error)
     if (error != -ETIMEDOUT || call_timed_out(thread))
         return error;
     if (!thread->wait.again)
-        thread->wait.deadline_ns = now() + NEIGHBOUR_TIMEOUT_NS;
+        thread->wait.deadline_ns = now(the_run) + NEIGHBOUR_TIMEOUT_NS;
     return call_wait(thread, NULL, RESTARTED);
 }
 
@@ -216,7 +216,7 @@ static long context_write(struct file *file, struct io *io)
         (command.extended && !commands[number].may_be_extended))
         return -EOPNOTSUPP;
     if (!io->thread->wait.again && number != IB_USER_VERBS_CMD_REQ_NOTIFY_CQ)
-        timeline_run(&timeline, now() + COMMAND_NS);
+        timeline_run(&the_run->timeline, now(the_run) + COMMAND_NS);
     if (context->nic->removed)
         return -EIO;
     if (!context->async && number != IB_USER_VERBS_CMD_GET_CONTEXT)

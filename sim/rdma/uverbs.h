@@ -27,7 +27,7 @@ struct object {
     union {
         void *it;
         struct pd *pd;
-        struct region *region;
+        struct mr *region;
         struct ah *ah;
         struct cq *cq;
         struct srq *srq;
@@ -103,7 +103,7 @@ void ring_free(struct object *cq);
 uint64_t ring_held(const struct object *cq);
 uint64_t ring_receives(const struct object *cq); /* among those that it holds */
 void rings_forget_qp(const struct object *qp);
-bool ring_push(struct cq *cq, struct qp *qp, const struct ibv_wc *wc, bool receive, uint32_t freed);
+bool ring_push(struct cq *cq, const struct cqe *cqe);
 void qp_publish(struct qp *qp);
 void srq_publish(struct srq *srq);
 

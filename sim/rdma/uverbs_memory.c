@@ -22,19 +22,19 @@ long uverbs_reg_mr(struct command_in *command)
     const struct ib_uverbs_reg_mr *request = command->request;
     const unsigned writing = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
     struct pd *pd = pd_of(command, request->pd_handle);
-    struct region *region;
+    struct mr *region;
     struct pin *pin;
-    int error = region_check_access(request->access_flags);
+    int error = mr_check_access(request->access_flags);
 
     if (!pd || request->start % PAGE_BYTES != request->hca_va % PAGE_BYTES)
         return -EINVAL;
-    if (error || (error = region_create(pd, request->hca_va, request->length, request->access_flags,
-                                        &region)))
+    if (error ||
+        (error = mr_create(pd, request->hca_va, request->length, request->access_flags, &region)))
         return error;
     error = pin_create(command->thread->process, request->start, request->length,
                        request->access_flags & writing, &pin);
     if (error) {
-        region_destroy(region);
+        mr_destroy(region);
         return error;
     }
     region->memory = pin;
@@ -50,8 +50,8 @@ long uverbs_alloc_mw(struct command_in *command)
 {
     const struct ib_uverbs_alloc_mw *request = command->request;
     struct pd *pd = pd_of(command, request->pd_handle);
-    struct region *window;
-    int error = pd ? window_create(pd, request->mw_type, &window) : -EINVAL;
+    struct mr *window;
+    int error = pd ? mw_create(pd, request->mw_type, &window) : -EINVAL;
 
     if (error)
         return error;

@@ -14,7 +14,7 @@ long uverbs_create_qp(struct command_in *command)
 {
     const struct ib_uverbs_ex_create_qp *given =
         (const void *)((const uint64_t *)command->request + !command->extended);
-    struct qp_request request = {
+    struct qp_init_attr request = {
         .pd = find(command, OBJECT_PD, given->pd_handle),
         .send_cq = find(command, OBJECT_CQ, given->send_cq_handle),
         .recv_cq = find(command, OBJECT_CQ, given->recv_cq_handle),

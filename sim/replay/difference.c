@@ -2,6 +2,7 @@
 
 #include "sim/replay/trace_files.h"
 #include "traces/diff.h"
+#include "traces/fields.h"
 #include "traces/filter.h"
 #include "traces/print.h"
 
@@ -23,7 +24,7 @@ static char *event_line(struct stacks *stacks, uint64_t number, const struct eve
 
 /* Prints one side's differing event. The first side also shows its thread's events before that. */
 static void print_side(FILE *out, const struct diff_side sides[2], size_t side,
-                       const struct parting *where)
+                       const struct divergence *where)
 {
     char *context[CONTEXT_LINES] = {NULL}; /* a ring */
     const struct event *event;
@@ -59,7 +60,8 @@ static void open_both(struct merge runs[2], const struct diff_side sides[2])
         open_merged(&runs[i], sides[i].paths, sides[i].count);
 }
 
-static bool find_in_calls(const struct diff_side sides[2], bool with_faults, struct parting *where)
+static bool find_in_calls(const struct diff_side sides[2], bool with_faults,
+                          struct divergence *where)
 {
     struct merge runs[2];
 
@@ -75,17 +77,17 @@ static bool find_in_calls(const struct diff_side sides[2], bool with_faults, str
 static bool events_are_equal(const struct event *a, const struct event *b)
 {
     return a->kind == b->kind && a->time_ns == b->time_ns && a->host == b->host &&
-           a->thread == b->thread && memcmp(a->fields, b->fields, sizeof(a->fields)) == 0 &&
+           a->thread == b->thread && event_fields_equal(a, b) &&
            strcmp(a->text ?: "", b->text ?: "") == 0;
 }
 
 /* Observations are skipped, since they depend on --watch and are no part of the run. */
-static bool find_in_any_field(const struct diff_side sides[2], struct parting *where)
+static bool find_in_any_field(const struct diff_side sides[2], struct divergence *where)
 {
     const struct event *events[2];
     struct merge runs[2];
 
-    *where = (struct parting){.host = UINT32_MAX}; /* no thread's events are shown as context */
+    *where = (struct divergence){.host = UINT32_MAX}; /* no thread's events are shown as context */
     open_both(runs, sides);
     do {
         for (size_t i = 0; i < 2; i++) {
@@ -105,7 +107,7 @@ static bool find_in_any_field(const struct diff_side sides[2], struct parting *w
 
 bool print_difference(FILE *out, const struct diff_side sides[2], enum diff_scope scope)
 {
-    struct parting where;
+    struct divergence where;
     bool in_calls = find_in_calls(sides, scope == DIFF_EVERYTHING, &where);
 
     if (!in_calls && (scope == DIFF_CALLS || !find_in_any_field(sides, &where)))

@@ -1,4 +1,5 @@
 #include "sim/replay/recorded_hosts.h"
+#include "sim/fabric/profile.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,4 +1,5 @@
 #include "sim/replay/recording.h"
+#include "sim/run/simulate.h"
 
 #include "sim/replay/difference.h"
 #include "sim/replay/replay.h"

@@ -10,7 +10,7 @@ enum { EXIT_STATUSES = 256, SIGNAL_NUMBERS = 128 };
 
 _Static_assert((int)ENDING_SIGNAL >= (int)EXIT_STATUSES, "a signal must differ from any status");
 
-static uint64_t wr_identity(const struct completed *wr)
+static uint64_t wr_identity(const struct completed_wr *wr)
 {
     return hash64(hash64(wr->posted.host, wr->qp * 2 + wr->receive), wr->index);
 }
@@ -33,7 +33,7 @@ static void add_failure(struct run_summary *summary, struct failed_op op)
         APPEND(summary->failures, summary->failure_count, op);
 }
 
-static void on_completed(const struct completed *wr, void *data)
+static void on_completed(const struct completed_wr *wr, void *data)
 {
     struct run_summary *summary = data;
 
@@ -50,7 +50,7 @@ static void on_completed(const struct completed *wr, void *data)
 }
 
 /* A host that ended by itself was not waiting for its outstanding WRs. */
-static void on_unfinished(const struct completed *wr, void *data)
+static void on_unfinished(const struct completed_wr *wr, void *data)
 {
     struct run_summary *summary = data;
 
@@ -122,8 +122,8 @@ int run_summary_ending(const struct run_summary *summary, uint32_t host)
     return stored ? (int)stored - 1 : ENDING_UNKNOWN;
 }
 
-static const struct completed *look_up_wr(const struct run_summary *summary, const struct map *map,
-                                          uint64_t key)
+static const struct completed_wr *look_up_wr(const struct run_summary *summary,
+                                             const struct map *map, uint64_t key)
 {
     uintptr_t position = (uintptr_t)map_get(map, key);
 
@@ -131,14 +131,14 @@ static const struct completed *look_up_wr(const struct run_summary *summary, con
     return position ? &summary->wrs[position - 1] : NULL;
 }
 
-const struct completed *run_summary_find_wr(const struct run_summary *summary,
-                                            const struct completed *like)
+const struct completed_wr *run_summary_find_wr(const struct run_summary *summary,
+                                               const struct completed_wr *like)
 {
     return look_up_wr(summary, &summary->wr_by_identity, wr_identity(like));
 }
 
-const struct completed *run_summary_receive_of(const struct run_summary *summary,
-                                               const struct completed *send)
+const struct completed_wr *run_summary_receive_of(const struct run_summary *summary,
+                                                  const struct completed_wr *send)
 {
     return send ? look_up_wr(summary, &summary->receive_by_send, send->posted.event) : NULL;
 }

@@ -21,16 +21,16 @@ enum { STATUS_NEVER_COMPLETED = 0xff };
 struct failed_op {
     uint64_t event; /* its number in the trace */
     uint32_t host;
-    uint32_t call;       /* the call's event kind; 0 for a WR */
-    uint64_t ordinal;    /* among the host's calls of that kind */
-    uint64_t error;      /* a call's errno, or a WR's status */
-    struct completed wr; /* zeroed for a call */
+    uint32_t call;          /* the call's event kind; 0 for a WR */
+    uint64_t ordinal;       /* among the host's calls of that kind */
+    uint64_t error;         /* a call's errno, or a WR's status */
+    struct completed_wr wr; /* zeroed for a call */
 };
 
 struct run_summary {
     struct failed_op *failures; /* in order; repeats of one error on one call or QP are left out */
     size_t failure_count;
-    struct completed *wrs; /* those that succeeded, in the order in which they were polled */
+    struct completed_wr *wrs; /* those that succeeded, in the order in which they were polled */
     size_t wr_count;
     struct map wr_by_identity;  /* an index into `wrs`, plus 1 */
     struct map receive_by_send; /* the same, by the event that posted the matching send */
@@ -46,12 +46,12 @@ void run_summary_free(struct run_summary *summary);
 int run_summary_ending(const struct run_summary *summary, uint32_t host);
 
 /* In these two, `like` may come from another run's summary. The first may return NULL. */
-const struct completed *run_summary_find_wr(const struct run_summary *summary,
-                                            const struct completed *like);
+const struct completed_wr *run_summary_find_wr(const struct run_summary *summary,
+                                               const struct completed_wr *like);
 bool run_summary_has_failure(const struct run_summary *summary, const struct failed_op *like);
 
 /* The receive that took a send of this same run; or NULL, also if `send` is NULL. */
-const struct completed *run_summary_receive_of(const struct run_summary *summary,
-                                               const struct completed *send);
+const struct completed_wr *run_summary_receive_of(const struct run_summary *summary,
+                                                  const struct completed_wr *send);
 
 #endif

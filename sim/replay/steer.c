@@ -60,7 +60,7 @@ static void run_trial(struct steering *steering)
  * Makes a WR complete later, and returns false if it cannot. A receive is delayed at its sender,
  * since nothing may overtake the completion of a message that has arrived.
  */
-static bool delay_completion(struct forced_choices *delays, const struct completed *wr,
+static bool delay_completion(struct forced_choices *delays, const struct completed_wr *wr,
                              uint64_t by_ns)
 {
     struct choice_name name = {CHOICE_SENT, wr->posted.host, wr->qp, 0, wr->index};
@@ -89,10 +89,10 @@ static size_t compare_order(const struct run_summary *recorded, const struct run
     if (recorded->has_gap)
         return 0;
     for (size_t i = 0; i < recorded->wr_count && recorded->wrs[i].polled.event < until; i++) {
-        const struct completed *original = &recorded->wrs[i];
+        const struct completed_wr *original = &recorded->wrs[i];
         uint64_t cq = hash64(original->posted.host, original->cq);
-        const struct completed *wr = run_summary_find_wr(replayed, original);
-        const struct completed *last = map_get(&last_by_cq, cq);
+        const struct completed_wr *wr = run_summary_find_wr(replayed, original);
+        const struct completed_wr *last = map_get(&last_by_cq, cq);
 
         if (!wr || !original->signalled)
             continue;
@@ -125,7 +125,7 @@ static void order_completions(struct steering *steering)
 
 /* The scheduling point before the call that posted a receive of the latest run. */
 static struct choice_name point_before_post(const struct steering *steering,
-                                            const struct completed *receive)
+                                            const struct completed_wr *receive)
 {
     struct choice_name name = {CHOICE_BEFORE, receive->posted.host, receive->posted.thread};
     uint64_t qp_calls = 0, srq_calls = 0, last_ns = NEVER;
@@ -166,7 +166,7 @@ static bool lose_packets(struct steering *steering, const struct failed_op *op)
     if (op->call || (op->error != STATUS_NEVER_COMPLETED && op->error != IBV_WC_RETRY_EXC_ERR))
         return false;
 
-    const struct completed *receive = run_summary_receive_of(steering->recorded, &op->wr);
+    const struct completed_wr *receive = run_summary_receive_of(steering->recorded, &op->wr);
     struct trial *trial = &steering->latest.trial;
 
     /* Any packet rule shifts the timing a little, so measure with one that never fires. */
@@ -174,7 +174,7 @@ static bool lose_packets(struct steering *steering, const struct failed_op *op)
     run_trial(steering);
     trial->rule_count--;
 
-    const struct completed *wr = run_summary_find_wr(&steering->latest.summary, &op->wr);
+    const struct completed_wr *wr = run_summary_find_wr(&steering->latest.summary, &op->wr);
 
     if (wr)
         trial_add_rule(trial, "packet-loss host=%u at=%" PRIu64 "ns optional",
@@ -185,7 +185,7 @@ static bool lose_packets(struct steering *steering, const struct failed_op *op)
 static bool delay_receive(struct steering *steering, const struct failed_op *op, uint64_t delay_ns)
 {
     const struct run_summary *replayed = &steering->latest.summary;
-    const struct completed *receive =
+    const struct completed_wr *receive =
         run_summary_receive_of(replayed, run_summary_find_wr(replayed, &op->wr));
     struct trial *trial = &steering->latest.trial;
 

@@ -9,7 +9,7 @@
 
 struct trace_reader *open_trace(const char *path)
 {
-    char err[TRACE_PROBLEM_BYTES];
+    char err[TRACE_ERROR_BYTES];
     struct trace_reader *reader = trace_reader_open(path, err);
 
     if (!reader)

@@ -1,158 +1,92 @@
-/* What a thread leaves in the outbox and the mailbox. Nothing in either is trusted. */
+/* One function for each kind of request in the mailbox. */
+#include "sim/run/requests.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 
 #include "sim/core/journal.h"
-#include "sim/core/result.h"
 #include "sim/kernel/kernel.h"
 #include "sim/os/debugger.h"
+#include "sim/os/handoff.h"
+#include "sim/os/lifecycle.h"
 #include "sim/os/memory.h"
 #include "sim/os/program.h"
 #include "sim/os/real_fds.h"
+#include "sim/os/stacks.h"
 #include "sim/os/x86_64/loops.h"
 #include "sim/os/x86_64/spin.h"
 
+/* The virtual cost of blocking. It keeps a loop of waits that end at once from stopping the clock.
+ */
 #define WAIT_NS UINT64_C(100)
-
-static void scribbled(struct thread *thread)
-{
-    struct finding finding = draft(CHECK_STRAY_WRITE, journal_place(host_of(thread)->number, 0),
-                                   "The program overwrote memory that belongs to rdmasim");
-
-    report(&finding);
-    result_stop(VERDICT_CRASH);
-}
-
-static bool take_event(struct thread *thread, const struct record *record)
-{
-    const char *bytes = (const char *)(record + 1);
-    size_t length = record->bytes - sizeof(*record),
-           field_bytes = record->detail * sizeof(uint64_t);
-
-    if (!record->subject || (record->subject >= PRELOAD_KINDS && record->subject != EVENT_stack) ||
-        record->detail > EVENT_MAX_FIELDS || field_bytes >= length ||
-        !memchr(bytes + field_bytes, '\0', length - field_bytes))
-        return false;
-
-    struct event event = {.kind = record->subject,
-                          .context = record->context,
-                          .stack =
-                              (uint32_t)(uintptr_t)map_get(&thread->process->stacks, record->stack),
-                          .count = record->detail,
-                          .text = bytes[field_bytes] ? bytes + field_bytes : NULL};
-
-    memcpy(event.fields, bytes, field_bytes);
-    if (event.kind == EVENT_sanitizer_report)
-        result_judge(VERDICT_CRASH);
-    if (event.kind != EVENT_stack)
-        journal_by(thread, &event);
-    else if (event.count)
-        map_put(
-            &thread->process->stacks, event.fields[0],
-            (void *)(uintptr_t)journal_stack(thread->process, event.fields + 1, event.count - 1));
-    return true;
-}
-
-static bool take_record(struct thread *thread, const struct record *record)
-{
-    if (record->kind == RECORD_EVENT)
-        return take_event(thread, record);
-    if (record->kind == RECORD_NEW_FD)
-        return file_arrived(thread, (int)record->subject, record->detail);
-    return record->kind < RECORD_NEW_FD && uverbs_post(thread, record);
-}
-
-/* The devices catch up with the thread: each record takes effect at the time when it was made. */
-void drain_outbox(struct thread *thread)
-{
-    uint64_t end_ns = MIN(shared->now_ns, time_after(run->time_limit_ns, SECOND));
-    size_t used = MIN(shared->outbox_used, OUTBOX_BYTES);
-
-    for (size_t at = 0; at < used;) {
-        const struct record *record = (const struct record *)(shared->outbox + at);
-
-        if (used - at < sizeof(*record) || record->bytes < sizeof(*record) || record->bytes % 8 ||
-            record->bytes > used - at) {
-            scribbled(thread);
-            break;
-        }
-        timeline_run(&timeline, MIN(record->time_ns, end_ns));
-        if (!take_record(thread, record)) {
-            scribbled(thread);
-            break;
-        }
-        at += record->bytes;
-    }
-    shared->outbox_used = shared->outbox_observed = 0;
-    timeline_run(&timeline, end_ns);
-}
 
 static void on_hello(struct thread *thread)
 {
     struct process *process = thread->process;
 
-    TAILQ_FOREACH_SAFE (other, &process->threads, in_process)
-        if (other != thread)
-            thread_destroy(other);
-    thread->tid = process->pid;
-    if (process->images++ || process->parent_pid)
-        thread->ordinal = ++process->host->threads_created;
-    process->loading = false;
-    process->code_count = 0;
-    map_clear(&process->stacks);
-    kernel_process_execed(process, thread->request.args[0]);
-    process_release_parent(process);
+    process_execed(thread);
+    kernel_process_execed(process, thread->request.hello.fd_map);
+    process_release_vfork_parent(process);
     debugger_attach(process);
-    watch_stir();
-    thread->reply.value = (int64_t)process->output_inode;
+    real_fds_changed(run_of(thread));
+    thread->reply.output_inode = process->os->output_inode;
     thread_continue(thread);
 }
 
-/* The request is the child's, though the turn was its parent's. */
+/* The request is the child's, though the timeslice was its parent's. */
 static void on_born(struct thread *parent)
 {
-    const uint64_t *args = parent->request.args;
+    const struct request *request = &parent->request;
     struct process *process = parent->process;
 
-    if (!(args[2] & CLONE_THREAD)) {
-        process =
-            process_create(process->next_child_host ?: process->host, (pid_t)args[0], process);
+    if (!(request->born.clone_flags & CLONE_THREAD)) {
+        process = process_create(process->next_child_host ?: process->host,
+                                 (pid_t)request->born.pid, process);
         parent->process->next_child_host = NULL;
     }
 
-    struct thread *child = thread_create(process, (pid_t)args[1]);
+    struct thread *child = thread_create(process, (pid_t)request->born.tid);
 
-    if (args[2] & CLONE_VFORK) {
+    if (request->born.clone_flags & CLONE_VFORK) {
         process->vfork_parent = parent;
-        thread_park(parent, THREAD_BLOCKED, NULL, NEVER);
+        thread_block(parent, NULL, NEVER);
     } else {
         thread_ready(parent);
     }
     thread_ready(child);
 }
 
+/* The file that an exec names, as the supervisor can reach it. */
+static char *exec_path(const struct thread *thread, const char *name)
+{
+    int directory = (int)thread->request.exec.directory_fd;
+
+    if (name[0] == '/')
+        return xasprintf("%s", name);
+    if (directory == AT_FDCWD)
+        return xasprintf("/proc/%d/cwd/%s", thread->tid, name);
+    return xasprintf("/proc/%d/fd/%d%s%s", thread->tid, directory, name[0] ? "/" : "", name);
+}
+
 static void on_exec(struct thread *thread)
 {
     struct process *process = thread->process;
-    int directory = (int)thread->request.args[1];
     char name[PATH_MAX];
     struct errbuf err;
 
     thread_continue(thread);
-    if ((thread->reply.value = peek_string(process, thread->request.args[0], name, sizeof(name))))
+    if ((thread->reply.value = peek_string(process, thread->request.exec.path, name, sizeof(name))))
         return;
 
-    char *path = name[0] == '/'          ? xasprintf("%s", name)
-                 : directory == AT_FDCWD ? xasprintf("/proc/%d/cwd/%s", thread->tid, name)
-                                         : xasprintf("/proc/%d/fd/%d%s%s", thread->tid, directory,
-                                                     name[0] ? "/" : "", name);
+    char *path = exec_path(thread, name);
 
     if (!program_check(path, name, &err))
         die("host%u: %s", host_of(thread)->number, err.text);
     free(path);
     process->loading = true;
-    journal_by(thread, EVENT(process_exec, basename(name), .pid = journal_pid(process->pid)));
+    journal_by(thread, EVENT(process_exec, basename(name),
+                             .pid = journal_pid(run_of(thread), process->pid)));
 }
 
 static void on_exec_failed(struct thread *thread)
@@ -163,36 +97,33 @@ static void on_exec_failed(struct thread *thread)
 
 static void on_exit_request(struct thread *thread)
 {
-    struct process *process = thread->process;
-    bool alone = TAILQ_FIRST(&process->threads) == thread && !TAILQ_NEXT(thread, in_process);
-
-    turn_give(thread);
-    if (thread->request.args[0] || alone)
-        process_exited(process);
+    handoff_release(thread);
+    if (thread->request.exit.whole_process || thread_is_alone(thread))
+        process_exited(thread->process);
     else
         thread_exited(thread);
 }
 
 static void on_idle(struct thread *thread)
 {
-    thread_park(thread, THREAD_NAPPING, &host_of(thread)->idlers,
-                time_after(now(), MAX(MIN(thread->request.args[0], run->time_limit_ns), 1)));
-    /* What happened while it ran ahead of the devices may be what it is looking for. */
-    if (thread->behind || thread->interrupted)
-        thread_ready(thread);
-    thread->interrupted = false;
+    const struct run *run = run_of(thread);
+    uint64_t sleep_ns = MAX(MIN(thread->request.idle.sleep_ns, run->config->time_limit_ns), 1);
+
+    thread_idle(thread, (unsigned)thread->request.idle.idleness, time_after(now(run), sleep_ns));
 }
 
-/* The preload tries its real call again after any answer but an interruption. */
+/* The preload tries its real call again after any reply but an interruption. */
 static void on_wait(struct thread *thread)
 {
-    const uint64_t *args = thread->request.args;
+    struct run *run = run_of(thread);
+    const struct request *request = &thread->request;
 
-    timeline_run(&timeline, now() + WAIT_NS);
-    thread_park(thread, THREAD_BLOCKED,
-                args[1] == WAIT_CHILD ? &thread->process->child_waiters : NULL, args[0]);
-    if (args[1] == WAIT_FDS)
-        watch_parcels(thread, args[2], args[3]);
+    timeline_run(&run->timeline, now(run) + WAIT_NS);
+    thread_block(thread,
+                 request->wait.reason == WAIT_CHILD ? &thread->process->child_waiters : NULL,
+                 request->wait.deadline_ns);
+    if (request->wait.reason == WAIT_FDS)
+        real_fds_await(thread);
     if (thread->interrupted)
         thread_wake(thread);
 }
@@ -201,9 +132,9 @@ static void end_wait(struct thread *thread)
 {
     if (thread->interrupted)
         thread->reply.kind = REPLY_INTERRUPTED;
-    else if (now() >= thread->request.args[0])
+    else if (now(run_of(thread)) >= thread->request.wait.deadline_ns)
         thread->reply.value = -ETIMEDOUT;
-    if (thread->reply.value && thread->request.args[1] == WAIT_FDS)
+    if (thread->reply.value && thread->request.wait.reason == WAIT_FDS)
         kernel_wait_timed_out(thread);
     thread->interrupted = false;
 }
@@ -213,37 +144,40 @@ static void on_syscall(struct thread *thread)
     kernel_call(thread, thread->request.resumed);
     if (thread->state != THREAD_RUNNING)
         return;
-    /* A call that changed nothing is no occasion for a choice, and a real one must follow at once.
-     */
+    /* A call that changed nothing is no choice point, and a real call must follow at once. */
     if (thread->reply.kind == REPLY_PASS || thread->reply.value == -EAGAIN)
         thread_continue(thread);
     else
         thread_ready(thread);
 }
 
-static void note_unmapping(struct thread *thread, uint64_t length)
+static void journal_unmapping(struct thread *thread, uint64_t length)
 {
-    struct event *event = EVENT(unmapped, NULL, .addr = thread->request.args[0], .length = length);
+    struct event *event =
+        EVENT(unmapped, NULL, .addr = thread->request.range.start, .length = length);
 
     if (!length)
         return;
-    event->stack = journal_stack_of(thread);
+    event->stack = stack_of_thread(thread);
     journal_by(thread, event);
 }
 
 static void on_unmap(struct thread *thread)
 {
-    note_unmapping(thread,
-                   pins_detach(thread->process, thread->request.args[0], thread->request.args[1]));
+    const struct request *request = &thread->request;
+
+    journal_unmapping(thread,
+                      pins_detach(thread->process, request->range.start, request->range.length));
     thread_continue(thread);
 }
 
 static void on_moved(struct thread *thread)
 {
-    const uint64_t *args = thread->request.args;
+    const struct request *request = &thread->request;
 
-    pins_move(thread->process, args[0], args[1], args[2]);
-    note_unmapping(thread, args[1]);
+    pins_move(thread->process, request->range.start, request->range.length,
+              request->range.new_start);
+    journal_unmapping(thread, request->range.length);
     thread_continue(thread);
 }
 
@@ -253,7 +187,12 @@ static void on_fault(struct thread *thread)
     thread_continue(thread);
 }
 
-void serve(struct thread *thread)
+static void on_point(struct thread *thread)
+{
+    delay_inject(thread, thread->os->delay, stack_of_thread);
+}
+
+void request_serve(struct thread *thread)
 {
     static void (*const handlers[REQUEST_KINDS])(struct thread *) = {
         [REQUEST_HELLO] = on_hello,
@@ -267,9 +206,9 @@ void serve(struct thread *thread)
         [REQUEST_WAIT] = on_wait,
         [REQUEST_UNMAP] = on_unmap,
         [REQUEST_MOVED] = on_moved,
-        [REQUEST_SPIN_STEP] = spin_stop,
+        [REQUEST_SPIN_STEP] = spin_deschedule,
         [REQUEST_FAULT] = on_fault,
-        [REQUEST_POINT] = holdup_begin,
+        [REQUEST_POINT] = on_point,
         [REQUEST_YIELD_POINT] = loops_give_yield_point,
     };
     uint32_t kind = thread->request.kind;
@@ -278,12 +217,11 @@ void serve(struct thread *thread)
     if (kind < REQUEST_KINDS && handlers[kind])
         handlers[kind](thread);
     else
-        scribbled(thread);
+        report_stray_write(thread);
 }
 
-void serve_again(struct thread *thread)
+void request_retry(struct thread *thread)
 {
-    thread->retry = false;
     if (thread->request.kind == REQUEST_WAIT)
         end_wait(thread);
     else

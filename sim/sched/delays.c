@@ -1,45 +1,59 @@
-/* Holding a thread up at one of the points of shim/abi/points.h. */
-#include "sim/core/choices.h"
+#include "sim/sched/delays.h"
+
 #include "sim/core/journal.h"
+#include "sim/sched/scheduler.h"
 
-static struct choice_point occasion;
-static uint64_t span_ns;
-
-static uint64_t answer_as(enum choice kind, const struct thread *thread, bool may_be_seeded)
+/* Unless `seeded`, only a forced choice gives a delay. */
+static struct delay decide_as(enum choice kind, const struct thread *thread,
+                              const struct request *request, bool seeded)
 {
-    const uint64_t *args = shared->request.args;
+    struct run *run = run_of(thread);
+    struct delay delay = {.point = {.name = {.kind = kind,
+                                             .host = host_of(thread)->number,
+                                             .who = thread->ordinal,
+                                             .point = (uint32_t)request->point.point,
+                                             .ordinal = request->point.ordinal},
+                                    .site = request->point.site,
+                                    .visit = seeded ? request->point.visit : 0,
+                                    .has_proposal = seeded && request->point.staggered,
+                                    .proposal = thread->process->last_delay_ns}};
 
-    occasion = (struct choice_point){
-        {kind, host_of(thread)->number, thread->ordinal, (uint32_t)args[1], args[2]},
-        .visit = may_be_seeded ? args[3] : 0,
-        .site = args[4],
-        .favourite = args[5] && may_be_seeded ? 1 + thread->process->held_ns : 0};
-    return span_ns = choice_answer(&occasion, run->max_delay_ns);
+    delay.length_ns = choice_value(run, &delay.point, run->config->max_delay_ns);
+    return delay;
 }
 
-bool holdup_is_due(const struct thread *thread)
+struct delay delay_decide(const struct thread *thread, const struct request *request)
 {
-    const uint64_t *args = shared->request.args;
-    bool alone = !TAILQ_NEXT(TAILQ_FIRST(&thread->process->threads), in_process);
-    bool whole_host = !alone && hash64(choices_strategy()->key + 2, args[4]) % 5 == 0;
+    assert(request->kind == REQUEST_POINT);
+    if (!request->point.point || request->point.point >= POINTS || !request->point.ordinal)
+        return (struct delay){0};
+    if (request->point.side == SIDE_AFTER)
+        return decide_as(CHOICE_AFTER, thread, request, true);
 
-    if (!args[1] || args[1] >= POINTS || !args[2])
-        return false;
-    if (args[0] == SIDE_AFTER)
-        return answer_as(CHOICE_AFTER, thread, true);
-    return answer_as(CHOICE_STALL, thread, whole_host) || answer_as(CHOICE_BEFORE, thread, true);
+    bool whole_host = !thread_is_alone(thread) &&
+                      strategy_delays_host(choices_strategy(run_of(thread)), request->point.site);
+    struct delay delay = decide_as(CHOICE_STALL, thread, request, whole_host);
+
+    return delay.length_ns ? delay : decide_as(CHOICE_BEFORE, thread, request, true);
 }
 
-void holdup_begin(struct thread *thread)
+void delay_inject(struct thread *thread, struct delay delay,
+                  uint32_t (*stack_of)(struct thread *thread))
 {
+    struct run *run = run_of(thread);
+
+    assert(delay.length_ns);
     /* Where nothing can happen meanwhile, a seed keeps its allowance for a better place. */
-    if (scheduler_is_idle() && occasion.seeded)
-        span_ns = 1;
-    thread->process->held_ns = span_ns;
-    choice_note(&occasion, span_ns, thread, journal_stack_of(thread));
-    thread->demotion = now();
-    if (occasion.name.kind == CHOICE_STALL)
-        host_pause(host_of(thread), now() + span_ns);
-    thread_unpark(thread);
-    thread_park(thread, THREAD_PAUSED, NULL, now() + span_ns);
+    if (sched_is_idle(run) && !delay.point.forced)
+        delay.length_ns = STRATEGY_IDLE_DELAY_NS;
+
+    struct choice_origin origin = {.thread = thread->ordinal, .stack = stack_of(thread)};
+
+    origin.process = (uint32_t)journal_pid(run, thread->process->pid);
+    choice_record(run, &delay.point, delay.length_ns, origin);
+    thread->process->last_delay_ns = delay.length_ns;
+    thread->last_delayed_ns = now(run);
+    if (delay.point.name.kind == CHOICE_STALL)
+        host_pause(host_of(thread), now(run) + delay.length_ns);
+    thread_delay(thread, now(run) + delay.length_ns);
 }

@@ -1,408 +1,239 @@
-/* Who runs next, for how long, and what it means when nobody can. */
+/* The scheduler's loop: picking a thread, giving it a deadline, and proving a hang. */
 #include "sim/core/choices.h"
 #include "sim/core/journal.h"
-#include "sim/core/result.h"
-#include "sim/kernel/kernel.h"
-#include "sim/os/deaths.h"
-#include "sim/os/real_fds.h"
-#include "sim/os/x86_64/spin.h"
+#include "sim/sched/state.h"
 
-#define SLICE_NS (20 * MICROSECOND)
-#define STARVATION_NS (200 * MICROSECOND)
-#define SHORT_SLICE_NS UINT64_C(500)
-
-/* With nothing else pending, this many empty polls in all, and no clock read, are a hang. */
-#define HANG_POLLS (UINT64_C(1) << 25)
-#define QUIET_SLICE_NS (10 * MILLISECOND)
-
-/* Hosts count as waiting when nothing is due this soon; or, if not running, after that long. */
-#define SETTLE_NS (20 * MILLISECOND)
-#define SETTLE_PATIENCE_NS (200 * MILLISECOND)
-#define RUNNING_PATIENCE_NS (10 * SECOND)
-
-struct timeline timeline;
-struct host *hosts;
-
-static struct thread_list ready = TAILQ_HEAD_INITIALIZER(ready);
-static struct thread *continuing, *current;
-static uint32_t ready_count, paused_count, started_count;
-static uint64_t slice_end_ns, quiet_ns, phase_start_ns;
-static struct timer start_timer;
-
-void thread_unpark(struct thread *thread)
-{
-    ready_count -= thread->state == THREAD_READY;
-    paused_count -= thread->state == THREAD_PAUSED;
-    if (thread->state == THREAD_STOPPED)
-        spin_release(thread);
-    if (thread->queue)
-        TAILQ_REMOVE(thread->queue, thread, in_queue);
-    if (continuing == thread)
-        continuing = NULL;
-    if (current == thread)
-        current = NULL;
-    thread->queue = NULL;
-    thread->state = THREAD_RUNNING;
-    timer_cancel(&timeline, &thread->timer);
-    watch_forget(thread);
-}
-
-void thread_park(struct thread *thread, enum thread_state state, struct thread_list *queue,
-                 uint64_t deadline_ns)
-{
-    thread->state = state;
-    thread->queue = queue;
-    if (queue)
-        TAILQ_INSERT_TAIL(queue, thread, in_queue);
-    thread->ready_ns = now();
-    ready_count += state == THREAD_READY;
-    paused_count += state == THREAD_PAUSED;
-    /* A poller that reads no clock cannot be waiting for its nap to end. */
-    thread->timer.background =
-        state == THREAD_NAPPING && !(thread->request.args[1] & IDLE_READ_CLOCK);
-    timer_arm(&timeline, &thread->timer, deadline_ns);
-}
-
-void thread_continue(struct thread *thread)
-{
-    continuing = thread;
-}
-
-static void move_to_front(struct thread *thread)
-{
-    TAILQ_REMOVE(&ready, thread, in_queue);
-    TAILQ_INSERT_HEAD(&ready, thread, in_queue);
-}
-
-void thread_queue(struct thread *thread)
-{
-    bool keeps_slice = thread == current && thread->state == THREAD_RUNNING && now() < slice_end_ns;
-
-    thread_unpark(thread);
-    if (now() < host_of(thread)->paused_until_ns) {
-        thread_park(thread, THREAD_PAUSED, NULL, host_of(thread)->paused_until_ns);
-        return;
-    }
-    thread_park(thread, THREAD_READY, &ready, NEVER);
-    if (keeps_slice) {
-        move_to_front(thread);
-        current = thread;
-    }
-}
-
-void thread_ready(struct thread *thread)
-{
-    uint64_t pause_ns =
-        choose(host_of(thread), CHOICE_PAUSE, thread->request.kind, run->max_delay_ns);
-
-    if (!pause_ns) {
-        thread_queue(thread);
-        return;
-    }
-    thread_unpark(thread);
-    thread_park(thread, THREAD_PAUSED, NULL, now() + pause_ns);
-}
-
-void thread_finish(struct thread *thread, int64_t value)
-{
-    thread->reply.value = value;
-    thread_ready(thread);
-}
-
-void thread_wake(struct thread *thread)
-{
-    thread->retry = thread->state == THREAD_BLOCKED;
-    thread_ready(thread);
-}
-
-void wake_all(struct thread_list *queue)
-{
-    TAILQ_FOREACH_SAFE (thread, queue, in_queue)
-        thread_wake(thread);
-}
-
-void thread_interrupt(struct thread *thread)
-{
-    bool in_vfork = thread->state == THREAD_BLOCKED && thread->request.kind == REQUEST_BORN;
-
-    thread->interrupted = true;
-    if (thread->state >= THREAD_BLOCKED && !in_vfork)
-        thread_wake(thread);
-}
-
-/* Whichever returns to the program first takes the signal. Like Linux, prefer the first thread. */
-void process_interrupt(struct process *process)
-{
-    struct thread *thread;
-
-    TAILQ_FOREACH (thread, &process->threads, in_process)
-        thread_interrupt(thread);
-    thread = TAILQ_FIRST(&process->threads);
-    if (thread && thread->state == THREAD_READY)
-        move_to_front(thread);
-}
-
-void host_pause(struct host *host, uint64_t until_ns)
-{
-    host->paused_until_ns = MAX(host->paused_until_ns, until_ns);
-    TAILQ_FOREACH_SAFE (thread, &ready, in_queue)
-        if (host_of(thread) == host)
-            thread_queue(thread);
-}
-
-void host_stir(struct host *host)
-{
-    quiet_ns = 0;
-    TAILQ_FOREACH_SAFE (thread, &host->idlers, in_queue)
-        if (thread->state == THREAD_NAPPING)
-            thread_wake(thread);
-    host->stirred = true;
-    timer_cancel(&timeline, &host->stir);
-}
-
-static void stir_now(struct timer *timer)
-{
-    host_stir(CONTAINER_OF(timer, struct host, stir));
-}
-
-void host_stir_at(struct host *host, uint64_t due_ns)
-{
-    host->stir.fire = stir_now;
-    if (!timer_armed(&host->stir))
-        timer_arm(&timeline, &host->stir, due_ns);
-}
-
-/* A stopped thread goes on as soon as anything that its loop reads has changed. */
-static void release_spinners(struct host *host)
-{
-    if (host->stopped_count && host->stirred)
-        TAILQ_FOREACH_SAFE (thread, &host->idlers, in_queue)
-            if (thread->state == THREAD_STOPPED && spin_would_end(thread))
-                thread_wake(thread);
-    host->stirred = false;
-}
-
-static void settle(void)
-{
-    files_show_readiness();
-    watch_settle();
-    for (uint32_t i = 0; spinners_exist() && i < run->host_count; i++)
-        release_spinners(&hosts[i]);
-}
-
-static bool commands_done(void)
-{
-    static uint32_t first_running;
-
-    while (first_running < run->host_count &&
-           (hosts[first_running].ended || run->commands[first_running].daemon))
-        first_running++;
-    return first_running == run->host_count;
-}
-
-/* Whether every host that has started is waiting for something that the next one may bring. */
-static bool all_waiting(void)
-{
-    uint64_t taken_ns = now() - phase_start_ns;
-
-    if (taken_ns > RUNNING_PATIENCE_NS)
-        return true;
-    if (ready_count || paused_count)
-        return false;
-    for (size_t i = 1; i <= timeline.count && taken_ns <= SETTLE_PATIENCE_NS; i++) {
-        const struct timer *timer = timeline.heap[i];
-
-        if (!timer->background && !timer->external && timer->due_ns <= now() + SETTLE_NS)
-            return false;
-    }
-    return true;
-}
-
-static void start_next_host(struct timer *timer)
-{
-    phase_start_ns = now();
-    quiet_ns = 0;
-    if (!hosts[started_count++].lost)
-        launch(&hosts[started_count - 1]);
-}
-
-/* Starts hosts in turn, and gives daemons the same time to settle at the end. False: all is over.
+/* Several round trips, so that a thread gets something done for the cost of its hand-off. */
+#define TIMESLICE_NS (20 * MICROSECOND)
+/* A `slice` choice cuts a timeslice to at most this: a few calls. */
+#define MAX_CUT_SLICE_NS UINT64_C(500)
+/* A thread that has been ready for ten timeslices runs next, whatever the choices say. */
+#define STARVATION_NS (10 * TIMESLICE_NS)
+/* A thread with no rival still yields this often if a spinning thread or the run's end may be due.
  */
-static bool advance_phase(void)
-{
-    static bool winding_down;
+#define RECHECK_NS MILLISECOND
+/* In a quiet run nothing else can be due, so long timeslices save hand-offs. */
+#define QUIET_SLICE_NS (10 * MILLISECOND)
+/* So many empty polls in a quiet run are a hang. Programs that count their polls give up sooner. */
+#define HANG_POLLS (UINT64_C(1) << 25)
 
-    if (started_count < run->command_count) {
-        if (!timer_armed(&start_timer) && all_waiting()) {
-            start_timer.fire = start_next_host;
-            timer_arm(&timeline, &start_timer,
-                      now() + choose(&hosts[started_count], CHOICE_START, 0, run->max_delay_ns));
-        }
-        return true;
+void sched_new(struct run *run, const struct sched_ops *ops)
+{
+    struct sched *sched = run->sched = NEW(struct sched);
+
+    sched->run = run;
+    sched->ops = ops;
+    sched->hosts = xzalloc(run->config->host_count * sizeof(*sched->hosts));
+    TAILQ_INIT(&sched->processes);
+    TAILQ_INIT(&sched->ready);
+    EACH_HOST (host, run) {
+        host->sched = &sched->hosts[host->number - 1];
+        host->sched->host = host;
+        TAILQ_INIT(&host->sched->pollers);
     }
-    if (!commands_done())
-        return true;
-    if (!winding_down)
-        phase_start_ns = now();
-    winding_down = true;
-    return !TAILQ_EMPTY(&processes) && !all_waiting();
 }
 
-bool scheduler_is_idle(void)
+void sched_free(struct run *run)
 {
-    settle();
-    return !ready_count && !timeline.foreground;
+    assert(TAILQ_EMPTY(&run->sched->processes));
+    free(run->sched->hosts);
+    free(run->sched);
+    run->sched = NULL;
 }
 
-static uint64_t rank(const struct thread *thread)
+static void wake_spinners(struct sched *sched, struct sched_host *host)
 {
-    return thread->demotion ? thread->demotion + UINT32_MAX
-                            : (uint32_t)hash64(choices_strategy()->key, thread->number);
+    if (host->spinning_count && host->active)
+        TAILQ_FOREACH_SAFE (thread, &host->pollers, in_queue)
+            if (thread->state == THREAD_SPINNING && sched->ops->spin_ends(thread))
+                thread_wake(thread);
+    host->active = false;
 }
 
-/* As in PCT: a fixed order, in which a thread that has been held up goes last. */
-static uint64_t place_by_priority(void)
+/* Descriptors and memory send no notice when they change, so their waiters are looked at here. */
+static void wake_unnotified(struct sched *sched)
 {
-    const struct thread *thread, *best = TAILQ_FIRST(&ready);
-    uint64_t place = 0, best_place = 0;
+    sched->ops->poll_fds(sched->run);
+    for (uint32_t i = 0; sched->spinning_count && i < sched->run->config->host_count; i++)
+        wake_spinners(sched, &sched->hosts[i]);
+}
 
-    TAILQ_FOREACH (thread, &ready, in_queue) {
-        if (rank(thread) < rank(best)) {
-            best = thread;
-            best_place = place;
+static bool nothing_pending(const struct sched *sched)
+{
+    return !sched->ready_count && !sched->run->timeline.foreground;
+}
+
+bool sched_is_idle(struct run *run)
+{
+    wake_unnotified(run->sched);
+    return nothing_pending(run->sched);
+}
+
+/* The position in the ready queue of the thread that the strategy ranks first. */
+static uint64_t position_by_priority(const struct sched *sched)
+{
+    const struct strategy *strategy = choices_strategy(sched->run);
+    uint64_t position = 0, best_position = 0, best_rank = UINT64_MAX;
+    const struct thread *thread;
+
+    TAILQ_FOREACH (thread, &sched->ready, in_queue) {
+        uint64_t rank = strategy_rank(strategy, thread->number, thread->last_delayed_ns);
+
+        if (rank < best_rank) {
+            best_rank = rank;
+            best_position = position;
         }
-        place++;
+        position++;
     }
-    return best_place;
+    return best_position;
 }
 
-static struct thread *take_ready(void)
+static struct thread *pick_ready(struct sched *sched)
 {
-    struct thread *thread = TAILQ_FIRST(&ready);
-    struct choice_point occasion = {
-        {CHOICE_NEXT, host_of(thread)->number},
-        .favourite = choices_strategy()->style == STYLE_PRIORITY ? 1 + place_by_priority() : 0};
-    bool starves = now() - thread->ready_ns >= MIN(run->max_delay_ns, STARVATION_NS);
-    uint64_t skip = starves ? 0 : choice_answer(&occasion, ready_count - 1);
+    struct run *run = sched->run;
+    struct thread *thread = TAILQ_FIRST(&sched->ready);
+    struct choice_point point = {.name = {CHOICE_NEXT, host_of(thread)->number},
+                                 .has_proposal = strategy_has_priorities(choices_strategy(run))};
+    bool starves = now(run) - thread->since_ns >= MIN(run->config->max_delay_ns, STARVATION_NS);
+
+    if (point.has_proposal)
+        point.proposal = position_by_priority(sched);
+
+    uint64_t skip = starves ? 0 : choice_value(run, &point, sched->ready_count - 1);
 
     if (skip)
-        choice_note(&occasion, skip, NULL, 0);
+        choice_record(run, &point, skip, (struct choice_origin){0});
     for (; skip; skip--)
         thread = TAILQ_NEXT(thread, in_queue);
-    if (thread != current)
-        slice_end_ns = now() + SLICE_NS;
-    thread_unpark(thread);
-    return current = thread;
+    if (thread != sched->current)
+        sched->slice_end_ns = now(run) + TIMESLICE_NS;
+    thread_dequeue(thread);
+    return sched->current = thread;
 }
 
-static uint64_t horizon_for(const struct thread *thread, bool quiet, bool fresh)
+static uint64_t deadline_for(struct sched *sched, const struct thread *thread, bool quiet,
+                             bool just_picked)
 {
-    uint64_t deadline_ns = quiet ? now() + QUIET_SLICE_NS : timeline_next(&timeline);
-    uint64_t cut_ns = fresh && thread->request.kind != REQUEST_IDLE
-                          ? choose(host_of(thread), CHOICE_SLICE, 0, SHORT_SLICE_NS)
+    const struct run *run = sched->run;
+    uint64_t deadline_ns = quiet ? now(run) + QUIET_SLICE_NS : timeline_next(&run->timeline);
+    uint64_t cut_ns = just_picked && thread->request.kind != REQUEST_IDLE
+                          ? choose(host_of(thread), CHOICE_SLICE, 0, MAX_CUT_SLICE_NS)
                           : 0;
 
-    if (ready_count || started_count < run->command_count)
-        deadline_ns = MIN(deadline_ns, slice_end_ns);
-    else if (host_of(thread)->stopped_count || commands_done())
-        deadline_ns = MIN(deadline_ns, now() + MILLISECOND);
-    deadline_ns = cut_ns ? now() + cut_ns : MAX(deadline_ns, now() + MIN_TIMESLICE_NS);
-    return MIN(deadline_ns, run->time_limit_ns);
+    if (sched->ready_count || sched->startup.started_count < run->config->command_count)
+        deadline_ns = MIN(deadline_ns, sched->slice_end_ns);
+    else if (host_of(thread)->sched->spinning_count || startup_commands_done(sched))
+        deadline_ns = MIN(deadline_ns, now(run) + RECHECK_NS);
+    deadline_ns = cut_ns ? now(run) + cut_ns : MAX(deadline_ns, now(run) + MIN_TIMESLICE_NS);
+    return MIN(deadline_ns, run->config->time_limit_ns);
 }
 
-static void note_turn(struct thread *thread, uint64_t began_ns, bool quiet)
+/* Takes in what the thread has done since `began_ns`, up to its new request. */
+static void account(struct sched *sched, struct thread *thread, uint64_t began_ns, bool worked,
+                    bool quiet)
 {
     const struct request *request = &thread->request;
-    const uint64_t decision[] = {thread->number, request->kind, request->syscall, now()};
-    bool read_clock = request->kind == REQUEST_IDLE && request->args[1] & IDLE_READ_CLOCK;
+    struct host *host = host_of(thread);
+    bool read_clock = request->kind == REQUEST_IDLE && request->idle.idleness & IDLE_READ_CLOCK;
 
-    journal_mix(decision, sizeof(decision));
-    host_of(thread)->stirred = true;
-    if (shared->did_io)
-        watch_stir();
-    if (shared->worked)
-        host_stir(host_of(thread));
+    host->sched->active = false;
+    sched->ops->catch_up(thread);
+    thread->missed_activity = host->sched->active;
+    host->sched->active = true;
+
+    const uint64_t decision[] = {thread->number, request->kind, request->syscall, now(sched->run)};
+
+    journal_mix(sched->run, decision, sizeof(decision));
+    if (worked)
+        host_wake_pollers(host);
     else if (quiet)
-        quiet_ns = read_clock ? 0 : quiet_ns + now() - began_ns;
+        sched->quiet_ns = read_clock ? 0 : sched->quiet_ns + now(sched->run) - began_ns;
 }
 
 /* Lets the thread run, for as long as its requests need no decision. */
-static void run_thread(struct thread *thread, bool quiet)
+static void run_thread(struct sched *sched, struct thread *thread, bool quiet)
 {
-    for (bool fresh = !quiet; thread && !result_stopped(); fresh = false) {
-        uint64_t began_ns = now();
+    struct timeslice slice = {0};
 
-        continuing = NULL;
-        settle();
-        quiet &= !ready_count && !timeline.foreground;
-        if (fresh || !quiet || !shared->quiet)
-            shared->deadline_ns = horizon_for(thread, quiet, fresh);
-        shared->quiet = quiet;
-        turn_give(thread);
-        if (!turn_await(thread))
+    for (bool just_picked = !quiet; thread && !result_stopped(sched->run); just_picked = false) {
+        uint64_t began_ns = now(sched->run);
+
+        assert(thread->state == THREAD_RUNNING);
+        sched->continuing = NULL;
+        wake_unnotified(sched);
+        quiet &= nothing_pending(sched);
+        /* A quiet timeslice goes on across the requests in it. */
+        if (!quiet || !slice.quiet)
+            slice.deadline_ns = deadline_for(sched, thread, quiet, just_picked);
+        slice.quiet = quiet;
+        if (!sched->ops->run(thread, &slice))
             break;
-        quiet &= shared->quiet;
-        host_of(thread)->stirred = false;
-        drain_outbox(thread);
-        thread->behind = host_of(thread)->stirred;
-        note_turn(thread, began_ns, quiet);
-        serve(thread);
-        thread = continuing;
+        quiet &= slice.quiet;
+        account(sched, thread, began_ns, slice.worked, quiet);
+        sched->ops->serve(thread);
+        thread = sched->continuing;
     }
-    shared->quiet = false;
 }
 
-/* Only pollers that read no clock are left. They take turns, and no time passes in between. */
-static void run_quietly(void)
+/* The pollers take turns in the order of their timers, and no time passes in between. */
+static void step_quietly(struct sched *sched)
 {
-    struct thread *thread =
-        timeline.count ? CONTAINER_OF(timeline.heap[1], struct thread, timer) : NULL;
+    const struct timeline *timeline = &sched->run->timeline;
+    struct thread *poller =
+        timeline->count ? CONTAINER_OF(timeline->heap[1], struct thread, timer) : NULL;
 
-    if (watch_last_resort())
+    if (sched->ops->await_outside(sched->run))
         return;
-    if (!thread || quiet_ns >= HANG_POLLS * POLL_NS) {
-        if (!collect_unseen_death())
-            report_stall(VERDICT_HANG,
-                         "Every thread waits, and nothing is under way that could end that");
+    if (!poller || sched->quiet_ns >= HANG_POLLS * POLL_NS) {
+        sched->ops->stalled(sched->run, VERDICT_HANG);
         return;
     }
-    thread_unpark(thread);
-    run_thread(thread, true);
+    assert(poller->state == THREAD_IDLE);
+    thread_dequeue(poller);
+    run_thread(sched, poller, true);
 }
 
-static void step(void)
+static void step(struct sched *sched)
 {
-    if (ready_count) {
-        struct thread *thread = take_ready();
+    struct run *run = sched->run;
 
-        if (thread->retry)
-            serve_again(thread);
+    if (sched->ready_count) {
+        struct thread *thread = pick_ready(sched);
+
+        if (thread->retry) {
+            thread->retry = false;
+            sched->ops->retry(thread);
+        }
         if (thread->state == THREAD_RUNNING)
-            run_thread(thread, false);
-    } else if (!timeline.foreground) {
-        run_quietly();
-    } else if (timeline_next(&timeline) >= run->time_limit_ns) {
-        timeline.now_ns = run->time_limit_ns;
+            run_thread(sched, thread, false);
+    } else if (nothing_pending(sched)) {
+        step_quietly(sched);
+    } else if (timeline_next(&run->timeline) >= run->config->time_limit_ns) {
+        run->timeline.now_ns = run->config->time_limit_ns;
     } else {
-        quiet_ns = 0;
-        timeline_step(&timeline);
-        turns_check_limits();
+        sched->quiet_ns = 0;
+        timeline_step(&run->timeline);
+        sched->ops->time_skipped(run);
     }
 }
 
-void scheduler_run(void)
+bool sched_step(struct run *run)
 {
-    while (!result_stopped()) {
-        faults_reap();
-        if (!ready_count)
-            settle();
-        if (!advance_phase())
-            return;
-        if (now() >= run->time_limit_ns)
-            report_stall(VERDICT_TIMEOUT, "The run reached its --time-limit");
-        else if (timer_armed(&start_timer) && start_timer.due_ns <= now())
-            timeline_run(&timeline, now());
-        else
-            step();
-    }
+    struct sched *sched = run->sched;
+    const struct timer *start = &sched->startup.timer;
+
+    if (result_stopped(run))
+        return false;
+    sched->ops->between_steps(run);
+    if (!sched->ready_count)
+        wake_unnotified(sched);
+    if (!startup_advance(sched))
+        return false;
+    if (now(run) >= run->config->time_limit_ns)
+        sched->ops->stalled(run, VERDICT_TIMEOUT);
+    else if (timer_armed(start) && start->due_ns <= now(run))
+        timeline_run(&run->timeline, now(run));
+    else
+        step(sched);
+    return true;
 }

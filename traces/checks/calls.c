@@ -116,7 +116,7 @@ void on_good_call(struct checks *checks)
     struct model_process *process = checks->process;
 
     if (checks->thread->failed.stack != checks->here.stack)
-        checks->thread->failed = (struct place){0};
+        checks->thread->failed = (struct event_location){0};
     if (!process->failure_count)
         return;
     if (process->failures[kind].retry_key == call_retry_key(checks))

@@ -19,19 +19,19 @@
 #include "traces/stacks.h"
 
 /* A WR that is done, as the checks matched it with its completion. */
-struct completed {
-    struct place posted, polled;
+struct completed_wr {
+    struct event_location posted, polled;
     uint32_t qp; /* on its host, from 1 */
     uint64_t cq, index, opcode, length, status;
     bool receive, signalled;
-    struct message_sent {
-        struct place posted;
+    struct sent_message {
+        struct event_location posted;
         uint32_t qp;
         uint64_t index;
     } sent; /* for a receive: the peer's WR, where that is known */
 };
 
-typedef void wr_callback(const struct completed *wr, void *data);
+typedef void wr_callback(const struct completed_wr *wr, void *data);
 
 /* Hides findings that have `pattern`, a glob, within a frame or a module name of any stack. */
 struct suppression {
@@ -82,7 +82,5 @@ uint32_t checks_post_stack(struct checks *checks, uint32_t host, uint32_t qpn, b
 
 /* Whether some process used up its budget for watching buffers. */
 bool checks_watch_exhausted(const struct checks *checks);
-
-#include "traces/checks/transitional.h" /* TRANSITIONAL */
 
 #endif

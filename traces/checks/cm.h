@@ -10,7 +10,7 @@ struct model_cm_id {
     uint64_t space;         /* an enum rdma_port_space */
     uint64_t listener_port; /* of the listener that its connection request came to */
     bool route_resolved;
-    struct place bound, resolving, listening, connecting, requested, accepted, rejected;
+    struct event_location bound, resolving, listening, connecting, requested, accepted, rejected;
 };
 
 event_reader on_create_id, on_cm_step, on_cm_event, on_ack_cm_event;

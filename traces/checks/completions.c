@@ -74,22 +74,22 @@ static void read_error_cqe(struct checks *checks, struct model_qp *qp, struct mo
         qp->attr.state = IBV_QPS_ERR;
 }
 
-static struct completed summarize_wr(struct checks *checks, struct model_qp *qp,
-                                     const struct model_wr *wr, uint64_t status)
+static struct completed_wr summarize_wr(struct checks *checks, struct model_qp *qp,
+                                        const struct model_wr *wr, uint64_t status)
 {
     const struct model_qp *peer =
         wr->receive && !status && !checks->has_gaps ? peer_of(checks, qp) : NULL;
-    struct completed done = {.posted = wr->posted,
-                             .polled = checks->here,
-                             .qp = qp->ordinal,
-                             .cq = wr->receive ? qp->caps.recv_cq : qp->caps.send_cq,
-                             .index =
-                                 wr->receive ? qp->messages_received + (status != 0) : wr->index,
-                             .opcode = wr->attr.opcode,
-                             .length = wr->attr.length,
-                             .status = status,
-                             .receive = wr->receive,
-                             .signalled = wr->signalled};
+    struct completed_wr done = {.posted = wr->posted,
+                                .polled = checks->here,
+                                .qp = qp->ordinal,
+                                .cq = wr->receive ? qp->caps.recv_cq : qp->caps.send_cq,
+                                .index =
+                                    wr->receive ? qp->messages_received + (status != 0) : wr->index,
+                                .opcode = wr->attr.opcode,
+                                .length = wr->attr.length,
+                                .status = status,
+                                .receive = wr->receive,
+                                .signalled = wr->signalled};
 
     if (peer && peer->sent && peer->messages_sent - qp->messages_received < MAX_KEPT_MESSAGES)
         done.sent = peer->sent[qp->messages_received % MAX_KEPT_MESSAGES];
@@ -100,7 +100,7 @@ static void complete_wr(struct checks *checks, struct model_qp *qp, struct model
                         uint64_t status)
 {
     if (checks->config.on_wr_done) {
-        struct completed done = summarize_wr(checks, qp, wr, status);
+        struct completed_wr done = summarize_wr(checks, qp, wr, status);
 
         checks->config.on_wr_done(&done, checks->config.data);
     }
@@ -115,7 +115,7 @@ void checks_each_unfinished(struct checks *checks, wr_callback *each, void *data
         while (wr && !wr->signalled)
             wr = TAILQ_NEXT(wr, link);
         if (wr && qp->attr.state == IBV_QPS_RTS) {
-            struct completed unfinished = summarize_wr(checks, qp, wr, 0);
+            struct completed_wr unfinished = summarize_wr(checks, qp, wr, 0);
 
             each(&unfinished, data);
         }

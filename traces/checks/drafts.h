@@ -19,14 +19,14 @@ struct findings {
     struct map by_key;
 };
 
-struct finding finding_draft(enum check kind, struct place at, const char *format, ...)
+struct finding finding_draft(enum check kind, struct event_location at, const char *format, ...)
     PRINTF_LIKE(3);
 void finding_set_kind(struct finding *finding, enum check kind); /* and its usual severity */
 void finding_explain(struct finding *finding, const char *format, ...)
     PRINTF_LIKE(2); /* adds a line */
 
 /* Adds a related location, unless it has no stack. */
-void finding_relate(struct finding *finding, const char *label, struct place at);
+void finding_relate(struct finding *finding, const char *label, struct event_location at);
 
 /* Takes over the draft's texts. Returns the finding that is kept, or NULL if there are too many. */
 struct finding *finding_report(struct checks *checks, struct finding *finding);

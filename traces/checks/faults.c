@@ -42,7 +42,7 @@ void on_fault(struct checks *checks)
         checks->host->on_completion = fault;
     else if (fired->hits == HITS_PATH)
         checks->host->on_path = fault;
-    else if (fired->hits == HITS_WORK && qp)
+    else if (fired->hits == HITS_WR && qp)
         qp->fault = fault;
     if (fired->hits == HITS_PATH)
         checks->path_fault_host = checks->host;

@@ -8,7 +8,7 @@
 #include "traces/checks/state.h"
 
 struct model_fault {
-    struct place at; /* `event` is 0 if there has been none */
+    struct event_location at; /* `event` is 0 if there has been none */
     uint64_t rule;
     char kind[32];
 };

@@ -24,7 +24,7 @@ static char *formatted(const char *format, va_list arguments)
     return text;
 }
 
-struct finding finding_draft(enum check kind, struct place at, const char *format, ...)
+struct finding finding_draft(enum check kind, struct event_location at, const char *format, ...)
 {
     struct finding finding = {.at = at, .since = at.event, .count = 1};
     va_list arguments;
@@ -56,7 +56,7 @@ void finding_explain(struct finding *finding, const char *format, ...)
     free(line);
 }
 
-void finding_relate(struct finding *finding, const char *label, struct place at)
+void finding_relate(struct finding *finding, const char *label, struct event_location at)
 {
     if (at.stack && finding->related_count < MAX_RELATED)
         finding->related[finding->related_count++] = (struct related_location){label, at};
@@ -76,7 +76,8 @@ static bool outweighs(const struct finding *a, const struct finding *b)
 struct finding *finding_report(struct checks *checks, struct finding *finding)
 {
     struct findings *found = &checks->findings;
-    const struct place *first = finding->related_count ? &finding->related[0].at : &finding->at;
+    const struct event_location *first =
+        finding->related_count ? &finding->related[0].at : &finding->at;
     uint64_t key = hash64(finding->key ?: hash64(first->host, first->stack), finding->kind);
     struct finding *kept = map_get(&found->by_key, key);
 

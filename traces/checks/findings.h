@@ -12,7 +12,7 @@
 #include "traces/checks/kinds.h"
 
 /* Where and when something happened. */
-struct place {
+struct event_location {
     uint64_t event; /* its number; 0: it has not happened */
     uint64_t time_ns;
     uint32_t host, stack, thread;
@@ -38,14 +38,14 @@ struct finding {
     enum check kind;
     enum severity severity;
     enum cause_rank rank;
-    struct place at;
+    struct event_location at;
     uint64_t since; /* the event that made it inevitable, if that was earlier */
     uint64_t key;   /* what makes two of a kind the same; 0: their first related location */
     char *what;     /* the first line, without its full stop */
     char *why;      /* further lines, each after a newline; or NULL */
     struct related_location {
         const char *label; /* such as "posted", which is shown as "posted at" */
-        struct place at;
+        struct event_location at;
     } related[MAX_RELATED];
     size_t related_count;
     uint64_t count;   /* one with 0 only adds to another, and is not shown alone */

@@ -19,7 +19,7 @@ struct fixture {
     struct checks *checks;
     struct stacks stacks;
     uint64_t event_count;
-    struct completed done[MAX_DONE];
+    struct completed_wr done[MAX_DONE];
     size_t done_count;
 };
 
@@ -64,7 +64,7 @@ static inline uint64_t call(struct fixture *f, uint32_t host, struct event *even
     return feed(f, host, event);
 }
 
-static inline void keep_done(const struct completed *wr, void *data)
+static inline void keep_done(const struct completed_wr *wr, void *data)
 {
     struct fixture *f = data;
 

@@ -15,7 +15,7 @@ enum { STALLED_NO_RESPONSE = 1 };
 struct stall {
     char *lines;
     struct wait_line {
-        struct place at;
+        struct event_location at;
         size_t end; /* in `lines` */
     } * waits;
     size_t wait_count, threads_waiting, qps_listed;

@@ -1,7 +1,7 @@
 /*
- * The kinds of finding. `--list-checks` prints these rows, and docs/checks.md has an example of
- * each. The names are released, and must not change. The order carries meaning in two places, which
- * findings.c and wr_errors.c assert.
+ * The kinds of finding. `--list-checks` prints these rows, and docs/finding-kinds.md has an example
+ * of each. The names are released, and must not change. The order carries meaning in two places,
+ * which findings.c and wr_errors.c assert.
  */
 #ifndef TRACES_CHECKS_KINDS_H
 #define TRACES_CHECKS_KINDS_H

@@ -19,10 +19,10 @@ struct model_object {
     uint32_t context;
     uint64_t id; /* its handle, QP number, lkey, descriptor or address */
     uint64_t pd;
-    struct place created, destroyed;
+    struct event_location created, destroyed;
     bool abandoned;          /* it went with its process or its device */
     uint64_t fetched, acked; /* asynchronous or CM events */
-    struct place last_fetched;
+    struct event_location last_fetched;
     const char *last_event;
 };
 

@@ -52,7 +52,8 @@ struct model_thread *model_find_thread(struct checks *checks, const struct model
 void model_enter_event(struct checks *checks, const struct event *event, uint64_t number)
 {
     checks->event = event;
-    checks->here = (struct place){number, event->time_ns, event->host, event->stack, event->thread};
+    checks->here =
+        (struct event_location){number, event->time_ns, event->host, event->stack, event->thread};
     if (!checks->host || checks->host->number != event->host)
         checks->host = model_get_host(checks, event->host);
     if (!checks->process || checks->process->number != event->process)

@@ -15,7 +15,7 @@ struct model_host {
     uint32_t number, qps_created;
     struct map qps, keys; /* the latest QP with each number, and the latest MR with each key */
     struct model_fault on_path, on_call, on_completion; /* the latest fault of each sort */
-    struct place last_exit;
+    struct event_location last_exit;
 };
 
 struct model_process {
@@ -28,7 +28,7 @@ struct model_process {
     uint64_t references;      /* from its objects */
     bool sanitizer_reported;
     bool retired; /* no more of its events will come */
-    struct place ended;
+    struct event_location ended;
     struct failed_call {
         struct finding *finding;
         uint64_t retry_key;
@@ -44,11 +44,11 @@ struct model_thread {
     struct model_process *process;
     struct model_sge *sges; /* of the post that is to come */
     size_t sge_count;
-    struct place failed; /* its latest failure, until it makes a call from elsewhere */
+    struct event_location failed; /* its latest failure, until it makes a call from elsewhere */
     uint32_t failed_call;
     uint32_t call, context; /* the call that it has begun, and not returned from */
     uint64_t object;        /* that this call acts on */
-    struct place waits_at;
+    struct event_location waits_at;
     struct waiting_fields waiting;
 };
 

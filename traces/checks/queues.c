@@ -123,7 +123,7 @@ static void update_mw(struct checks *checks, const struct model_qp *qp, const st
     if (mw && binds) {
         mw->attr.rkey = wr->attr.rkey;
         mw->bound = checks->here;
-        mw->invalidated = (struct place){0};
+        mw->invalidated = (struct event_location){0};
     } else if (mw) {
         mw->invalidated = checks->here;
     }
@@ -155,7 +155,7 @@ static void post_send(struct checks *checks, struct model_qp *qp, struct model_w
     if (checks->config.on_wr_done && wr->message) {
         qp->sent = qp->sent ?: xzalloc(MAX_KEPT_MESSAGES * sizeof(*qp->sent));
         qp->sent[wr->message % MAX_KEPT_MESSAGES] =
-            (struct message_sent){wr->posted, qp->ordinal, wr->index};
+            (struct sent_message){wr->posted, qp->ordinal, wr->index};
     }
 }
 

@@ -14,8 +14,8 @@ struct model_sge {
 
 struct model_wr {
     TAILQ_ENTRY(model_wr) link;
-    struct place posted;
-    struct place touched;             /* when the program last touched its buffer */
+    struct event_location posted;
+    struct event_location touched;    /* when the program last touched its buffer */
     struct ibv_post_send_fields attr; /* a receive fills in the fields that it has */
     uint64_t index;                   /* on its queue, from 1 */
     uint64_t message;                 /* among its QP's WRs that consume a receive, from 1; or 0 */
@@ -31,8 +31,8 @@ struct model_queue {
     uint64_t length, signalled;
     uint64_t posted; /* since the last reset */
     uint64_t size;   /* that the device granted */
-    struct place last_posted;
-    struct place discarded; /* when a reset threw WRs away */
+    struct event_location last_posted;
+    struct event_location discarded; /* when a reset threw WRs away */
 };
 
 #define EACH_WR(wr, queue) \

@@ -103,10 +103,10 @@ static const char *why_unfired(char *text, const struct rule_unfired_fields *unf
     case UNFIRED_TOO_LATE:
         return "the run ended before its time";
     case UNFIRED_NO_TARGET:
-        return "at its time there was nothing for it to strike";
+        return "at its time there was nothing for it to act on";
     case UNFIRED_NO_EFFECT:
         return format_text(text,
-                           "it struck %" PRIu64 " requests, but none got as far as its effect",
+                           "it matched %" PRIu64 " requests, but none got as far as its effect",
                            unfired->matches);
     case UNFIRED_NOT_SELECTED:
         return format_text(text,
@@ -123,7 +123,7 @@ void on_rule_unfired(struct checks *checks)
 {
     const struct rule_unfired_fields *unfired = AS(rule_unfired, checks->event);
     struct finding finding =
-        finding_draft(CHECK_UNFIRED_RULE, (struct place){.host = checks->here.host},
+        finding_draft(CHECK_UNFIRED_RULE, (struct event_location){.host = checks->here.host},
                       "The rule '%s' never fired: %s", checks->event->text ?: "",
                       why_unfired(TEXT_BUFFER, unfired));
 

@@ -27,7 +27,7 @@ struct checks {
 
     /* The current event, and whose it is. */
     const struct event *event;
-    struct place here;
+    struct event_location here;
     struct model_host *host;
     struct model_process *process;
     struct model_thread *thread;
@@ -40,7 +40,8 @@ struct checks {
     struct object_list live[OBJ_TYPES], dead[OBJ_TYPES]; /* oldest first */
     size_t dead_count[OBJ_TYPES];
 
-    struct place first_failure; /* of the run: a failed command, a stall or a sanitizer's report */
+    struct event_location
+        first_failure; /* of the run: a failed command, a stall or a sanitizer's report */
     struct model_host *path_fault_host; /* where a fault last hit the network, or NULL */
     struct finding *no_listener; /* the latest connect that found no listener, and its port */
     uint64_t no_listener_port;

@@ -153,7 +153,8 @@ static void reset_qp(struct checks *checks, struct model_qp *qp)
 {
     drop_wrs(checks, qp, "reset");
     qp->sends.posted = qp->receives.posted = qp->messages_sent = qp->messages_received = 0;
-    qp->to_rtr = qp->to_rts = qp->to_err = qp->device_error = qp->error_polled = (struct place){0};
+    qp->to_rtr = qp->to_rts = qp->to_err = qp->device_error = qp->error_polled =
+        (struct event_location){0};
     qp->failure = qp->flush_note = qp->awaits_receive = NULL;
     qp->flushes = qp->flush_rounds = 0;
     qp->fault = (struct model_fault){0};
@@ -209,7 +210,7 @@ void on_modify_qp(struct checks *checks)
         report_stuck_wr(checks, qp, false);
     if (given->state == IBV_QPS_RTS) {
         qp->to_rts = checks->here;
-        qp->error_polled = (struct place){0};
+        qp->error_polled = (struct event_location){0};
         qp->failure = NULL;
     }
     qp->attr.state = given->state;
@@ -339,7 +340,7 @@ void on_async_event(struct checks *checks)
                              : AS(ibv_ack_async_event, checks->event)->event;
     uint64_t id = fetched ? AS(ibv_get_async_event, checks->event)->object
                           : AS(ibv_ack_async_event, checks->event)->object;
-    enum object_type type = async_subject(async);
+    enum object_type type = async_object_type(async);
     struct model_object *object = type < OBJ_TYPES ? model_find(checks, type, id) : NULL;
 
     if (!object)

@@ -26,8 +26,8 @@ struct model_mr {
     struct model_object base;
     struct ibv_reg_mr_fields attr;
     struct model_sge unmapped_range; /* the part that was unmapped */
-    struct place unmapped;
-    struct place bound, invalidated; /* of an MW */
+    struct event_location unmapped;
+    struct event_location bound, invalidated; /* of an MW */
     bool was_posted;
 };
 
@@ -39,8 +39,8 @@ struct model_ah {
 struct model_cq {
     struct model_object base;
     uint64_t size, channel;
-    uint64_t events_fetched, events_acked; /* completion events */
-    struct place armed, notified, polled;  /* the latest of each */
+    uint64_t events_fetched, events_acked;         /* completion events */
+    struct event_location armed, notified, polled; /* the latest of each */
     bool solicited_only;
     struct cq_state_fields state; /* at a stall */
 };
@@ -60,15 +60,15 @@ struct model_qp {
     struct model_queue sends, receives;
 
     /* When the program moved it to each state. */
-    struct place to_init, to_rtr, to_rts, to_err, to_reset;
-    struct place device_error; /* when the device moved it to ERR */
-    struct place cm_call;      /* its rdma_connect or rdma_accept */
+    struct event_location to_init, to_rtr, to_rts, to_err, to_reset;
+    struct event_location device_error; /* when the device moved it to ERR */
+    struct event_location cm_call;      /* its rdma_connect or rdma_accept */
 
     uint64_t messages_sent, messages_received; /* since the last reset */
     bool has_succeeded;                        /* some send WR has succeeded since then */
     bool last_wqe_seen;
     bool awaits_response;      /* at a stall, the device has sends outstanding */
-    struct message_sent *sent; /* a ring of MAX_KEPT_MESSAGES, or NULL */
+    struct sent_message *sent; /* a ring of MAX_KEPT_MESSAGES, or NULL */
     struct model_wr *last_sent, *last_datagram_in; /* copies, or NULL */
 
     struct model_fault fault;   /* the latest that hit one of its WRs */
@@ -77,12 +77,12 @@ struct model_qp {
     struct finding *flush_note; /* about `flushes` flushes with no known cause */
     uint64_t flushes;
     struct finding *awaits_receive; /* a peer's, to be told when the next receive is posted */
-    struct place error_polled;
+    struct event_location error_polled;
     uint64_t flush_rounds;    /* how often it then posted, and polled that WR's flush */
     uint64_t flush_round_end; /* the event that ended the latest such round */
 
     struct retry_fields retry; /* `index` is 0 unless it is retrying */
-    struct place retry_began;
+    struct event_location retry_began;
     char last_loss[80]; /* why its latest packet was lost */
 };
 

@@ -62,7 +62,7 @@ static bool why_mask(struct finding *finding, const struct model_qp *qp,
     const char *step =
         phrase("%s to %s on %s, of type %s", name_of("state", qp->attr.state),
                name_of("state", next), qp_text(qp), name_of("qp_type", qp->caps.type));
-    struct masks masks;
+    struct qp_attr_masks masks;
 
     if (!transition_masks(qp->caps.type, qp->attr.state, next, &masks)) {
         finding_set_kind(finding, CHECK_BAD_TRANSITION);

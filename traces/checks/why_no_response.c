@@ -29,7 +29,7 @@ struct lost_message {
     const struct model_wr *wr;
     struct model_address *address;
     uint64_t dest_qpn;
-    struct place addressed;
+    struct event_location addressed;
 };
 
 static bool too_large_for(const struct lost_message *c, const struct model_port *port, bool own)

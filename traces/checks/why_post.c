@@ -23,7 +23,7 @@ static bool why_full(struct checks *checks, struct finding *finding, struct mode
 }
 
 static bool why_too_large(struct finding *finding, const char *what, uint64_t value,
-                          const char *field, uint64_t limit, struct place created)
+                          const char *field, uint64_t limit, struct event_location created)
 {
     if (value <= limit)
         return false;

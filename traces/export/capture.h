@@ -15,9 +15,4 @@ struct capture *capture_begin(FILE *out, int max_frame_bytes); /* takes over the
 void capture_write(struct capture *capture, const uint8_t *frame, size_t length, uint64_t time_ns);
 bool capture_end(struct capture *capture); /* false, with errno, if it was not all written */
 
-/* TRANSITIONAL */
-void capture_open(FILE *out, int max_frame_bytes);
-void capture_add(const uint8_t *frame, size_t length, uint64_t time_ns);
-bool capture_close(void);
-
 #endif

@@ -17,7 +17,7 @@ struct export_format {
     void (*add)(void *self, const struct event *event, uint64_t number);
 
     /* A WR that the checks have matched with its CQE, before that event is added. May be NULL. */
-    void (*completed)(void *self, const struct completed *wr);
+    void (*completed)(void *self, const struct completed_wr *wr);
 
     /* Closes the file and frees `self`. False, with errno, if a write failed. */
     bool (*end)(void *self, const json_t *findings);
@@ -32,16 +32,5 @@ static inline bool close_output(FILE *out)
 
     return !fclose(out) && ok;
 }
-
-/* TRANSITIONAL: this and transitional.c. */
-struct exporter {
-    const char *name;
-    void (*begin)(FILE *out, struct stacks *stacks);
-    void (*add)(const struct event *event, uint64_t number);
-    void (*completed)(const struct completed *wr);
-    bool (*end)(const json_t *findings);
-};
-
-extern const struct exporter pcap_exporter, perfetto_exporter, html_exporter;
 
 #endif

@@ -43,7 +43,7 @@ static void *begin(FILE *out, struct stacks *stacks)
     return html;
 }
 
-static void completed(void *self, const struct completed *wr)
+static void completed(void *self, const struct completed_wr *wr)
 {
     struct html_export *html = self;
 

@@ -18,7 +18,7 @@ struct perfetto_export {
 
 /* `phase` is the format's one-letter type of event. This takes over `more`. */
 static void put(struct perfetto_export *perfetto, const char *phase, const char *category,
-                const char *name, struct place at, json_t *more)
+                const char *name, struct event_location at, json_t *more)
 {
     json_t *json =
         json_pack("{ss ss so sf sI sI}", "ph", phase, "cat", category, "name", json_escaped(name),
@@ -41,7 +41,7 @@ static void *begin(FILE *out, struct stacks *stacks)
     return perfetto;
 }
 
-static void name_track(struct perfetto_export *perfetto, struct place at)
+static void name_track(struct perfetto_export *perfetto, struct event_location at)
 {
     uint64_t key = (uint64_t)at.host << 32 | at.thread;
 
@@ -58,7 +58,7 @@ static void name_track(struct perfetto_export *perfetto, struct place at)
 static void add(void *self, const struct event *event, uint64_t number)
 {
     struct perfetto_export *perfetto = self;
-    struct place at = {number, event->time_ns, event->host, event->stack, event->thread};
+    struct event_location at = {number, event->time_ns, event->host, event->stack, event->thread};
     json_t *json = event_json(perfetto->stacks, number, event),
            *args = json_object_get(json, "fields");
     bool is_call = event->kind < CALL_KINDS;
@@ -74,7 +74,7 @@ static void add(void *self, const struct event *event, uint64_t number)
     json_decref(json);
 }
 
-static void completed(void *self, const struct completed *wr)
+static void completed(void *self, const struct completed_wr *wr)
 {
     struct perfetto_export *perfetto = self;
     const char *name = wr->receive ? "RECEIVE" : name_of("wr", wr->opcode);
@@ -100,8 +100,8 @@ static bool end(void *self, const json_t *findings)
 
     json_array_foreach (findings, index, finding)
         put(perfetto, "i", "finding", json_string_value(json_object_get(finding, "kind")),
-            (struct place){.time_ns =
-                               (uint64_t)json_integer_value(json_object_get(finding, "time_ns"))},
+            (struct event_location){
+                .time_ns = (uint64_t)json_integer_value(json_object_get(finding, "time_ns"))},
             json_pack("{sO ss}", "args", finding, "s", "g"));
     fputs("\n]}\n", out);
     map_clear(&perfetto->named_tracks);

@@ -30,7 +30,7 @@ enum rule_key {
 
 /* What a rule of this kind is matched against. */
 enum fault_target {
-    TARGET_WORK, /* each posted WR */
+    TARGET_WR,   /* each posted WR */
     TARGET_CALL, /* the call that call= names */
     TARGET_STEP, /* an operation that the kind itself implies, such as a connect */
     TARGET_PACKET,
@@ -56,7 +56,7 @@ _Static_assert(RULE_KEYS <= 32, "a set of keys is an unsigned");
 #define IN_SIM BIT(BACKEND_SIM)
 #define IN_LAB (IN_SIM | BIT(BACKEND_RXE))
 #define IN_RUNS (IN_LAB | BIT(BACKEND_DEVICE))
-#define ANYWHERE (IN_RUNS | BIT(BACKEND_BARE))
+#define IN_ALL_BACKENDS (IN_RUNS | BIT(BACKEND_BARE))
 
 /* What for= means. */
 enum fault_span {
@@ -88,41 +88,41 @@ struct fault_kind {
 /* clang-format off */
 /* The first five members of struct fault_kind in order, and then any others by name. */
 #define FAULT_KINDS(X) \
-    X(DROP_COMPLETION, "drop-completion", TARGET_WORK, HITS_COMPLETION, ANYWHERE, \
+    X(DROP_COMPLETION, "drop-completion", TARGET_WR, HITS_COMPLETION, IN_ALL_BACKENDS, \
       "the work is done, and its completion never shows", .ops = OPS_ALL) \
-    X(DELAY_COMPLETION, "delay-completion", TARGET_WORK, HITS_COMPLETION, ANYWHERE, \
+    X(DELAY_COMPLETION, "delay-completion", TARGET_WR, HITS_COMPLETION, IN_ALL_BACKENDS, \
       "the completion, and those behind it in its CQ, show `for=` late", \
       .ops = OPS_ALL, .span = SPAN_EFFECT, .needs = BIT(KEY_FOR)) \
-    X(DUPLICATE_COMPLETION, "duplicate-completion", TARGET_WORK, HITS_COMPLETION, ANYWHERE, \
+    X(DUPLICATE_COMPLETION, "duplicate-completion", TARGET_WR, HITS_COMPLETION, IN_ALL_BACKENDS, \
       "the completion shows twice", .ops = OPS_ALL) \
-    X(ERROR_COMPLETION, "error-completion", TARGET_WORK, HITS_WORK, ANYWHERE, \
+    X(ERROR_COMPLETION, "error-completion", TARGET_WR, HITS_WR, IN_ALL_BACKENDS, \
       "the request is not carried out and ends in `status=`; the QP fails, and the rest is " \
       "flushed", .ops = OPS_DATA, .needs = BIT(KEY_STATUS), .fails_wr = true) \
-    X(CQ_OVERRUN, "cq-overrun", TARGET_WORK, HITS_WORK, IN_SIM, \
+    X(CQ_OVERRUN, "cq-overrun", TARGET_WR, HITS_WR, IN_SIM, \
       "the completion finds its CQ full: IBV_EVENT_CQ_ERR comes, and the QP fails", \
       .ops = OPS_ALL) \
-    X(LOST_NOTIFICATION, "lost-notification", TARGET_STEP, HITS_COMPLETION, ANYWHERE, \
+    X(LOST_NOTIFICATION, "lost-notification", TARGET_STEP, HITS_COMPLETION, IN_ALL_BACKENDS, \
       "a call of ibv_req_notify_cq succeeds, and its event never comes") \
     X(SPURIOUS_NOTIFICATION, "spurious-notification", TARGET_STEP, HITS_COMPLETION, IN_SIM, \
       "a call of ibv_req_notify_cq brings an event at once, with no completion behind it") \
-    X(STALE_BUFFER, "stale-buffer", TARGET_WORK, HITS_DATA, ANYWHERE, \
+    X(STALE_BUFFER, "stale-buffer", TARGET_WR, HITS_DATA, IN_ALL_BACKENDS, \
       "the completion says success, while the destination holds its earlier bytes (for `for=`, " \
       "or for good)", .ops = OPS_DATA, .span = SPAN_EFFECT, \
       .is_data_fault = true, .late = LATE_ALL, .precedence = 2) \
-    X(TORN_BUFFER, "torn-buffer", TARGET_WORK, HITS_DATA, ANYWHERE, \
+    X(TORN_BUFFER, "torn-buffer", TARGET_WR, HITS_DATA, IN_ALL_BACKENDS, \
       "the same for the second half of the message alone", .ops = OPS_DATA, .span = SPAN_EFFECT, \
       .is_data_fault = true, .late = LATE_SECOND_HALF, .precedence = 1) \
-    X(CORRUPT_BUFFER, "corrupt-buffer", TARGET_WORK, HITS_DATA, ANYWHERE, \
+    X(CORRUPT_BUFFER, "corrupt-buffer", TARGET_WR, HITS_DATA, IN_ALL_BACKENDS, \
       "the completion says success, and the message's first byte arrives inverted", \
       .ops = OPS_DATA, .is_data_fault = true) \
-    X(LATE_READ, "late-read", TARGET_WORK, HITS_DATA, IN_SIM, \
+    X(LATE_READ, "late-read", TARGET_WR, HITS_DATA, IN_SIM, \
       "the device reads the send buffer only `for=` after the post", \
       .ops = OPS_OUTGOING, .span = SPAN_EFFECT, .needs = BIT(KEY_FOR)) \
-    X(TIMEOUT, "timeout", TARGET_WORK, HITS_WORK, ANYWHERE, \
+    X(TIMEOUT, "timeout", TARGET_WR, HITS_WR, IN_ALL_BACKENDS, \
       "the request is never delivered, and ends in IBV_WC_RETRY_EXC_ERR whatever the retry " \
       "settings; the QP fails, and the rest is flushed", .ops = OPS_REQUESTS, \
       .fails_wr = true, .status = IBV_WC_RETRY_EXC_ERR, .precedence = 2) \
-    X(RNR_TIMEOUT, "rnr-timeout", TARGET_WORK, HITS_WORK, ANYWHERE, \
+    X(RNR_TIMEOUT, "rnr-timeout", TARGET_WR, HITS_WR, IN_ALL_BACKENDS, \
       "the same with IBV_WC_RNR_RETRY_EXC_ERR, as if the peer had no receive posted", \
       .ops = BIT(OP_SEND), .needs_rc = true, \
       .fails_wr = true, .status = IBV_WC_RNR_RETRY_EXC_ERR, .precedence = 1) \
@@ -136,7 +136,7 @@ struct fault_kind {
       "an rdma_connect is rejected with status 28; the listener sees nothing") \
     X(CM_DISCONNECT, "cm-disconnect", TARGET_HOST, HITS_PATH, IN_SIM, \
       "the host's connections end: both sides get RDMA_CM_EVENT_DISCONNECTED", .span = SPAN_NONE) \
-    X(FAIL_CALL, "fail-call", TARGET_CALL, HITS_CALL, ANYWHERE, \
+    X(FAIL_CALL, "fail-call", TARGET_CALL, HITS_CALL, IN_ALL_BACKENDS, \
       "`call=` is not made, and fails with `errno=` by its own convention", \
       .needs = BIT(KEY_CALL) | BIT(KEY_ERRNO)) \
     X(PACKET_LOSS, "packet-loss", TARGET_PACKET, HITS_PATH, IN_LAB, \

@@ -7,7 +7,7 @@
 #include "traces/names.h"
 
 static const unsigned keys_of_target[] = {
-    [TARGET_WORK] =
+    [TARGET_WR] =
         BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_CALL) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
     [TARGET_CALL] = BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
     [TARGET_STEP] = BIT(KEY_WHEN) | BIT(KEY_P),
@@ -272,7 +272,7 @@ static bool check_sender_side(const struct rule *rule, struct errbuf *err)
         return true;
     if (rule->ops & BIT(OP_SEND))
         return set_error(err, "on a real device it needs op=recv, read, atomic or write; for a "
-                              "send, strike the peer's receive");
+                              "send, select the peer's receive");
     return !(rule->ops & BIT(OP_WRITE) && rule_has_key(rule, KEY_FOR)) ||
            set_error(err, "on a real device, a write's bytes cannot arrive late; leave out for=");
 }

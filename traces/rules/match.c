@@ -3,7 +3,7 @@
 #include <assert.h>
 
 /* `any` starts false, and says whether `faults` has been cleared. */
-void wr_faults_add(struct wr_faults *faults, const struct rule *rule, bool *any)
+static void wr_faults_add(struct wr_faults *faults, const struct rule *rule, bool *any)
 {
     if (!*any)
         *faults = (struct wr_faults){0};
@@ -64,8 +64,8 @@ static bool selectors_match(const struct rule *rule, const struct match_context 
 }
 
 /* `seen` is the rule's count on the context's host, and `stream` is its own seed for p=. */
-bool rule_matches(const struct rule *rule, const struct match_context *context, uint64_t *seen,
-                  uint64_t stream)
+static bool rule_matches(const struct rule *rule, const struct match_context *context,
+                         uint64_t *seen, uint64_t stream)
 {
     if (!selectors_match(rule, context))
         return false;
@@ -93,7 +93,7 @@ bool rules_match_wr(const struct rule_set *set, struct rule_counts *counts,
 
     assert(set->count <= MAX_RULES);
     for (size_t i = 0; i < set->count; i++)
-        if (fault_kinds[set->rules[i].fault].target == TARGET_WORK &&
+        if (fault_kinds[set->rules[i].fault].target == TARGET_WR &&
             match_and_count(set, counts, i, context))
             wr_faults_add(faults, &set->rules[i], &any);
     return any;

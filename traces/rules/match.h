@@ -64,9 +64,4 @@ const struct rule *wr_failure_fault(const struct wr_faults *faults, enum ibv_wc_
 /* How many of a message's first bytes have arrived at its completion, under that data fault. */
 uint64_t bytes_in_time(const struct rule *data_fault, uint64_t length);
 
-/* TRANSITIONAL: both become private to match.c. */
-void wr_faults_add(struct wr_faults *faults, const struct rule *rule, bool *any);
-bool rule_matches(const struct rule *rule, const struct match_context *context, uint64_t *seen,
-                  uint64_t stream);
-
 #endif

@@ -198,7 +198,7 @@ static void each_kind_is_consistent(void **state)
 {
     for (const struct fault_kind *kind = fault_kinds; kind < fault_kinds + FAULTS; kind++) {
         assert_true(kind->backends & IN_SIM);
-        assert_int_equal(kind->ops != 0, kind->target == TARGET_WORK);
+        assert_int_equal(kind->ops != 0, kind->target == TARGET_WR);
         assert_true(kind->is_data_fault ? kind->hits == HITS_DATA : kind->late == LATE_NONE);
         assert_int_equal(kind->fails_wr, kind->status || kind->needs & BIT(KEY_STATUS));
     }

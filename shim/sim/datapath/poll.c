@@ -50,8 +50,7 @@ static bool has_nothing(const struct cq_slot *ring)
 bool datapath_skip_empty_poll(const struct ibv_cq *cq)
 {
     return !shared->may_fail[EVENT_ibv_poll_cq] &&
-           has_nothing(&object_slot(device_file(cq->context), cq->handle)->cq) &&
-           turn_idle_briefly();
+           has_nothing(&object_slot(device_file(cq->context), cq->handle)->cq) && idle_poll_fast();
 }
 
 int datapath_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
@@ -62,10 +61,10 @@ int datapath_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 
     /* The thread may sleep here, and be woken by a completion. */
     if (has_nothing(ring))
-        turn_idle(IDLE_POLLED, WEIGHT_DIRECT);
+        idle_poll(IDLE_POLLED, WEIGHT_DIRECT);
     if (has_nothing(ring))
         return 0;
-    turn_spend(POLL_NS);
+    vtime_spend(POLL_NS);
     if (ring->broken)
         return -EOVERFLOW;
     for (; count < wanted && ring->consumed != ring->produced; count++) {

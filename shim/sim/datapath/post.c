@@ -82,7 +82,7 @@ static struct wr_desc describe(const struct ibv_qp *qp, const struct ibv_send_wr
     return desc;
 }
 
-/* It reads the program's buffers, whose addresses may be bad, so it runs under attempt(). */
+/* It reads the program's buffers, whose addresses may be bad, so it runs under try_access(). */
 static void take_hash(void *data)
 {
     struct wr_desc *desc = data;
@@ -113,15 +113,15 @@ static void submit(struct wr_position position, struct queue_slot *queue,
         else
             desc->sges[i] = sges[i];
     }
-    desc->placed = shared->placed;
+    desc->dma_writes = shared->dma_writes;
     if (shared->checks && !position.receive && opcode_has(desc->opcode, OPCODE_OUTGOING))
-        attempt(take_hash, desc);
+        try_access(take_hash, desc);
     position.index = ++queue->posted;
     buffers_posted(position, desc);
     outbox_put((struct record){position.receive ? kind : RECORD_SEND,
                                .post = {(uint32_t)position.device_fd, position.handle}},
                desc, wr_desc_bytes(desc));
-    turn_shorten();
+    timeslice_shorten();
 }
 
 static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ibv_send_wr *wr,
@@ -151,9 +151,9 @@ static union object_slot *begin_post(const struct ibv_context *context, uint32_t
     const struct queue_slot *queue = receive ? &slot->qp.receive : &slot->qp.send;
 
     if (!has_room(queue, 1))
-        turn_idle(IDLE_POLLED, WEIGHT_DIRECT);
+        idle_poll(IDLE_POLLED, WEIGHT_DIRECT);
     if (has_room(queue, 1))
-        turn_spend(POST_NS);
+        vtime_spend(POST_NS);
     return slot;
 }
 

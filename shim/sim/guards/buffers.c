@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 
 #include "shim/sim/guards/guards.h"
+#include "shim/sim/process/x86_64/cpu.h"
 
 enum {
     MAX_WATCHES = 1024,        /* each pass is linear, so further buffers go unwatched */
@@ -37,7 +38,7 @@ static struct buffer_watch {
     uint64_t length;
     uint64_t offset; /* within its message */
     uint64_t wr_id;
-    uint64_t placed; /* how often the device had written to the process at the post */
+    uint64_t dma_writes; /* how often the device had written to the process at the post */
     bool outgoing;
     bool muted;     /* it is neither protected nor reported */
     uint8_t *saved; /* what the poison replaced */
@@ -101,7 +102,7 @@ void buffers_expose(void)
 
 static bool only_polls(void)
 {
-    return self->streak.polled && self->streak.length > MAX_PROTECTED_POLLS;
+    return self->idle_run.polled && self->idle_run.length > MAX_PROTECTED_POLLS;
 }
 
 void buffers_protect(void)
@@ -191,7 +192,7 @@ static bool shares_stack_or_tls(const struct buffer_watch *watch)
 static void add_watch(struct buffer_watch added)
 {
     buffers_expose();
-    if (!added.length || watched_buffers == MAX_WATCHES || !attempt(try_writing, &added))
+    if (!added.length || watched_buffers == MAX_WATCHES || !try_access(try_writing, &added))
         return;
     /* A buffer in several WRs at once is taken to be shared on purpose, unless all only send it. */
     EACH_WATCH (watch) {
@@ -219,7 +220,7 @@ void buffers_posted(struct wr_position position, const struct wr_desc *wr)
     for (const struct ibv_sge *sge = wr->sges; sge < wr->sges + wr->sge_count; sge++) {
         add_watch((struct buffer_watch){position, (uint8_t *)sge->addr,
                                         MIN(sge->length, MAX_WATCH_BYTES), offset, wr->wr_id,
-                                        shared->placed, outgoing});
+                                        shared->dma_writes, outgoing});
         offset += sge->length;
     }
 }
@@ -290,7 +291,7 @@ static void report(struct buffer_watch *watch, uintptr_t address, bool writing)
     /*
      * Anything that the device has written since may have told the program that the data has left.
      */
-    bool may_have_reply = watch->outgoing && watch->placed != shared->placed;
+    bool may_have_reply = watch->outgoing && watch->dma_writes != shared->dma_writes;
 
     buffers_expose();
     watch->muted = true;
@@ -302,39 +303,39 @@ static void report(struct buffer_watch *watch, uintptr_t address, bool writing)
 
 bool buffer_touched(uintptr_t address, ucontext_t *context)
 {
-    struct page_fault fault = page_fault_of(context);
+    bool writing = cpu_fault_is_write(context);
     uintptr_t page = page_of((void *)address);
 
     if (!protected || rights_of(page) & PROT_WRITE)
         return false;
     shared->progress++;
     spent += FAULT_COST;
-    if (current.call || in_preload(fault.instruction) || !has_budget() || only_polls() ||
-        self->passing == MAX_OPEN_PAGES) {
+    if (current.call || in_preload(cpu_pc(context)) || !has_budget() || only_polls() ||
+        self->open_page_count == MAX_OPEN_PAGES) {
         buffers_expose();
         return true;
     }
     EACH_WATCH (watch) {
-        if (!watch->muted && overlaps(watch, address, 1) && (fault.writing || !watch->outgoing)) {
-            report(watch, address, fault.writing);
+        if (!watch->muted && overlaps(watch, address, 1) && (writing || !watch->outgoing)) {
+            report(watch, address, writing);
             return true;
         }
     }
     /* The access is to other data on the page. */
     RAW(SYS_mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
-    open_pages[self->passing++] = page;
-    trap_after_instruction(context, true);
+    open_pages[self->open_page_count++] = page;
+    cpu_set_single_step(context, true);
     return true;
 }
 
 bool buffers_step_done(ucontext_t *context)
 {
-    if (!self->passing)
+    if (!self->open_page_count)
         return false;
-    trap_after_instruction(context, false);
-    for (; self->passing; self->passing--)
+    cpu_set_single_step(context, false);
+    for (; self->open_page_count; self->open_page_count--)
         if (protected)
-            RAW(SYS_mprotect, open_pages[self->passing - 1], PAGE_BYTES,
-                rights_of(open_pages[self->passing - 1]));
+            RAW(SYS_mprotect, open_pages[self->open_page_count - 1], PAGE_BYTES,
+                rights_of(open_pages[self->open_page_count - 1]));
     return true;
 }

@@ -43,13 +43,4 @@ void buffers_expose(void);
 bool buffer_touched(uintptr_t address, ucontext_t *context); /* SIGSEGV; false if not a watch's */
 bool buffers_step_done(ucontext_t *context);                 /* SIGTRAP; likewise */
 
-/* x86_64.c */
-struct page_fault {
-    uintptr_t instruction;
-    bool writing;
-};
-
-struct page_fault page_fault_of(const ucontext_t *context);
-void trap_after_instruction(ucontext_t *context, bool on); /* SIGTRAP, once the thread resumes */
-
 #endif

@@ -176,7 +176,7 @@ static long sleep_until(struct trapped_call *call, uint64_t deadline_ns, struct 
     long result = 0;
 
     deadline_ns = time_after(MAX(deadline_ns, shared->now_ns), SLEEP_SLACK_NS);
-    self->streak = (struct streak){0};
+    self->idle_run = (struct idle_run){0};
     if (deadline_ns < shared->deadline_ns) /* nothing else happens until then, so no hand-off */
         shared->now_ns = deadline_ns;
     while (!result && shared->now_ns < deadline_ns)

@@ -10,7 +10,6 @@
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/syscalls.h"
-#include "shim/verbs/verbs.h"
 
 static void report_birth(struct program_thread *thread)
 {

@@ -24,7 +24,7 @@ static void unwind_for_supervisor(void *unused)
 static bool serve_out_of_band(void)
 {
     if (shared->reply.kind == REPLY_UNWIND)
-        attempt(unwind_for_supervisor, NULL);
+        try_access(unwind_for_supervisor, NULL);
     else if (shared->reply.kind == REPLY_EXPOSE_BUFFERS)
         buffers_expose();
     else
@@ -63,7 +63,7 @@ struct reply supervisor_request(struct request request)
     return shared->reply;
 }
 
-struct reply turn_park(struct request request)
+struct reply supervisor_request_masked(struct request request)
 {
     uint64_t mask = HANDLER_MASK, before;
 
@@ -87,7 +87,7 @@ void outbox_put(struct record record, const void *bytes, size_t length)
         shared->outbox_observed += record.bytes;
     } else {
         while (shared->outbox_used - shared->outbox_observed + record.bytes > capacity)
-            turn_park((struct request){.kind = REQUEST_YIELD});
+            supervisor_request_masked((struct request){.kind = REQUEST_YIELD});
     }
     record.time_ns = shared->now_ns;
 

@@ -15,7 +15,7 @@ extern struct shared *shared;
 struct reply supervisor_request(struct request request);
 
 /* The same from anywhere, at the cost of two more system calls. */
-struct reply turn_park(struct request request);
+struct reply supervisor_request_masked(struct request request);
 
 /* Sleeps until the supervisor lets this thread run. It serves out-of-band requests meanwhile. */
 void supervisor_wait(void);

@@ -45,7 +45,7 @@ enum {
 _Static_assert(SYSCALL_LOOP_COST_RATIO < TRAP_COST_FACTOR, "a loop of system calls must reach it");
 _Static_assert(COST_BETWEEN_SLEEPS < SYSCALL_LOOP_BUDGET, "the first sleep comes at the budget");
 
-static inline void extend(struct streak *run, enum idleness idleness, unsigned weight)
+static inline void extend(struct idle_run *run, enum idleness idleness, unsigned weight)
 {
     if (!run->length)
         run->since_ns = shared->now_ns;
@@ -59,7 +59,7 @@ static inline void extend(struct streak *run, enum idleness idleness, unsigned w
     shared->progress++;
 }
 
-static void idle_sleep(struct streak *run, uint64_t at_least_ns)
+static void idle_sleep(struct idle_run *run, uint64_t at_least_ns)
 {
     uint64_t waited_ns = shared->now_ns - run->since_ns;
     uint64_t divisor = run->idleness & IDLE_READ_CLOCK ? TIMED_SLEEP_DIVISOR : SLEEP_DIVISOR;
@@ -71,25 +71,25 @@ static void idle_sleep(struct streak *run, uint64_t at_least_ns)
 
     run->idleness = 0;
     run->cost_at_sleep = run->cost;
-    turn_park(request);
+    supervisor_request_masked(request);
 }
 
-static uint64_t budget_of(const struct streak *run)
+static uint64_t budget_of(const struct idle_run *run)
 {
     return run->cost > SYSCALL_LOOP_COST_RATIO * run->length ? SYSCALL_LOOP_BUDGET : POLL_BUDGET;
 }
 
 /* A loop that reads a clock needs no budget, since each read takes it faster to the deadline. */
-static bool is_over_budget(const struct streak *run)
+static bool is_over_budget(const struct idle_run *run)
 {
     return run->cost > budget_of(run) && run->cost - run->cost_at_sleep > COST_BETWEEN_SLEEPS &&
            !(run->idleness & IDLE_READ_CLOCK);
 }
 
 /* In a quiet run the thread polls on until the deadline, and slow calls take it there sooner. */
-void turn_idle(enum idleness idleness, unsigned weight)
+void idle_poll(enum idleness idleness, unsigned weight)
 {
-    struct streak *run = &self->streak;
+    struct idle_run *run = &self->idle_run;
     uint64_t cost_ns = POLL_NS * weight;
 
     extend(run, idleness, weight);
@@ -102,9 +102,9 @@ void turn_idle(enum idleness idleness, unsigned weight)
         idle_sleep(run, 0);
 }
 
-bool turn_idle_briefly(void)
+bool idle_poll_fast(void)
 {
-    struct streak *run = &self->streak;
+    struct idle_run *run = &self->idle_run;
 
     if (!run->polled || run->length < MIN_IDLE_RUN ||
         (choosing && !(run->idle_points & idle_point_bit(EVENT_ibv_poll_cq))) ||
@@ -121,8 +121,8 @@ bool turn_idle_briefly(void)
 /* In a loop that polls, such a call is part of the waiting. By itself it is no sign of waiting. */
 void idle_passive_syscall(void)
 {
-    if (self->streak.polled && self->streak.passive_calls++ < MAX_PASSIVE_CALLS)
-        turn_idle(0, WEIGHT_TRAPPED);
+    if (self->idle_run.polled && self->idle_run.passive_calls++ < MAX_PASSIVE_CALLS)
+        idle_poll(0, WEIGHT_TRAPPED);
     else
         vtime_advance(POLL_NS);
 }
@@ -134,7 +134,7 @@ void idle_passive_syscall(void)
  */
 uint64_t idle_read_clock(bool is_tsc, unsigned weight)
 {
-    struct streak *run = &self->streak;
+    struct idle_run *run = &self->idle_run;
     bool completes_pair = is_tsc != run->read_tsc && run->same_clock_reads > 1;
 
     run->same_clock_reads = is_tsc == run->read_tsc ? run->same_clock_reads + 1 : 1;

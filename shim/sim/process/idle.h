@@ -17,7 +17,7 @@
 /* How many direct polls a call is worth, if it is trapped or if the supervisor serves it. */
 enum { WEIGHT_DIRECT = 1, WEIGHT_TRAPPED = 16, WEIGHT_FORWARDED = 64 };
 
-struct streak {
+struct idle_run {
     uint64_t length; /* the sum of its calls' weights */
     uint64_t since_ns;
     uint64_t length_at_clock_read;
@@ -38,13 +38,13 @@ static inline uint64_t idle_point_bit(unsigned point)
 }
 
 /* Accounts for a call that found nothing to do. The thread may go into an idle-sleep. */
-void turn_idle(enum idleness idleness, unsigned weight);
+void idle_poll(enum idleness idleness, unsigned weight);
 
 /*
  * The fast path for one more empty ibv_poll_cq() of an idle run. It returns false, and does
- * nothing, if turn_idle() might sleep, or if the call is a scheduling point.
+ * nothing, if idle_poll() might sleep, or if the call is a scheduling point.
  */
-bool turn_idle_briefly(void);
+bool idle_poll_fast(void);
 
 /* Accounts for a system call that changes nothing which another thread could wait for. */
 void idle_passive_syscall(void);

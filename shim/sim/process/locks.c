@@ -22,7 +22,7 @@ static __attribute__((noinline)) int with_points(unsigned point, void *a, void *
 {
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
 
-    self->streak.lock_calls++;
+    self->idle_run.lock_calls++;
     point_reach(SIDE_BEFORE, point, site, frame, true);
     buffers_protect();
 
@@ -36,7 +36,7 @@ static __attribute__((noinline)) int with_points(unsigned point, void *a, void *
 #define X(name)                                                                                 \
     static __attribute__((section("lock_wrappers"))) int wrap_##name(void *a, void *b, void *c) \
     {                                                                                           \
-        if (!has_threads || self->streak.lock_calls >= MAX_LOCK_CALLS)                          \
+        if (!has_threads || self->idle_run.lock_calls >= MAX_LOCK_CALLS)                        \
             return originals[POINT_##name](a, b, c);                                            \
         return with_points(POINT_##name, a, b, c, (uintptr_t)__builtin_return_address(0));      \
     }

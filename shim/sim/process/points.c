@@ -56,13 +56,13 @@ void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t fr
     if (!pick && !may_be_forced(side, point, ordinal) && !may_be_forced(side, point, 0))
         return;
     delayed_threads += pick == PICK_ALONE;
-    turn_park((struct request){.kind = REQUEST_POINT,
-                               .point = {.side = side,
-                                         .point = point,
-                                         .ordinal = ordinal,
-                                         .visit = pick ? visit : 0,
-                                         .site = site,
-                                         .staggered = pick == PICK_STAGGERED}});
+    supervisor_request_masked((struct request){.kind = REQUEST_POINT,
+                                               .point = {.side = side,
+                                                         .point = point,
+                                                         .ordinal = ordinal,
+                                                         .visit = pick ? visit : 0,
+                                                         .site = site,
+                                                         .staggered = pick == PICK_STAGGERED}});
     delayed_threads -= pick == PICK_ALONE;
 }
 
@@ -72,16 +72,16 @@ static bool only_waits(enum side side, unsigned point, bool found_nothing)
     uint64_t bit = idle_point_bit(point);
 
     if (side == SIDE_BEFORE)
-        return self->streak.idle_points & bit;
-    self->streak.idle_points |= found_nothing ? bit : 0;
+        return self->idle_run.idle_points & bit;
+    self->idle_run.idle_points |= found_nothing ? bit : 0;
     return found_nothing;
 }
 
-void call_point(enum side side)
+void point_at_verbs_call(enum side side)
 {
     bool closed_channel = side == SIDE_AFTER && current.call == EVENT_rdma_destroy_event_channel;
 
-    if (closed_channel || !only_waits(side, current.call, self->streak.polled))
+    if (closed_channel || !only_waits(side, current.call, self->idle_run.polled))
         point_reach(side, current.call, current.site, current.frame,
                     strategy_considers_call(side, current.call, has_threads));
 }

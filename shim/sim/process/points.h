@@ -18,7 +18,7 @@ struct trapped_call;
 /* `address` and `frame` are the caller's return address and its position in the stack. */
 void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t frame,
                  bool considered);
-void call_point(enum side side);
+void point_at_verbs_call(enum side side);
 void point_at_syscall(enum side side, const struct trapped_call *call, bool on_virtual_fd);
 
 /* Redirects the lock calls of libraries that have been loaded since the last time. */

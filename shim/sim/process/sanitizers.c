@@ -1,7 +1,7 @@
 /* Records a sanitizer's report as an event, in case the process's parent ignores its death. */
 #include "shim/base/symbols.h"
+#include "shim/sim/guards/guards.h"
 #include "shim/sim/process/process.h"
-#include "shim/verbs/verbs.h"
 
 static void on_report(void)
 {

@@ -2,9 +2,9 @@
 
 #include <assert.h>
 
+#include "shim/sim/guards/guards.h"
 #include "shim/sim/process/clocks.h"
 #include "shim/sim/process/syscalls.h"
-#include "shim/verbs/verbs.h"
 
 _Static_assert(_NSIG - 1 == 64, "a set of signals is one word");
 

@@ -59,7 +59,7 @@ static void report_step(ucontext_t *context, bool first)
 
 void on_watchdog_signal(int signal, siginfo_t *info, void *context)
 {
-    if (!self->stepping && !self->passing)
+    if (!self->stepping && !self->open_page_count)
         report_step(context, true);
 }
 
@@ -71,9 +71,9 @@ static void on_back_edge(const struct back_edge *edge, ucontext_t *context)
 
     self->spin_hash = hash;
     if (idle)
-        turn_idle(IDLE_SPUN, WEIGHT_TRAPPED);
+        idle_poll(IDLE_SPUN, WEIGHT_TRAPPED);
     else
-        turn_spend(POLL_NS);
+        vtime_spend(POLL_NS);
 }
 
 void on_trap_signal(int signal, siginfo_t *info, void *context)

@@ -186,15 +186,15 @@ long syscall_dispatch(struct trapped_call *call)
     if (effect == EFFECT_TIMED)
         return result;
     if (call->idle) {
-        turn_idle(IDLE_CALLED, on_virtual_fd ? WEIGHT_FORWARDED : WEIGHT_TRAPPED);
+        idle_poll(IDLE_CALLED, on_virtual_fd ? WEIGHT_FORWARDED : WEIGHT_TRAPPED);
     } else if (effect == EFFECT_PASSIVE) {
         idle_passive_syscall();
     } else {
         shared->worked = true;
         shared->did_io |= known && !on_virtual_fd;
         if (shared->did_io)
-            turn_shorten();
-        turn_spend(SYSCALL_NS);
+            timeslice_shorten();
+        vtime_spend(SYSCALL_NS);
     }
     return result;
 }

@@ -46,7 +46,7 @@ static _Noreturn void recover(void)
     __builtin_longjmp(self->recovery, 1);
 }
 
-bool attempt(void (*action)(void *), void *data)
+bool try_access(void (*action)(void *), void *data)
 {
     void *recovery[BUILTIN_JMPBUF_WORDS], **outer = self->recovery;
 

@@ -26,15 +26,15 @@ struct program_thread {
     void *stack;               /* the lowest address of its alternate stack */
     ucontext_t *first_context; /* from which a new thread resumes the program */
     uint64_t clone_flags;
-    uint32_t slot;           /* its index in shared->wake_words */
-    bool stepping;           /* it is single-stepped for a spin proof */
-    bool observing;          /* it is recording an observation; see outbox_put() */
-    unsigned passing;        /* watched pages that are unprotected for one instruction */
-    void **recovery;         /* the jump buffer of the innermost try_access() */
-    uint64_t blocked;        /* those of PRELOAD_SIGNALS that the program believes are blocked */
-    stack_t alternate_stack; /* as the program has set it; it is never used */
-    uint64_t spin_hash;      /* of its registers, when it last took a loop's back edge */
-    struct streak streak;
+    uint32_t slot;            /* its index in shared->wake_words */
+    bool stepping;            /* it is single-stepped for a spin proof */
+    bool observing;           /* it is recording an observation; see outbox_put() */
+    unsigned open_page_count; /* watched pages that are unprotected for one instruction */
+    void **recovery;          /* the jump buffer of the innermost try_access() */
+    uint64_t blocked;         /* those of PRELOAD_SIGNALS that the program believes are blocked */
+    stack_t alternate_stack;  /* as the program has set it; it is never used */
+    uint64_t spin_hash;       /* of its registers, when it last took a loop's back edge */
+    struct idle_run idle_run;
     uint32_t point_hits[SIDES][POINTS];
     uint64_t location, previous_location; /* hashes of its last two scheduling points */
     uintptr_t stack_origin; /* of a main thread's stack, which moves with the arguments; else 0 */
@@ -48,7 +48,7 @@ struct program_thread *thread_create(struct program_process *process); /* NULL: 
 void thread_enter(struct program_thread *thread);
 
 /* Runs an action that uses the program's pointers. False if a bad address cut it short. */
-bool attempt(void (*action)(void *), void *data);
+bool try_access(void (*action)(void *), void *data);
 
 /* For the SIGSEGV handler. If the thread is in try_access(), makes that fail, and returns true. */
 bool thread_abandon_access(ucontext_t *context);

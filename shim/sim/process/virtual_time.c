@@ -8,21 +8,21 @@ void vtime_advance(uint64_t cost_ns)
     shared->progress++;
     shared->now_ns += cost_ns;
     if (shared->now_ns >= shared->deadline_ns)
-        turn_park((struct request){.kind = REQUEST_YIELD});
+        supervisor_request_masked((struct request){.kind = REQUEST_YIELD});
 }
 
-void turn_shorten(void)
+void timeslice_shorten(void)
 {
     shared->deadline_ns = MIN(shared->deadline_ns, shared->now_ns + MIN_TIMESLICE_NS);
 }
 
-void turn_spend(uint64_t cost_ns)
+void vtime_spend(uint64_t cost_ns)
 {
     /* The deadline of a quiet run was set for a thread that only polls. */
     if (shared->quiet)
-        turn_shorten();
+        timeslice_shorten();
     shared->quiet = false;
-    self->streak = (struct streak){0};
+    self->idle_run = (struct idle_run){0};
     vtime_advance(cost_ns);
     shared->worked = true;
 }

@@ -11,12 +11,12 @@
 #include <stdint.h>
 
 /* For a call that had an effect. It ends the thread's idle run. */
-void turn_spend(uint64_t cost_ns);
+void vtime_spend(uint64_t cost_ns);
 
 /* For a call that counts neither as work nor as waiting. */
 void vtime_advance(uint64_t cost_ns);
 
 /* Brings the deadline near, because the thread has given the supervisor something to do. */
-void turn_shorten(void);
+void timeslice_shorten(void);
 
 #endif

@@ -44,7 +44,7 @@ static bool add_access(const ZydisDecodedInstruction *decoded, const ZydisDecode
                             operand->size / 8, operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE};
 
     if (memory->type != ZYDIS_MEMOP_TYPE_MEM || memory->segment == ZYDIS_REGISTER_GS ||
-        access.length > WIDEST_ACCESS || instruction->access_count == MAX_ACCESSES)
+        access.length > MAX_ACCESS_BYTES || instruction->access_count == MAX_ACCESSES)
         return false;
     if (memory->base == ZYDIS_REGISTER_RIP)
         access.address += decoded->length;

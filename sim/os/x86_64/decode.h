@@ -4,7 +4,7 @@
 
 #include "shim/abi/protocol.h"
 
-enum { LONGEST_INSTRUCTION = 15, WIDEST_ACCESS = 64, MAX_ACCESSES = 4 };
+enum { MAX_INSTRUCTION_BYTES = 15, MAX_ACCESS_BYTES = 64, MAX_ACCESSES = 4 };
 
 struct access {
     uint64_t address;

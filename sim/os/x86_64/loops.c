@@ -2,52 +2,54 @@
 
 #include <inttypes.h>
 
-#include "sim/core/journal.h"
 #include "sim/os/memory.h"
+#include "sim/os/stacks.h"
 #include "sim/os/x86_64/decode.h"
 
-struct search {
+struct jump_search {
     struct process *process;
     struct back_edge edge;
-    char *place;
+    char *location; /* FILE+OFFSET */
 };
 
 static bool name_if_holding(const struct mapping *mapping, void *data)
 {
-    struct search *search = data;
+    struct jump_search *search = data;
     uint64_t address = search->edge.address;
 
     if (mapping->start <= address && address < mapping->end && mapping->path[0] == '/' &&
         !mapping->is_shared)
-        search->place = xasprintf("%s+0x%" PRIx64, basename(mapping->path),
-                                  address - mapping->start + mapping->offset);
+        search->location = xasprintf("%s+0x%" PRIx64, basename(mapping->path),
+                                     address - mapping->start + mapping->offset);
     return mapping->end <= address;
 }
 
 char *loop_in_words(struct thread *thread, uint64_t jump)
 {
-    struct search search = {thread->process, {.address = jump}};
+    struct jump_search search = {thread->process, {.address = jump}};
     char *words = xasprintf("is in a loop that makes no call");
 
     mappings_walk(thread->process, name_if_holding, &search);
-    if (search.place)
-        str_appendf(&words, ", at %s", journal_site(thread->process, jump + 1) ?: search.place);
+    if (search.location)
+        str_appendf(&words, ", at %s",
+                    site_of_address(thread->process, jump + 1) ?: search.location);
     str_appendf(&words, ". No other thread can run meanwhile; if it waits for one, add ");
-    if (search.place)
-        str_appendf(&words, "--yield-at %s, or ", search.place);
+    if (search.location)
+        str_appendf(&words, "--yield-at %s, or ", search.location);
     str_appendf(&words, "--preempt on");
-    free(search.place);
+    free(search.location);
     return words;
 }
 
 static bool find_unplanted(const struct mapping *mapping, void *data)
 {
-    struct search *search = data;
+    struct jump_search *search = data;
+    const struct run_config *config = search->process->host->run->config;
 
-    for (size_t i = 0; mapping->executable && i < run->yield_point_count; i++) {
-        struct yield_point *point = &run->yield_points[i];
+    for (size_t i = 0; mapping->executable && i < config->yield_point_count; i++) {
+        struct yield_point *point = &config->yield_points[i];
         uint64_t address = mapping->start + point->offset - mapping->offset;
-        uint8_t code[LONGEST_INSTRUCTION] = {0};
+        uint8_t code[MAX_INSTRUCTION_BYTES] = {0};
         struct instruction instruction;
 
         if (strcmp(basename(mapping->path), point->module) != 0)
@@ -73,7 +75,7 @@ static bool find_unplanted(const struct mapping *mapping, void *data)
 
 void loops_give_yield_point(struct thread *thread)
 {
-    struct search search = {thread->process};
+    struct jump_search search = {thread->process};
 
     mappings_walk(thread->process, find_unplanted, &search);
     thread->reply.back_edge = search.edge;

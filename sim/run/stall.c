@@ -1,20 +1,23 @@
-/* A run that hung or ran out of time: who waits on what, as events for the checks to judge. */
+#include "sim/run/stall.h"
+
 #include <linux/futex.h>
 
 #include "sim/core/journal.h"
-#include "sim/core/result.h"
 #include "sim/kernel/kernel.h"
 #include "sim/os/memory.h"
+#include "sim/os/stacks.h"
 #include "sim/os/x86_64/spin.h"
 
-/* Stacks are slow to come by, and a report shows few. */
-enum { MOST_STACKS = 256, MUTEX_OWNER_OFFSET = 8, MUTEX_CONTENDED = 2 };
+enum { MAX_STALL_STACKS = 256 }; /* stacks are slow to get, and a report shows few */
 
-static enum waiting describe_idler(FILE *out, const struct thread *thread)
+/* In glibc's pthread_mutex_t: where the owner's tid is, and the lock word when others wait. */
+enum { MUTEX_OWNER_OFFSET = 8, MUTEX_CONTENDED = 2 };
+
+static enum waiting describe_poller(FILE *out, const struct thread *thread)
 {
-    uint64_t idleness = thread->request.args[1];
+    unsigned idleness = thread->idleness;
 
-    if (thread->state == THREAD_STOPPED || idleness & IDLE_SPUN) {
+    if (thread->state == THREAD_SPINNING || idleness & IDLE_SPUN) {
         fputs("spins on memory that nothing writes", out);
         return WAITING_SPINS;
     }
@@ -53,7 +56,7 @@ static void describe(struct thread *thread, bool with_stack)
 {
     const struct request *request = &thread->request;
     enum waiting how = WAITING_NOT;
-    char *words, *loop = thread->state == THREAD_RUNNING ? spin_suspicion(thread) : NULL;
+    char *words, *loop = thread->state == THREAD_RUNNING ? spin_unproved_loop(thread) : NULL;
     size_t length;
     FILE *out = open_memstream(&words, &length);
 
@@ -61,38 +64,38 @@ static void describe(struct thread *thread, bool with_stack)
         die("out of memory");
     if (thread->state == THREAD_BLOCKED)
         how = kernel_describe_wait(out, thread);
-    else if (thread->state == THREAD_NAPPING || thread->state == THREAD_STOPPED)
-        how = describe_idler(out, thread);
+    else if (thread->state == THREAD_IDLE || thread->state == THREAD_SPINNING)
+        how = describe_poller(out, thread);
     else
         fputs(loop ?: "is running", out);
     if (request->call && request->call < CALL_KINDS && thread->state != THREAD_RUNNING)
         fprintf(out, ", in %s", event_rows[request->call].name);
     fclose(out);
 
-    struct event *event = EVENT(waiting, words, .how = how,
-                                .for_thread = how == WAITING_FUTEX ? thread_awaited(thread) : 0,
-                                .addr = thread->state == THREAD_STOPPED ? spin_watched(thread) : 0);
+    struct event *event = EVENT(
+        waiting, words, .how = how, .for_thread = how == WAITING_FUTEX ? thread_awaited(thread) : 0,
+        .addr = thread->state == THREAD_SPINNING ? spin_find_address(thread, pins_hold) : 0);
 
-    event->stack = with_stack && thread->state != THREAD_RUNNING ? journal_stack_of(thread) : 0;
+    event->stack = with_stack && thread->state != THREAD_RUNNING ? stack_of_thread(thread) : 0;
     journal_by(thread, event);
     free(words);
     free(loop);
 }
 
-void report_stall(enum verdict verdict, const char *headline)
+void report_stall(struct run *run, enum verdict verdict, const char *headline)
 {
     const struct host *first = NULL;
     struct process *process;
     struct thread *thread;
     size_t count = 0;
 
-    TAILQ_FOREACH (process, &processes, link) {
-        if (!first && !run->commands[process->host->number - 1].daemon)
+    TAILQ_FOREACH (process, processes_of(run), link) {
+        if (!first && !host_command(process->host)->daemon)
             first = process->host;
         TAILQ_FOREACH (thread, &process->threads, in_process)
-            describe(thread, count++ < MOST_STACKS);
+            describe(thread, count++ < MAX_STALL_STACKS);
     }
     kernel_describe_queues();
-    journal_at(first ?: hosts, EVENT(stalled, headline, .proved = verdict == VERDICT_HANG));
-    result_stop(verdict);
+    journal_at(first ?: run->hosts, EVENT(stalled, headline, .proved = verdict == VERDICT_HANG));
+    result_stop(run, verdict);
 }

@@ -1,0 +1,83 @@
+#include "sim/os/stacks.h"
+
+#include "sim/core/journal.h"
+#include "sim/os/handoff.h"
+#include "sim/os/memory.h"
+#include "traces/symbols.h"
+
+struct code_search {
+    struct process *process;
+    uint64_t address;
+};
+
+static uint32_t module_at(struct stacks *stacks, const char *path)
+{
+    char *build_id = file_build_id(path);
+    uint32_t number = stacks_add_module(stacks, path, build_id);
+
+    free(build_id);
+    return number;
+}
+
+static bool keep_if_holding(const struct mapping *mapping, void *data)
+{
+    const struct code_search *search = data;
+    struct os_process *process = search->process->os;
+    struct stacks *stacks = journal_stacks(search->process->host->run);
+    struct mapping kept = *mapping;
+
+    if (mapping->end <= search->address)
+        return true;
+    if (mapping->start <= search->address) {
+        kept.module = mapping->path[0] == '/' ? module_at(stacks, mapping->path) : 0;
+        kept.path = NULL;
+        APPEND(process->code, process->code_count, kept);
+    }
+    return false;
+}
+
+static const struct mapping *known_code(const struct os_process *process, uint64_t address)
+{
+    for (size_t i = 0; i < process->code_count; i++)
+        if (address >= process->code[i].start && address < process->code[i].end)
+            return &process->code[i];
+    return NULL;
+}
+
+static uint64_t frame_at(struct process *process, uint64_t address)
+{
+    if (address && !known_code(process->os, address))
+        mappings_walk(process, keep_if_holding, &(struct code_search){process, address});
+
+    const struct mapping *code = known_code(process->os, address);
+
+    if (!code || !code->module)
+        return 0;
+    return frame_in(code->module, address - code->start + code->offset);
+}
+
+uint32_t stack_from_addresses(struct process *process, const uint64_t *addresses, uint32_t count)
+{
+    uint64_t frames[STACK_FRAMES];
+
+    count = MIN(count, STACK_FRAMES);
+    for (uint32_t i = 0; i < count; i++)
+        frames[i] = frame_at(process, addresses[i]);
+    return stacks_add(journal_stacks(process->host->run), frames, count);
+}
+
+uint32_t stack_of_thread(struct thread *thread)
+{
+    struct shared *shared = run_of(thread)->os->shared;
+
+    shared->frame_count = 0;
+    if (!handoff_out_of_band(thread, REPLY_UNWIND))
+        return 0;
+    return stack_from_addresses(thread->process, shared->frames, shared->frame_count);
+}
+
+const char *site_of_address(struct process *process, uint64_t return_address)
+{
+    return stack_site(journal_stacks(process->host->run),
+                      stack_from_addresses(process, &return_address, 1));
+}
