@@ -20,7 +20,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fno-strict-aliasing -MMD -MP $(CPPFLAGS
 # Each event is a small structure to be zeroed, and gcc's own choice of instruction is slow to start.
 FILL_STRATEGY := -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign
 QUICK_FILLS := $(shell $(CC) $(FILL_STRATEGY) -E -xc /dev/null >/dev/null 2>&1 && echo $(FILL_STRATEGY))
-LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lz -ldw -lelf -lrdmacm -libverbs
+LIBRARIES := -ljansson -lzstd -lxxhash -lmnl -lZydis -lz -ldw -lelf -liberty -lrdmacm -libverbs
 
 sources = $(filter-out %_test.c,$(sort $(if $(wildcard $(1)),$(shell find $(wildcard $(1)) -name '*.[cS]'))))
 objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(2))

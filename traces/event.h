@@ -93,7 +93,7 @@
     X(rdma_resolve_addr, ERRNO TYPED(id, hex) NUM(timeout_ms) TEXT(address)) \
     X(rdma_resolve_route, ERRNO TYPED(id, hex) NUM(timeout_ms)) \
     X(rdma_listen, ERRNO TYPED(id, hex) TYPED(backlog, signed) TEXT(address)) \
-    X(rdma_create_qp, ERRNO TYPED(id, hex) TYPED(qpn, hex)) \
+    X(rdma_create_qp, ERRNO TYPED(id, hex) TYPED(qpn, hex) TYPED(foreign_pd, opt)) \
     X(rdma_connect, ERRNO TYPED(id, hex) NUM(private_bytes) NUM(responder_resources) \
       NUM(initiator_depth) NUM(retry_count) NUM(rnr_retry_count) TYPED(qpn, hex) TEXT(address)) \
     X(rdma_accept, ERRNO TYPED(id, hex) NUM(private_bytes) NUM(responder_resources) \
@@ -132,7 +132,7 @@
     X(memlock, TYPED(bytes, signed)) \
     X(freed_use, TYPED(type, thing) TYPED(object, hex)) \
     X(buffer_touched, TYPED(addr, hex) NUM(writing) TYPED(qpn, hex) NUM(receive) NUM(index) \
-      TYPED(wr_id, hex)) \
+      TYPED(wr_id, hex) TYPED(in_grh, opt)) \
     X(watch_spent, NUM(posts)) \
     X(crash, NUM(signal) TYPED(addr, hex)) \
     X(sanitizer_report, ) \
@@ -193,7 +193,14 @@
     X(stalled, NUM(proved) TEXT(headline)) \
     X(unsupported, ERRNO TEXT(what)) \
     X(stray_write, ) \
-    X(rule_unfired, NUM(rule) TYPED(why, unfired) NUM(matches) TEXT(rule_text))
+    X(thread_name, TEXT(name)) \
+    X(unread_events, NUM(from_cm) NUM(count) NUM(oldest) NUM(newest)) \
+    X(rule_unfired, NUM(rule) TYPED(why, unfired) NUM(matches) TEXT(rule_text)) \
+    X(step, NUM(number) TYPED(more, opt) TEXT(json)) \
+    X(step_failed, TEXT(message)) \
+    X(command_ended, NUM(command) NUM(exit) NUM(signal)) \
+    X(child_crashed, NUM(signal)) \
+    X(host_restarted, NUM(rebooted))
 
 /* These define the stacks that events refer to. They have no event number, and are not shown. */
 #define DEFINITIONS(X) \
@@ -265,7 +272,7 @@ enum waiting {
  * A `stack` has its frames after its number, innermost first. Each is a return address, with a
  * `module`'s number in the high bits and the offset in that file in the low FRAME_OFFSET_BITS.
  */
-enum { STACK_FRAMES = 16, FRAME_OFFSET_BITS = 40, MAX_MODULES = 4096, MAX_STACKS = 1 << 18 };
+enum { STACK_FRAMES = 27, FRAME_OFFSET_BITS = 40, MAX_MODULES = 4096, MAX_STACKS = 1 << 18 };
 
 /* Why a rule never fired. */
 enum unfired {
@@ -328,14 +335,15 @@ struct event_row {
 extern const struct event_row event_rows[EVENT_KINDS];
 
 /*
- * Whether it only comments on the run: it comes from watching posted buffers, or says that a rule
- * which is not optional never fired. A replay may differ from its recording in both, and still be
- * the same run, so these events stay out of the digest and out of comparisons.
+ * Whether it only comments on the run: it comes from watching posted buffers, names a thread,
+ * says that a rule which is not optional never fired, or holds a test's own words. Two runs may
+ * differ in these and still be the same run, so they stay out of the digest and out of comparisons.
  */
 static inline bool is_observation(const struct event *event)
 {
     return event->kind == EVENT_buffer_touched || event->kind == EVENT_watch_spent ||
-           event->kind == EVENT_rule_unfired;
+           event->kind == EVENT_rule_unfired || event->kind == EVENT_thread_name ||
+           event->kind == EVENT_step_failed;
 }
 
 bool event_has_errno(enum event_kind kind);      /* which is then its first field */
