@@ -40,7 +40,7 @@
     X(ibv_alloc_pd, ERRNO NUM(pd)) \
     X(ibv_dealloc_pd, ERRNO NUM(pd)) \
     X(ibv_reg_mr, ERRNO NUM(pd) TYPED(addr, hex) NUM(length) TYPED(access, hex) TYPED(lkey, hex) \
-      TYPED(rkey, hex) TYPED(iova, hex)) \
+      TYPED(rkey, hex) TYPED(iova, hex) TYPED(off_host, opt)) \
     X(ibv_dereg_mr, ERRNO TYPED(lkey, hex)) \
     X(ibv_alloc_mw, ERRNO NUM(pd) NUM(type) TYPED(rkey, hex)) \
     X(ibv_bind_mw, ERRNO TYPED(qpn, hex) TYPED(wr_id, hex) TYPED(rkey, hex) TYPED(addr, hex) \
@@ -112,7 +112,8 @@
     X(ibv_query_gid_ex, ERRNO) \
     X(ibv_query_pkey, ERRNO) \
     X(ibv_query_srq, ERRNO) \
-    X(ibv_rereg_mr, ERRNO) \
+    X(ibv_rereg_mr, ERRNO TYPED(old_lkey, hex) TYPED(flags, hex) NUM(pd) TYPED(addr, hex) \
+      NUM(length) TYPED(access, hex) TYPED(lkey, hex) TYPED(rkey, hex)) \
     X(ibv_create_ah_from_wc, ERRNO) \
     X(rdma_get_devices, ERRNO) \
     X(rdma_getaddrinfo, ERRNO) \
@@ -123,7 +124,11 @@
     X(rdma_set_option, ERRNO) \
     X(rdma_init_qp_attr, ERRNO) \
     X(rdma_establish, ERRNO) \
-    X(rdma_notify, ERRNO)
+    X(rdma_notify, ERRNO) \
+    X(ibv_import_pd, ERRNO NUM(pd)) \
+    X(ibv_import_mr, ERRNO NUM(pd) NUM(length) TYPED(lkey, hex) TYPED(rkey, hex)) \
+    X(ibv_unimport_pd, NUM(pd)) \
+    X(ibv_unimport_mr, TYPED(lkey, hex))
 
 /* What else the preload sees. An `sge` is one entry of the list of the post that follows it. */
 #define PROCESS_EVENTS(X) \
@@ -142,6 +147,13 @@
     X(machine, TEXT(name)) \
     X(kernel, TEXT(release)) \
     X(clock, NUM(realtime_ns)) \
+    X(folder, TEXT(path)) \
+    X(variable, TEXT(setting)) \
+    X(forked, NUM(parent_recorded)) \
+    X(qp_asked, TYPED(qpn, hex) NUM(max_send_wr) NUM(max_recv_wr) NUM(max_send_sge) \
+      NUM(max_recv_sge) NUM(max_inline)) \
+    X(unseen, TYPED(qpn, opthex) TEXT(what)) \
+    X(blocked, TEXT(call)) \
     X(gap, NUM(events))
 
 /* A host's set-up. A `port` resets its GID table. A GID's `version` is the RoCE version, or 0. */
