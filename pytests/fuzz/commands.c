@@ -8,22 +8,22 @@
 #include <unistd.h>
 
 #include "sim/core/journal.h"
-#include "sim/rdma/faults.h"
 #include "sim/rdma/ucma.h"
 #include "sim/rdma/uverbs.h"
 
-enum { VERBS_FD = 3, CM_FD, MEMORY_BYTES = 1 << 16, COMMAND_AT = 0xf000, MOST_TIMERS = 256 };
+enum { VERBS_FD = 3, CM_FD, MEMORY_BYTES = 1 << 16, COMMAND_AT = 0xf000, MAX_TIMERS = 256 };
 enum { PD = 1, MR, CQ, FIRST_QP, SECOND_QP, SRQ, UD_QP, AH, MW };
-enum { COMMANDS = 64, LONGEST = 2 * UINT8_MAX };
+enum { COMMANDS = 64, MAX_BODY_BYTES = 2 * UINT8_MAX };
 enum step { STEP_VERBS, STEP_CM, STEP_POST, STEP_CLOSE, STEPS };
 
 static uint8_t memory[MEMORY_BYTES];
+static struct run *run;
 static struct process process;
 static struct thread thread;
 static int next_fd;
 
 static struct body {
-    _Alignas(8) uint8_t bytes[LONGEST];
+    _Alignas(8) uint8_t bytes[MAX_BODY_BYTES];
     size_t length;
 } sound[2][COMMANDS]; /* by descriptor */
 
@@ -86,7 +86,7 @@ char thread_kernel_state(const struct thread *of)
 
 static void run_timers(void)
 {
-    for (int i = 0; i < MOST_TIMERS && timeline_step(&the_run->timeline); i++)
+    for (int i = 0; i < MAX_TIMERS && timeline_step(&run->timeline); i++)
         continue;
 }
 
@@ -138,7 +138,7 @@ static void connect_qp(uint32_t handle, uint32_t peer)
 {
     struct ib_uverbs_qp_dest dest = {.is_global = 1, .port_num = 1, .hop_limit = 1};
 
-    memcpy(dest.dgid, &the_run->hosts->node->ports->gids->gid, sizeof(dest.dgid));
+    memcpy(dest.dgid, &run->hosts->node->ports->gids->gid, sizeof(dest.dgid));
     VERBS(MODIFY_QP, modify_qp, .qp_handle = handle, .qp_state = IBV_QPS_INIT, .port_num = 1,
           .qp_access_flags = 15,
           .attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -170,13 +170,13 @@ static void open_datagrams(void)
     VERBS(MODIFY_QP, modify_qp, .qp_handle = UD_QP, .qp_state = IBV_QPS_RTS,
           .attr_mask = IBV_QP_STATE | IBV_QP_SQ_PSN);
     VERBS(ATTACH_MCAST, attach_mcast, .gid = {0xff}, .qp_handle = UD_QP);
-    memcpy(ah.attr.grh.dgid, &the_run->hosts->node->ports->gids->gid, sizeof(ah.attr.grh.dgid));
+    memcpy(ah.attr.grh.dgid, &run->hosts->node->ports->gids->gid, sizeof(ah.attr.grh.dgid));
     must_write(VERBS_FD, IB_USER_VERBS_CMD_CREATE_AH, &ah, sizeof(ah));
 }
 
 static void open_verbs(void)
 {
-    struct nic *nic = the_run->hosts->node->nics;
+    struct nic *nic = run->hosts->node->nics;
 
     nic->next_qpn = nic->next_key = 2; /* so that an input means the same each time */
     VERBS(GET_CONTEXT, get_context, 0);
@@ -248,23 +248,23 @@ static void open_cm(void)
     KEEP(DESTROY_ID, destroy_id, .id = request);
 }
 
-static struct body sound_work(void)
+static struct body sound_wr(void)
 {
     const struct object *const *objects = (const void *)device()->objects;
-    const struct mr *region =
-        objects[MR] && objects[MR]->kind == OBJECT_MR ? objects[MR]->region : &(struct mr){0};
+    const struct mr *mr =
+        objects[MR] && objects[MR]->kind == OBJECT_MR ? objects[MR]->mr : &(struct mr){0};
     struct body body = {.length = sizeof(struct wr_desc) + sizeof(struct ibv_sge)};
-    struct wr_desc *work = (struct wr_desc *)body.bytes;
+    struct wr_desc *wr = (struct wr_desc *)body.bytes;
 
-    *work = (struct wr_desc){.length = 512,
-                             .opcode = IBV_WR_SEND,
-                             .flags = IBV_SEND_SIGNALED,
-                             .rkey = region->rkey,
-                             .ah = AH,
-                             .remote_qpn = 4,
-                             .mr_lkey = region->lkey,
-                             .sge_count = 1};
-    work->sges[0] = (struct ibv_sge){0, 512, region->lkey};
+    *wr = (struct wr_desc){.length = 512,
+                           .opcode = IBV_WR_SEND,
+                           .flags = IBV_SEND_SIGNALED,
+                           .rkey = mr->rkey,
+                           .ah = AH,
+                           .remote_qpn = 4,
+                           .mr_lkey = mr->lkey,
+                           .sge_count = 1};
+    wr->sges[0] = (struct ibv_sge){0, 512, mr->lkey};
     return body;
 }
 
@@ -277,7 +277,7 @@ static void flip(struct body *body, const uint8_t *bytes, size_t length)
 
 static void post(uint8_t detail, const uint8_t *bytes, size_t length)
 {
-    struct body body = sound_work();
+    struct body body = sound_wr();
 
     flip(&body, bytes, length);
 
@@ -309,25 +309,27 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
     setup_from_profile(&setup, "roce", &(struct errbuf){0});
     static const struct sched_ops ops = {.stop_waiting = real_fds_forget};
-    struct run *run = run_new(&wanted);
 
+    run = run_new(&wanted);
     sched_new(run, &ops);
     run->os = NEW(struct os);
     run->os->shared = NEW(struct shared);
     run->os->real_fds = real_fds_new();
-    kernel_start();
+    kernel_new(run, &rdma_driver);
+    rdma_new(run);
     return 0;
 }
 
 /* A step is its kind, a detail, and its length in pairs of bytes. */
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    process = (struct process){.host = the_run->hosts, .os = &(struct os_process){0}};
+    process = (struct process){.host = run->hosts, .os = &(struct os_process){0}};
     thread = (struct thread){.process = &process, .os = &(struct os_thread){0}};
     next_fd = VERBS_FD;
     memset(memory, 0, sizeof(memory));
     kernel_process_started(&process, NULL);
-    uverbs_open(&thread, the_run->hosts->node->nics, 0);
+    rdma_process_started(&process);
+    uverbs_open(&thread, run->hosts->node->nics, 0);
     finish_call();
     ucma_open(&thread, 0);
     finish_call();
@@ -346,11 +348,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
             sys_close(&thread, (uint64_t[]){detail});
         if (kind < 128)
             run_timers();
-        files_show_readiness();
+        files_show_readiness(run);
         bytes += size;
     }
     kernel_process_ended(&process);
-    while (timeline_step(&the_run->timeline))
+    rdma_process_ended(&process);
+    while (timeline_step(&run->timeline))
         continue;
     return 0;
 }

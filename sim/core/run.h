@@ -25,9 +25,6 @@ struct host {
     struct sched_host *sched;
     struct kernel_host *kernel;
     struct rdma_host *rdma;
-
-    uint64_t random_counter; /* TRANSITIONAL */
-    bool described;          /* TRANSITIONAL */
 };
 
 struct run {
@@ -35,6 +32,7 @@ struct run {
     struct timeline timeline;
     struct host *hosts; /* config->host_count of them */
     uint64_t wall_start_ns;
+    bool kills_pending; /* some host has kill_injected set, and its processes still live */
 
     struct journal *journal;
     struct choices *choices;

@@ -1,8 +1,11 @@
-/* What the handlers of system calls share. A handler returns what the kernel would, or a CALL_*. */
+/*
+ * What the handlers of system calls share. A handler returns what Linux would (a value or a
+ * negative errno), or a CALL_*. To add a call, write its handler and give it a row in kernel.c.
+ */
 #ifndef SIM_KERNEL_CALL_H
 #define SIM_KERNEL_CALL_H
 
-#include "sim/kernel/kernel.h"
+#include "sim/kernel/state.h"
 #include "sim/os/memory.h"
 
 enum {
@@ -10,22 +13,24 @@ enum {
     CALL_PASS = -5001,  /* the preload is to make the real call */
 };
 
+_Static_assert(CALL_WAITS < -4095 && CALL_PASS < -4095, "neither may look like an errno");
+
 typedef long syscall_handler(struct thread *thread, const uint64_t *args);
 
 enum restart { NOT_RESTARTED, RESTARTED }; /* whether SA_RESTART applies */
 
-/* The handler runs again, with wait.again set, when the queue is woken or wait.deadline_ns comes.
- */
+/* The handler runs again when the queue is woken, or at the deadline in struct kernel_thread. */
 long call_wait(struct thread *thread, struct thread_list *queue, enum restart restart);
 
 static inline bool call_timed_out(const struct thread *thread)
 {
-    return now(the_run) >= thread->wait.deadline_ns;
+    return now(run_of(thread)) >= thread->kernel->deadline_ns;
 }
 
 /* Warns once for each distinct text, and returns -error. */
 long unsupported(struct thread *thread, int error, const char *format, ...) PRINTF_LIKE(3);
 
+/* What every host reports as its memory, whatever the machine has. */
 #define HOST_MEMORY_BYTES (UINT64_C(64) << 30)
 
 #define PEEK(thread, address, object) peek((thread)->process, address, &(object), sizeof(object))

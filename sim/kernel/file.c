@@ -1,4 +1,4 @@
-/* Virtual files' lives, and each process's table of them. */
+/* The reference counts of virtual files, and each process's table of descriptors for them. */
 #include "sim/kernel/file.h"
 
 #include <fcntl.h>
@@ -9,22 +9,21 @@
 #include "shim/abi/clocks.h"
 #include "sim/kernel/interfaces.h"
 
-static TAILQ_HEAD(, file) changed = TAILQ_HEAD_INITIALIZER(changed);
-static struct map in_transit;
+enum { VIRTUAL_FILE_SYSTEM = 0x5a }; /* st_dev of every virtual file; arbitrary */
 
-void file_init(struct file *file, const struct file_ops *ops, int backing_fd)
+void file_init(struct file *file, struct run *run, const struct file_ops *ops, int backing_fd)
 {
-    static uint32_t last_id;
     int ends[2] = {backing_fd, -1};
 
     if (backing_fd < 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         die("cannot make a descriptor for a program: %s", strerror(errno));
     *file = (struct file){.ops = ops,
-                          .id = ++last_id,
+                          .id = ++run->kernel->last_file_id,
+                          .run = run,
                           .references = 1,
                           .fd = ends[0],
-                          .lamp_fd = ends[1],
-                          .lit = POLLOUT,
+                          .control_fd = ends[1],
+                          .shown_events = POLLOUT,
                           .mode = (ops->is_socket ? S_IFSOCK : 0) | 0666};
     TAILQ_INIT(&file->waiters);
     file_changed(file, false);
@@ -32,72 +31,74 @@ void file_init(struct file *file, const struct file_ops *ops, int backing_fd)
 
 void file_hold(struct file *file)
 {
+    assert(file->references);
     file->references++;
 }
 
 void file_put(struct file *file)
 {
+    assert(file->references);
     if (file->references > 1) {
         file->references--;
         return;
     }
     file->references = 0;
     if (file->changed)
-        TAILQ_REMOVE(&changed, file, in_changed);
+        TAILQ_REMOVE(&file->run->kernel->changed_files, file, in_changed);
     close(file->fd);
-    if (file->lamp_fd >= 0)
-        close(file->lamp_fd);
+    if (file->control_fd >= 0)
+        close(file->control_fd);
     file->ops->release(file);
 }
 
-void file_changed(struct file *file, bool news)
+void file_changed(struct file *file, bool new_input)
 {
-    if (!file->references)
+    if (!file->references) /* it is being released */
         return;
     wake_all(&file->waiters);
-    file->has_news |= news;
+    file->has_new_input |= new_input;
     if (file->ops->readiness && !file->changed)
-        TAILQ_INSERT_TAIL(&changed, file, in_changed);
+        TAILQ_INSERT_TAIL(&file->run->kernel->changed_files, file, in_changed);
     file->changed = file->ops->readiness;
 }
 
-/* Put off until some thread could look: a reader that was waiting often takes the news first. */
-void files_show_readiness(void)
+/* This costs system calls, so it is done late: a blocked reader often takes the data first. */
+void files_show_readiness(struct run *run)
 {
-    TAILQ_DRAIN (file, &changed, in_changed) {
-        lamp_show(file);
-        file->changed = file->has_news = false;
+    TAILQ_DRAIN (file, &run->kernel->changed_files, in_changed) {
+        file_show_readiness(file);
+        file->changed = file->has_new_input = false;
     }
 }
 
 static void set_slot(struct process *process, size_t fd, struct file *file)
 {
-    if (fd >= process->file_slots) {
+    if (fd >= process->kernel->file_slots) {
         size_t slots = 2 * fd + 16;
 
-        process->files = xrealloc(process->files, slots * sizeof(struct file *));
-        while (process->file_slots < slots)
-            process->files[process->file_slots++] = NULL;
+        process->kernel->files = xrealloc(process->kernel->files, slots * sizeof(struct file *));
+        while (process->kernel->file_slots < slots)
+            process->kernel->files[process->kernel->file_slots++] = NULL;
     }
 
-    struct file *old = process->files[fd];
+    struct file *old = process->kernel->files[fd];
 
-    process->files[fd] = file;
+    process->kernel->files[fd] = file;
     if (old)
         file_put(old);
 }
 
 struct file *file_at(const struct process *process, int fd)
 {
-    return (size_t)fd < process->file_slots ? process->files[fd] : NULL;
+    return (size_t)fd < process->kernel->file_slots ? process->kernel->files[fd] : NULL;
 }
 
 struct file *call_file(struct thread *thread)
 {
-    if (!thread->wait.file &&
-        (thread->wait.file = file_at(thread->process, (int)thread->request.args[0])))
-        file_hold(thread->wait.file);
-    return thread->wait.file;
+    if (!thread->kernel->file &&
+        (thread->kernel->file = file_at(thread->process, (int)thread->request.args[0])))
+        file_hold(thread->kernel->file);
+    return thread->kernel->file;
 }
 
 long fd_give(struct thread *thread, int fd, int flags)
@@ -116,17 +117,17 @@ long file_give(struct thread *thread, struct file *file, int flags, uint64_t fd_
     thread->os->owns_reply_fd = false;
     thread->reply.new_fd.file = file->id;
     thread->reply.new_fd.address = fd_address;
-    map_put(&in_transit, file->id, file);
+    map_put(&run_of(thread)->kernel->files_in_transit, file->id, file);
     return 0;
 }
 
 bool file_arrived(struct thread *thread, int fd, uint32_t id)
 {
-    struct file *file = map_get(&in_transit, id);
+    struct file *file = map_get(&run_of(thread)->kernel->files_in_transit, id);
 
     if (!file || fd >= MAX_VIRTUAL_FD)
         return false;
-    map_remove(&in_transit, id);
+    map_remove(&run_of(thread)->kernel->files_in_transit, id);
     if (fd < 0)
         file_put(file);
     else
@@ -140,36 +141,38 @@ long file_wait(struct file *file, struct thread *thread, int message_flags)
         fcntl(file->fd, F_GETFL) & O_NONBLOCK)
         return -EAGAIN;
     return call_wait(thread, &file->waiters,
-                     thread->wait.deadline_ns == NEVER ? RESTARTED : NOT_RESTARTED);
+                     thread->kernel->deadline_ns == NEVER ? RESTARTED : NOT_RESTARTED);
 }
 
 void files_inherit(struct process *process, const struct process *parent)
 {
-    for (size_t fd = 0; fd < parent->file_slots; fd++) {
-        if (parent->files[fd]) {
-            file_hold(parent->files[fd]);
-            set_slot(process, fd, parent->files[fd]);
+    for (size_t fd = 0; fd < parent->kernel->file_slots; fd++) {
+        if (parent->kernel->files[fd]) {
+            file_hold(parent->kernel->files[fd]);
+            set_slot(process, fd, parent->kernel->files[fd]);
         }
     }
 }
 
-/* The new image then reports those that the exec closed. */
+/*
+ * Tells a new program image which descriptors are virtual. It reports those that the exec closed.
+ */
 void files_publish(struct process *process, uint64_t fd_map_address)
 {
     uint8_t map[MAX_VIRTUAL_FD / 8] = {0};
 
-    for (size_t fd = 0; fd < process->file_slots; fd++)
-        if (process->files[fd])
+    for (size_t fd = 0; fd < process->kernel->file_slots; fd++)
+        if (process->kernel->files[fd])
             map[fd / 8] |= (uint8_t)(1 << fd % 8);
-    if (process->file_slots)
+    if (process->kernel->file_slots)
         poke(process, fd_map_address, map, sizeof(map));
 }
 
 void files_close_all(struct process *process)
 {
-    for (size_t fd = 0; fd < process->file_slots; fd++)
+    for (size_t fd = 0; fd < process->kernel->file_slots; fd++)
         set_slot(process, fd, NULL);
-    free(process->files);
+    free(process->kernel->files);
 }
 
 long sys_close(struct thread *thread, const uint64_t *args)
@@ -206,7 +209,7 @@ struct stat stat_for(mode_t mode, dev_t device, uint64_t inode)
 {
     const struct timespec boot = timespec_of(REALTIME_BASE_NS - UPTIME_BASE_NS);
 
-    return (struct stat){.st_dev = 0x5a,
+    return (struct stat){.st_dev = VIRTUAL_FILE_SYSTEM,
                          .st_ino = inode,
                          .st_nlink = 1,
                          .st_mode = mode,

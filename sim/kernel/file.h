@@ -1,7 +1,13 @@
 /*
- * Virtual files. The program holds a real descriptor for each, so that dup, fork, poll and epoll
- * work by themselves. It is one end of a socket pair, which the supervisor makes readable, writable
- * or hung up like a lamp; the data goes another way.
+ * Virtual files: sockets, timers, devices and event channels.
+ *
+ * The program holds a real descriptor for each, so that dup, fork, poll and epoll need no
+ * simulation. That descriptor is one end of a socket pair. The supervisor holds the other, the
+ * control end, and uses it to make the descriptor readable, writable or hung up (readiness.c). The
+ * file's data never passes through the pair.
+ *
+ * - Each descriptor of each process holds one reference, and so does each call in progress.
+ * - Whoever changes what `readiness` would return must call file_changed().
  */
 #ifndef SIM_KERNEL_FILE_H
 #define SIM_KERNEL_FILE_H
@@ -24,6 +30,7 @@ struct io {
     socklen_t address_bytes;
 };
 
+/* Copy from and to the caller's buffers. They return 0 or -EFAULT. */
 int io_take(const struct io *io, size_t offset, void *bytes, size_t length);
 int io_give(const struct io *io, size_t offset, const void *bytes, size_t length);
 
@@ -33,28 +40,31 @@ struct file_ops {
     long (*read)(struct file *, struct io *);
     long (*write)(struct file *, struct io *);
     long (*ioctl)(struct file *, struct thread *, unsigned request, uint64_t argument);
-    unsigned (*readiness)(const struct file *); /* as poll's bits; NULL: it has no lamp */
+    unsigned (*readiness)(const struct file *); /* as poll's bits; NULL: it has a backing_fd */
     void (*release)(struct file *);             /* frees what contains the file */
     bool is_socket;
 };
 
 struct file {
     const struct file_ops *ops;
+    struct run *run;
     uint32_t id, references;
-    int fd, lamp_fd;
-    unsigned lit;
-    bool changed, has_news;
+    int fd;                /* the supervisor's copy of what the program holds */
+    int control_fd;        /* the other end of the pair, or -1 */
+    unsigned shown_events; /* what polling `fd` gives now */
+    bool changed;          /* it is in changed_files */
+    bool has_new_input;    /* since its readiness was last shown */
     mode_t mode;
     dev_t device;
     struct thread_list waiters;
     TAILQ_ENTRY(file) in_changed;
 };
 
-/* The caller holds the first reference. With `backing_fd` -1 the file gets a lamp. */
-void file_init(struct file *file, const struct file_ops *ops, int backing_fd);
+/* The caller holds the first reference. With `backing_fd` -1 the file gets a socket pair. */
+void file_init(struct file *file, struct run *run, const struct file_ops *ops, int backing_fd);
 void file_hold(struct file *file);
 void file_put(struct file *file);
-void file_changed(struct file *file, bool news); /* news: there is more to read than there was */
+void file_changed(struct file *file, bool new_input); /* also wakes its waiters */
 
 /*
  * Gives the file, with the caller's reference, to the thread. The new descriptor is the call's
@@ -73,7 +83,7 @@ void files_inherit(struct process *process, const struct process *parent);
 void files_publish(struct process *process, uint64_t fd_map_address);
 void files_close_all(struct process *process);
 
-void lamp_show(struct file *file); /* lamp.c */
+void file_show_readiness(struct file *file); /* readiness.c */
 struct stat stat_for(mode_t mode, dev_t device, uint64_t inode);
 
 syscall_handler sys_close, sys_dup2, sys_ioctl, sys_fstat, sys_transfer, sys_transfer_many;

@@ -5,27 +5,29 @@
 #include "sim/core/choices.h"
 #include "sim/kernel/call.h"
 
-static struct thread_list shared_waiters = TAILQ_HEAD_INITIALIZER(shared_waiters);
+/* In glibc's pthread_mutex_t: where the owner's tid is, and the lock word when others wait. */
+enum { MUTEX_OWNER_OFFSET = 8, MUTEX_CONTENDED = 2 };
 
 static struct thread_list *waiters_for(struct thread *thread, uint64_t operation)
 {
-    return operation & FUTEX_PRIVATE_FLAG ? &thread->process->futex_waiters : &shared_waiters;
+    return operation & FUTEX_PRIVATE_FLAG ? &thread->process->kernel->futex_waiters
+                                          : &run_of(thread)->kernel->shared_futex_waiters;
 }
 
 static long set_deadline(struct thread *thread, const uint64_t *args)
 {
     struct timespec time;
 
-    if (thread->wait.again || !args[3])
+    if (thread->kernel->again || !args[3])
         return 0;
     if (PEEK(thread, args[3], time))
         return -EFAULT;
     if (!timespec_valid(&time))
         return -EINVAL;
     if ((args[1] & FUTEX_CMD_MASK & 0x7f) == FUTEX_WAIT)
-        thread->wait.deadline_ns = time_after(now(the_run), timespec_ns(&time));
+        thread->kernel->deadline_ns = time_after(now(run_of(thread)), timespec_ns(&time));
     else
-        thread->wait.deadline_ns =
+        thread->kernel->deadline_ns =
             run_time_of(args[1] & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC, &time);
     return 0;
 }
@@ -41,20 +43,21 @@ static long wait_on(struct thread *thread, const uint64_t *args, uint32_t bits)
         return -EAGAIN;
     if (call_timed_out(thread))
         return -ETIMEDOUT;
-    thread->wait.futex_address = args[0];
-    thread->wait.futex_value = value;
-    thread->wait.futex_bits = bits;
+    thread->kernel->futex_address = args[0];
+    thread->kernel->futex_value = value;
+    thread->kernel->futex_bits = bits;
     return call_wait(thread, waiters_for(thread, args[1]), args[3] ? NOT_RESTARTED : RESTARTED);
 }
 
 static bool waits_at(const struct thread *waiter, const struct process *process, uint64_t address)
 {
-    uint64_t theirs = waiter->wait.futex_address;
+    uint64_t theirs = waiter->kernel->futex_address;
     struct mapping a, b;
 
     if (waiter->process == process && theirs == address)
         return true;
-    return theirs % PAGE_BYTES == address % PAGE_BYTES && waiter->queue == &shared_waiters &&
+    return theirs % PAGE_BYTES == address % PAGE_BYTES &&
+           waiter->queue == &run_of(waiter)->kernel->shared_futex_waiters &&
            mapping_at(process, address, &a) && a.is_shared &&
            mapping_at(waiter->process, theirs, &b) && b.is_shared && a.inode == b.inode &&
            a.offset + address - a.start == b.offset + theirs - b.start;
@@ -66,7 +69,7 @@ static long wake_at(struct thread *thread, uint64_t address, int wanted, uint32_
     size_t count = 0;
 
     TAILQ_FOREACH (waiter, waiters_for(thread, thread->request.args[1]), in_queue)
-        if (waiter->wait.futex_bits & bits && waits_at(waiter, thread->process, address))
+        if (waiter->kernel->futex_bits & bits && waits_at(waiter, thread->process, address))
             APPEND(found, count, waiter);
 
     size_t waking = MIN(count, (size_t)MAX(wanted, 1));
@@ -110,12 +113,33 @@ long sys_futex(struct thread *thread, const uint64_t *args)
                        command);
 }
 
-/* Joiners and waiters for a robust mutex use the shared form, and the real kernel wakes nobody. */
-void futex_recheck(void)
+/*
+ * When a thread ends, the real kernel changes the words that joiners and waiters for its robust
+ * mutexes wait on. It cannot wake them, since they wait here. Both use shared futexes.
+ */
+void futex_recheck(struct run *run)
 {
     uint32_t value;
 
-    TAILQ_FOREACH_SAFE (waiter, &shared_waiters, in_queue)
-        if (!PEEK(waiter, waiter->wait.futex_address, value) && value != waiter->wait.futex_value)
+    TAILQ_FOREACH_SAFE (waiter, &run->kernel->shared_futex_waiters, in_queue)
+        if (!PEEK(waiter, waiter->kernel->futex_address, value) &&
+            value != waiter->kernel->futex_value)
             thread_finish(waiter, 0);
+}
+
+/* pthread_join waits on a word that holds the other's tid, and a mutex names its owner. */
+uint32_t futex_awaited_thread(const struct thread *thread)
+{
+    const struct kernel_thread *wait = thread->kernel;
+    const struct thread *other;
+    uint32_t tid = wait->futex_value;
+
+    if (thread->request.args[1] & FUTEX_PRIVATE_FLAG &&
+        ((thread->request.args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT || tid != MUTEX_CONTENDED ||
+         peek(thread->process, wait->futex_address + MUTEX_OWNER_OFFSET, &tid, sizeof(tid))))
+        return 0;
+    TAILQ_FOREACH (other, &thread->process->threads, in_process)
+        if ((uint32_t)other->tid == tid && wait->deadline_ns == NEVER)
+            return other->ordinal;
+    return 0;
 }

@@ -4,12 +4,17 @@
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
 
-enum { LOWER_UP = 1 << 16 };
+enum {
+    LOWER_UP = 1 << 16, /* IFF_LOWER_UP, whose header conflicts with <net/if.h> */
+    LOOPBACK_MTU = 65536,
+    ROCE_HEADER_BYTES = 104, /* what Linux leaves for headers when it derives the RDMA MTU */
+};
 
 /* The usual Ethernet MTU that leaves this much for RDMA. */
 static unsigned ethernet_mtu(uint64_t rdma_mtu)
 {
-    return rdma_mtu == 1024 ? 1500 : (rdma_mtu == 4096 ? 9000 : (unsigned)rdma_mtu + 104);
+    return rdma_mtu == 1024 ? 1500
+                            : (rdma_mtu == 4096 ? 9000 : (unsigned)rdma_mtu + ROCE_HEADER_BYTES);
 }
 
 bool interface_at(const struct host *host, int index, struct interface *interface)
@@ -21,7 +26,7 @@ bool interface_at(const struct host *host, int index, struct interface *interfac
             index,
             "lo",
             IFF_UP | IFF_LOOPBACK | IFF_RUNNING | LOWER_UP,
-            65536,
+            LOOPBACK_MTU,
             ARPHRD_LOOPBACK,
             .addresses = {{mapped_address(htonl(INADDR_LOOPBACK)), 8}, {in6addr_loopback, 128}},
             .address_count = 2};
@@ -92,7 +97,7 @@ static long list_interfaces(struct thread *thread, uint64_t argument)
     return POKE(thread, argument, list);
 }
 
-static bool answer(const struct interface *interface, unsigned request, struct ifreq *entry)
+static bool fill_request(const struct interface *interface, unsigned request, struct ifreq *entry)
 {
     uint32_t address = interface->addresses[0].address.s6_addr32[3];
 
@@ -105,7 +110,7 @@ static bool answer(const struct interface *interface, unsigned request, struct i
     else if (request == SIOCGIFMTU)
         entry->ifr_mtu = (int)interface->mtu;
     else if (request == SIOCGIFTXQLEN)
-        entry->ifr_qlen = 1000;
+        entry->ifr_qlen = TRANSMIT_QUEUE_PACKETS;
     else if (request == SIOCGIFADDR)
         set_address(entry, address);
     else if (request == SIOCGIFNETMASK)
@@ -134,5 +139,5 @@ long interface_ioctl(struct thread *thread, unsigned request, uint64_t argument)
                                : !interface_named(host_of(thread), entry.ifr_name, &interface))
         return -ENODEV;
     /* Real drivers refuse much of this too. */
-    return answer(&interface, request, &entry) ? POKE(thread, argument, entry) : -EOPNOTSUPP;
+    return fill_request(&interface, request, &entry) ? POKE(thread, argument, entry) : -EOPNOTSUPP;
 }

@@ -7,6 +7,7 @@
 #include "sim/fabric/address.h"
 #include "sim/kernel/call.h"
 
+enum { TRANSMIT_QUEUE_PACKETS = 1000 }; /* Linux's default txqueuelen */
 enum { LOOPBACK_INTERFACE = 1, FIRST_INTERFACE = 2, MAX_ADDRESSES = 3 };
 
 struct interface {

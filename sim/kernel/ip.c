@@ -1,4 +1,4 @@
-/* Addresses, ports and the way between hosts, for TCP and UDP. */
+/* Addresses, ports and delivery between hosts, for TCP and UDP. */
 #include <arpa/inet.h>
 
 #include "sim/core/choices.h"
@@ -6,25 +6,15 @@
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/socket.h"
 
-enum { FIRST_EPHEMERAL_PORT = 32768, EPHEMERAL_PORTS = 28232 };
+enum {
+    FIRST_EPHEMERAL_PORT = 32768, /* Linux's default ip_local_port_range */
+    EPHEMERAL_PORTS = 28232,
+    HOST_PORT_STRIDE = 2003, /* each host starts elsewhere in it, so their ports are seldom equal */
+};
 
-/* Through two kernels' stacks, which is why RDMA usually gets there first. */
+/* The time through both kernels' network stacks, which is why RDMA usually arrives first. */
 #define STACK_DELAY_NS (20 * MICROSECOND)
-
-static struct host_ports {
-    TAILQ_HEAD(, socket) holders;
-    unsigned next_ephemeral;
-} * ports;
-
-static struct host_ports *ports_of(const struct host *host)
-{
-    if (!ports) {
-        ports = xzalloc(the_run->config->host_count * sizeof(*ports));
-        for (uint32_t i = 0; i < the_run->config->host_count; i++)
-            TAILQ_INIT(&ports[i].holders);
-    }
-    return &ports[host->number - 1];
-}
+#define LOOPBACK_DELAY_NS (5 * MICROSECOND)
 
 int endpoint_read(const struct sockaddr_storage *address, socklen_t length,
                   struct endpoint *endpoint)
@@ -73,7 +63,7 @@ static bool is_taken(const struct socket *socket, struct endpoint wanted, bool m
 {
     const struct socket *other;
 
-    TAILQ_FOREACH (other, &ports_of(socket->host)->holders, link) {
+    TAILQ_FOREACH (other, &socket->host->kernel->bound_sockets, link) {
         if (other->type != socket->type || other->local.port != wanted.port ||
             !(covers(other, &other->local.address, &wanted.address) ||
               covers(socket, &wanted.address, &other->local.address)))
@@ -88,7 +78,7 @@ static bool is_taken(const struct socket *socket, struct endpoint wanted, bool m
 
 int ip_bind(struct socket *socket, struct endpoint local)
 {
-    struct host_ports *own = ports_of(socket->host);
+    struct kernel_host *own = socket->host->kernel;
     const struct port *port = port_with_address(socket->host->node->fabric, &local.address);
     bool chosen = local.port;
 
@@ -100,23 +90,23 @@ int ip_bind(struct socket *socket, struct endpoint local)
     for (unsigned tries = 0; !local.port || is_taken(socket, local, chosen); tries++) {
         if (chosen || tries == EPHEMERAL_PORTS)
             return -EADDRINUSE;
-        local.port =
-            (uint16_t)(FIRST_EPHEMERAL_PORT +
-                       (socket->host->number * 2003 + own->next_ephemeral++) % EPHEMERAL_PORTS);
+        local.port = (uint16_t)(FIRST_EPHEMERAL_PORT + (socket->host->number * HOST_PORT_STRIDE +
+                                                        own->next_ephemeral_port++) %
+                                                           EPHEMERAL_PORTS);
     }
     socket->local = local;
     socket->holds_port = true;
-    TAILQ_INSERT_TAIL(&own->holders, socket, link);
+    TAILQ_INSERT_TAIL(&own->bound_sockets, socket, link);
     return 0;
 }
 
 void ip_forget(struct socket *socket)
 {
     if (socket->holds_port)
-        TAILQ_REMOVE(&ports_of(socket->host)->holders, socket, link);
+        TAILQ_REMOVE(&socket->host->kernel->bound_sockets, socket, link);
 }
 
-/* Finds the host behind `to`, and the socket's own address for the way there. */
+/* Finds the host behind `to`, and the socket's own address for that route. */
 int ip_route(struct socket *socket, struct endpoint *to, struct endpoint *from, struct host **host)
 {
     const struct node *node = socket->host->node;
@@ -127,7 +117,7 @@ int ip_route(struct socket *socket, struct endpoint *to, struct endpoint *from, 
                                                          : in6addr_loopback;
     if (!end && !address_is_loopback(&to->address))
         return -ENETUNREACH;
-    *host = end ? &the_run->hosts[end->nic->node->number - 1] : socket->host;
+    *host = end ? run_host(socket->host->run, end->nic->node->number) : socket->host;
 
     int error = socket->holds_port ? 0 : ip_bind(socket, socket->local);
 
@@ -140,12 +130,12 @@ int ip_route(struct socket *socket, struct endpoint *to, struct endpoint *from, 
     return error;
 }
 
-/* An exact address goes before a wildcard. */
+/* An exact address is preferred to a wildcard. */
 struct socket *ip_receiver(const struct segment *segment, int type)
 {
     struct socket *socket, *best = NULL;
 
-    TAILQ_FOREACH (socket, &ports_of(segment->to_host)->holders, link) {
+    TAILQ_FOREACH (socket, &segment->to_host->kernel->bound_sockets, link) {
         bool open = type == SOCK_STREAM
                         ? socket->state == SOCKET_LISTENING
                         : socket->state != SOCKET_CONNECTED ||
@@ -174,38 +164,38 @@ static void arrive(struct timer *timer)
 
 void ip_send(struct socket *socket, struct segment *segment)
 {
+    struct run *run = segment->from_host->run;
     const struct host_setup *setup = &segment->from_host->node->setup;
-    uint64_t due_ns = now(the_run) + STACK_DELAY_NS / 4;
+    uint64_t due_ns = now(run) + LOOPBACK_DELAY_NS;
 
     if (segment->from_host != segment->to_host)
-        due_ns =
-            now(the_run) + STACK_DELAY_NS + setup->delay_ns +
-            choose(segment->from_host, CHOICE_IP, segment->kind, the_run->config->max_delay_ns);
+        due_ns = now(run) + STACK_DELAY_NS + setup->delay_ns +
+                 choose(segment->from_host, CHOICE_IP, segment->kind, run->config->max_delay_ns);
     if (socket) {
         uint64_t sending_ns = segment->length * 8 * MICROSECOND / setup->megabits;
 
         due_ns = socket->last_arrival_ns = MAX(socket->last_arrival_ns, due_ns) + sending_ns;
         segment->from_socket = socket->file.id;
     }
-    /* TCP would send it again when the way is open. */
+    /* TCP would retransmit it until the partition ends. */
     uint64_t open_ns =
-        rules_reachable_at(the_run, segment->from_host->number, segment->to_host->number);
+        rules_reachable_at(run, segment->from_host->number, segment->to_host->number);
 
-    if (open_ns == NEVER || (open_ns > now(the_run) && segment->kind == SEGMENT_DATAGRAM)) {
+    if (open_ns == NEVER || (open_ns > now(run) && segment->kind == SEGMENT_DATAGRAM)) {
         free(segment);
         return;
     }
     segment->arrival.fire = arrive;
-    timer_arm(&the_run->timeline, &segment->arrival, MAX(due_ns, open_ns));
+    timer_arm(&run->timeline, &segment->arrival, MAX(due_ns, open_ns));
 }
 
-void ip_answer(const struct segment *segment, struct socket *from, enum segment_kind kind)
+void ip_respond(const struct segment *segment, struct socket *from, enum segment_kind kind)
 {
-    struct segment *answer = segment_create(0);
+    struct segment *response = segment_create(0);
 
-    answer->kind = kind;
-    answer->from_host = segment->to_host;
-    answer->to_host = segment->from_host;
-    answer->to_socket = segment->from_socket;
-    ip_send(from, answer);
+    response->kind = kind;
+    response->from_host = segment->to_host;
+    response->to_host = segment->from_host;
+    response->to_socket = segment->from_socket;
+    ip_send(from, response);
 }

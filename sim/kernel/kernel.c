@@ -6,8 +6,6 @@
 #include "sim/core/result.h"
 #include "sim/kernel/socket.h"
 #include "sim/kernel/vfs.h"
-#include "sim/rdma/device.h"
-#include "sim/rdma/faults.h"
 
 /* clang-format off */
 #define CALL(name) [SYS_##name] = sys_##name
@@ -39,18 +37,17 @@ static syscall_handler *const handlers[] = {
 
 long unsupported(struct thread *thread, int error, const char *format, ...)
 {
-    static char **told;
-    static size_t told_count;
+    struct kernel *kernel = run_of(thread)->kernel;
     char what[200];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(what, sizeof(what), format, arguments);
     va_end(arguments);
-    for (size_t i = 0; i < told_count; i++)
-        if (strcmp(told[i], what) == 0)
+    for (size_t i = 0; i < kernel->unsupported_count; i++)
+        if (strcmp(kernel->unsupported[i], what) == 0)
             return -error;
-    APPEND(told, told_count, xasprintf("%s", what));
+    APPEND(kernel->unsupported, kernel->unsupported_count, xasprintf("%s", what));
 
     struct event *event = EVENT(unsupported, what, .error = (uint64_t)error);
 
@@ -63,18 +60,26 @@ long call_wait(struct thread *thread, struct thread_list *queue, enum restart re
 {
     if (thread->interrupted)
         thread->reply = (struct reply){.kind = REPLY_INTERRUPTED,
-                                       .interrupted = {restart, thread->wait.bytes_done}};
+                                       .interrupted = {restart, thread->kernel->bytes_done}};
     else
-        thread_block(thread, queue, thread->wait.deadline_ns);
+        thread_block(thread, queue, thread->kernel->deadline_ns);
     thread->interrupted = false;
     return CALL_WAITS;
 }
 
+static void release_call_file(struct thread *thread)
+{
+    if (thread->kernel->file)
+        file_put(thread->kernel->file);
+    thread->kernel->file = NULL;
+}
+
 void kernel_thread_ended(struct thread *thread)
 {
-    if (thread->wait.file)
-        file_put(thread->wait.file);
-    thread->wait.file = NULL;
+    if (thread->kernel)
+        release_call_file(thread);
+    free(thread->kernel);
+    thread->kernel = NULL;
 }
 
 void kernel_call(struct thread *thread, bool again)
@@ -84,11 +89,13 @@ void kernel_call(struct thread *thread, bool again)
 
     if (number == SYSCALL_NEXT_CHILD_ON)
         handler = sys_next_child_on;
+    if (!thread->kernel)
+        thread->kernel = NEW(struct kernel_thread);
     if (!again) {
-        kernel_thread_ended(thread);
-        thread->wait = (struct wait){.deadline_ns = NEVER};
+        release_call_file(thread);
+        *thread->kernel = (struct kernel_thread){.deadline_ns = NEVER};
     }
-    thread->wait.again = again;
+    thread->kernel->again = again;
 
     long result =
         handler
@@ -100,15 +107,21 @@ void kernel_call(struct thread *thread, bool again)
         thread->reply.kind = REPLY_PASS;
     else if (result != CALL_WAITS)
         thread->reply.value = result;
-    /* A blocked call keeps its file open, as in Linux. */
     if (thread->state == THREAD_RUNNING)
-        kernel_thread_ended(thread);
+        release_call_file(thread);
 }
 
-void kernel_start(void)
+void kernel_new(struct run *run, const struct kernel_driver *driver)
 {
-    devices_start();
-    faults_start();
+    run->kernel = NEW(struct kernel);
+    run->kernel->driver = driver;
+    TAILQ_INIT(&run->kernel->changed_files);
+    TAILQ_INIT(&run->kernel->shared_futex_waiters);
+    EACH_HOST (host, run) {
+        host->kernel = NEW(struct kernel_host);
+        host->kernel->tree = NEW(struct vfs_tree);
+        TAILQ_INIT(&host->kernel->bound_sockets);
+    }
 }
 
 void kernel_process_started(struct process *process, const struct process *parent)
@@ -116,11 +129,11 @@ void kernel_process_started(struct process *process, const struct process *paren
     uint64_t memlock = process->host->node->setup.memlock_bytes;
     bool inherits = parent && parent->host == process->host;
 
-    TAILQ_INIT(&process->futex_waiters);
-    TAILQ_INIT(&process->timers);
-    TAILQ_INIT(&process->pins);
-    process->memlock_bytes = inherits ? parent->memlock_bytes : memlock;
-    process->memlock_ceiling = inherits ? parent->memlock_ceiling : memlock;
+    process->kernel = NEW(struct kernel_process);
+    TAILQ_INIT(&process->kernel->futex_waiters);
+    TAILQ_INIT(&process->kernel->timers);
+    process->kernel->memlock_bytes = inherits ? parent->kernel->memlock_bytes : memlock;
+    process->kernel->memlock_ceiling = inherits ? parent->kernel->memlock_ceiling : memlock;
     if (parent)
         files_inherit(process, parent);
 }
@@ -128,7 +141,6 @@ void kernel_process_started(struct process *process, const struct process *paren
 void kernel_process_execed(struct process *process, uint64_t fd_map_address)
 {
     timers_drop(process, true);
-    pins_orphan(process);
     files_publish(process, fd_map_address);
 }
 
@@ -136,8 +148,8 @@ void kernel_process_ended(struct process *process)
 {
     timers_drop(process, false);
     files_close_all(process);
-    pins_orphan(process);
-    free(process->placements);
+    free(process->kernel);
+    process->kernel = NULL;
 }
 
 enum waiting kernel_describe_wait(FILE *out, const struct thread *thread)
@@ -153,8 +165,8 @@ enum waiting kernel_describe_wait(FILE *out, const struct thread *thread)
     else if (request->kind == REQUEST_WAIT)
         fprintf(out, "%s (%s)", reasons[request->wait.reason % COUNT(reasons)],
                 syscall_name(request->syscall));
-    else if (thread->wait.file)
-        fprintf(out, "waits on %s (%s)", thread->wait.file->ops->name,
+    else if (thread->kernel->file)
+        fprintf(out, "waits on %s (%s)", thread->kernel->file->ops->name,
                 syscall_name(request->syscall));
     else
         fprintf(out, "waits for another thread (futex at 0x%lx)", request->args[0]);

@@ -1,8 +1,11 @@
 #include "sim/kernel/netlink.h"
 
-enum { LARGEST_REQUEST = 32 << 10 };
+enum {
+    MAX_REQUEST_BYTES = 32 << 10, /* far more than any query needs */
+    PADDING_BYTES = 64, /* lets a handler read its fixed header from a request that is too short */
+};
 
-struct nlmsghdr *reply_begin(struct exchange *exchange, unsigned type)
+struct nlmsghdr *netlink_reply_begin(struct netlink_exchange *exchange, unsigned type)
 {
     struct nlmsghdr *reply =
         mnl_nlmsg_put_header(memset(exchange->buffer, 0, sizeof(exchange->buffer)));
@@ -14,7 +17,7 @@ struct nlmsghdr *reply_begin(struct exchange *exchange, unsigned type)
     return reply;
 }
 
-void reply_send(struct exchange *exchange)
+void netlink_reply_send(struct netlink_exchange *exchange)
 {
     struct segment *segment = segment_create(((struct nlmsghdr *)exchange->buffer)->nlmsg_len);
 
@@ -22,7 +25,7 @@ void reply_send(struct exchange *exchange)
     socket_queue(exchange->socket, segment);
 }
 
-const struct nlattr *request_attribute(const struct exchange *exchange, size_t header_bytes,
+const struct nlattr *netlink_attribute(const struct netlink_exchange *exchange, size_t header_bytes,
                                        unsigned type, enum mnl_attr_data_type form)
 {
     const char *end = (const char *)exchange->request + exchange->request->nlmsg_len;
@@ -36,39 +39,39 @@ const struct nlattr *request_attribute(const struct exchange *exchange, size_t h
     return NULL;
 }
 
-static void serve_request(struct exchange *exchange)
+static void serve_request(struct netlink_exchange *exchange)
 {
     const struct nlmsghdr *request = exchange->request;
 
     exchange->dump = (request->nlmsg_flags & NLM_F_DUMP) != 0;
 
-    int error = exchange->socket->protocol == NETLINK_ROUTE ? route_netlink(exchange)
-                                                            : rdma_netlink(exchange);
+    int error = exchange->socket->protocol == NETLINK_ROUTE
+                    ? route_netlink(exchange)
+                    : run_of(exchange->thread)->kernel->driver->serve_netlink(exchange);
 
     if (!error && exchange->dump) {
-        mnl_nlmsg_put_extra_header(reply_begin(exchange, NLMSG_DONE), sizeof(int));
-        reply_send(exchange);
+        mnl_nlmsg_put_extra_header(netlink_reply_begin(exchange, NLMSG_DONE), sizeof(int));
+        netlink_reply_send(exchange);
     } else if (error || request->nlmsg_flags & NLM_F_ACK) {
         exchange->dump = false;
 
         struct nlmsgerr *status =
-            mnl_nlmsg_put_extra_header(reply_begin(exchange, NLMSG_ERROR), sizeof(*status));
+            mnl_nlmsg_put_extra_header(netlink_reply_begin(exchange, NLMSG_ERROR), sizeof(*status));
 
         *status = (struct nlmsgerr){error, *request};
-        reply_send(exchange);
+        netlink_reply_send(exchange);
     }
 }
 
 static long netlink_write(struct file *file, struct io *io)
 {
-    struct exchange exchange = {.socket = (struct socket *)file, .thread = io->thread};
+    struct netlink_exchange exchange = {.socket = (struct socket *)file, .thread = io->thread};
     int left = (int)io->bytes;
 
-    if (io->bytes > LARGEST_REQUEST)
+    if (io->bytes > MAX_REQUEST_BYTES)
         return -EMSGSIZE;
 
-    /* The slack lets a handler read its fixed header from a request that is too short. */
-    struct nlmsghdr *requests = xzalloc(io->bytes + 64);
+    struct nlmsghdr *requests = xzalloc(io->bytes + PADDING_BYTES);
     int error = io_take(io, 0, requests, io->bytes);
 
     for (exchange.request = requests; !error && mnl_nlmsg_ok(exchange.request, left);

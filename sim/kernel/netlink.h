@@ -1,4 +1,7 @@
-/* Netlink requests and their replies, for the route and RDMA families. */
+/*
+ * Netlink requests and their replies, for the route family and the driver's. A request is served
+ * during the write that sends it, so its replies can be read at once.
+ */
 #ifndef SIM_KERNEL_NETLINK_H
 #define SIM_KERNEL_NETLINK_H
 
@@ -6,7 +9,7 @@
 
 #include "sim/kernel/socket.h"
 
-struct exchange {
+struct netlink_exchange {
     struct socket *socket;
     struct thread *thread;
     const struct nlmsghdr *request;
@@ -14,15 +17,14 @@ struct exchange {
     _Alignas(struct nlmsghdr) char buffer[1024];
 };
 
-struct nlmsghdr *reply_begin(struct exchange *exchange, unsigned type);
-void reply_send(struct exchange *exchange);
+/* A reply is built in the exchange's buffer, and then queued on its socket. */
+struct nlmsghdr *netlink_reply_begin(struct netlink_exchange *exchange, unsigned type);
+void netlink_reply_send(struct netlink_exchange *exchange);
 
 /* The request's attribute of that type, after a fixed header of that size; or NULL. */
-const struct nlattr *request_attribute(const struct exchange *exchange, size_t header_bytes,
+const struct nlattr *netlink_attribute(const struct netlink_exchange *exchange, size_t header_bytes,
                                        unsigned type, enum mnl_attr_data_type form);
 
-/* Both return 0 or a negative errno. */
-int route_netlink(struct exchange *exchange);
-int rdma_netlink(struct exchange *exchange);
+int route_netlink(struct netlink_exchange *exchange); /* returns 0 or a negative errno */
 
 #endif

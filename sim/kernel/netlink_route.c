@@ -4,11 +4,11 @@
 
 #include <linux/rtnetlink.h>
 
-enum { OPERATIONAL_DOWN = 2, OPERATIONAL_UP = 6 };
+enum { OPERATIONAL_DOWN = 2, OPERATIONAL_UP = 6 }; /* IF_OPER_*, from RFC 2863 */
 
-static void send_link(struct exchange *exchange, const struct interface *interface)
+static void send_link(struct netlink_exchange *exchange, const struct interface *interface)
 {
-    struct nlmsghdr *reply = reply_begin(exchange, RTM_NEWLINK);
+    struct nlmsghdr *reply = netlink_reply_begin(exchange, RTM_NEWLINK);
     struct ifinfomsg *link = mnl_nlmsg_put_extra_header(reply, sizeof(*link));
     uint8_t broadcast[sizeof(interface->mac)];
 
@@ -18,12 +18,12 @@ static void send_link(struct exchange *exchange, const struct interface *interfa
                                .ifi_flags = interface->flags};
     mnl_attr_put_strz(reply, IFLA_IFNAME, interface->name);
     mnl_attr_put_u32(reply, IFLA_MTU, interface->mtu);
-    mnl_attr_put_u32(reply, IFLA_TXQLEN, 1000);
+    mnl_attr_put_u32(reply, IFLA_TXQLEN, TRANSMIT_QUEUE_PACKETS);
     mnl_attr_put_u8(reply, IFLA_OPERSTATE,
                     interface->flags & IFF_RUNNING ? OPERATIONAL_UP : OPERATIONAL_DOWN);
     mnl_attr_put(reply, IFLA_ADDRESS, sizeof(interface->mac), interface->mac);
     mnl_attr_put(reply, IFLA_BROADCAST, sizeof(broadcast), broadcast);
-    reply_send(exchange);
+    netlink_reply_send(exchange);
 }
 
 static void put_address(struct nlmsghdr *reply, uint16_t type, const struct in6_addr *address)
@@ -34,7 +34,8 @@ static void put_address(struct nlmsghdr *reply, uint16_t type, const struct in6_
         mnl_attr_put(reply, type, sizeof(*address), address);
 }
 
-static void send_addresses(struct exchange *exchange, const struct interface *interface, int wanted)
+static void send_addresses(struct netlink_exchange *exchange, const struct interface *interface,
+                           int wanted)
 {
     for (size_t i = 0; i < interface->address_count; i++) {
         const struct in6_addr *address = &interface->addresses[i].address;
@@ -44,7 +45,7 @@ static void send_addresses(struct exchange *exchange, const struct interface *in
         if (wanted != AF_UNSPEC && wanted != family)
             continue;
 
-        struct nlmsghdr *reply = reply_begin(exchange, RTM_NEWADDR);
+        struct nlmsghdr *reply = netlink_reply_begin(exchange, RTM_NEWADDR);
         struct ifaddrmsg *header = mnl_nlmsg_put_extra_header(reply, sizeof(*header));
 
         *header =
@@ -58,14 +59,14 @@ static void send_addresses(struct exchange *exchange, const struct interface *in
         if (family == AF_INET && interface->port)
             mnl_attr_put_u32(reply, IFA_BROADCAST,
                              address->s6_addr32[3] | ~interface_netmask(interface));
-        reply_send(exchange);
+        netlink_reply_send(exchange);
     }
 }
 
-static void send_route(struct exchange *exchange, const struct interface *interface,
+static void send_route(struct netlink_exchange *exchange, const struct interface *interface,
                        uint32_t network, unsigned prefix)
 {
-    struct nlmsghdr *reply = reply_begin(exchange, RTM_NEWROUTE);
+    struct nlmsghdr *reply = netlink_reply_begin(exchange, RTM_NEWROUTE);
     struct rtmsg *route = mnl_nlmsg_put_extra_header(reply, sizeof(*route));
 
     *route = (struct rtmsg){.rtm_family = AF_INET,
@@ -77,14 +78,14 @@ static void send_route(struct exchange *exchange, const struct interface *interf
     mnl_attr_put_u32(reply, RTA_DST, network);
     mnl_attr_put_u32(reply, RTA_OIF, (uint32_t)interface->index);
     put_address(reply, RTA_PREFSRC, &interface->addresses[0].address);
-    reply_send(exchange);
+    netlink_reply_send(exchange);
 }
 
-static int get_link(struct exchange *exchange)
+static int get_link(struct netlink_exchange *exchange)
 {
     const struct ifinfomsg *wanted = mnl_nlmsg_get_payload(exchange->request);
     const struct nlattr *name =
-        request_attribute(exchange, sizeof(*wanted), IFLA_IFNAME, MNL_TYPE_NUL_STRING);
+        netlink_attribute(exchange, sizeof(*wanted), IFLA_IFNAME, MNL_TYPE_NUL_STRING);
     const struct host *host = exchange->socket->host;
     struct interface interface;
 
@@ -100,10 +101,10 @@ static uint32_t network_of(const struct interface *interface)
     return interface->addresses[0].address.s6_addr32[3] & interface_netmask(interface);
 }
 
-static int get_route(struct exchange *exchange)
+static int get_route(struct netlink_exchange *exchange)
 {
     const struct nlattr *to =
-        request_attribute(exchange, sizeof(struct rtmsg), RTA_DST, MNL_TYPE_U32);
+        netlink_attribute(exchange, sizeof(struct rtmsg), RTA_DST, MNL_TYPE_U32);
 
     FOR_INTERFACES (interface, exchange->socket->host) {
         if (to &&
@@ -115,7 +116,7 @@ static int get_route(struct exchange *exchange)
     return -ENETUNREACH;
 }
 
-int route_netlink(struct exchange *exchange)
+int route_netlink(struct netlink_exchange *exchange)
 {
     unsigned type = exchange->request->nlmsg_type;
     int family = *(const uint8_t *)mnl_nlmsg_get_payload(exchange->request);

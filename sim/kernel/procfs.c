@@ -6,14 +6,16 @@
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/vfs.h"
 
+#define TICK_NS (10 * MILLISECOND) /* USER_HZ is 100 */
+
 static void write_hosts(FILE *out, struct host *host)
 {
     char address[INET_ADDRSTRLEN];
 
     fputs("127.0.0.1 localhost\n::1 localhost ip6-localhost\n", out);
-    for (uint32_t i = 0; i < the_run->config->host_count; i++)
+    for (uint32_t i = 0; i < host->run->config->host_count; i++)
         fprintf(out, "%s host%u\n",
-                inet_ntop(AF_INET, &the_run->hosts[i].node->ports[0].ipv4.s6_addr32[3], address,
+                inet_ntop(AF_INET, &host->run->hosts[i].node->ports[0].ipv4.s6_addr32[3], address,
                           sizeof(address)),
                 i + 1);
 }
@@ -34,8 +36,7 @@ static void write_cpuinfo(FILE *out, struct host *host)
 /* One CPU has been busy for all of the run, and the others idle. */
 static void write_stat(FILE *out, struct host *host)
 {
-    uint64_t busy = now(the_run) / (10 * MILLISECOND),
-             all = busy + UPTIME_BASE_NS / (10 * MILLISECOND);
+    uint64_t busy = now(host->run) / TICK_NS, all = busy + UPTIME_BASE_NS / TICK_NS;
 
     fprintf(out, "cpu  %lu 0 0 %lu 0 0 0 0 0 0\n", busy, SIMULATED_CPUS * all - busy);
     for (int cpu = 0; cpu < SIMULATED_CPUS; cpu++)
@@ -47,7 +48,7 @@ static void write_stat(FILE *out, struct host *host)
 
 static void write_uptime(FILE *out, struct host *host)
 {
-    uint64_t hundredths = (UPTIME_BASE_NS + now(the_run)) / (10 * MILLISECOND);
+    uint64_t hundredths = (UPTIME_BASE_NS + now(host->run)) / TICK_NS;
 
     fprintf(out, "%lu.%02lu 0.00\n", hundredths / 100, hundredths % 100);
 }
@@ -84,14 +85,14 @@ static void write_uuid(FILE *out, struct host *host)
             parts[3] >> 4, parts[4] >> 4, parts[5], parts[6], parts[7]);
 }
 
-static long open_random(struct thread *thread, const struct entry *entry, int flags)
+static long open_random(struct thread *thread, const struct vfs_entry *entry, int flags)
 {
     return random_open(thread, flags);
 }
 
-void procfs_build(struct tree *tree, const struct host *host)
+void procfs_build(struct vfs_tree *tree, const struct host *host)
 {
-    static const struct entry fixed[] = {
+    static const struct vfs_entry fixed[] = {
         {"/etc/hosts", .write_text = write_hosts},
         {"/etc/host.conf", "multi on\n"},
         {"/etc/resolv.conf", ""},
@@ -108,16 +109,16 @@ void procfs_build(struct tree *tree, const struct host *host)
         {"/dev/urandom", .open = open_random},
     };
 
-    for (const struct entry *entry = fixed; entry < fixed + COUNT(fixed); entry++) {
-        struct entry *copy = tree_add(tree, xasprintf("%s", entry->path),
-                                      entry->text ? xasprintf("%s", entry->text) : NULL);
+    for (const struct vfs_entry *entry = fixed; entry < fixed + COUNT(fixed); entry++) {
+        struct vfs_entry *copy = vfs_add(tree, xasprintf("%s", entry->path),
+                                         entry->text ? xasprintf("%s", entry->text) : NULL);
 
         copy->write_text = entry->write_text;
         copy->open = entry->open;
         copy->device = entry->open ? makedev(1, 9) : 0;
     }
-    tree_add(tree, xasprintf("/etc/hostname"), xasprintf("host%u\n", host->number));
-    tree_add(tree, xasprintf("/proc/sys/kernel/hostname"), xasprintf("host%u\n", host->number));
-    tree_add(tree, xasprintf("/proc/sys/kernel/random/boot_id"),
-             xasprintf("%08x-0000-4000-8000-000000000000\n", host->number));
+    vfs_add(tree, xasprintf("/etc/hostname"), xasprintf("host%u\n", host->number));
+    vfs_add(tree, xasprintf("/proc/sys/kernel/hostname"), xasprintf("host%u\n", host->number));
+    vfs_add(tree, xasprintf("/proc/sys/kernel/random/boot_id"),
+            xasprintf("%08x-0000-4000-8000-000000000000\n", host->number));
 }

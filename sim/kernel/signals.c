@@ -1,6 +1,6 @@
 /*
- * Sending signals. The signal is real, and stays pending while its target is parked; the supervisor
- * only has to wake the target, and to keep the sender to the processes of its own host.
+ * Sending signals. The signal is real, and stays pending while its target is descheduled; the
+ * supervisor only has to wake the target, and to keep the sender to the processes of its own host.
  */
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -41,7 +41,7 @@ long sys_kill(struct thread *thread, const uint64_t *args)
 
     if (error)
         return error;
-    TAILQ_FOREACH_SAFE (process, processes_of(the_run), link) {
+    TAILQ_FOREACH_SAFE (process, processes_of(run_of(thread)), link) {
         if (!is_target(process, sender, pid))
             continue;
         found = true;
@@ -68,7 +68,7 @@ long sys_tkill(struct thread *thread, const uint64_t *args)
 
     if (error)
         return error;
-    TAILQ_FOREACH (process, processes_of(the_run), link) {
+    TAILQ_FOREACH (process, processes_of(run_of(thread)), link) {
         TAILQ_FOREACH (target, &process->threads, in_process) {
             if (process->host != host_of(thread) || target->tid != (pid_t)args[first])
                 continue;

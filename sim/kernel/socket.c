@@ -5,8 +5,6 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-static struct map by_id;
-
 struct socket *socket_create(struct host *host, int family, int type, int protocol)
 {
     struct socket *socket = NEW(struct socket);
@@ -20,10 +18,10 @@ struct socket *socket_create(struct host *host, int family, int type, int protoc
         socket->local.address = mapped_address(INADDR_ANY);
     TAILQ_INIT(&socket->input);
     TAILQ_INIT(&socket->accepted);
-    file_init(&socket->file,
+    file_init(&socket->file, host->run,
               family == AF_NETLINK ? &netlink_ops : (type == SOCK_STREAM ? &tcp_ops : &udp_ops),
               -1);
-    map_put(&by_id, socket->file.id, socket);
+    map_put(&host->run->kernel->sockets, socket->file.id, socket);
     return socket;
 }
 
@@ -34,14 +32,14 @@ void socket_free(struct file *file)
     TAILQ_DRAIN (segment, &socket->input, link)
         free(segment);
     ip_forget(socket);
-    map_remove(&by_id, file->id);
+    map_remove(&file->run->kernel->sockets, file->id);
     free(socket->options);
     free(socket);
 }
 
-struct socket *socket_with_id(uint32_t id)
+struct socket *socket_with_id(const struct run *run, uint32_t id)
 {
-    return map_get(&by_id, id);
+    return map_get(&run->kernel->sockets, id);
 }
 
 struct socket *call_socket(struct thread *thread)
@@ -53,12 +51,13 @@ struct socket *call_socket(struct thread *thread)
 
 long socket_wait(struct socket *socket, struct thread *thread, int flags, bool sending)
 {
-    if (!thread->wait.again)
-        thread->wait.deadline_ns = time_after(now(the_run), socket->timeouts_ns[sending]);
+    if (!thread->kernel->again)
+        thread->kernel->deadline_ns = time_after(now(run_of(thread)), socket->timeouts_ns[sending]);
 
     long result = file_wait(&socket->file, thread, flags);
 
-    return result == -EAGAIN && thread->wait.bytes_done ? (long)thread->wait.bytes_done : result;
+    return result == -EAGAIN && thread->kernel->bytes_done ? (long)thread->kernel->bytes_done
+                                                           : result;
 }
 
 long socket_take_error(struct socket *socket)
@@ -130,7 +129,8 @@ long sys_socket(struct thread *thread, const uint64_t *args)
     int usual = type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
 
     if (family == AF_NETLINK) {
-        if (protocol != NETLINK_ROUTE && protocol != NETLINK_RDMA)
+        if (protocol != NETLINK_ROUTE &&
+            protocol != run_of(thread)->kernel->driver->netlink_protocol)
             return -EPROTONOSUPPORT;
     } else if (family != AF_INET && family != AF_INET6) {
         return unsupported(thread, EAFNOSUPPORT, "sockets of address family %d", family);

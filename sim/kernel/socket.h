@@ -1,4 +1,6 @@
-/* IP and netlink sockets. They live wholly in the supervisor, so nothing can reach a real network.
+/*
+ * IP and netlink sockets. They exist only in the supervisor, so nothing can reach a real network. A
+ * segment names its sockets by id, because either may be closed while it travels.
  */
 #ifndef SIM_KERNEL_SOCKET_H
 #define SIM_KERNEL_SOCKET_H
@@ -6,6 +8,7 @@
 #include "sim/fabric/cm.h"
 #include "sim/kernel/file.h"
 
+/* Seeds pick choice points by these values, so changing one changes what a seed does. */
 enum segment_kind {
     SEGMENT_SYN,
     SEGMENT_SYN_ACK,
@@ -15,13 +18,14 @@ enum segment_kind {
     SEGMENT_DATAGRAM
 };
 
+/* What travels between sockets, and then waits in the receiver's input. */
 struct segment {
     struct timer arrival;
     TAILQ_ENTRY(segment) link;
     enum segment_kind kind;
     struct host *from_host, *to_host;
-    uint32_t from_socket,
-        to_socket; /* by file id; the second is 0 where a port must be looked up */
+    uint32_t from_socket; /* a file id */
+    uint32_t to_socket;   /* likewise; 0 where the port must be looked up */
     struct endpoint source, destination;
     bool urgent; /* an empty segment that marks where the peer sent urgent data */
     size_t length, taken;
@@ -36,7 +40,10 @@ enum socket_state {
     SOCKET_CLOSED
 };
 
-struct option {
+_Static_assert(SOCKET_NEW < SOCKET_LISTENING && SOCKET_LISTENING < SOCKET_CONNECTING,
+               "the states after SOCKET_LISTENING have a peer");
+
+struct stored_option {
     int level, name, value;
 };
 
@@ -51,21 +58,21 @@ struct socket {
     bool routed; /* its local address came from a connect, not from a bind */
     struct host *peer_host;
     uint32_t peer_socket;
-    bool told_connected;
-    int error;
+    bool reported_connected; /* connect() has reported success */
+    int error;               /* for SO_ERROR, or the next call */
     bool input_ended, output_ended;
     TAILQ_HEAD(, segment) input;
     size_t input_bytes, unread_bytes; /* the second counts what the peer has yet to read */
     TAILQ_HEAD(, socket) accepted;
     TAILQ_ENTRY(socket) in_accepted;
     uint64_t last_arrival_ns, timeouts_ns[2]; /* to receive, to send */
-    struct option *options;
+    struct stored_option *options;
     size_t option_count;
 };
 
 /* socket.c */
 struct socket *socket_create(struct host *host, int family, int type, int protocol);
-struct socket *socket_with_id(uint32_t id);
+struct socket *socket_with_id(const struct run *run, uint32_t id);
 struct socket *call_socket(struct thread *thread);
 long socket_wait(struct socket *socket, struct thread *thread, int flags, bool sending);
 long socket_take_error(struct socket *socket);
@@ -90,7 +97,7 @@ int ip_bind(struct socket *socket, struct endpoint local);
 int ip_route(struct socket *socket, struct endpoint *to, struct endpoint *from, struct host **host);
 struct socket *ip_receiver(const struct segment *segment, int type);
 void ip_send(struct socket *socket /* or NULL */, struct segment *segment);
-void ip_answer(const struct segment *segment, struct socket *from, enum segment_kind kind);
+void ip_respond(const struct segment *segment, struct socket *from, enum segment_kind kind);
 void ip_forget(struct socket *socket);
 
 /* tcp.c, udp.c, netlink.c */

@@ -4,9 +4,13 @@
 #include "shim/abi/clocks.h"
 #include "sim/kernel/socket.h"
 
-enum { MAX_OPTIONS = 128, USUAL_BUFFER_BYTES = 212992, SEGMENT_BYTES = 1448 };
+enum {
+    MAX_OPTIONS = 128,             /* stored for one socket */
+    DEFAULT_BUFFER_BYTES = 212992, /* net.core.rmem_default */
+    SEGMENT_BYTES = 1448,          /* the MSS on Ethernet, with timestamps */
+};
 
-static struct option *find(const struct socket *socket, int level, int name)
+static struct stored_option *find(const struct socket *socket, int level, int name)
 {
     for (size_t i = 0; i < socket->option_count; i++)
         if (socket->options[i].level == level && socket->options[i].name == name)
@@ -16,14 +20,14 @@ static struct option *find(const struct socket *socket, int level, int name)
 
 int socket_option(const struct socket *socket, int level, int name)
 {
-    const struct option *option = find(socket, level, name);
+    const struct stored_option *option = find(socket, level, name);
     bool is_buffer = level == SOL_SOCKET && (name == SO_SNDBUF || name == SO_RCVBUF);
 
     if (option)
         return is_buffer ? 2 * MIN(option->value, INT32_MAX / 2) : option->value;
     if (level == IPPROTO_TCP && name == TCP_MAXSEG)
         return SEGMENT_BYTES;
-    return is_buffer ? USUAL_BUFFER_BYTES : 0;
+    return is_buffer ? DEFAULT_BUFFER_BYTES : 0;
 }
 
 static bool is_timeout(const uint64_t *args)
@@ -35,7 +39,7 @@ static bool is_timeout(const uint64_t *args)
 long sys_setsockopt(struct thread *thread, const uint64_t *args)
 {
     struct socket *socket = call_socket(thread);
-    struct option new = {(int)args[1], (int)args[2], 0};
+    struct stored_option new = {(int)args[1], (int)args[2], 0};
     struct timeval span;
 
     if (!socket)
@@ -54,7 +58,7 @@ long sys_setsockopt(struct thread *thread, const uint64_t *args)
     if (peek(thread->process, args[3], &new.value, MIN((socklen_t)args[4], sizeof(new.value))))
         return -EFAULT;
 
-    struct option *old = find(socket, new.level, new.name);
+    struct stored_option *old = find(socket, new.level, new.name);
 
     if (old)
         *old = new;

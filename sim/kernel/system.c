@@ -5,10 +5,12 @@
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
 
+#include "shim/abi/clocks.h"
 #include "sim/core/rules.h"
 #include "sim/fabric/address.h"
 #include "sim/kernel/file.h"
-#include "sim/rdma/device.h"
+
+enum { MAX_RANDOM_BYTES = 32 << 20 }; /* in one call; see getrandom(2) */
 
 long sys_uname(struct thread *thread, const uint64_t *args)
 {
@@ -32,10 +34,10 @@ long sys_next_child_on(struct thread *thread, const uint64_t *args)
 
         if (!port)
             return -ENETUNREACH;
-        host = host_of_nic(port->nic);
+        host = run_host(host->run, port->nic->node->number);
     }
-    if (host->lost ||
-        rules_reachable_at(the_run, host_of(thread)->number, host->number) > now(the_run))
+    if (host->lost || rules_reachable_at(run_of(thread), host_of(thread)->number, host->number) >
+                          now(run_of(thread)))
         return -EHOSTUNREACH;
     thread->process->next_child_host = host;
     return 0;
@@ -43,7 +45,7 @@ long sys_next_child_on(struct thread *thread, const uint64_t *args)
 
 long sys_sysinfo(struct thread *thread, const uint64_t *args)
 {
-    struct sysinfo info = {.uptime = (long)((UPTIME_BASE_NS + now(the_run)) / SECOND),
+    struct sysinfo info = {.uptime = (long)((UPTIME_BASE_NS + now(run_of(thread))) / SECOND),
                            .totalram = HOST_MEMORY_BYTES,
                            .freeram = HOST_MEMORY_BYTES / 4 * 3,
                            .procs = 1,
@@ -52,8 +54,10 @@ long sys_sysinfo(struct thread *thread, const uint64_t *args)
     return POKE(thread, args[0], info);
 }
 
-/* Only the limit on locked memory is the simulator's. It binds root too: the caller must not
- * matter. */
+/*
+ * Only the limit on locked memory is the simulator's. It applies to root too, so that a run does
+ * not depend on who starts it.
+ */
 long sys_rlimit(struct thread *thread, const uint64_t *args)
 {
     struct process *process = thread->process;
@@ -61,7 +65,8 @@ long sys_rlimit(struct thread *thread, const uint64_t *args)
     bool general = number == SYS_prlimit64;
     uint64_t new_at = general ? args[2] : (number == SYS_setrlimit ? args[1] : 0);
     uint64_t old_at = general ? args[3] : (number == SYS_getrlimit ? args[1] : 0);
-    struct rlimit old = {process->memlock_bytes, process->memlock_ceiling}, new = old;
+    struct rlimit old = {process->kernel->memlock_bytes, process->kernel->memlock_ceiling},
+                  new = old;
 
     if ((int)args[general] != RLIMIT_MEMLOCK ||
         (general && (pid_t)args[0] && (pid_t)args[0] != process->pid))
@@ -72,17 +77,17 @@ long sys_rlimit(struct thread *thread, const uint64_t *args)
         return -EINVAL;
     if (new.rlim_max > old.rlim_max)
         return -EPERM;
-    process->memlock_bytes = new.rlim_cur;
-    process->memlock_ceiling = new.rlim_max;
+    process->kernel->memlock_bytes = new.rlim_cur;
+    process->kernel->memlock_ceiling = new.rlim_max;
     return 0;
 }
 
 void random_bytes(struct host *host, void *bytes, size_t length)
 {
-    uint64_t stream = hash64(~the_run->config->seed, host->number);
+    uint64_t stream = hash64(~host->run->config->seed, host->number);
 
     for (size_t done = 0; done < length; done += sizeof(uint64_t)) {
-        uint64_t word = hash64(stream, host->random_counter++);
+        uint64_t word = hash64(stream, host->kernel->random_words++);
 
         memcpy((char *)bytes + done, &word, MIN(sizeof(word), length - done));
     }
@@ -90,8 +95,7 @@ void random_bytes(struct host *host, void *bytes, size_t length)
 
 static long read_random(struct file *file, struct io *io)
 {
-    enum { MOST_AT_ONCE = 32 << 20 };
-    size_t length = MIN(io->bytes, MOST_AT_ONCE);
+    size_t length = MIN(io->bytes, MAX_RANDOM_BYTES);
     void *bytes = xzalloc(length);
 
     random_bytes(host_of(io->thread), bytes, length);
@@ -129,7 +133,7 @@ long random_open(struct thread *thread, int flags)
                                         .release = (void (*)(struct file *))free};
     struct file *file = NEW(struct file);
 
-    file_init(file, &ops, -1);
+    file_init(file, run_of(thread), &ops, -1);
     file->mode |= S_IFCHR;
     file->device = makedev(1, 9);
     return file_give(thread, file, flags, 0);

@@ -20,7 +20,7 @@ static void transmit(struct socket *socket, struct segment *segment, enum segmen
 
 long tcp_connect(struct socket *socket, struct thread *thread, struct endpoint peer)
 {
-    bool began = socket->state == SOCKET_NEW && !thread->wait.again;
+    bool began = socket->state == SOCKET_NEW && !thread->kernel->again;
 
     if (began) {
         int error = ip_route(socket, &peer, &socket->local, &socket->peer_host);
@@ -29,7 +29,7 @@ long tcp_connect(struct socket *socket, struct thread *thread, struct endpoint p
             return error;
         socket->peer = peer;
         socket->state = SOCKET_CONNECTING;
-        socket->told_connected = false;
+        socket->reported_connected = false;
         transmit(socket, segment_create(0), SEGMENT_SYN);
         file_changed(&socket->file, false);
     }
@@ -44,9 +44,9 @@ long tcp_connect(struct socket *socket, struct thread *thread, struct endpoint p
         file_changed(&socket->file, false);
         return socket_take_error(socket) ?: -ECONNABORTED;
     }
-    if (socket->told_connected || socket->state == SOCKET_LISTENING)
+    if (socket->reported_connected || socket->state == SOCKET_LISTENING)
         return -EISCONN;
-    socket->told_connected = true;
+    socket->reported_connected = true;
     return 0;
 }
 
@@ -92,7 +92,7 @@ static void take_syn(const struct segment *segment)
     struct socket *listener = ip_receiver(segment, SOCK_STREAM);
 
     if (!listener) {
-        ip_answer(segment, NULL, SEGMENT_RESET);
+        ip_respond(segment, NULL, SEGMENT_RESET);
         return;
     }
 
@@ -100,7 +100,7 @@ static void take_syn(const struct segment *segment)
         socket_create(listener->host, listener->family, SOCK_STREAM, IPPROTO_TCP);
 
     socket->state = SOCKET_CONNECTED;
-    socket->told_connected = true;
+    socket->reported_connected = true;
     socket->local = segment->destination;
     socket->peer = segment->source;
     socket->peer_host = segment->from_host;
@@ -108,7 +108,7 @@ static void take_syn(const struct segment *segment)
     memcpy(socket->timeouts_ns, listener->timeouts_ns, sizeof(socket->timeouts_ns));
     TAILQ_INSERT_TAIL(&listener->accepted, socket, in_accepted);
     file_changed(&listener->file, true);
-    ip_answer(segment, socket, SEGMENT_SYN_ACK);
+    ip_respond(segment, socket, SEGMENT_SYN_ACK);
 }
 
 static void take_reset(struct socket *socket)
@@ -123,7 +123,7 @@ static void take_reset(struct socket *socket)
 
 static void signal_owner(const struct socket *socket)
 {
-    struct process *owner = process_with_pid(the_run, fcntl(socket->file.fd, F_GETOWN));
+    struct process *owner = process_with_pid(socket->host->run, fcntl(socket->file.fd, F_GETOWN));
 
     if (owner) {
         kill(owner->pid, SIGURG);
@@ -133,13 +133,13 @@ static void signal_owner(const struct socket *socket)
 
 void tcp_arrive(struct segment *segment)
 {
-    struct socket *socket = socket_with_id(segment->to_socket);
+    struct socket *socket = socket_with_id(segment->to_host->run, segment->to_socket);
 
     if (segment->kind == SEGMENT_SYN) {
         take_syn(segment);
     } else if (!socket) {
         if (segment->kind == SEGMENT_DATA || segment->kind == SEGMENT_SYN_ACK)
-            ip_answer(segment, NULL, SEGMENT_RESET);
+            ip_respond(segment, NULL, SEGMENT_RESET);
     } else if (segment->kind == SEGMENT_DATA) {
         if (segment->urgent)
             signal_owner(socket);
@@ -160,7 +160,7 @@ void tcp_arrive(struct segment *segment)
 
 static void consume(struct socket *socket, size_t bytes)
 {
-    struct socket *peer = socket_with_id(socket->peer_socket);
+    struct socket *peer = socket_with_id(socket->host->run, socket->peer_socket);
 
     if (peer) {
         peer->unread_bytes -= bytes;
@@ -183,7 +183,7 @@ static void consume(struct socket *socket, size_t bytes)
 static long tcp_read(struct file *file, struct io *io)
 {
     struct socket *socket = (struct socket *)file;
-    uint64_t *before = &io->thread->wait.bytes_done;
+    uint64_t *before = &io->thread->kernel->bytes_done;
     const struct segment *segment;
     size_t done = *before;
 
@@ -218,7 +218,7 @@ static long refuse_write(struct socket *socket, const struct io *io)
 {
     struct thread *thread = io->thread;
     long error =
-        thread->wait.bytes_done ? (long)thread->wait.bytes_done : socket_take_error(socket);
+        thread->kernel->bytes_done ? (long)thread->kernel->bytes_done : socket_take_error(socket);
 
     if (error && error != -EPIPE)
         return error;
@@ -243,7 +243,7 @@ static long write_urgent(struct socket *socket, const struct io *io)
 static long tcp_write(struct file *file, struct io *io)
 {
     struct socket *socket = (struct socket *)file;
-    uint64_t *done = &io->thread->wait.bytes_done;
+    uint64_t *done = &io->thread->kernel->bytes_done;
 
     if (socket->output_ended || socket->state <= SOCKET_LISTENING)
         return refuse_write(socket, io);

@@ -9,6 +9,7 @@
 
 struct countdown {
     struct timer timer;
+    struct run *run;
     uint64_t period_ns;
     clockid_t clock;
 };
@@ -34,7 +35,7 @@ static struct itimerspec countdown_get(const struct countdown *countdown)
 
     return (struct itimerspec){
         timespec_of(countdown->period_ns),
-        timespec_of(timer_armed(timer) ? MAX(timer->due_ns - now(the_run), 1) : 0)};
+        timespec_of(timer_armed(timer) ? MAX(timer->due_ns - now(countdown->run), 1) : 0)};
 }
 
 static long countdown_set(struct countdown *countdown, const struct itimerspec *new, bool absolute)
@@ -45,11 +46,11 @@ static long countdown_set(struct countdown *countdown, const struct itimerspec *
         return -EINVAL;
     countdown->period_ns = timespec_ns(&new->it_interval);
     if (!span_ns)
-        timer_cancel(&the_run->timeline, &countdown->timer);
+        timer_cancel(&countdown->run->timeline, &countdown->timer);
     else
-        timer_arm(&the_run->timeline, &countdown->timer,
+        timer_arm(&countdown->run->timeline, &countdown->timer,
                   absolute ? run_time_of(countdown->clock, &new->it_value)
-                           : time_after(now(the_run), span_ns));
+                           : time_after(now(countdown->run), span_ns));
     return 0;
 }
 
@@ -63,7 +64,7 @@ static long countdown_swap(struct countdown *countdown, struct thread *thread, c
     return countdown_set(countdown, &new, args[1] & TIMER_ABSTIME);
 }
 
-static long countdown_tell(const struct countdown *countdown, struct thread *thread,
+static long countdown_give(const struct countdown *countdown, struct thread *thread,
                            uint64_t address)
 {
     struct itimerspec setting = countdown_get(countdown);
@@ -81,7 +82,8 @@ static void send_signal(struct timer *fired)
     info.si_timerid = MAX(timer->id, 0);
     info.si_value = event->sigev_value;
     if (timer->countdown.period_ns)
-        timer_arm(&the_run->timeline, fired, time_after(now(the_run), timer->countdown.period_ns));
+        timer_arm(&timer->countdown.run->timeline, fired,
+                  time_after(now(timer->countdown.run), timer->countdown.period_ns));
     if (event->sigev_notify == SIGEV_NONE)
         return;
     if (event->sigev_notify == SIGEV_THREAD_ID)
@@ -95,7 +97,7 @@ static struct signal_timer *find_timer(const struct process *process, int id)
 {
     struct signal_timer *timer;
 
-    TAILQ_FOREACH (timer, &process->timers, link)
+    TAILQ_FOREACH (timer, &process->kernel->timers, link)
         if (timer->id == id)
             break;
     return timer;
@@ -106,24 +108,25 @@ static struct signal_timer *add_timer(struct process *process, int id, clockid_t
 {
     struct signal_timer *timer = NEW(struct signal_timer);
 
-    *timer = (struct signal_timer){.countdown = {.timer.fire = send_signal, .clock = clock},
-                                   .process = process,
-                                   .id = id,
-                                   .event = event};
-    TAILQ_INSERT_TAIL(&process->timers, timer, link);
+    *timer = (struct signal_timer){
+        .countdown = {.timer.fire = send_signal, .run = process->host->run, .clock = clock},
+        .process = process,
+        .id = id,
+        .event = event};
+    TAILQ_INSERT_TAIL(&process->kernel->timers, timer, link);
     return timer;
 }
 
 static void delete_timer(struct signal_timer *timer)
 {
-    timer_cancel(&the_run->timeline, &timer->countdown.timer);
-    TAILQ_REMOVE(&timer->process->timers, timer, link);
+    timer_cancel(&timer->countdown.run->timeline, &timer->countdown.timer);
+    TAILQ_REMOVE(&timer->process->kernel->timers, timer, link);
     free(timer);
 }
 
 void timers_drop(struct process *process, bool at_exec)
 {
-    TAILQ_FOREACH_SAFE (timer, &process->timers, link)
+    TAILQ_FOREACH_SAFE (timer, &process->kernel->timers, link)
         if (!at_exec || timer->id >= 0)
             delete_timer(timer);
 }
@@ -153,7 +156,7 @@ long sys_alarm(struct thread *thread, const uint64_t *args)
     return left.tv_sec + ((uint64_t)left.tv_nsec >= (left.tv_sec ? SECOND / 2 : 1));
 }
 
-static long tell_interval(struct thread *thread, const struct countdown *countdown,
+static long give_interval(struct thread *thread, const struct countdown *countdown,
                           uint64_t address)
 {
     struct itimerspec setting = countdown_get(countdown);
@@ -167,7 +170,7 @@ long sys_getitimer(struct thread *thread, const uint64_t *args)
 {
     const struct countdown *countdown = interval_timer(thread->process, (unsigned)args[0]);
 
-    return countdown ? tell_interval(thread, countdown, args[1]) : -EINVAL;
+    return countdown ? give_interval(thread, countdown, args[1]) : -EINVAL;
 }
 
 long sys_setitimer(struct thread *thread, const uint64_t *args)
@@ -179,7 +182,7 @@ long sys_setitimer(struct thread *thread, const uint64_t *args)
     if (!countdown)
         return -EINVAL;
     if ((args[1] && PEEK(thread, args[1], new)) ||
-        (args[2] && tell_interval(thread, countdown, args[2])))
+        (args[2] && give_interval(thread, countdown, args[2])))
         return -EFAULT;
     TIMEVAL_TO_TIMESPEC(&new.it_value, &setting.it_value);
     TIMEVAL_TO_TIMESPEC(&new.it_interval, &setting.it_interval);
@@ -188,7 +191,7 @@ long sys_setitimer(struct thread *thread, const uint64_t *args)
 
 long sys_timer_create(struct thread *thread, const uint64_t *args)
 {
-    int id = thread->process->next_timer_id++;
+    int id = thread->process->kernel->next_timer_id++;
     struct sigevent event = {.sigev_signo = SIGALRM, .sigev_value.sival_int = id};
 
     if ((args[1] && PEEK(thread, args[1], event)) || POKE(thread, args[2], id))
@@ -211,19 +214,21 @@ long sys_timer(struct thread *thread, const uint64_t *args)
     if (thread->request.syscall == SYS_timer_settime)
         return countdown_swap(&timer->countdown, thread, args);
     if (thread->request.syscall == SYS_timer_gettime)
-        return countdown_tell(&timer->countdown, thread, args[1]);
+        return countdown_give(&timer->countdown, thread, args[1]);
     if (thread->request.syscall == SYS_timer_delete)
         delete_timer(timer);
     return 0;
 }
 
-/* It rests until it is read, so that a timer which nobody reads does not hide a hang. */
+/*
+ * It is not armed again until it is read, so that a timer which nobody reads does not hide a hang.
+ */
 static void expire(struct timer *fired)
 {
     struct timer_file *timer = CONTAINER_OF(fired, struct timer_file, countdown.timer);
 
     timer->expirations = 1;
-    timer->due_ns = now(the_run);
+    timer->due_ns = now(timer->countdown.run);
     file_changed(&timer->file, true);
 }
 
@@ -233,8 +238,8 @@ static void catch_up(struct timer_file *timer)
 
     if (!timer->expirations || !period_ns)
         return;
-    timer->expirations = 1 + (now(the_run) - timer->due_ns) / period_ns;
-    timer_arm(&the_run->timeline, &timer->countdown.timer,
+    timer->expirations = 1 + (now(timer->countdown.run) - timer->due_ns) / period_ns;
+    timer_arm(&timer->countdown.run->timeline, &timer->countdown.timer,
               timer->due_ns + timer->expirations * period_ns);
 }
 
@@ -262,7 +267,7 @@ static unsigned timer_readiness(const struct file *file)
 
 static void timer_release(struct file *file)
 {
-    timer_cancel(&the_run->timeline, &((struct timer_file *)file)->countdown.timer);
+    timer_cancel(&file->run->timeline, &((struct timer_file *)file)->countdown.timer);
     free(file);
 }
 
@@ -276,8 +281,9 @@ long sys_timerfd_create(struct thread *thread, const uint64_t *args)
 
     struct timer_file *timer = NEW(struct timer_file);
 
-    file_init(&timer->file, &timer_ops, -1);
-    timer->countdown = (struct countdown){.timer.fire = expire, .clock = (clockid_t)args[0]};
+    file_init(&timer->file, run_of(thread), &timer_ops, -1);
+    timer->countdown = (struct countdown){
+        .timer.fire = expire, .run = run_of(thread), .clock = (clockid_t)args[0]};
     return file_give(thread, &timer->file, (int)args[1], 0);
 }
 
@@ -288,7 +294,7 @@ long sys_timerfd(struct thread *thread, const uint64_t *args)
     if (!timer || timer->file.ops != &timer_ops)
         return -EINVAL;
     if (thread->request.syscall == SYS_timerfd_gettime)
-        return countdown_tell(&timer->countdown, thread, args[1]);
+        return countdown_give(&timer->countdown, thread, args[1]);
     timer->expirations = 0;
     file_changed(&timer->file, false);
     return countdown_swap(&timer->countdown, thread, args);

@@ -1,4 +1,4 @@
-/* The many forms of read and write, brought to one. */
+/* The many forms of read and write, each turned into one struct io. */
 #include <limits.h>
 #include <sys/syscall.h>
 
@@ -9,14 +9,14 @@ static int io_copy(const struct io *io, size_t offset, char *bytes, size_t lengt
     const struct process *process = io->thread->process;
 
     for (const struct iovec *part = io->vector; length && part < io->vector + io->count; part++) {
-        size_t skip = MIN(offset, part->iov_len), piece = MIN(length, part->iov_len - skip);
+        size_t skip = MIN(offset, part->iov_len), span = MIN(length, part->iov_len - skip);
         uint64_t address = (uintptr_t)part->iov_base + skip;
 
-        if (giving ? poke(process, address, bytes, piece) : peek(process, address, bytes, piece))
+        if (giving ? poke(process, address, bytes, span) : peek(process, address, bytes, span))
             return -EFAULT;
         offset -= skip;
-        bytes += piece;
-        length -= piece;
+        bytes += span;
+        length -= span;
     }
     return 0;
 }
@@ -31,7 +31,7 @@ int io_give(const struct io *io, size_t offset, const void *bytes, size_t length
     return io_copy(io, offset, (char *)bytes, length, true);
 }
 
-static long carry_out(struct file *file, struct io *io, bool writing)
+static long read_or_write(struct file *file, struct io *io, bool writing)
 {
     long (*operation)(struct file *, struct io *) = writing ? file->ops->write : file->ops->read;
 
@@ -57,7 +57,7 @@ static long with_vector(struct file *file, struct io *io, uint64_t vector, size_
     io->vector = parts;
     io->count = count;
 
-    long result = carry_out(file, io, writing);
+    long result = read_or_write(file, io, writing);
 
     io->vector = NULL;
     return result;
@@ -110,7 +110,7 @@ long sys_transfer(struct thread *thread, const uint64_t *args)
     if (!file)
         return -EBADF;
     if (plain || vectored)
-        return plain ? carry_out(file, &io, writing)
+        return plain ? read_or_write(file, &io, writing)
                      : with_vector(file, &io, args[1], args[2], writing);
     if (!file->ops->is_socket)
         return -ENOTSOCK;
@@ -120,7 +120,7 @@ long sys_transfer(struct thread *thread, const uint64_t *args)
 
     long result = writing ? take_address(&io, args[4], (socklen_t)args[5]) : 0;
 
-    if (result || (result = carry_out(file, &io, writing)) < 0 || writing)
+    if (result || (result = read_or_write(file, &io, writing)) < 0 || writing)
         return result;
     return give_address(thread, args[4], args[5], &io.address, io.address_bytes) ?: result;
 }
@@ -142,7 +142,7 @@ long sys_transfer_many(struct thread *thread, const uint64_t *args)
         if (result < 0)
             return done ? done : result;
         POKE(thread, entry + offsetof(struct mmsghdr, msg_len), length);
-        thread->wait.bytes_done = 0;
+        thread->kernel->bytes_done = 0;
     }
     return done;
 }

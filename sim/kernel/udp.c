@@ -3,12 +3,15 @@
 
 #include "sim/kernel/socket.h"
 
-enum { LARGEST_DATAGRAM = 65507, QUEUE_BYTES = 4 << 20 };
+enum {
+    MAX_DATAGRAM_BYTES = 65507, /* what fits in an IPv4 packet */
+    QUEUE_BYTES = 4 << 20,      /* bounds the memory for a socket that nobody reads */
+};
 
 void udp_arrive(struct segment *segment)
 {
     struct socket *socket = ip_receiver(segment, SOCK_DGRAM);
-    struct socket *sender = socket_with_id(segment->from_socket);
+    struct socket *sender = socket_with_id(segment->to_host->run, segment->from_socket);
 
     if (socket && socket->input_bytes < QUEUE_BYTES) {
         socket_queue(socket, segment);
@@ -55,7 +58,7 @@ static long udp_write(struct file *file, struct io *io)
 
     if (!io->address_bytes && socket->state != SOCKET_CONNECTED)
         return -EDESTADDRREQ;
-    if (io->bytes > LARGEST_DATAGRAM)
+    if (io->bytes > MAX_DATAGRAM_BYTES)
         return -EMSGSIZE;
     if (error ||
         (io->address_bytes && (error = endpoint_read(&io->address, io->address_bytes, &to))) ||
@@ -77,7 +80,7 @@ static long udp_write(struct file *file, struct io *io)
     return (long)io->bytes;
 }
 
-/* An error shows as readable, since a lamp could not take POLLERR back. */
+/* An error shows as readable, since POLLERR cannot be shown twice; see readiness.c. */
 unsigned datagram_readiness(const struct file *file)
 {
     const struct socket *socket = (const struct socket *)file;

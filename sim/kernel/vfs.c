@@ -21,27 +21,23 @@ struct directory {
     uint64_t position;
 };
 
-static struct tree *trees;
-
-struct entry *tree_add(struct tree *tree, char *path, char *text)
+struct vfs_entry *vfs_add(struct vfs_tree *tree, char *path, char *text)
 {
-    APPEND(tree->entries, tree->count, (struct entry){.path = path, .text = text});
+    APPEND(tree->entries, tree->count, (struct vfs_entry){.path = path, .text = text});
     return &tree->entries[tree->count - 1];
 }
 
 static int by_path(const void *a, const void *b)
 {
-    return strcmp(((const struct entry *)a)->path, ((const struct entry *)b)->path);
+    return strcmp(((const struct vfs_entry *)a)->path, ((const struct vfs_entry *)b)->path);
 }
 
-static const struct tree *tree_of(const struct host *host)
+static const struct vfs_tree *tree_of(const struct host *host)
 {
-    if (!trees)
-        trees = xzalloc(the_run->config->host_count * sizeof(*trees));
-
-    struct tree *tree = &trees[host->number - 1];
+    struct vfs_tree *tree = host->kernel->tree;
 
     if (!tree->count) {
+        host->run->kernel->driver->add_files(tree, host);
         sysfs_build(tree, host);
         procfs_build(tree, host);
         qsort(tree->entries, tree->count, sizeof(*tree->entries), by_path);
@@ -51,9 +47,9 @@ static const struct tree *tree_of(const struct host *host)
 
 void vfs_changed(const struct host *host)
 {
-    struct tree *tree = trees ? &trees[host->number - 1] : NULL;
+    struct vfs_tree *tree = host->kernel->tree;
 
-    while (tree && tree->count) {
+    while (tree->count) {
         free(tree->entries[--tree->count].path);
         free(tree->entries[tree->count].text);
     }
@@ -67,11 +63,11 @@ static bool is_within(const char *path, const char *directory)
 }
 
 /* Sets `*entry` to NULL for a directory. */
-static long look_up(const struct host *host, const char *path, const struct entry **entry)
+static long look_up(const struct host *host, const char *path, const struct vfs_entry **entry)
 {
-    const struct tree *tree = tree_of(host);
+    const struct vfs_tree *tree = tree_of(host);
 
-    if ((*entry = bsearch(&(struct entry){.path = (char *)path}, tree->entries, tree->count,
+    if ((*entry = bsearch(&(struct vfs_entry){.path = (char *)path}, tree->entries, tree->count,
                           sizeof(**entry), by_path)))
         return 0;
     for (size_t i = 0; i < COUNT(roots); i++) {
@@ -88,7 +84,7 @@ static long look_up(const struct host *host, const char *path, const struct entr
 }
 
 /* There are no links in the tree, so ".." only takes a name off. */
-static void tidy(char *path)
+static void normalize(char *path)
 {
     char *out = path;
 
@@ -129,7 +125,7 @@ static int memory_file(void)
     return fd;
 }
 
-static long open_entry(struct thread *thread, const char *path, const struct entry *entry,
+static long open_entry(struct thread *thread, const char *path, const struct vfs_entry *entry,
                        int flags)
 {
     if (entry && flags & O_DIRECTORY)
@@ -146,7 +142,7 @@ static long open_entry(struct thread *thread, const char *path, const struct ent
     if (!entry) {
         struct directory *directory = NEW(struct directory);
 
-        file_init(&directory->file, &directory_ops, fd);
+        file_init(&directory->file, run_of(thread), &directory_ops, fd);
         directory->file.mode = S_IFDIR | 0555;
         directory->path = xasprintf("%s", path);
         return file_give(thread, &directory->file, flags, 0);
@@ -165,7 +161,7 @@ static long open_entry(struct thread *thread, const char *path, const struct ent
     return fd_give(thread, fd, flags);
 }
 
-static long tell_status(struct thread *thread, const uint64_t *args, const struct stat *status)
+static long give_status(struct thread *thread, const uint64_t *args, const struct stat *status)
 {
     struct statx_timestamp time = {.tv_sec = status->st_mtime};
     struct statx extended = {.stx_mask = STATX_BASIC_STATS,
@@ -186,7 +182,7 @@ static long tell_status(struct thread *thread, const uint64_t *args, const struc
 }
 
 static long act_on(struct thread *thread, const uint64_t *args, const char *path,
-                   const struct entry *entry)
+                   const struct vfs_entry *entry)
 {
     mode_t mode = !entry ? S_IFDIR | 0555 : (entry->open ? S_IFCHR | 0666 : S_IFREG | 0444);
     struct stat status = stat_for(mode, entry ? entry->device : 0, XXH32(path, strlen(path), 0));
@@ -200,7 +196,7 @@ static long act_on(struct thread *thread, const uint64_t *args, const char *path
     case SYS_lstat:
     case SYS_newfstatat:
     case SYS_statx:
-        return tell_status(thread, args, &status);
+        return give_status(thread, args, &status);
     case SYS_readlink:
     case SYS_readlinkat:
         return -EINVAL;
@@ -221,7 +217,7 @@ long sys_path(struct thread *thread, const uint64_t *args)
     bool relative_to = is_stat || number == SYS_openat || number == SYS_faccessat ||
                        number == SYS_faccessat2 || number == SYS_readlinkat;
     char name[PATH_MAX] = "", path[2 * PATH_MAX];
-    const struct entry *entry;
+    const struct vfs_entry *entry;
     long result =
         args[relative_to] ? peek_string(thread->process, args[relative_to], name, sizeof(name)) : 0;
     const struct file *base = relative_to && name[0] != '/' ? call_file(thread) : NULL;
@@ -231,12 +227,12 @@ long sys_path(struct thread *thread, const uint64_t *args)
     if (base && !name[0] && is_stat) {
         struct stat status = stat_for(base->mode, base->device, base->id);
 
-        return tell_status(thread, args, &status);
+        return give_status(thread, args, &status);
     }
     if (base && base->ops != &directory_ops)
         return -ENOTDIR;
     snprintf(path, sizeof(path), "%s/%s", base ? ((const struct directory *)base)->path : "", name);
-    tidy(path);
+    normalize(path);
     result = look_up(host_of(thread), path, &entry);
     if (result)
         return base ? -ENOENT : result;
@@ -258,13 +254,13 @@ long sys_lseek(struct thread *thread, const uint64_t *args)
 long sys_getdents64(struct thread *thread, const uint64_t *args)
 {
     struct directory *directory = call_directory(thread);
-    const struct tree *tree = tree_of(host_of(thread));
+    const struct vfs_tree *tree = tree_of(host_of(thread));
     size_t used = 0;
 
     if (!directory)
         return -ENOTDIR;
     for (uint64_t *at = &directory->position; *at < tree->count; ++*at) {
-        const struct entry *entry = &tree->entries[*at];
+        const struct vfs_entry *entry = &tree->entries[*at];
 
         if (!is_within(entry->path, directory->path))
             continue;

@@ -8,25 +8,28 @@
 #include "sim/kernel/file.h"
 
 /* Directories are implied by the paths below them. */
-struct entry {
+struct vfs_entry {
     char *path;
     char *text; /* of a regular file; NULL if reading it fails */
     void (*write_text)(FILE *out, struct host *host); /* or it is made at each open */
-    long (*open)(struct thread *thread, const struct entry *entry, int flags); /* of a device */
+    long (*open)(struct thread *thread, const struct vfs_entry *entry, int flags); /* of a device */
     dev_t device;
 };
 
-struct tree {
-    struct entry *entries; /* sorted by path, once built */
+struct vfs_tree {
+    struct vfs_entry *entries; /* sorted by path, once built */
     size_t count;
 };
 
-/* Takes over both strings. */
-struct entry *tree_add(struct tree *tree, char *path, char *text);
+/* Takes over both strings. The entry stays valid until the next one is added. */
+struct vfs_entry *vfs_add(struct vfs_tree *tree, char *path, char *text);
 
-void sysfs_build(struct tree *tree, const struct host *host);
-void procfs_build(struct tree *tree, const struct host *host);
-void vfs_changed(const struct host *host);
+/* Adds the file `name` to the variable `tree`, in the directory that the variable `in` names. */
+#define PUT(name, ...) vfs_add(tree, xasprintf("%s/%s", in, name), xasprintf(__VA_ARGS__))
+
+void sysfs_build(struct vfs_tree *tree, const struct host *host);
+void procfs_build(struct vfs_tree *tree, const struct host *host);
+void vfs_changed(const struct host *host); /* its tree is built again at the next look-up */
 
 syscall_handler sys_path, sys_lseek, sys_getdents64;
 

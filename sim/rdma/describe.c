@@ -4,6 +4,9 @@
 #include "sim/core/journal.h"
 #include "sim/rdma/uverbs.h"
 
+/* For each process. A program that polls with a short timeout would otherwise fill the trace. */
+enum { MAX_DESCRIBED_TIMEOUTS = 64 };
+
 void describe_port(const struct port *port)
 {
     const struct nic *nic = port->nic;
@@ -60,7 +63,7 @@ static void describe_cq(const struct object *object, const struct process *proce
     if (!held || !object->channel || (thread && notified))
         return;
     event->context = (uint32_t)fd;
-    event->process = (uint32_t)journal_pid(the_run, process->pid);
+    event->process = (uint32_t)journal_pid(process->host->run, process->pid);
     if (thread) {
         event->stack = stack_of_thread(thread);
         journal_by(thread, event);
@@ -71,8 +74,8 @@ static void describe_cq(const struct object *object, const struct process *proce
 
 static void describe_cqs(const struct process *process, struct thread *thread)
 {
-    for (size_t fd = 0; fd < process->file_slots; fd++) {
-        const struct context *context = context_of(process->files[fd]);
+    for (size_t fd = 0; fd < process->kernel->file_slots; fd++) {
+        const struct context *context = context_of(process->kernel->files[fd]);
 
         for (uint32_t handle = 0; context && handle < context->handle_count; handle++)
             if (object_find(context, OBJECT_CQ, handle))
@@ -80,11 +83,10 @@ static void describe_cqs(const struct process *process, struct thread *thread)
     }
 }
 
-void kernel_wait_timed_out(struct thread *thread)
+void rdma_wait_timed_out(struct thread *thread)
 {
-    enum { MOST_LOOKS = 64 };
-
-    if (the_run->config->checks && thread->process->timeouts_seen++ < MOST_LOOKS)
+    if (run_of(thread)->config->checks &&
+        thread->process->rdma->timeouts_seen++ < MAX_DESCRIBED_TIMEOUTS)
         describe_cqs(thread->process, thread);
 }
 
@@ -100,29 +102,31 @@ static void describe_qp(const struct object *object)
               .stalled = qp->requester.parked_period_ns ? 1U + qp->requester.rnr_wait : 0));
 }
 
-void kernel_describe_queues(void)
+void rdma_describe_queues(struct run *run)
 {
     const struct process *process;
+    const struct context *context;
 
-    TAILQ_FOREACH (process, processes_of(the_run), link)
+    TAILQ_FOREACH (process, processes_of(run), link)
         describe_cqs(process, NULL);
-    for (const struct context *context = NULL; (context = contexts_next(context));)
+    TAILQ_FOREACH (context, &run->rdma->contexts, link)
         for (uint32_t handle = 0; handle < context->handle_count; handle++)
             if (object_find(context, OBJECT_QP, handle))
                 describe_qp(context->objects[handle]);
 }
 
-/* The hash at the post was of the program's addresses, and the device may have written there
- * itself. */
+/*
+ * The data differs from its hash at the post. That is the program's doing only if the addresses
+ * still lead to the MR's pages, and the device has not written there itself.
+ */
 void describe_change(const struct qp *qp, const struct wqe *wqe)
 {
-    const struct wr_desc *work = &wqe->wr;
+    const struct wr_desc *wr = &wqe->wr;
 
-    for (const struct ibv_sge *sge = work->sges; sge < work->sges + work->sge_count; sge++) {
-        const struct mr *region = mr_with_lkey(qp->nic, sge->lkey);
+    for (const struct ibv_sge *sge = wr->sges; sge < wr->sges + wr->sge_count; sge++) {
+        const struct mr *mr = mr_with_lkey(qp->nic, sge->lkey);
 
-        if (sge->length &&
-            (!region || !pin_is_untouched(region->memory, region->iova, sge, work->dma_writes)))
+        if (sge->length && (!mr || !pin_is_untouched(mr->memory, mr->iova, sge, wr->dma_writes)))
             return;
     }
     nic_record(qp->nic, EVENT(buffer_changed, NULL, .qpn = qp->qpn, .index = wqe->index));

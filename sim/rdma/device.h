@@ -1,4 +1,4 @@
-/* The RDMA devices as the kernel presents them: uverbs, ucma, and the memory that they pin. */
+/* What the files of sim/rdma share: their state, the devices' identity, and the fabric's hooks. */
 #ifndef SIM_RDMA_DEVICE_H
 #define SIM_RDMA_DEVICE_H
 
@@ -8,13 +8,42 @@
 #include "sim/fabric/cm.h"
 #include "sim/fabric/qp.h"
 #include "sim/kernel/file.h"
+#include "sim/rdma/pins.h"
+#include "sim/rdma/rdma.h"
 
+/* These numbers are Linux's. */
 enum { RXE_ABI = 2, UCMA_ABI = 4, UVERBS_MAJOR = 231, FIRST_UVERBS_MINOR = 192 };
 
 #define UCMA_NUMBER makedev(10, 122)
 
-/* What a command to the kernel takes; real ones take longer. */
+/* The virtual time that a uverbs command takes. Real ones take longer. */
 #define COMMAND_NS (10 * MICROSECOND)
+
+struct rdma {
+    TAILQ_HEAD(, context) contexts; /* every open device, in order of opening */
+    uint64_t loss_spent_ns;         /* see LOSS_ALLOWANCE_NS in jitter.c */
+};
+
+struct rdma_host {
+    bool described; /* its devices are in the journal */
+
+    /* librdmacm indexes a table by the numbers of ucma's handles, so they are reused. */
+    struct ucma_handle **handles;
+    uint32_t *spare_numbers;
+    size_t handle_count, spare_count;
+};
+
+struct rdma_process {
+    TAILQ_HEAD(, pin) pins;
+    uint64_t pinned_bytes;
+    struct placements *placements; /* NULL until the device first writes */
+    uint32_t timeouts_seen;        /* of its waits for descriptors */
+};
+
+static inline struct run *run_of_nic(const struct nic *nic)
+{
+    return fabric_of(nic)->owner;
+}
 
 static inline dev_t uverbs_number(const struct nic *nic)
 {
@@ -23,18 +52,20 @@ static inline dev_t uverbs_number(const struct nic *nic)
 
 static inline struct host *host_of_nic(const struct nic *nic)
 {
-    return &the_run->hosts[nic->node->number - 1];
+    return run_host(run_of_nic(nic), nic->node->number);
 }
 
-/* device.c: the fabric, and its hooks. */
-void devices_start(void);
+/* sysfs.c and nldev.c */
+void rdma_add_files(struct vfs_tree *tree, const struct host *host);
+int rdma_netlink(struct netlink_exchange *exchange);
 
-/* leeway.c */
-uint64_t leeway_of(const struct qp *qp, enum jitter what, uint64_t index, uint32_t sort);
-void leeway_on_wire(const struct packet *packet, const struct port *end,
+/* jitter.c */
+uint64_t jitter_delay(const struct qp *qp, enum jitter what, uint64_t index, uint32_t variant);
+void jitter_on_wire(const struct packet *packet, const struct port *end,
                     struct packet_verdict *verdict);
 
 /* describe.c */
+void describe_devices(const struct host *host);
 void describe_port(const struct port *port);
 void describe_change(const struct qp *qp, const struct wqe *wqe);
 
@@ -55,21 +86,5 @@ unsigned pkey_slots(const struct host_setup *setup);
 long uverbs_open(struct thread *thread, struct nic *nic, int flags);
 long ucma_open(struct thread *thread, int flags);
 bool ucma_event(struct cm_id *id, const struct cm_event *event);
-
-/* pins.c: the pages of a registered range, wherever they have gone since. */
-struct pin;
-
-int pin_create(struct process *process, uint64_t start, uint64_t length, bool writable,
-               struct pin **pin);
-void pin_destroy(struct pin *pin);
-
-/* Whether the entry's addresses still lead to the pin's pages, and the device has not written there
- * since. */
-bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
-                      uint64_t dma_writes);
-void pin_read(void *pin, uint64_t offset, void *bytes, size_t length);
-void pin_write(void *pin, uint64_t offset, const void *bytes, size_t length);
-void pins_orphan(
-    struct process *process); /* its memory has gone, though a child may keep the region */
 
 #endif

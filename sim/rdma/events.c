@@ -1,15 +1,15 @@
 /* Completion channels and the file of asynchronous events. */
 #include "sim/rdma/uverbs.h"
 
-struct pending {
-    TAILQ_ENTRY(pending) link;
+struct pending_event {
+    TAILQ_ENTRY(pending_event) link;
     struct object *object;                    /* or NULL */
     struct ib_uverbs_async_event_desc record; /* a completion event is its first field */
 };
 
 struct event_file {
     struct file file;
-    TAILQ_HEAD(, pending) queue;
+    TAILQ_HEAD(, pending_event) queue;
 };
 
 static const struct file_ops channel_ops, async_ops;
@@ -22,7 +22,7 @@ struct file *file_of(struct event_file *events)
 static long events_read(struct file *file, struct io *io)
 {
     struct event_file *events = (struct event_file *)file;
-    struct pending *first = TAILQ_FIRST(&events->queue);
+    struct pending_event *first = TAILQ_FIRST(&events->queue);
     bool is_channel = file->ops == &channel_ops;
     size_t bytes = is_channel ? sizeof(struct ib_uverbs_comp_event_desc) : sizeof(first->record);
 
@@ -67,12 +67,12 @@ static const struct file_ops async_ops = {.name = "the device's asynchronous eve
                                           .readiness = events_readiness,
                                           .release = events_release};
 
-struct event_file *event_file_create(bool for_completions)
+struct event_file *event_file_create(struct run *run, bool for_completions)
 {
     struct event_file *events = NEW(struct event_file);
 
     TAILQ_INIT(&events->queue);
-    file_init(&events->file, for_completions ? &channel_ops : &async_ops, -1);
+    file_init(&events->file, run, for_completions ? &channel_ops : &async_ops, -1);
     return events;
 }
 
@@ -96,9 +96,9 @@ void events_forget(struct event_file *events, const struct object *object)
 
 static void post(struct event_file *events, struct object *object, uint64_t element, uint32_t type)
 {
-    struct pending *pending = NEW(struct pending);
+    struct pending_event *pending = NEW(struct pending_event);
 
-    *pending = (struct pending){.object = object, .record = {element, type, 0}};
+    *pending = (struct pending_event){.object = object, .record = {element, type, 0}};
     TAILQ_INSERT_TAIL(&events->queue, pending, link);
     file_changed(&events->file, true);
 }
@@ -114,6 +114,7 @@ void events_notify(struct cq *cq)
 void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsigned port)
 {
     struct object *object = owner;
+    const struct context *context;
 
     host_wake_pollers(host_of_nic(nic));
     if (type == IBV_EVENT_GID_CHANGE)
@@ -123,7 +124,7 @@ void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsign
     /* After an overrun a CQ is of no further use, on devices that follow the rules. */
     if (object && type == IBV_EVENT_CQ_ERR)
         slot_of(object)->cq.broken = !nic->setup->quirks.few_async_events;
-    for (struct context *context = NULL; !object && (context = contexts_next(context));)
-        if (context->nic == nic && context->async)
+    TAILQ_FOREACH (context, &run_of_nic(nic)->rdma->contexts, link)
+        if (!object && context->nic == nic && context->async)
             post(context->async, NULL, port, type);
 }

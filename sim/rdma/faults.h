@@ -1,14 +1,16 @@
-/* How the rules reach the simulated devices and hosts. */
+/* Matches the fault rules against verbs calls and posted WRs. sim/run injects host faults. */
 #ifndef SIM_RDMA_FAULTS_H
 #define SIM_RDMA_FAULTS_H
 
+#include "sim/core/run.h"
 #include "sim/fabric/qp.h"
 
-void faults_start(void);
+/* The preload asks only about the calls that this marks, so the others cost nothing. */
+void faults_mark_calls(struct run *run);
 
-/* Fills in `effects` and returns it, or NULL if no rule strikes. `qp` is NULL for an SRQ. */
-const struct wr_faults *faults_on_work(const struct nic *nic, const struct qp *qp,
-                                       enum event_kind call, const struct wr_desc *work,
-                                       struct wr_faults *effects);
+/* Fills in `effects` and returns it, or NULL if no rule matches. `qp` is NULL for an SRQ. */
+const struct wr_faults *faults_on_wr(const struct nic *nic, const struct qp *qp,
+                                     enum event_kind call, const struct wr_desc *wr,
+                                     struct wr_faults *effects);
 
 #endif

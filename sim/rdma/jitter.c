@@ -1,48 +1,53 @@
-/* What correct devices and networks are free to do, as choices. */
+/*
+ * What correct devices and networks are free to do, as choices: to delay a step, to lose a packet,
+ * or to drop the link for a moment. Each stays within what a correct program must survive.
+ */
 #include "sim/core/choices.h"
 #include "sim/core/journal.h"
 #include "sim/fabric/cm.h"
-#include "sim/fabric/transport.h"
+#include "sim/fabric/packet.h"
 #include "sim/rdma/device.h"
 #include "traces/checks/checks.h"
 
-#define LONGEST_HOLD_UP_NS (100 * MICROSECOND)
-#define LONGEST_FLAP_NS (50 * MILLISECOND)
-/* Each loss may cost a timeout, and programs have deadlines. */
+/* Of one placement or one packet: a busy bus or a full switch queue, and no more. */
+#define MAX_TRANSIT_JITTER_NS (100 * MICROSECOND)
+#define MAX_FLAP_NS (50 * MILLISECOND)
+/* Each loss may cost a timeout, and programs have deadlines. This bounds the sum for a run. */
 #define LOSS_ALLOWANCE_NS (1100 * MILLISECOND)
 
+/* A packet is lost only while its QP has this many retries left. */
 enum { SPARE_RETRIES = 3 };
 
-uint64_t leeway_of(const struct qp *qp, enum jitter what, uint64_t index, uint32_t sort)
+uint64_t jitter_delay(const struct qp *qp, enum jitter what, uint64_t index, uint32_t variant)
 {
     static const struct {
         enum choice kind;
-        uint64_t most_ns;
+        uint64_t max_ns;
     } rows[] = {[JITTER_FETCH] = {CHOICE_FETCH, NEVER},
                 [JITTER_SEND_CQE] = {CHOICE_SENT, NEVER},
                 [JITTER_RECV_CQE] = {CHOICE_RECEIVED, MILLISECOND},
-                [JITTER_PLACE] = {CHOICE_PLACE, LONGEST_HOLD_UP_NS},
+                [JITTER_PLACE] = {CHOICE_PLACE, MAX_TRANSIT_JITTER_NS},
                 [JITTER_NOTIFY] = {CHOICE_NOTIFY, NEVER}};
+    struct run *run = run_of_nic(qp->nic);
     uint32_t host = qp->nic->node->number;
-    struct choice_point occasion = {.name = {rows[what].kind, host, qp->ordinal, 0, index},
-                                    .site = strategy_qp_variant(qp->ordinal, sort)};
+    struct choice_point point = {.name = {rows[what].kind, host, qp->ordinal, 0, index},
+                                 .site = strategy_qp_variant(qp->ordinal, variant)};
     /* Senders of datagrams seldom wait for them, and to lose one says nothing against a program. */
-    uint64_t most_ns =
-        what == JITTER_FETCH && qp->type != IBV_QPT_RC ? COMMAND_NS / 2 : rows[what].most_ns;
-    uint64_t delay_ns =
-        choice_value(the_run, &occasion, MIN(most_ns, the_run->config->max_delay_ns));
+    uint64_t max_ns =
+        what == JITTER_FETCH && qp->type != IBV_QPT_RC ? COMMAND_NS / 2 : rows[what].max_ns;
+    uint64_t delay_ns = choice_value(run, &point, MIN(max_ns, run->config->max_delay_ns));
 
     if (delay_ns)
-        choice_record(the_run, &occasion, delay_ns,
+        choice_record(run, &point, delay_ns,
                       (struct choice_origin){
                           .stack = what <= JITTER_RECV_CQE
-                                       ? checks_post_stack(journal_checks(the_run), host, qp->qpn,
+                                       ? checks_post_stack(journal_checks(run), host, qp->qpn,
                                                            what == JITTER_RECV_CQE, index)
                                        : 0});
     return delay_ns;
 }
 
-/* The QP that will ask again if the packet is lost, provided that it can well afford to. */
+/* The QP that will retry if the packet is lost, provided that it can well afford to. */
 static const struct qp *able_to_recover(const struct packet *packet, const struct port *end)
 {
     const struct qp *qp = packet->kind == PACKET_REQUEST
@@ -64,43 +69,46 @@ static void end_flap(struct timer *timer)
 
 static bool is_lost(const struct packet *packet, const struct port *end)
 {
-    static uint64_t spent_ns;
     const struct qp *requester = able_to_recover(packet, end);
     struct port *port = packet->path.from;
     const struct host *host = host_of_nic(port->nic);
+    struct run *run = host->run;
     uint64_t timeout_ns = requester ? UINT64_C(4096) << requester->attr.timeout : 0, flap_ns;
 
     if (!requester)
         return false;
     if (timer_armed(&port->flap) || (end && timer_armed(&end->flap)))
         return true;
-    if (spent_ns + timeout_ns > LOSS_ALLOWANCE_NS)
+    if (run->rdma->loss_spent_ns + timeout_ns > LOSS_ALLOWANCE_NS)
         return false;
-    if ((flap_ns = choose(host, CHOICE_FLAP, 0, MIN(2 * timeout_ns, LONGEST_FLAP_NS)))) {
+    if ((flap_ns = choose(host, CHOICE_FLAP, 0, MIN(2 * timeout_ns, MAX_FLAP_NS)))) {
         port->flap.fire = end_flap;
-        timer_arm(&the_run->timeline, &port->flap, now(the_run) + flap_ns);
+        timer_arm(&run->timeline, &port->flap, now(run) + flap_ns);
         fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_PORT_ERR, port->number);
     } else if (!choose(host, CHOICE_LOSS, packet->kind << 8 | packet->opcode, 1)) {
         return false;
     }
-    spent_ns += timeout_ns;
+    run->rdma->loss_spent_ns += timeout_ns;
     return true;
 }
 
-/* A request and its answer may both be held up, and together must stay well inside any timeout. */
-void leeway_on_wire(const struct packet *packet, const struct port *end,
+/*
+ * A request and its response may both be delayed, and together must stay well inside any timeout.
+ */
+void jitter_on_wire(const struct packet *packet, const struct port *end,
                     struct packet_verdict *verdict)
 {
     const struct nic *nic = packet->path.from->nic;
-    uint64_t most_ns = MIN(MIN(the_run->config->max_delay_ns, LONGEST_HOLD_UP_NS),
-                           fabric_of(nic)->shortest_timeout_ns / 8);
+    const struct run *run = run_of_nic(nic);
+    uint64_t max_ns = MIN(MIN(run->config->max_delay_ns, MAX_TRANSIT_JITTER_NS),
+                          fabric_of(nic)->shortest_timeout_ns / 8);
 
     verdict->delay_ns +=
-        choose(host_of_nic(nic), CHOICE_WIRE, packet->kind << 8 | packet->opcode, most_ns);
+        choose(host_of_nic(nic), CHOICE_WIRE, packet->kind << 8 | packet->opcode, max_ns);
     if (packet->kind == PACKET_CM && nic->setup->link != LINK_IWARP)
         verdict->cm_ns =
             choose(host_of_nic(nic), CHOICE_CM, ((const struct cm_message *)packet->data)->kind,
-                   the_run->config->max_delay_ns);
+                   run->config->max_delay_ns);
     else if (!verdict->lost)
         verdict->lost = verdict->recoverable = is_lost(packet, end);
 }

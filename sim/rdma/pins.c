@@ -1,39 +1,39 @@
-/*
- * Registered memory. DMA goes by address, so nothing is copied at registration. When a registered
- * range is about to be unmapped, its pages move into the supervisor, and the region goes on using
- * them.
- */
+#include "sim/rdma/pins.h"
+
 #include "sim/core/journal.h"
 #include "sim/rdma/device.h"
 
-enum { KEPT_PLACEMENTS = 256 };
+enum {
+    KEPT_PLACEMENTS = 256, /* after more writes than this, a buffer counts as touched */
+    COPY_BYTES = 64 << 10, /* orphaned pages are read in chunks of this size */
+};
 
-/* The latest ranges that the device wrote in a process, by `placed`. */
+/* The latest ranges that the device wrote in a process. A ring, indexed by its dma_writes. */
 struct placements {
     struct ibv_sge ranges[KEPT_PLACEMENTS];
 };
 
-/* Pages that no process maps any more. Regions that overlapped go on sharing them. */
-struct refuge {
+/* Pages that no process maps any more. Pins that overlapped go on sharing them. */
+struct orphaned_pages {
     unsigned references;
     uint8_t *bytes;
 };
 
 struct extent {
     uint64_t length;
-    uint64_t place; /* an address in the process, or an offset in the refuge */
-    struct refuge *refuge;
+    uint64_t location; /* an address in the process, or an offset in the orphaned pages */
+    struct orphaned_pages *orphaned;
 };
 
 struct pin {
     TAILQ_ENTRY(pin) link;
     struct process *process; /* NULL once it has gone */
-    uint64_t skip;           /* from the start of the first page to that of the region */
+    uint64_t skip;           /* from the start of the first page to that of the MR */
     uint64_t bytes;          /* of the whole pages */
     struct extent *extents;
     size_t count;
     uint64_t start;
-    bool told_orphan;
+    bool reported_orphan;
 };
 
 struct range_check {
@@ -68,12 +68,12 @@ int pin_create(struct process *process, uint64_t start, uint64_t length, bool wr
 
     if (start + length < start || end < start + length)
         return -EINVAL;
-    if (!process->memlock_bytes)
+    if (!process->kernel->memlock_bytes)
         return -EPERM;
     if (end == first)
         return -EINVAL;
     /* Linux counts each registration's pages, whether or not another has them too. */
-    if (time_after(process->pinned_bytes, end - first) > process->memlock_bytes)
+    if (time_after(process->rdma->pinned_bytes, end - first) > process->kernel->memlock_bytes)
         return -ENOMEM;
     mappings_walk(process, check_mapping, &check);
     if (check.next < end)
@@ -84,17 +84,17 @@ int pin_create(struct process *process, uint64_t start, uint64_t length, bool wr
     *new = (struct pin){
         .process = process, .skip = start - first, .bytes = end - first, .start = start};
     APPEND(new->extents, new->count, (struct extent){new->bytes, first, NULL});
-    TAILQ_INSERT_TAIL(&process->pins, new, link);
-    process->pinned_bytes += new->bytes;
+    TAILQ_INSERT_TAIL(&process->rdma->pins, new, link);
+    process->rdma->pinned_bytes += new->bytes;
     widen_bounds(process, first, end);
     return 0;
 }
 
-static void refuge_put(struct refuge *refuge)
+static void orphaned_pages_put(struct orphaned_pages *orphaned)
 {
-    if (refuge && !--refuge->references) {
-        free(refuge->bytes);
-        free(refuge);
+    if (orphaned && !--orphaned->references) {
+        free(orphaned->bytes);
+        free(orphaned);
     }
 }
 
@@ -103,50 +103,51 @@ void pin_destroy(struct pin *pin)
     struct process *process = pin->process;
 
     if (process) {
-        TAILQ_REMOVE(&process->pins, pin, link);
-        if (!(process->pinned_bytes -= pin->bytes))
+        TAILQ_REMOVE(&process->rdma->pins, pin, link);
+        if (!(process->rdma->pinned_bytes -= pin->bytes))
             process->os->pinned_end = 0;
     }
     for (size_t i = 0; i < pin->count; i++)
-        refuge_put(pin->extents[i].refuge);
+        orphaned_pages_put(pin->extents[i].orphaned);
     free(pin->extents);
     free(pin);
 }
 
 void pins_orphan(struct process *process)
 {
-    TAILQ_DRAIN (pin, &process->pins, link)
+    TAILQ_DRAIN (pin, &process->rdma->pins, link)
         pin->process = NULL;
-    process->pinned_bytes = process->os->pinned_end = 0;
+    process->rdma->pinned_bytes = process->os->pinned_end = 0;
 }
 
 static void note_orphan(struct pin *pin, bool writing)
 {
     struct event *event = EVENT(orphan_dma, NULL, .addr = pin->start, .writing = writing);
 
-    if (pin->told_orphan || !pin->process)
+    if (pin->reported_orphan || !pin->process)
         return;
-    pin->told_orphan = true;
-    event->process = (uint32_t)journal_pid(the_run, pin->process->pid);
+    pin->reported_orphan = true;
+    event->process = (uint32_t)journal_pid(pin->process->host->run, pin->process->pid);
     journal_at(pin->process->host, event);
 }
 
 static void transfer(struct pin *pin, uint64_t offset, uint8_t *bytes, size_t length, bool writing)
 {
     offset += pin->skip;
+    assert(!length || (offset <= pin->bytes && length <= pin->bytes - offset));
     for (const struct extent *extent = pin->extents; length; extent++) {
-        uint64_t skip = MIN(offset, extent->length), place = extent->place + skip;
+        uint64_t skip = MIN(offset, extent->length), location = extent->location + skip;
         size_t part = MIN(length, extent->length - skip);
 
-        if (extent->refuge && part)
+        if (extent->orphaned && part)
             note_orphan(pin, writing);
-        if (extent->refuge)
-            memcpy(writing ? extent->refuge->bytes + place : bytes,
-                   writing ? bytes : extent->refuge->bytes + place, part);
+        if (extent->orphaned)
+            memcpy(writing ? extent->orphaned->bytes + location : bytes,
+                   writing ? bytes : extent->orphaned->bytes + location, part);
         else if (pin->process && writing)
-            dma_write(pin->process, place, bytes, part);
+            dma_write(pin->process, location, bytes, part);
         else if (pin->process)
-            dma_read(pin->process, place, bytes, part);
+            dma_read(pin->process, location, bytes, part);
         else if (!writing)
             memset(bytes, 0, part);
         offset -= skip;
@@ -168,9 +169,9 @@ void pin_write(void *memory, uint64_t offset, const void *bytes, size_t length)
     transfer(pin, offset, (uint8_t *)bytes, length, true);
     if (!process)
         return;
-    if (!process->placements)
-        process->placements = NEW(struct placements);
-    process->placements->ranges[process->os->dma_writes++ % KEPT_PLACEMENTS] =
+    if (!process->rdma->placements)
+        process->rdma->placements = NEW(struct placements);
+    process->rdma->placements->ranges[process->os->dma_writes++ % KEPT_PLACEMENTS] =
         (struct ibv_sge){pin->start + offset, (uint32_t)length};
     host_wake_pollers(process->host);
 }
@@ -180,12 +181,13 @@ bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge
 {
     const struct process *process = pin->process;
 
-    if (!process || iova != pin->start || pin->count != 1 || pin->extents->refuge ||
-        pin->extents->place != pin->start - pin->skip ||
+    if (!process || iova != pin->start || pin->count != 1 || pin->extents->orphaned ||
+        pin->extents->location != pin->start - pin->skip ||
         process->os->dma_writes - dma_writes > KEPT_PLACEMENTS)
         return false;
     for (; dma_writes < process->os->dma_writes; dma_writes++) {
-        const struct ibv_sge *range = &process->placements->ranges[dma_writes % KEPT_PLACEMENTS];
+        const struct ibv_sge *range =
+            &process->rdma->placements->ranges[dma_writes % KEPT_PLACEMENTS];
 
         if (range->addr < sge->addr + sge->length && sge->addr < range->addr + range->length)
             return false;
@@ -197,7 +199,7 @@ bool pins_hold(const struct process *process, uint64_t address)
 {
     const struct pin *pin;
 
-    TAILQ_FOREACH (pin, &process->pins, link)
+    TAILQ_FOREACH (pin, &process->rdma->pins, link)
         if (address - pin->start < pin->bytes - pin->skip)
             return true;
     return false;
@@ -209,11 +211,11 @@ static void split(struct pin *pin, uint64_t address)
     for (size_t i = 0; i < pin->count; i++) {
         struct extent whole = pin->extents[i];
 
-        if (whole.refuge || address <= whole.place || address >= whole.place + whole.length)
+        if (whole.orphaned || address <= whole.location || address >= whole.location + whole.length)
             continue;
         APPEND(pin->extents, pin->count, whole);
         memmove(&pin->extents[i + 1], &pin->extents[i], (pin->count - 1 - i) * sizeof(whole));
-        pin->extents[i].length = address - whole.place;
+        pin->extents[i].length = address - whole.location;
         pin->extents[i + 1] = (struct extent){whole.length - pin->extents[i].length, address, NULL};
     }
 }
@@ -223,67 +225,68 @@ static void visit_within(struct process *process, uint64_t start, uint64_t lengt
 {
     struct pin *pin;
 
-    TAILQ_FOREACH (pin, &process->pins, link) {
+    TAILQ_FOREACH (pin, &process->rdma->pins, link) {
         split(pin, start);
         split(pin, start + length);
         for (struct extent *extent = pin->extents; extent < pin->extents + pin->count; extent++)
-            if (!extent->refuge && extent->place >= start && extent->place - start < length)
+            if (!extent->orphaned && extent->location >= start && extent->location - start < length)
                 visit(extent, data);
     }
 }
 
-struct rescue {
+/* The pinned part of a range that is being unmapped. */
+struct unmapping {
     const struct process *process;
     uint64_t start, end;
-    struct refuge *refuge;
+    struct orphaned_pages *orphaned;
 };
 
 static void measure(struct extent *extent, void *data)
 {
-    struct rescue *rescue = data;
+    struct unmapping *unmapping = data;
 
-    rescue->start = MIN(rescue->start, extent->place);
-    rescue->end = MAX(rescue->end, extent->place + extent->length);
+    unmapping->start = MIN(unmapping->start, extent->location);
+    unmapping->end = MAX(unmapping->end, extent->location + extent->length);
 }
 
 /* Pages of zeros are left untouched, so that they take no memory here. */
-static void rescue_pages(struct extent *extent, void *data)
+static void orphan_extent(struct extent *extent, void *data)
 {
-    static uint8_t chunk[64 << 10];
-    const struct rescue *rescue = data;
-    uint64_t place = extent->place - rescue->start;
+    uint8_t chunk[COPY_BYTES];
+    const struct unmapping *unmapping = data;
+    uint64_t location = extent->location - unmapping->start;
 
     for (uint64_t done = 0; done < extent->length; done += sizeof(chunk)) {
         size_t part = MIN(sizeof(chunk), extent->length - done);
 
-        dma_read(rescue->process, extent->place + done, chunk, part);
+        dma_read(unmapping->process, extent->location + done, chunk, part);
         if (chunk[0] || memcmp(chunk, chunk + 1, part - 1) != 0)
-            memcpy(rescue->refuge->bytes + place + done, chunk, part);
+            memcpy(unmapping->orphaned->bytes + location + done, chunk, part);
     }
-    *extent = (struct extent){extent->length, place, rescue->refuge};
-    rescue->refuge->references++;
+    *extent = (struct extent){extent->length, location, unmapping->orphaned};
+    unmapping->orphaned->references++;
 }
 
 uint64_t pins_detach(struct process *process, uint64_t start, uint64_t length)
 {
-    struct rescue rescue = {process, .start = UINT64_MAX};
+    struct unmapping unmapping = {process, .start = UINT64_MAX};
     struct mapping mapping;
 
     if (!length && mapping_at(process, start, &mapping) && mapping.is_shared)
         length = mapping.end - start;
-    visit_within(process, start, length, measure, &rescue);
-    if (!rescue.end)
+    visit_within(process, start, length, measure, &unmapping);
+    if (!unmapping.end)
         return 0;
-    rescue.refuge = NEW(struct refuge);
-    *rescue.refuge = (struct refuge){1, xzalloc(rescue.end - rescue.start)};
-    visit_within(process, start, length, rescue_pages, &rescue);
-    refuge_put(rescue.refuge);
+    unmapping.orphaned = NEW(struct orphaned_pages);
+    *unmapping.orphaned = (struct orphaned_pages){1, xzalloc(unmapping.end - unmapping.start)};
+    visit_within(process, start, length, orphan_extent, &unmapping);
+    orphaned_pages_put(unmapping.orphaned);
     return length;
 }
 
 static void shift(struct extent *extent, void *data)
 {
-    extent->place += *(const uint64_t *)data;
+    extent->location += *(const uint64_t *)data;
 }
 
 void pins_move(struct process *process, uint64_t start, uint64_t length, uint64_t to)

@@ -1,10 +1,12 @@
-/* The supervisor's side of the data path: the shared slots and rings, and posted work. */
+/*
+ * The supervisor's side of the data path: the queues' shared slots, the CQs' rings, and posted WRs.
+ */
 #include <fcntl.h>
 
-#include "sim/fabric/transport.h"
 #include "sim/rdma/faults.h"
 #include "sim/rdma/uverbs.h"
 
+/* A request that arrives this soon after a send's CQE shares its wake-up. */
 #define CLOSE_BEHIND_NS (3 * MICROSECOND)
 
 static struct cq_entry *entry_at(const struct object *cq, uint64_t index)
@@ -12,7 +14,7 @@ static struct cq_entry *entry_at(const struct object *cq, uint64_t index)
     return (struct cq_entry *)(cq->context->memory + cq->ring_offset) + index % cq->ring_size;
 }
 
-/* The program keeps the count of what it has taken, and may have spoiled it. */
+/* The program keeps the count of what it has taken, and may have corrupted it. */
 uint64_t ring_held(const struct object *cq)
 {
     return MIN(cq->produced - slot_of(cq)->cq.consumed, cq->ring_size);
@@ -36,7 +38,11 @@ static uint64_t room_for(uint32_t entries)
     return bytes;
 }
 
-/* Free rings of each size form a stack: the key is the size's, or a ring's for the one below it. */
+/*
+ * The free rings of each size form a stack in `spare_rings`. The key `bytes + 1` gives the top, and
+ * a ring's offset gives the ring below it. Offsets are multiples of a page, so the keys never
+ * collide.
+ */
 static uint64_t take_room(struct context *context, uint64_t bytes)
 {
     uint64_t offset = (uintptr_t)map_get(&context->spare_rings, bytes + 1);
@@ -80,13 +86,16 @@ int ring_resize(struct object *cq)
     return 0;
 }
 
-/* A poller wakes once for a send's completion and a message close behind it, which halves the
- * turns. */
-static void stir_for(const struct qp *qp, bool receive)
+/*
+ * A poller wakes once for a send's completion and a message close behind it, which halves the
+ * hand-offs.
+ */
+static void wake_pollers_for(const struct qp *qp, bool receive)
 {
     uint64_t inbound_ns = qp_port(qp)->inbound_ns;
 
-    if (!receive && inbound_ns > now(the_run) && inbound_ns - now(the_run) <= CLOSE_BEHIND_NS)
+    if (!receive && inbound_ns > now(run_of_nic(qp->nic)) &&
+        inbound_ns - now(run_of_nic(qp->nic)) <= CLOSE_BEHIND_NS)
         host_wake_pollers_by(host_of_nic(qp->nic), inbound_ns);
     else
         host_wake_pollers(host_of_nic(qp->nic));
@@ -108,7 +117,7 @@ bool ring_push(struct cq *cq, const struct cqe *cqe)
                           .receive = receive,
                           .serial = cqe->serial};
     slot_of(object)->cq.produced = ++object->produced;
-    stir_for(qp, receive);
+    wake_pollers_for(qp, receive);
     return true;
 }
 
@@ -158,32 +167,32 @@ void srq_publish(struct srq *srq)
     *queue = (struct queue_slot){srq->attr.max_wr, srq->attr.max_sge, queue->posted, srq->taken};
 }
 
-static bool is_sound(const struct record *record, const struct wr_desc *work)
+static bool is_valid(const struct record *record, const struct wr_desc *wr)
 {
     size_t room = record->bytes - sizeof(*record);
 
-    return room >= sizeof(*work) && work->sge_count <= MAX_SGES &&
-           (!(work->flags & IBV_SEND_INLINE) ||
-            (record->kind == RECORD_SEND && work->length <= MAX_INLINE_BYTES && !work->sge_count &&
-             opcode_op(work->opcode) != OP_READ && opcode_op(work->opcode) != OP_ATOMIC)) &&
-           room >= wr_desc_bytes(work);
+    return room >= sizeof(*wr) && wr->sge_count <= MAX_SGES &&
+           (!(wr->flags & IBV_SEND_INLINE) ||
+            (record->kind == RECORD_SEND && wr->length <= MAX_INLINE_BYTES && !wr->sge_count &&
+             opcode_op(wr->opcode) != OP_READ && opcode_op(wr->opcode) != OP_ATOMIC)) &&
+           room >= wr_desc_bytes(wr);
 }
 
-static bool post_send(struct object *object, const struct wr_desc *work)
+static bool post_send(struct object *object, const struct wr_desc *wr)
 {
     struct qp *qp = object->qp;
-    const struct object *ah = object_find(object->context, OBJECT_AH, work->ah);
+    const struct object *ah = object_find(object->context, OBJECT_AH, wr->ah);
     struct wr_faults effects;
 
     if (qp->sends_posted - qp->sends_done >= qp->attr.cap.max_send_wr ||
         qp->attr.qp_state < IBV_QPS_RTS)
         return false;
-    qp_post_send(qp, work, ah ? ah->ah : NULL,
-                 faults_on_work(qp->nic, qp, EVENT_ibv_post_send, work, &effects));
+    qp_post_send(qp, wr, ah ? ah->ah : NULL,
+                 faults_on_wr(qp->nic, qp, EVENT_ibv_post_send, wr, &effects));
     return true;
 }
 
-static bool post_receive(struct object *object, const struct wr_desc *work)
+static bool post_receive(struct object *object, const struct wr_desc *wr)
 {
     struct nic *nic = object->context->nic;
     struct wr_faults effects;
@@ -191,28 +200,27 @@ static bool post_receive(struct object *object, const struct wr_desc *work)
     if (object->kind == OBJECT_SRQ) {
         if (object->srq->queued >= object->srq->attr.max_wr)
             return false;
-        srq_post(object->srq, work,
-                 faults_on_work(nic, NULL, EVENT_ibv_post_srq_recv, work, &effects));
+        srq_post(object->srq, wr, faults_on_wr(nic, NULL, EVENT_ibv_post_srq_recv, wr, &effects));
     } else {
         if (++object->receives_posted - object->qp->receives_done >
             object->qp->attr.cap.max_recv_wr)
             return false;
-        qp_post_receive(object->qp, work,
-                        faults_on_work(nic, object->qp, EVENT_ibv_post_recv, work, &effects));
+        qp_post_receive(object->qp, wr,
+                        faults_on_wr(nic, object->qp, EVENT_ibv_post_recv, wr, &effects));
     }
     return true;
 }
 
-/* Work for a device that was closed, or a queue that was destroyed, goes nowhere. */
+/* A WR for a device that was closed, or a queue that was destroyed, goes nowhere. */
 bool uverbs_post(struct thread *thread, const struct record *record)
 {
-    const struct wr_desc *work = (const struct wr_desc *)(record + 1);
+    const struct wr_desc *wr = (const struct wr_desc *)(record + 1);
     const struct context *context =
         context_of(file_at(thread->process, (int)record->post.device_fd));
     enum object_kind kind = record->kind == RECORD_SRQ_RECEIVE ? OBJECT_SRQ : OBJECT_QP;
     struct object *object = context ? object_find(context, kind, record->post.handle) : NULL;
 
-    if (!is_sound(record, work))
+    if (!is_valid(record, wr))
         return false;
-    return !object || (record->kind == RECORD_SEND ? post_send : post_receive)(object, work);
+    return !object || (record->kind == RECORD_SEND ? post_send : post_receive)(object, wr);
 }

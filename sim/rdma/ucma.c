@@ -1,6 +1,6 @@
 /*
- * The commands. librdmacm uses its older forms (BIND_IP, RESOLVE_IP, QUERY_ROUTE) only if a trial
- * bind to AF_IB fails, and here it does not.
+ * The commands of rdma_cm. librdmacm uses the older forms (BIND_IP, RESOLVE_IP, QUERY_ROUTE) only
+ * if a trial bind to AF_IB fails, and here it succeeds.
  */
 #include "sim/rdma/ucma.h"
 
@@ -9,9 +9,15 @@
 #include "sim/core/rules.h"
 #include "sim/kernel/socket.h"
 
-enum { LONGEST_COMMAND = 512, LARGEST_BACKLOG = 1024, REJECT_VENDOR_OPTION = 35, NO_ID = -1 };
+enum {
+    MAX_COMMAND_BYTES = 512,   /* more than any in rdma_user_cm.h */
+    MAX_BACKLOG = 1024,        /* net.rdma_ucm.max_backlog */
+    REJECT_VENDOR_OPTION = 35, /* IB_CM_REJ_VENDOR_OPTION_NOT_SUPPORTED */
+    MAX_ACK_TIMEOUT = 31,      /* the field has five bits */
+    NO_ID = -1,
+};
 
-static long create_id(const struct ucma_in *command)
+static long create_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_create_id *request = command->request;
     enum ibv_qp_type service = IBV_QPT_UD;
@@ -24,13 +30,13 @@ static long create_id(const struct ucma_in *command)
         return -EINVAL;
 
     struct cm_id *id = cm_create(command->channel->host->node, request->ps, service);
-    const struct handle *handle = handle_create(command->channel, id, NULL, request->uid);
+    const struct ucma_handle *handle = handle_create(command->channel, id, NULL, request->uid);
 
     return ucma_respond(command, request->response, &handle->number, sizeof(handle->number));
 }
 
 /* Leaving a multicast group is the same command, on the group's handle. */
-static long destroy_id(const struct ucma_in *command)
+static long destroy_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_destroy_id *request = command->request;
     uint32_t events_read = handle_destroy(command->handle);
@@ -38,7 +44,7 @@ static long destroy_id(const struct ucma_in *command)
     return ucma_respond(command, request->response, &events_read, sizeof(events_read));
 }
 
-static long read_address(const struct ucma_in *command, const void *given, uint16_t length,
+static long read_address(const struct ucma_command *command, const void *given, uint16_t length,
                          struct endpoint *endpoint)
 {
     struct sockaddr_storage address;
@@ -50,7 +56,7 @@ static long read_address(const struct ucma_in *command, const void *given, uint1
     return endpoint_read(&address, length, endpoint);
 }
 
-static long bind_id(const struct ucma_in *command)
+static long bind_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_bind *request = command->request;
     struct sockaddr_ib trial;
@@ -64,7 +70,7 @@ static long bind_id(const struct ucma_in *command)
                ?: cm_bind(command->handle->id, source);
 }
 
-static long resolve_address(const struct ucma_in *command)
+static long resolve_address(const struct ucma_command *command)
 {
     const struct rdma_ucm_resolve_addr *request = command->request;
     bool has_source = request->src_size && request->src_addr.ss_family != AF_UNSPEC;
@@ -81,7 +87,7 @@ static long resolve_address(const struct ucma_in *command)
     return error;
 }
 
-static long resolve_route(const struct ucma_in *command)
+static long resolve_route(const struct ucma_command *command)
 {
     const struct rdma_ucm_resolve_route *request = command->request;
     int error = cm_resolve_route(command->handle->id);
@@ -91,12 +97,11 @@ static long resolve_route(const struct ucma_in *command)
     return error;
 }
 
-static long listen_id(const struct ucma_in *command)
+static long listen_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_listen *request = command->request;
 
-    command->handle->backlog =
-        request->backlog ? MIN(request->backlog, LARGEST_BACKLOG) : LARGEST_BACKLOG;
+    command->handle->backlog = request->backlog ? MIN(request->backlog, MAX_BACKLOG) : MAX_BACKLOG;
     return cm_listen(command->handle->id);
 }
 
@@ -116,7 +121,7 @@ static struct cm_param param_in(const struct rdma_ucm_conn_param *given)
     return param;
 }
 
-static long connect_id(const struct ucma_in *command)
+static long connect_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_connect *request = command->request;
     struct cm_param param = param_in(&request->conn_param);
@@ -130,7 +135,7 @@ static long connect_id(const struct ucma_in *command)
     return cm_connect(id, &param);
 }
 
-static long accept_id(const struct ucma_in *command)
+static long accept_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_accept *request = command->request;
     struct cm_param param = param_in(&request->conn_param);
@@ -141,7 +146,7 @@ static long accept_id(const struct ucma_in *command)
     return error;
 }
 
-static long reject_id(const struct ucma_in *command)
+static long reject_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_reject *request = command->request;
     struct cm_param param = {.private_bytes = request->private_data_len};
@@ -153,19 +158,19 @@ static long reject_id(const struct ucma_in *command)
     return cm_reject(command->handle->id, &param, reason);
 }
 
-static long disconnect_id(const struct ucma_in *command)
+static long disconnect_id(const struct ucma_command *command)
 {
     return cm_disconnect(command->handle->id);
 }
 
-static long notify_id(const struct ucma_in *command)
+static long notify_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_notify *request = command->request;
 
     return request->event == IBV_EVENT_COMM_EST ? cm_established(command->handle->id) : -EINVAL;
 }
 
-static long set_option(const struct ucma_in *command)
+static long set_option(const struct ucma_command *command)
 {
     const struct rdma_ucm_set_option *request = command->request;
     struct cm_id *id = command->handle->id;
@@ -185,17 +190,17 @@ static long set_option(const struct ucma_in *command)
     if (request->optname == RDMA_OPTION_ID_TOS)
         id->tos = (uint8_t)value;
     else if (request->optname == RDMA_OPTION_ID_ACK_TIMEOUT)
-        id->ack_timeout = (uint8_t)MIN(value, 31);
+        id->ack_timeout = (uint8_t)MIN(value, MAX_ACK_TIMEOUT);
     else
         *(request->optname == RDMA_OPTION_ID_AFONLY ? &id->family_only : &id->reuses_address) =
             value;
     return 0;
 }
 
-static long migrate_id(const struct ucma_in *command)
+static long migrate_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_migrate_id *request = command->request;
-    struct handle *handle = handle_find(command->channel->host, request->id);
+    struct ucma_handle *handle = handle_find(command->channel->host, request->id);
 
     if (!handle || handle->membership ||
         file_at(command->thread->process, (int)request->fd) != &handle->channel->file)
@@ -205,7 +210,7 @@ static long migrate_id(const struct ucma_in *command)
                         sizeof(handle->events_read));
 }
 
-static long join_group(const struct ucma_in *command)
+static long join_group(const struct ucma_command *command)
 {
     const struct rdma_ucm_join_mcast *request = command->request;
     struct membership *membership;
@@ -215,7 +220,7 @@ static long join_group(const struct ucma_in *command)
     if (error || (error = cm_join(command->handle->id, &group.address, &membership)))
         return error;
 
-    const struct handle *handle =
+    const struct ucma_handle *handle =
         handle_create(command->channel, membership->id, membership, request->uid);
 
     return ucma_respond(command, request->response, &handle->number, sizeof(handle->number));
@@ -226,7 +231,7 @@ static long join_group(const struct ucma_in *command)
 #define ON_CHANNEL(name, handler) [RDMA_USER_CM_CMD_##name] = {handler, NO_ID}
 
 static const struct {
-    ucma_handler *handle;
+    ucma_command_handler *handle;
     int id_offset;
 } commands[] = {
     ON_CHANNEL(CREATE_ID, create_id),
@@ -249,7 +254,7 @@ static const struct {
     ON_ID(INIT_QP_ATTR, ucma_init_qp_attr, init_qp_attr),
 };
 
-static long find_handle(struct ucma_in *command, uint32_t number)
+static long find_handle(struct ucma_command *command, uint32_t number)
 {
     uint32_t id;
 
@@ -257,7 +262,7 @@ static long find_handle(struct ucma_in *command, uint32_t number)
         return 0;
     memcpy(&id, (const char *)command->request + commands[number].id_offset, sizeof(id));
 
-    struct handle *handle = command->handle = handle_find(command->channel->host, id);
+    struct ucma_handle *handle = command->handle = handle_find(command->channel->host, id);
 
     if (!handle || !handle->membership != (number != RDMA_USER_CM_CMD_LEAVE_MCAST))
         return -ENOENT;
@@ -266,7 +271,7 @@ static long find_handle(struct ucma_in *command, uint32_t number)
 
 static long channel_write(struct file *file, struct io *io)
 {
-    uint64_t words[LONGEST_COMMAND / sizeof(uint64_t)] = {0};
+    uint64_t words[MAX_COMMAND_BYTES / sizeof(uint64_t)] = {0};
     struct rdma_ucm_cmd_hdr header;
 
     if (io->bytes < sizeof(header))
@@ -277,9 +282,10 @@ static long channel_write(struct file *file, struct io *io)
     if (header.cmd >= COUNT(commands) || !commands[header.cmd].handle)
         return unsupported(io->thread, ENOSYS, "rdma_cm command %u", header.cmd);
     if (header.cmd != RDMA_USER_CM_CMD_GET_EVENT)
-        timeline_run(&the_run->timeline, now(the_run) + COMMAND_NS / 4);
+        timeline_run(&file->run->timeline, now(file->run) + COMMAND_NS / 4);
 
-    struct ucma_in command = {io->thread, (struct channel *)file, NULL, words + 1, header.out};
+    struct ucma_command command = {io->thread, (struct ucma_channel *)file, NULL, words + 1,
+                                   header.out};
 
     return find_handle(&command, header.cmd) ?: commands[header.cmd].handle(&command) ?: (long)io->bytes;
 }
@@ -291,12 +297,12 @@ static const struct file_ops channel_ops = {.name = "an rdma_cm event channel",
 
 long ucma_open(struct thread *thread, int flags)
 {
-    struct channel *channel = NEW(struct channel);
+    struct ucma_channel *channel = NEW(struct ucma_channel);
 
     channel->host = host_of(thread);
     TAILQ_INIT(&channel->handles);
     TAILQ_INIT(&channel->events);
-    file_init(&channel->file, &channel_ops, -1);
+    file_init(&channel->file, run_of(thread), &channel_ops, -1);
     channel->file.mode |= S_IFCHR;
     channel->file.device = UCMA_NUMBER;
     return file_give(thread, &channel->file, flags, 0);

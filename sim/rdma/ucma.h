@@ -1,4 +1,10 @@
-/* /dev/infiniband/rdma_cm: the commands of librdmacm, and its events. */
+/*
+ * /dev/infiniband/rdma_cm: the commands of librdmacm, and its events. The protocol itself is in
+ * sim/fabric/cm.h.
+ *
+ * Each open of the device is an event channel. An id, its multicast groups and their unread events
+ * are always in the same channel.
+ */
 #ifndef SIM_RDMA_UCMA_H
 #define SIM_RDMA_UCMA_H
 
@@ -35,17 +41,17 @@
 #undef RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER
 #undef RDMA_MC_JOIN_FLAG_RESERVED
 
-struct channel {
+struct ucma_channel {
     struct file file;
     struct host *host;
-    TAILQ_HEAD(, handle) handles;
+    TAILQ_HEAD(, ucma_handle) handles;
     TAILQ_HEAD(, cm_pending) events;
 };
 
 /* An id, or one of its multicast groups, as the program knows it. */
-struct handle {
-    TAILQ_ENTRY(handle) link;
-    struct channel *channel;
+struct ucma_handle {
+    TAILQ_ENTRY(ucma_handle) link;
+    struct ucma_channel *channel;
     uint32_t number;
     struct cm_id *id;
     struct membership *membership; /* NULL for the id itself */
@@ -54,30 +60,30 @@ struct handle {
     unsigned backlog;
 };
 
-struct ucma_in {
+struct ucma_command {
     struct thread *thread;
-    struct channel *channel;
-    struct handle *handle;
+    struct ucma_channel *channel;
+    struct ucma_handle *handle;
     const void *request;
     size_t response_bytes;
 };
 
-typedef long ucma_handler(const struct ucma_in *command);
+typedef long ucma_command_handler(const struct ucma_command *command);
 
 /* ucma_events.c */
-struct handle *handle_create(struct channel *channel, struct cm_id *id,
-                             struct membership *membership, uint64_t uid);
-struct handle *handle_find(const struct host *host, uint32_t number);
-uint32_t handle_destroy(struct handle *handle); /* returns how many of its events were read */
-void handle_migrate(struct handle *handle, struct channel *to);
+struct ucma_handle *handle_create(struct ucma_channel *channel, struct cm_id *id,
+                                  struct membership *membership, uint64_t uid);
+struct ucma_handle *handle_find(const struct host *host, uint32_t number);
+uint32_t handle_destroy(struct ucma_handle *handle); /* returns how many of its events were read */
+void handle_migrate(struct ucma_handle *handle, struct ucma_channel *to);
 unsigned channel_readiness(const struct file *file);
 void channel_release(struct file *file);
-long ucma_respond(const struct ucma_in *command, uint64_t address, const void *bytes,
+long ucma_respond(const struct ucma_command *command, uint64_t address, const void *bytes,
                   size_t length);
 struct ib_uverbs_ah_attr kernel_ah_attr(const struct ibv_ah_attr *attr);
-ucma_handler ucma_get_event;
+ucma_command_handler ucma_get_event;
 
 /* ucma_query.c */
-ucma_handler ucma_query, ucma_init_qp_attr;
+ucma_command_handler ucma_query, ucma_init_qp_attr;
 
 #endif

@@ -3,75 +3,61 @@
 
 struct cm_pending {
     TAILQ_ENTRY(cm_pending) link;
-    struct handle *handle;
-    struct handle *request; /* the new id of a connect request, or NULL */
+    struct ucma_handle *handle;
+    struct ucma_handle *request; /* the new id of a connect request, or NULL */
     struct rdma_ucm_event_resp record;
 };
 
-/* librdmacm keeps its ids in a table that is indexed by these numbers, so they are used again. */
-static struct numbering {
-    struct handle **handles;
-    uint32_t *spares;
-    size_t count, spare_count;
-} * numberings;
-
-static struct numbering *numbering_of(const struct host *host)
+struct ucma_handle *handle_create(struct ucma_channel *channel, struct cm_id *id,
+                                  struct membership *membership, uint64_t uid)
 {
-    if (!numberings)
-        numberings = xzalloc(the_run->config->host_count * sizeof(*numberings));
-    return &numberings[host->number - 1];
-}
+    struct rdma_host *table = channel->host->rdma;
+    struct ucma_handle *handle = NEW(struct ucma_handle);
 
-struct handle *handle_create(struct channel *channel, struct cm_id *id,
-                             struct membership *membership, uint64_t uid)
-{
-    struct numbering *numbering = numbering_of(channel->host);
-    struct handle *handle = NEW(struct handle);
-
-    *handle = (struct handle){.channel = channel,
-                              .number = (uint32_t)numbering->count,
-                              .id = id,
-                              .membership = membership,
-                              .uid = uid};
-    if (numbering->spare_count)
-        handle->number = numbering->spares[--numbering->spare_count];
+    *handle = (struct ucma_handle){.channel = channel,
+                                   .number = (uint32_t)table->handle_count,
+                                   .id = id,
+                                   .membership = membership,
+                                   .uid = uid};
+    if (table->spare_count)
+        handle->number = table->spare_numbers[--table->spare_count];
     else
-        APPEND(numbering->handles, numbering->count, NULL);
-    *(membership ? &membership->owner : &id->owner) = numbering->handles[handle->number] = handle;
+        APPEND(table->handles, table->handle_count, NULL);
+    *(membership ? &membership->owner : &id->owner) = table->handles[handle->number] = handle;
     TAILQ_INSERT_TAIL(&channel->handles, handle, link);
     return handle;
 }
 
-struct handle *handle_find(const struct host *host, uint32_t number)
+struct ucma_handle *handle_find(const struct host *host, uint32_t number)
 {
-    const struct numbering *numbering = numbering_of(host);
+    const struct rdma_host *table = host->rdma;
 
-    return number < numbering->count ? numbering->handles[number] : NULL;
+    return number < table->handle_count ? table->handles[number] : NULL;
 }
 
-static void handle_free(struct handle *handle)
+static void handle_free(struct ucma_handle *handle)
 {
-    struct numbering *numbering = numbering_of(handle->channel->host);
+    struct rdma_host *table = handle->channel->host->rdma;
 
     if (handle->membership)
         cm_leave(handle->membership);
     else
         cm_destroy(handle->id);
     TAILQ_REMOVE(&handle->channel->handles, handle, link);
-    numbering->handles[handle->number] = NULL;
-    APPEND(numbering->spares, numbering->spare_count, handle->number);
+    table->handles[handle->number] = NULL;
+    APPEND(table->spare_numbers, table->spare_count, handle->number);
     free(handle);
 }
 
-static bool concerns(const struct cm_pending *pending, const struct handle *handle)
+static bool concerns(const struct cm_pending *pending, const struct ucma_handle *handle)
 {
     return pending->handle == handle || (!handle->membership && pending->handle->id == handle->id);
 }
 
 /* Requests that the program never saw go with their listener. */
-uint32_t handle_destroy(struct handle *handle)
+uint32_t handle_destroy(struct ucma_handle *handle)
 {
-    struct channel *channel = handle->channel;
+    struct ucma_channel *channel = handle->channel;
     uint32_t events_read = handle->events_read;
 
     TAILQ_FOREACH_SAFE (pending, &channel->events, link) {
@@ -90,16 +76,16 @@ uint32_t handle_destroy(struct handle *handle)
     return events_read;
 }
 
-static void move_handle(struct handle *handle, struct channel *to)
+static void move_handle(struct ucma_handle *handle, struct ucma_channel *to)
 {
     TAILQ_REMOVE(&handle->channel->handles, handle, link);
     TAILQ_INSERT_TAIL(&to->handles, handle, link);
     handle->channel = to;
 }
 
-void handle_migrate(struct handle *handle, struct channel *to)
+void handle_migrate(struct ucma_handle *handle, struct ucma_channel *to)
 {
-    struct channel *from = handle->channel;
+    struct ucma_channel *from = handle->channel;
     const struct membership *membership;
 
     if (from == to)
@@ -121,13 +107,15 @@ void handle_migrate(struct handle *handle, struct channel *to)
 
 unsigned channel_readiness(const struct file *file)
 {
-    return TAILQ_EMPTY(&((const struct channel *)file)->events) ? 0 : POLLIN;
+    return TAILQ_EMPTY(&((const struct ucma_channel *)file)->events) ? 0 : POLLIN;
 }
 
 void channel_release(struct file *file)
 {
-    for (struct handle *handle; (handle = TAILQ_FIRST(&((struct channel *)file)->handles));)
-        handle_destroy(handle); // NOLINT(clang-analyzer-unix.Malloc): that takes it off the list
+    for (struct ucma_handle *handle;
+         (handle = TAILQ_FIRST(&((struct ucma_channel *)file)->handles));)
+        handle_destroy(
+            handle); // NOLINT(clang-analyzer-unix.Malloc): that takes target off the list
     free(file);
 }
 
@@ -170,8 +158,8 @@ static void fill_param(struct rdma_ucm_event_resp *record, const struct cm_event
 
 bool ucma_event(struct cm_id *id, const struct cm_event *event)
 {
-    struct handle *handle = event->membership ? event->membership->owner : id->owner;
-    struct channel *channel = handle->channel;
+    struct ucma_handle *handle = event->membership ? event->membership->owner : id->owner;
+    struct ucma_channel *channel = handle->channel;
 
     if (!handle->uid || (event->request && !handle->backlog))
         return false;
@@ -194,15 +182,16 @@ bool ucma_event(struct cm_id *id, const struct cm_event *event)
     return true;
 }
 
-long ucma_respond(const struct ucma_in *command, uint64_t address, const void *bytes, size_t length)
+long ucma_respond(const struct ucma_command *command, uint64_t address, const void *bytes,
+                  size_t length)
 {
     return poke(command->thread->process, address, bytes, MIN(length, command->response_bytes));
 }
 
-long ucma_get_event(const struct ucma_in *command)
+long ucma_get_event(const struct ucma_command *command)
 {
     const struct rdma_ucm_get_event *request = command->request;
-    struct channel *channel = command->channel;
+    struct ucma_channel *channel = command->channel;
     struct cm_pending *first = TAILQ_FIRST(&channel->events);
 
     if (!first)
@@ -211,7 +200,7 @@ long ucma_get_event(const struct ucma_in *command)
         return -EFAULT;
     first->handle->events_read++;
     if (first->handle->membership)
-        ((struct handle *)first->handle->id->owner)->events_read++;
+        ((struct ucma_handle *)first->handle->id->owner)->events_read++;
     first->handle->backlog += first->request != NULL;
     TAILQ_REMOVE(&channel->events, first, link);
     free(first);

@@ -5,6 +5,7 @@
 #include "sim/kernel/socket.h"
 #include "sim/rdma/ucma.h"
 
+/* Fields of a path record, as the IBTA specification encodes them. EXACTLY is a selector. */
 enum { EXACTLY = 2 << 6, RATE_25_GBPS = 15, PACKET_LIFETIME = 16 };
 
 static uint16_t write_endpoint(struct endpoint endpoint, void *out)
@@ -42,7 +43,7 @@ static uint8_t mtu_code(const struct cm_id *id)
     return (uint8_t)(__builtin_ctz(id->mtu) - 7);
 }
 
-static long query_path(const struct ucma_in *command, const struct cm_id *id, uint64_t address)
+static long query_path(const struct ucma_command *command, const struct cm_id *id, uint64_t address)
 {
     struct {
         uint32_t count, reserved;
@@ -68,7 +69,7 @@ static long query_path(const struct ucma_in *command, const struct cm_id *id, ui
     return ucma_respond(command, address, &response, sizeof(response));
 }
 
-long ucma_query(const struct ucma_in *command)
+long ucma_query(const struct ucma_command *command)
 {
     const struct rdma_ucm_query *request = command->request;
     const struct cm_id *id = command->handle->id;
@@ -94,7 +95,7 @@ long ucma_query(const struct ucma_in *command)
     return ucma_respond(command, request->response, &response, sizeof(response));
 }
 
-long ucma_init_qp_attr(const struct ucma_in *command)
+long ucma_init_qp_attr(const struct ucma_command *command)
 {
     const struct rdma_ucm_init_qp_attr *request = command->request;
     struct ibv_qp_attr attr = {.qp_state = request->qp_state};

@@ -5,16 +5,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { LONGEST_COMMAND = 512, COMPLETION_VECTORS = SIMULATED_CPUS, LOG_COMPLETION_BYTES = 6 };
+enum {
+    MAX_COMMAND_BYTES = 512, /* twice the longest in ib_user_verbs.h, so zeros always follow */
+    COMPLETION_VECTORS = SIMULATED_CPUS,
+    LOG_COMPLETION_BYTES = 6, /* the provider refuses a queue whose elements cannot hold a CQE */
+};
 
-static TAILQ_HEAD(, context) contexts = TAILQ_HEAD_INITIALIZER(contexts);
-
-struct context *contexts_next(const struct context *after)
-{
-    return after ? TAILQ_NEXT(after, link) : TAILQ_FIRST(&contexts);
-}
-
-struct object *object_add(struct context *context, enum object_kind kind, void *it,
+struct object *object_add(struct context *context, enum object_kind kind, void *target,
                           uint64_t user_handle)
 {
     struct object *object = NEW(struct object);
@@ -26,7 +23,7 @@ struct object *object_add(struct context *context, enum object_kind kind, void *
         APPEND(context->objects, context->handle_count, NULL);
     else
         die("a program has more than %d verbs objects on one open device", MAX_HANDLES - 1);
-    *object = (struct object){context, kind, handle, {it}, user_handle};
+    *object = (struct object){context, kind, handle, {target}, user_handle};
     if (kind == OBJECT_QP || kind == OBJECT_SRQ || kind == OBJECT_CQ)
         *slot_of(object) = (union object_slot){.bytes = {0}};
     return context->objects[handle] = object;
@@ -42,7 +39,7 @@ struct object *object_find(const struct context *context, enum object_kind kind,
 
 static int destroy_in_fabric(struct object *object)
 {
-    struct pin *pin = object->kind == OBJECT_MR ? object->region->memory : NULL;
+    struct pin *pin = object->kind == OBJECT_MR ? object->mr->memory : NULL;
     int error;
 
     switch (object->kind) {
@@ -59,11 +56,16 @@ static int destroy_in_fabric(struct object *object)
         return cq_destroy(object->cq);
     case OBJECT_PD:
         return pd_destroy(object->pd);
-    default:
-        if (!(error = mr_destroy(object->region)) && pin)
+    case OBJECT_MR:
+    case OBJECT_MW:
+        if (!(error = mr_destroy(object->mr)) && pin)
             pin_destroy(pin);
         return error;
+    case OBJECT_KINDS:
+        break;
     }
+    assert(!"an object has a kind");
+    return -EINVAL;
 }
 
 int object_destroy(struct object *object, uint32_t events_read[2])
@@ -89,13 +91,14 @@ int object_destroy(struct object *object, uint32_t events_read[2])
     return 0;
 }
 
-long respond(const struct command_in *command, const void *core, size_t core_bytes,
-             const void *driver, size_t driver_bytes)
+long uverbs_respond(const struct uverbs_command *command, const void *core, size_t core_bytes,
+                    const void *driver, size_t driver_bytes)
 {
-    uint8_t bytes[LONGEST_COMMAND] = {0};
+    uint8_t bytes[MAX_COMMAND_BYTES] = {0};
     size_t room = MIN(command->response_bytes + command->driver_bytes, sizeof(bytes));
     size_t driver_at = command->extended ? MIN(command->response_bytes, room) : core_bytes;
 
+    assert(core_bytes <= sizeof(bytes));
     memcpy(bytes, core, core_bytes);
     if (driver_bytes && driver_at + driver_bytes <= room)
         memcpy(bytes + driver_at, driver, driver_bytes);
@@ -107,12 +110,12 @@ long after_neighbour_timeout(struct thread *thread, int error)
 {
     if (error != -ETIMEDOUT || call_timed_out(thread))
         return error;
-    if (!thread->wait.again)
-        thread->wait.deadline_ns = now(the_run) + NEIGHBOUR_TIMEOUT_NS;
+    if (!thread->kernel->again)
+        thread->kernel->deadline_ns = now(run_of(thread)) + NEIGHBOUR_TIMEOUT_NS;
     return call_wait(thread, NULL, RESTARTED);
 }
 
-static long get_context(struct command_in *command)
+static long get_context(struct uverbs_command *command)
 {
     struct context *context = command->context;
     struct ib_uverbs_get_context_resp response = {.num_comp_vectors = COMPLETION_VECTORS};
@@ -120,14 +123,14 @@ static long get_context(struct command_in *command)
 
     if (error)
         return error;
-    context->async = event_file_create(false);
+    context->async = event_file_create(context->file.run, false);
     file_hold(file_of(context->async));
     return file_give(command->thread, file_of(context->async), O_CLOEXEC,
                      command->response_address);
 }
 
-/* Those with events have a response first, and their handle after it. */
-static long destroy(struct command_in *command, enum object_kind kind)
+/* For an object with events, the request has the address of the response before the handle. */
+static long destroy(struct uverbs_command *command, enum object_kind kind)
 {
     bool has_events = kind == OBJECT_CQ || kind == OBJECT_QP || kind == OBJECT_SRQ;
     struct object *object = object_find(command->context, kind,
@@ -179,35 +182,35 @@ static const struct {
     DESTROY(DESTROY_QP, OBJECT_QP),
 };
 
-static struct command_in unpack(struct context *context, struct thread *thread,
-                                const uint64_t *words)
+static struct uverbs_command unpack(struct context *context, struct thread *thread,
+                                    const uint64_t *words)
 {
     const struct ib_uverbs_cmd_hdr *header = (const void *)words;
     const struct ib_uverbs_ex_cmd_hdr *more = (const void *)(header + 1);
 
     if (header->command & IB_USER_VERBS_CMD_FLAG_EXTENDED)
-        return (struct command_in){thread,
-                                   context,
-                                   more + 1,
-                                   more->response,
-                                   (size_t)header->out_words * 8,
-                                   (size_t)more->provider_out_words * 8,
-                                   true};
-    return (struct command_in){thread, context, header + 1, words[1], (size_t)header->out_words * 4,
-                               0,      false};
+        return (struct uverbs_command){thread,
+                                       context,
+                                       more + 1,
+                                       more->response,
+                                       (size_t)header->out_words * 8,
+                                       (size_t)more->provider_out_words * 8,
+                                       true};
+    return (struct uverbs_command){
+        thread, context, header + 1, words[1], (size_t)header->out_words * 4, 0, false};
 }
 
 static long context_write(struct file *file, struct io *io)
 {
     struct context *context = (struct context *)file;
-    uint64_t words[LONGEST_COMMAND / sizeof(uint64_t)] = {0};
+    uint64_t words[MAX_COMMAND_BYTES / sizeof(uint64_t)] = {0};
 
     if (io->bytes < sizeof(struct ib_uverbs_cmd_hdr))
         return -EINVAL;
     if (io_take(io, 0, words, MIN(io->bytes, sizeof(words) / 2)))
         return -EFAULT;
 
-    struct command_in command = unpack(context, io->thread, words);
+    struct uverbs_command command = unpack(context, io->thread, words);
     uint32_t number = (uint32_t)words[0] & ~IB_USER_VERBS_CMD_FLAG_EXTENDED;
 
     if (number == IB_USER_VERBS_CMD_POST_SEND)
@@ -215,8 +218,8 @@ static long context_write(struct file *file, struct io *io)
     if (number >= COUNT(commands) || (!commands[number].handle && !commands[number].destroys) ||
         (command.extended && !commands[number].may_be_extended))
         return -EOPNOTSUPP;
-    if (!io->thread->wait.again && number != IB_USER_VERBS_CMD_REQ_NOTIFY_CQ)
-        timeline_run(&the_run->timeline, now(the_run) + COMMAND_NS);
+    if (!io->thread->kernel->again && number != IB_USER_VERBS_CMD_REQ_NOTIFY_CQ)
+        timeline_run(&file->run->timeline, now(file->run) + COMMAND_NS);
     if (context->nic->removed)
         return -EIO;
     if (!context->async && number != IB_USER_VERBS_CMD_GET_CONTEXT)
@@ -244,7 +247,7 @@ static void context_release(struct file *file)
     }
     if (context->async)
         file_put(file_of(context->async));
-    TAILQ_REMOVE(&contexts, context, link);
+    TAILQ_REMOVE(&file->run->rdma->contexts, context, link);
     munmap(context->memory, DEVICE_FILE_BYTES);
     map_clear(&context->spare_rings);
     free(context->objects);
@@ -275,11 +278,11 @@ long uverbs_open(struct thread *thread, struct nic *nic, int flags)
     struct context *context = NEW(struct context);
 
     *context = (struct context){.nic = nic, .memory = memory, .rings_end = RINGS_OFFSET};
-    file_init(&context->file, &context_ops, fd);
+    file_init(&context->file, run_of(thread), &context_ops, fd);
     context->file.mode |= S_IFCHR;
     context->file.device = uverbs_number(nic);
     ((struct rxe_queue_buf *)memory)->log2_elem_size = LOG_COMPLETION_BYTES;
     APPEND(context->objects, context->handle_count, NULL);
-    TAILQ_INSERT_TAIL(&contexts, context, link);
+    TAILQ_INSERT_TAIL(&run_of(thread)->rdma->contexts, context, link);
     return file_give(thread, &context->file, flags, 0);
 }

@@ -1,6 +1,9 @@
 /*
- * The write() form of uverbs, as the rxe provider speaks it. Every ioctl gives ENOTTY, which sends
- * libibverbs here.
+ * The write() form of uverbs, as the rxe provider speaks it. Every ioctl gives ENOTTY, which makes
+ * libibverbs fall back to this form.
+ *
+ * An open device is a memory file that the program maps. It holds a slot for each queue and a ring
+ * for each CQ, so the preload posts and polls with no system call.
  */
 #ifndef SIM_RDMA_UVERBS_H
 #define SIM_RDMA_UVERBS_H
@@ -20,14 +23,15 @@ enum object_kind {
     OBJECT_KINDS
 };
 
+/* A verbs object as one open device knows it. Handle 0 is never used. */
 struct object {
     struct context *context;
     enum object_kind kind;
     uint32_t handle;
     union {
-        void *it;
+        void *target;
         struct pd *pd;
-        struct mr *region;
+        struct mr *mr; /* an MR or an MW */
         struct ah *ah;
         struct cq *cq;
         struct srq *srq;
@@ -35,6 +39,9 @@ struct object {
     };
     uint64_t user_handle;
     uint32_t async_events_read, completion_events_read; /* libibverbs waits for as many acks */
+
+    /* The supervisor's own copies, since the program can write to the slot. All but the last are a
+     * CQ's. */
     struct event_file *channel;
     uint64_t ring_offset, produced;
     uint32_t ring_size;
@@ -55,7 +62,7 @@ struct context {
     struct map spare_rings;
 };
 
-struct command_in {
+struct uverbs_command {
     struct thread *thread;
     struct context *context;
     const void *request; /* zeros follow it, so a short one reads as if it were whole */
@@ -64,21 +71,20 @@ struct command_in {
     bool extended;
 };
 
-typedef long uverbs_handler(struct command_in *command);
+typedef long uverbs_handler(struct uverbs_command *command);
 
 /* uverbs.c */
-long respond(const struct command_in *command, const void *core, size_t core_bytes,
-             const void *driver, size_t driver_bytes);
-#define RESPOND(command, core) respond(command, &(core), sizeof(core), NULL, 0)
+long uverbs_respond(const struct uverbs_command *command, const void *core, size_t core_bytes,
+                    const void *driver, size_t driver_bytes);
+#define RESPOND(command, core) uverbs_respond(command, &(core), sizeof(core), NULL, 0)
 #define RESPOND_WITH(command, core, driver) \
-    respond(command, &(core), sizeof(core), &(driver), sizeof(driver))
+    uverbs_respond(command, &(core), sizeof(core), &(driver), sizeof(driver))
 
-struct object *object_add(struct context *context, enum object_kind kind, void *it,
+struct object *object_add(struct context *context, enum object_kind kind, void *target,
                           uint64_t user_handle);
 struct object *object_find(const struct context *context, enum object_kind kind, uint32_t handle);
 int object_destroy(struct object *object, uint32_t events_read[2] /* or NULL */);
 struct context *context_of(struct file *file); /* NULL if it is another kind of file */
-struct context *contexts_next(const struct context *after);
 
 /* -ETIMEDOUT is held back for as long as neighbour discovery would take. */
 long after_neighbour_timeout(struct thread *thread, int error);
@@ -89,7 +95,7 @@ static inline union object_slot *slot_of(const struct object *object)
 }
 
 /* events.c: completion channels, and the file of asynchronous events. */
-struct event_file *event_file_create(bool for_completions);
+struct event_file *event_file_create(struct run *run, bool for_completions);
 struct event_file *channel_at(const struct process *process, int fd);
 struct file *file_of(struct event_file *events);
 void events_forget(struct event_file *events, const struct object *object);

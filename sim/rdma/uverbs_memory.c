@@ -1,15 +1,15 @@
-/* Commands for protection domains, regions, windows and address handles. */
+/* Commands for PDs, MRs, MWs and AHs. */
 
 #include "sim/rdma/uverbs.h"
 
-static struct pd *pd_of(const struct command_in *command, uint32_t handle)
+static struct pd *pd_of(const struct uverbs_command *command, uint32_t handle)
 {
     const struct object *object = object_find(command->context, OBJECT_PD, handle);
 
     return object ? object->pd : NULL;
 }
 
-long uverbs_alloc_pd(struct command_in *command)
+long uverbs_alloc_pd(struct uverbs_command *command)
 {
     struct pd *pd;
     int error = pd_create(command->context->nic, &pd);
@@ -17,52 +17,52 @@ long uverbs_alloc_pd(struct command_in *command)
     return error ? error : RESPOND(command, object_add(command->context, OBJECT_PD, pd, 0)->handle);
 }
 
-long uverbs_reg_mr(struct command_in *command)
+long uverbs_reg_mr(struct uverbs_command *command)
 {
     const struct ib_uverbs_reg_mr *request = command->request;
     const unsigned writing = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND;
     struct pd *pd = pd_of(command, request->pd_handle);
-    struct mr *region;
+    struct mr *mr;
     struct pin *pin;
     int error = mr_check_access(request->access_flags);
 
     if (!pd || request->start % PAGE_BYTES != request->hca_va % PAGE_BYTES)
         return -EINVAL;
     if (error ||
-        (error = mr_create(pd, request->hca_va, request->length, request->access_flags, &region)))
+        (error = mr_create(pd, request->hca_va, request->length, request->access_flags, &mr)))
         return error;
     error = pin_create(command->thread->process, request->start, request->length,
                        request->access_flags & writing, &pin);
     if (error) {
-        mr_destroy(region);
+        mr_destroy(mr);
         return error;
     }
-    region->memory = pin;
-    region->access |= command->thread->request.access & IBV_ACCESS_RELAXED_ORDERING;
+    mr->memory = pin;
+    mr->access |= command->thread->request.access & IBV_ACCESS_RELAXED_ORDERING;
 
-    struct ib_uverbs_reg_mr_resp response = {
-        object_add(command->context, OBJECT_MR, region, 0)->handle, region->lkey, region->rkey};
+    struct ib_uverbs_reg_mr_resp response = {object_add(command->context, OBJECT_MR, mr, 0)->handle,
+                                             mr->lkey, mr->rkey};
 
     return RESPOND(command, response);
 }
 
-long uverbs_alloc_mw(struct command_in *command)
+long uverbs_alloc_mw(struct uverbs_command *command)
 {
     const struct ib_uverbs_alloc_mw *request = command->request;
     struct pd *pd = pd_of(command, request->pd_handle);
-    struct mr *window;
-    int error = pd ? mw_create(pd, request->mw_type, &window) : -EINVAL;
+    struct mr *mw;
+    int error = pd ? mw_create(pd, request->mw_type, &mw) : -EINVAL;
 
     if (error)
         return error;
 
     struct ib_uverbs_alloc_mw_resp response = {
-        object_add(command->context, OBJECT_MW, window, 0)->handle, window->rkey};
+        object_add(command->context, OBJECT_MW, mw, 0)->handle, mw->rkey};
 
     return RESPOND(command, response);
 }
 
-long uverbs_create_ah(struct command_in *command)
+long uverbs_create_ah(struct uverbs_command *command)
 {
     const struct ib_uverbs_create_ah *request = command->request;
     const struct ib_uverbs_ah_attr *given = &request->attr;

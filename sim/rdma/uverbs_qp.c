@@ -2,15 +2,15 @@
 
 #include "sim/rdma/uverbs.h"
 
-static void *find(const struct command_in *command, enum object_kind kind, uint32_t handle)
+static void *find(const struct uverbs_command *command, enum object_kind kind, uint32_t handle)
 {
     const struct object *object = object_find(command->context, kind, handle);
 
-    return object ? object->it : NULL;
+    return object ? object->target : NULL;
 }
 
 /* The plain command is the extended one's first part, behind the address of the response. */
-long uverbs_create_qp(struct command_in *command)
+long uverbs_create_qp(struct uverbs_command *command)
 {
     const struct ib_uverbs_ex_create_qp *given =
         (const void *)((const uint64_t *)command->request + !command->extended);
@@ -79,7 +79,7 @@ static struct ib_uverbs_qp_dest path_out(const struct ibv_ah_attr *from)
     return to;
 }
 
-long uverbs_query_qp(struct command_in *command)
+long uverbs_query_qp(struct uverbs_command *command)
 {
     const struct ib_uverbs_query_qp *request = command->request;
     const struct qp *qp = find(command, OBJECT_QP, request->qp_handle);
@@ -103,7 +103,7 @@ long uverbs_query_qp(struct command_in *command)
     return RESPOND(command, response);
 }
 
-long uverbs_modify_qp(struct command_in *command)
+long uverbs_modify_qp(struct uverbs_command *command)
 {
     const struct ib_uverbs_modify_qp *from = command->request;
     struct object *object = object_find(command->context, OBJECT_QP, from->qp_handle);
@@ -123,7 +123,7 @@ long uverbs_modify_qp(struct command_in *command)
     return after_neighbour_timeout(command->thread, error);
 }
 
-static long change_group(struct command_in *command, bool attaching)
+static long change_group(struct uverbs_command *command, bool attaching)
 {
     const struct ib_uverbs_attach_mcast *request = command->request;
     struct qp *qp = find(command, OBJECT_QP, request->qp_handle);
@@ -135,12 +135,12 @@ static long change_group(struct command_in *command, bool attaching)
     return attaching ? qp_attach(qp, &group, request->mlid) : qp_detach(qp, &group);
 }
 
-long uverbs_attach_mcast(struct command_in *command)
+long uverbs_attach_mcast(struct uverbs_command *command)
 {
     return change_group(command, true);
 }
 
-long uverbs_detach_mcast(struct command_in *command)
+long uverbs_detach_mcast(struct uverbs_command *command)
 {
     return change_group(command, false);
 }

@@ -1,7 +1,8 @@
 /* What a device and its ports say about themselves. */
 #include "sim/rdma/uverbs.h"
 
-enum { PHYSICALLY_DISABLED = 3, PHYSICALLY_UP = 5, MULTICAST_GROUPS = 8192, QPS_PER_GROUP = 56 };
+enum { PHYSICALLY_DISABLED = 3, PHYSICALLY_UP = 5 };  /* PortPhysicalState */
+enum { MULTICAST_GROUPS = 8192, QPS_PER_GROUP = 56 }; /* as rxe reports */
 
 enum ibv_node_type node_type_of(const struct nic *nic)
 {
@@ -88,7 +89,7 @@ static struct ib_uverbs_query_device_resp describe_device(const struct nic *nic)
     };
 }
 
-long uverbs_query_device(struct command_in *command)
+long uverbs_query_device(struct uverbs_command *command)
 {
     struct ib_uverbs_ex_query_device_resp response = {.base =
                                                           describe_device(command->context->nic)};
@@ -98,7 +99,7 @@ long uverbs_query_device(struct command_in *command)
     return command->extended ? RESPOND(command, response) : RESPOND(command, response.base);
 }
 
-long uverbs_query_port(struct command_in *command)
+long uverbs_query_port(struct uverbs_command *command)
 {
     const struct ib_uverbs_query_port *request = command->request;
     const struct port *port = nic_port(command->context->nic, request->port_num);

@@ -4,14 +4,14 @@
 #include "sim/core/rules.h"
 #include "sim/rdma/uverbs.h"
 
-long uverbs_create_comp_channel(struct command_in *command)
+long uverbs_create_comp_channel(struct uverbs_command *command)
 {
-    return file_give(command->thread, file_of(event_file_create(true)), O_CLOEXEC,
-                     command->response_address);
+    return file_give(command->thread, file_of(event_file_create(run_of(command->thread), true)),
+                     O_CLOEXEC, command->response_address);
 }
 
 /* The plain command is the extended one's first part, behind the address of the response. */
-long uverbs_create_cq(struct command_in *command)
+long uverbs_create_cq(struct uverbs_command *command)
 {
     const struct ib_uverbs_ex_create_cq *request =
         (const void *)((const uint64_t *)command->request + !command->extended);
@@ -47,7 +47,7 @@ long uverbs_create_cq(struct command_in *command)
                              : RESPOND_WITH(command, response.base, driver);
 }
 
-long uverbs_resize_cq(struct command_in *command)
+long uverbs_resize_cq(struct uverbs_command *command)
 {
     const struct ib_uverbs_resize_cq *request = command->request;
     struct object *object = object_find(command->context, OBJECT_CQ, request->cq_handle);
@@ -62,7 +62,7 @@ long uverbs_resize_cq(struct command_in *command)
     return RESPOND_WITH(command, response, driver);
 }
 
-long uverbs_req_notify_cq(struct command_in *command)
+long uverbs_req_notify_cq(struct uverbs_command *command)
 {
     const struct ib_uverbs_req_notify_cq *request = command->request;
     const struct object *object = object_find(command->context, OBJECT_CQ, request->cq_handle);
@@ -76,7 +76,7 @@ long uverbs_req_notify_cq(struct command_in *command)
     return 0;
 }
 
-static long create_srq(struct command_in *command, uint32_t pd_handle, struct ibv_srq_attr attr,
+static long create_srq(struct uverbs_command *command, uint32_t pd_handle, struct ibv_srq_attr attr,
                        uint64_t user_handle)
 {
     const struct object *pd = object_find(command->context, OBJECT_PD, pd_handle);
@@ -96,7 +96,7 @@ static long create_srq(struct command_in *command, uint32_t pd_handle, struct ib
     return RESPOND_WITH(command, response, driver);
 }
 
-long uverbs_create_srq(struct command_in *command)
+long uverbs_create_srq(struct uverbs_command *command)
 {
     const struct ib_uverbs_create_srq *request = command->request;
 
@@ -105,7 +105,7 @@ long uverbs_create_srq(struct command_in *command)
                       request->user_handle);
 }
 
-long uverbs_create_xsrq(struct command_in *command)
+long uverbs_create_xsrq(struct uverbs_command *command)
 {
     const struct ib_uverbs_create_xsrq *request = command->request;
 
@@ -116,7 +116,7 @@ long uverbs_create_xsrq(struct command_in *command)
                       request->user_handle);
 }
 
-long uverbs_modify_srq(struct command_in *command)
+long uverbs_modify_srq(struct uverbs_command *command)
 {
     const struct ib_uverbs_modify_srq *request = command->request;
     const struct object *object = object_find(command->context, OBJECT_SRQ, request->srq_handle);
@@ -129,7 +129,7 @@ long uverbs_modify_srq(struct command_in *command)
     return POKE(command->thread, request->driver_data[0], driver);
 }
 
-long uverbs_query_srq(struct command_in *command)
+long uverbs_query_srq(struct uverbs_command *command)
 {
     const struct ib_uverbs_query_srq *request = command->request;
     const struct object *object = object_find(command->context, OBJECT_SRQ, request->srq_handle);

@@ -2,6 +2,7 @@
 #include "sim/core/journal.h"
 #include "sim/kernel/kernel.h"
 #include "sim/os/stacks.h"
+#include "sim/rdma/rdma.h"
 #include "sim/run/requests.h"
 
 /* A thread may run a little past the time limit. More than this is a stray write to the clock. */

@@ -16,8 +16,10 @@
 #include "sim/os/stacks.h"
 #include "sim/os/x86_64/loops.h"
 #include "sim/os/x86_64/spin.h"
+#include "sim/rdma/rdma.h"
 
-/* The virtual cost of blocking. It keeps a loop of waits that end at once from stopping the clock.
+/*
+ * The virtual cost of blocking. It keeps a loop of waits that end at once from stopping the clock.
  */
 #define WAIT_NS UINT64_C(100)
 
@@ -26,6 +28,7 @@ static void on_hello(struct thread *thread)
     struct process *process = thread->process;
 
     process_execed(thread);
+    rdma_process_execed(process);
     kernel_process_execed(process, thread->request.hello.fd_map);
     process_release_vfork_parent(process);
     debugger_attach(process);
@@ -135,7 +138,7 @@ static void end_wait(struct thread *thread)
     else if (now(run_of(thread)) >= thread->request.wait.deadline_ns)
         thread->reply.value = -ETIMEDOUT;
     if (thread->reply.value && thread->request.wait.reason == WAIT_FDS)
-        kernel_wait_timed_out(thread);
+        rdma_wait_timed_out(thread);
     thread->interrupted = false;
 }
 

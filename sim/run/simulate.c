@@ -14,6 +14,8 @@
 #include "sim/os/scratch.h"
 #include "sim/os/supervisor.h"
 #include "sim/os/x86_64/spin.h"
+#include "sim/rdma/rdma.h"
+#include "sim/run/host_faults.h"
 #include "sim/run/requests.h"
 #include "sim/run/stall.h"
 
@@ -28,8 +30,10 @@
     "personality() is refused here: addresses vary, and with them the digest. In Docker, add " \
     "--security-opt seccomp=unconfined"
 
-/* The supervisor polls for exits with the shortest of sleeps, which the default slack would
- * stretch. */
+/*
+ * The supervisor polls for exits with the shortest of sleeps, which the default slack would
+ * stretch.
+ */
 #define TIMER_SLACK_NS (10 * MICROSECOND)
 
 static void catch_up(struct thread *thread)
@@ -46,14 +50,9 @@ static void stop_waiting(struct thread *thread)
     real_fds_forget(thread);
 }
 
-static void between_steps(struct run *run)
-{
-    faults_reap();
-}
-
 static void poll_fds(struct run *run)
 {
-    files_show_readiness();
+    files_show_readiness(run);
     real_fds_poll(run);
 }
 
@@ -74,7 +73,7 @@ static const struct sched_ops sched_ops = {
     .stop_waiting = stop_waiting,
     .spin_ends = spin_ends,
     .start_host = launch,
-    .between_steps = between_steps,
+    .between_steps = host_faults_kill_pending,
     .poll_fds = poll_fds,
     .time_skipped = handoff_time_skipped,
     .await_outside = real_fds_await_outside,
@@ -83,15 +82,14 @@ static const struct sched_ops sched_ops = {
 
 static void process_started(struct process *process, const struct process *parent)
 {
-    if (!process->host->described)
-        describe_devices(process->host);
-    process->host->described = true;
     kernel_process_started(process, parent);
+    rdma_process_started(process);
 }
 
-static void futexes_changed(struct run *run)
+static void process_ended(struct process *process)
 {
-    futex_recheck();
+    kernel_process_ended(process);
+    rdma_process_ended(process);
 }
 
 static void wall_limit(struct run *run)
@@ -101,9 +99,9 @@ static void wall_limit(struct run *run)
 
 static const struct os_hooks os_hooks = {
     .process_started = process_started,
-    .process_ended = kernel_process_ended,
+    .process_ended = process_ended,
     .thread_ended = kernel_thread_ended,
-    .futexes_changed = futexes_changed,
+    .futexes_changed = futex_recheck,
     .died_running = outbox_drain,
     .wall_limit = wall_limit,
 };
@@ -145,7 +143,9 @@ void simulation_start(struct run *run, int clone_flags)
     isolate(run, clone_flags);
     sched_new(run, &sched_ops);
     os_start_simulation(run, &os_hooks);
-    kernel_start();
+    kernel_new(run, &rdma_driver);
+    rdma_new(run);
+    host_faults_start(run);
     /* As in the programs. The kernel is slow to switch between threads that differ in this. */
     prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
 }

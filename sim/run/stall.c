@@ -1,17 +1,12 @@
 #include "sim/run/stall.h"
 
-#include <linux/futex.h>
-
 #include "sim/core/journal.h"
 #include "sim/kernel/kernel.h"
-#include "sim/os/memory.h"
 #include "sim/os/stacks.h"
 #include "sim/os/x86_64/spin.h"
+#include "sim/rdma/rdma.h"
 
 enum { MAX_STALL_STACKS = 256 }; /* stacks are slow to get, and a report shows few */
-
-/* In glibc's pthread_mutex_t: where the owner's tid is, and the lock word when others wait. */
-enum { MUTEX_OWNER_OFFSET = 8, MUTEX_CONTENDED = 2 };
 
 static enum waiting describe_poller(FILE *out, const struct thread *thread)
 {
@@ -35,23 +30,6 @@ static enum waiting describe_poller(FILE *out, const struct thread *thread)
     return idleness & IDLE_POLLED ? WAITING_POLLS : WAITING_OTHERWISE;
 }
 
-/* pthread_join waits on a word that holds the other's tid, and a mutex names its owner. */
-static uint32_t thread_awaited(const struct thread *thread)
-{
-    const struct wait *wait = &thread->wait;
-    const struct thread *other;
-    uint32_t tid = wait->futex_value;
-
-    if (thread->request.args[1] & FUTEX_PRIVATE_FLAG &&
-        ((thread->request.args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT || tid != MUTEX_CONTENDED ||
-         peek(thread->process, wait->futex_address + MUTEX_OWNER_OFFSET, &tid, sizeof(tid))))
-        return 0;
-    TAILQ_FOREACH (other, &thread->process->threads, in_process)
-        if ((uint32_t)other->tid == tid && wait->deadline_ns == NEVER)
-            return other->ordinal;
-    return 0;
-}
-
 static void describe(struct thread *thread, bool with_stack)
 {
     const struct request *request = &thread->request;
@@ -72,9 +50,10 @@ static void describe(struct thread *thread, bool with_stack)
         fprintf(out, ", in %s", event_rows[request->call].name);
     fclose(out);
 
-    struct event *event = EVENT(
-        waiting, words, .how = how, .for_thread = how == WAITING_FUTEX ? thread_awaited(thread) : 0,
-        .addr = thread->state == THREAD_SPINNING ? spin_find_address(thread, pins_hold) : 0);
+    struct event *event =
+        EVENT(waiting, words, .how = how,
+              .for_thread = how == WAITING_FUTEX ? futex_awaited_thread(thread) : 0,
+              .addr = thread->state == THREAD_SPINNING ? spin_find_address(thread, pins_hold) : 0);
 
     event->stack = with_stack && thread->state != THREAD_RUNNING ? stack_of_thread(thread) : 0;
     journal_by(thread, event);
@@ -95,7 +74,7 @@ void report_stall(struct run *run, enum verdict verdict, const char *headline)
         TAILQ_FOREACH (thread, &process->threads, in_process)
             describe(thread, count++ < MAX_STALL_STACKS);
     }
-    kernel_describe_queues();
+    rdma_describe_queues(run);
     journal_at(first ?: run->hosts, EVENT(stalled, headline, .proved = verdict == VERDICT_HANG));
     result_stop(run, verdict);
 }

@@ -22,15 +22,6 @@ enum thread_state {
     THREAD_SPINNING, /* it was proved to spin, and sleeps until the memory that it reads changes */
 };
 
-/* TRANSITIONAL: the kernel's. What a blocked call keeps between its tries. */
-struct wait {
-    bool again;
-    uint64_t deadline_ns, bytes_done;
-    struct file *file;
-    uint64_t futex_address;
-    uint32_t futex_value, futex_bits;
-};
-
 struct thread {
     TAILQ_ENTRY(thread) in_process, in_queue;
     struct thread_list *queue; /* the one that it is in, or NULL */
@@ -52,7 +43,7 @@ struct thread {
     struct reply reply;
 
     struct os_thread *os;
-    struct wait wait; /* TRANSITIONAL */
+    struct kernel_thread *kernel; /* NULL until its first simulated system call */
 };
 
 struct process {
@@ -69,17 +60,6 @@ struct process {
     struct os_process *os;
     struct kernel_process *kernel;
     struct rdma_process *rdma;
-
-    /* TRANSITIONAL: the kernel's and rdma's */
-    struct thread_list futex_waiters;
-    struct placements *placements;
-    uint32_t timeouts_seen;
-    struct file **files;
-    size_t file_slots;
-    TAILQ_HEAD(, signal_timer) timers;
-    int next_timer_id;
-    TAILQ_HEAD(, pin) pins;
-    uint64_t pinned_bytes, memlock_bytes, memlock_ceiling;
 };
 
 static inline struct host *host_of(const struct thread *thread)

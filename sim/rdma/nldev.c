@@ -8,16 +8,16 @@
 #include "sim/kernel/netlink.h"
 #include "sim/rdma/device.h"
 
-static struct nlmsghdr *begin_about(struct exchange *exchange, const struct nic *nic)
+static struct nlmsghdr *begin_about(struct netlink_exchange *exchange, const struct nic *nic)
 {
-    struct nlmsghdr *reply = reply_begin(exchange, exchange->request->nlmsg_type);
+    struct nlmsghdr *reply = netlink_reply_begin(exchange, exchange->request->nlmsg_type);
 
     mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_DEV_INDEX, nic->index);
     mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_DEV_NAME, nic->name);
     return reply;
 }
 
-static void send_device(struct exchange *exchange, const struct nic *nic)
+static void send_device(struct netlink_exchange *exchange, const struct nic *nic)
 {
     static const char *const protocols[] = {
         [LINK_ROCE] = "roce", [LINK_IB] = "ib", [LINK_IWARP] = "iw"};
@@ -28,10 +28,10 @@ static void send_device(struct exchange *exchange, const struct nic *nic)
     mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, be64toh(nic->guid));
     mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_DEV_NODE_TYPE, (uint8_t)node_type_of(nic));
     mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_DEV_PROTOCOL, protocols[nic->setup->link]);
-    reply_send(exchange);
+    netlink_reply_send(exchange);
 }
 
-static void send_port(struct exchange *exchange, const struct port *port)
+static void send_port(struct netlink_exchange *exchange, const struct port *port)
 {
     struct nlmsghdr *reply = begin_about(exchange, port->nic);
     struct interface interface;
@@ -42,19 +42,19 @@ static void send_port(struct exchange *exchange, const struct port *port)
     mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, physical_state_of(port));
     mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_NDEV_INDEX, (uint32_t)interface.index);
     mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_NDEV_NAME, interface.name);
-    reply_send(exchange);
+    netlink_reply_send(exchange);
 }
 
-static int send_character_device(struct exchange *exchange, const struct nic *nic)
+static int send_character_device(struct netlink_exchange *exchange, const struct nic *nic)
 {
     const struct nlattr *type =
-        request_attribute(exchange, 0, RDMA_NLDEV_ATTR_CHARDEV_TYPE, MNL_TYPE_NUL_STRING);
+        netlink_attribute(exchange, 0, RDMA_NLDEV_ATTR_CHARDEV_TYPE, MNL_TYPE_NUL_STRING);
     char name[32] = "rdma_cm";
 
     if (!type || strcmp(mnl_attr_get_str(type), nic ? "uverbs" : "rdma_cm") != 0)
         return -ENOENT;
 
-    struct nlmsghdr *reply = reply_begin(exchange, exchange->request->nlmsg_type);
+    struct nlmsghdr *reply = netlink_reply_begin(exchange, exchange->request->nlmsg_type);
 
     if (nic) {
         snprintf(name, sizeof(name), "uverbs%u", nic->index);
@@ -63,17 +63,17 @@ static int send_character_device(struct exchange *exchange, const struct nic *ni
     mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_CHARDEV, nic ? uverbs_number(nic) : UCMA_NUMBER);
     mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_CHARDEV_ABI, nic ? RXE_ABI : UCMA_ABI);
     mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_CHARDEV_NAME, name);
-    reply_send(exchange);
+    netlink_reply_send(exchange);
     return 0;
 }
 
-int rdma_netlink(struct exchange *exchange)
+int rdma_netlink(struct netlink_exchange *exchange)
 {
     const struct node *node = exchange->socket->host->node;
     const struct nlattr *index =
-        request_attribute(exchange, 0, RDMA_NLDEV_ATTR_DEV_INDEX, MNL_TYPE_U32);
+        netlink_attribute(exchange, 0, RDMA_NLDEV_ATTR_DEV_INDEX, MNL_TYPE_U32);
     const struct nlattr *number =
-        request_attribute(exchange, 0, RDMA_NLDEV_ATTR_PORT_INDEX, MNL_TYPE_U32);
+        netlink_attribute(exchange, 0, RDMA_NLDEV_ATTR_PORT_INDEX, MNL_TYPE_U32);
     unsigned command = RDMA_NL_GET_OP(exchange->request->nlmsg_type);
 
     if (index && mnl_attr_get_u32(index) >= node->setup.devices)
@@ -84,9 +84,9 @@ int rdma_netlink(struct exchange *exchange)
     if (command == RDMA_NLDEV_CMD_GET_CHARDEV)
         return send_character_device(exchange, only);
     if (command == RDMA_NLDEV_CMD_SYS_GET) {
-        mnl_attr_put_u8(reply_begin(exchange, exchange->request->nlmsg_type),
+        mnl_attr_put_u8(netlink_reply_begin(exchange, exchange->request->nlmsg_type),
                         RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK, !node->setup.lacks_copy_on_fork);
-        reply_send(exchange);
+        netlink_reply_send(exchange);
         return 0;
     }
     if (command != RDMA_NLDEV_CMD_GET && command != RDMA_NLDEV_CMD_PORT_GET)

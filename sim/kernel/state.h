@@ -1,0 +1,43 @@
+/* The simulated kernel's state, for a run and for each host, process and thread. */
+#ifndef SIM_KERNEL_STATE_H
+#define SIM_KERNEL_STATE_H
+
+#include "sim/kernel/kernel.h"
+
+struct kernel {
+    const struct kernel_driver *driver;
+    uint32_t last_file_id;
+    TAILQ_HEAD(, file) changed_files; /* their descriptors may not show their readiness yet */
+    struct map files_in_transit;      /* by id: given to a thread, with no descriptor number yet */
+    struct map sockets;               /* by file id */
+    struct thread_list shared_futex_waiters;
+    char **unsupported; /* the texts that have been reported */
+    size_t unsupported_count;
+};
+
+struct kernel_host {
+    TAILQ_HEAD(, socket) bound_sockets;
+    unsigned next_ephemeral_port;
+    struct vfs_tree *tree;
+    uint64_t random_words; /* how many it has drawn */
+};
+
+struct kernel_process {
+    struct file **files; /* by descriptor; NULL for one that is closed or real */
+    size_t file_slots;
+    struct thread_list futex_waiters; /* on private futexes */
+    TAILQ_HEAD(, signal_timer) timers;
+    int next_timer_id;
+    uint64_t memlock_bytes, memlock_ceiling; /* RLIMIT_MEMLOCK, soft and hard */
+};
+
+/* What the thread's current system call keeps between its tries. */
+struct kernel_thread {
+    bool again; /* this is not the first try */
+    uint64_t deadline_ns, bytes_done;
+    struct file *file; /* held, so that a blocked call keeps it open, as in Linux */
+    uint64_t futex_address;
+    uint32_t futex_value, futex_bits;
+};
+
+#endif

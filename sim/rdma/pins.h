@@ -1,0 +1,40 @@
+/*
+ * Pinned memory: the pages of a registered range, wherever they have gone since.
+ *
+ * DMA goes by address, so nothing is copied at registration. As in Linux, a pin keeps its pages
+ * when the program unmaps them: they move into the supervisor as orphaned pages, and the MR goes on
+ * using them there. After an mremap() the pin follows its pages.
+ *
+ * - A pin's extents cover its pages in order, with no gap.
+ * - Pins that overlapped go on sharing their orphaned pages.
+ * - Each pin counts in full against RLIMIT_MEMLOCK until it is destroyed.
+ */
+#ifndef SIM_RDMA_PINS_H
+#define SIM_RDMA_PINS_H
+
+#include <infiniband/verbs.h>
+
+#include "sim/sched/task.h"
+
+struct pin;
+
+/* Returns 0, or the negative errno that ibv_reg_mr() would give. */
+int pin_create(struct process *process, uint64_t start, uint64_t length, bool writable,
+               struct pin **pin);
+void pin_destroy(struct pin *pin);
+
+/* DMA. The offset counts from `start`, and the range must be within the pin. */
+void pin_read(void *pin, uint64_t offset, void *bytes, size_t length);
+void pin_write(void *pin, uint64_t offset, const void *bytes, size_t length);
+
+/*
+ * Whether the SGE's addresses still lead to the pin's pages, and the device has not written there
+ * since the process's count of DMA writes was `dma_writes`.
+ */
+bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
+                      uint64_t dma_writes);
+
+/* The process's memory has gone. A child that holds the device open may keep the MRs alive. */
+void pins_orphan(struct process *process);
+
+#endif
