@@ -120,7 +120,7 @@ static uint64_t deadline_for(struct sched *sched, const struct thread *thread, b
                           ? choose(host_of(thread), CHOICE_SLICE, 0, MAX_CUT_SLICE_NS)
                           : 0;
 
-    if (sched->ready_count || sched->startup.started_count < run->config->command_count)
+    if (sched->ready_count || startup_is_waiting(sched))
         deadline_ns = MIN(deadline_ns, sched->slice_end_ns);
     else if (host_of(thread)->sched->spinning_count || startup_commands_done(sched))
         deadline_ns = MIN(deadline_ns, now(run) + RECHECK_NS);

@@ -48,6 +48,7 @@ struct sched_ops {
 
     void (*stop_waiting)(struct thread *thread);    /* it leaves whatever state it was in */
     bool (*spin_ends)(const struct thread *thread); /* memory that its loop reads has changed */
+    bool (*may_start)(const struct host *host);     /* NULL: whenever those before it are waiting */
     void (*start_host)(struct host *host);
 
     void (*between_steps)(struct run *run); /* no request is being served, so processes may go */
@@ -66,6 +67,17 @@ void sched_free(struct run *run);
 bool sched_step(struct run *run);
 
 bool sched_is_idle(struct run *run); /* nothing but the running thread has anything to do */
+
+/*
+ * From now on `advance` takes the place of the start-up order and of the rule that ends the run. It
+ * is called before each step, may start and end processes, and returns false when the run is over.
+ * If it waits for something that may never come, and no timer is armed, the run can hang.
+ */
+void sched_set_driver(struct run *run, bool (*advance)(void *data), void *data);
+
+/* For a driver. While `awaited`, the second says whether the programs have come to rest since. */
+void sched_await_rest(struct run *run, bool awaited);
+bool sched_at_rest(const struct run *run);
 
 /* Three ways to let a thread go on. */
 void thread_continue(struct thread *thread); /* at once, with no choice in the matter */

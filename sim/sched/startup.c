@@ -19,6 +19,8 @@ bool startup_commands_done(struct sched *sched)
     const struct run *run = sched->run;
     uint32_t *done = &sched->startup.done_count;
 
+    if (sched->startup.driver)
+        return false;
     while (*done < run->config->host_count &&
            (run->hosts[*done].ended || run->config->commands[*done].daemon))
         ++*done;
@@ -55,13 +57,47 @@ static void start_next_host(struct timer *timer)
         sched->ops->start_host(host);
 }
 
+bool startup_is_waiting(const struct sched *sched)
+{
+    const struct startup *startup = &sched->startup;
+
+    return startup->driver ? startup->awaits_rest
+                           : startup->started_count < sched->run->config->command_count;
+}
+
+void sched_set_driver(struct run *run, bool (*advance)(void *data), void *data)
+{
+    run->sched->startup.driver = advance;
+    run->sched->startup.driver_data = data;
+}
+
+void sched_await_rest(struct run *run, bool awaited)
+{
+    run->sched->startup.awaits_rest = awaited;
+    run->sched->startup.waiting_since_ns = now(run);
+    run->sched->quiet_ns = 0;
+}
+
+bool sched_at_rest(const struct run *run)
+{
+    return all_waiting(run->sched);
+}
+
+static bool next_may_start(const struct sched *sched)
+{
+    return !sched->ops->may_start ||
+           sched->ops->may_start(run_host(sched->run, sched->startup.started_count + 1));
+}
+
 bool startup_advance(struct sched *sched)
 {
     struct startup *startup = &sched->startup;
     struct run *run = sched->run;
 
+    if (startup->driver)
+        return startup->driver(startup->driver_data);
     if (startup->started_count < run->config->command_count) {
-        if (!timer_armed(&startup->timer) && all_waiting(sched)) {
+        if (!timer_armed(&startup->timer) && next_may_start(sched) && all_waiting(sched)) {
             uint64_t delay_ns = choose(run_host(run, startup->started_count + 1), CHOICE_START, 0,
                                        run->config->max_delay_ns);
 

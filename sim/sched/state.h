@@ -19,6 +19,10 @@ struct startup {
     uint64_t waiting_since_ns;
     bool winding_down;
     struct timer timer; /* starts the next host */
+
+    bool (*driver)(void *data); /* or NULL */
+    void *driver_data;
+    bool awaits_rest; /* the driver does */
 };
 
 struct sched {
@@ -42,5 +46,6 @@ struct sched {
 /* startup.c */
 bool startup_advance(struct sched *sched); /* false: the run is over */
 bool startup_commands_done(struct sched *sched);
+bool startup_is_waiting(const struct sched *sched); /* for the programs to come to rest */
 
 #endif
