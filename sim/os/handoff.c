@@ -34,7 +34,7 @@ struct handoff {
     unsigned skips;
 
     /* The watchdog's: the count of calls at its last tick, and when that last grew. */
-    uint64_t progress, progress_wall_ns;
+    uint64_t progress, progress_wall_ns, progress_cpu_ns;
 };
 
 static int must(int result, const char *what)
@@ -226,6 +226,17 @@ static void check_blocked(const struct thread *thread, uint64_t stuck_ns)
             host_of(thread)->number, syscall_name(run_of(thread)->os->shared->in_call - 1));
 }
 
+/* Only one of its threads runs. A process that has gone has used no more than before. */
+static uint64_t cpu_time_ns(const struct process *process)
+{
+    struct timespec time;
+    clockid_t clock;
+
+    if (clock_getcpuclockid(process->pid, &clock) || syscall(SYS_clock_gettime, clock, &time))
+        return process->host->run->os->handoff->progress_cpu_ns;
+    return timespec_ns(&time);
+}
+
 static void on_tick(struct thread *thread, bool first)
 {
     struct run *run = run_of(thread);
@@ -238,6 +249,7 @@ static void on_tick(struct thread *thread, bool first)
     if (debugger_is_busy(thread) || first || handoff->progress != shared->progress) {
         handoff->progress = shared->progress;
         handoff->progress_wall_ns = wall_ns(run);
+        handoff->progress_cpu_ns = cpu_time_ns(thread->process);
         spin_reset(run);
     } else if (shared->forking) {
         if (newborn_is_dead(thread)) {
@@ -248,7 +260,7 @@ static void on_tick(struct thread *thread, bool first)
     } else if (shared->in_call && !thread->process->loading) {
         check_blocked(thread, wall_ns(run) - handoff->progress_wall_ns);
     } else if (!thread->process->loading) {
-        spin_suspect(thread, wall_ns(run) - handoff->progress_wall_ns);
+        spin_suspect(thread, cpu_time_ns(thread->process) - handoff->progress_cpu_ns);
     }
 }
 

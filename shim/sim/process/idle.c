@@ -107,7 +107,7 @@ bool idle_poll_fast(void)
     struct idle_run *run = &self->idle_run;
 
     if (!run->polled || run->length < MIN_IDLE_RUN ||
-        (choosing && !(run->idle_points & idle_point_bit(EVENT_ibv_poll_cq))) ||
+        (choosing && !idle_at_point(run, EVENT_ibv_poll_cq)) ||
         shared->now_ns + POLL_NS >= shared->deadline_ns)
         return false;
     if (!shared->quiet && run->cost >= budget_of(run) &&
@@ -128,21 +128,21 @@ void idle_passive_syscall(void)
 }
 
 /*
- * Each read in an idle run moves the clock a little further than the last. The exception is the
- * first read of one clock after several of the other, which is cheap and never sleeps: programs
- * calibrate the TSC from such pairs.
+ * Each read in an idle run moves the clock a little further than the last. The exception is a
+ * read of one clock just after the other, which shows the same instant: programs calibrate the TSC
+ * from such pairs, and a computation between two pairs takes no time that could hide an error.
  */
 uint64_t idle_read_clock(bool is_tsc, unsigned weight)
 {
     struct idle_run *run = &self->idle_run;
-    bool completes_pair = is_tsc != run->read_tsc && run->same_clock_reads > 1;
+    bool completes_pair = is_tsc != run->read_tsc && run->pair_open;
 
-    run->same_clock_reads = is_tsc == run->read_tsc ? run->same_clock_reads + 1 : 1;
+    run->pair_open = !completes_pair;
     run->read_tsc = is_tsc;
     extend(run, IDLE_READ_CLOCK, weight);
-    shared->now_ns += CLOCK_READ_NS;
     if (completes_pair)
         return shared->now_ns;
+    shared->now_ns += CLOCK_READ_NS;
 
     uint64_t since_last_read = run->length - run->length_at_clock_read;
     uint64_t step_ns = MIN(since_last_read * (run->length / CLOCK_STEP_DIVISOR),

@@ -21,20 +21,20 @@ struct idle_run {
     uint64_t length; /* the sum of its calls' weights */
     uint64_t since_ns;
     uint64_t length_at_clock_read;
-    uint64_t cost;             /* in real time, counted in direct polls */
-    uint64_t cost_at_sleep;    /* what that was at the last idle-sleep */
-    unsigned idleness;         /* enum idleness, since the last idle-sleep */
-    bool polled;               /* it has done more than read clocks */
-    unsigned lock_calls;       /* those that were scheduling points */
-    uint64_t idle_points;      /* idle_point_bit() of each call that has found nothing to do */
-    unsigned passive_calls;    /* since the last poll */
-    bool read_tsc;             /* which clock was read last, */
-    unsigned same_clock_reads; /* and how often in a row */
+    uint64_t cost;                         /* in real time, counted in direct polls */
+    uint64_t cost_at_sleep;                /* what that was at the last idle-sleep */
+    unsigned idleness;                     /* enum idleness, since the last idle-sleep */
+    bool polled;                           /* it has done more than read clocks */
+    unsigned lock_calls;                   /* those that were scheduling points */
+    unsigned passive_calls;                /* since the last poll */
+    bool read_tsc;                         /* which clock was read last, */
+    bool pair_open;                        /* and whether the other has yet to show that instant */
+    uint8_t idle_points[(POINTS + 7) / 8]; /* a bit for each call that has found nothing to do */
 };
 
-static inline uint64_t idle_point_bit(unsigned point)
+static inline bool idle_at_point(const struct idle_run *run, unsigned point)
 {
-    return UINT64_C(1) << point % 64;
+    return run->idle_points[point / 8] >> point % 8 & 1;
 }
 
 /* Accounts for a call that found nothing to do. The thread may go into an idle-sleep. */

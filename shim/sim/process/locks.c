@@ -72,8 +72,8 @@ static void redirect(const char *library, const char *name, void **slot)
         if (!starts_with(name, rows[i].name) || !starts_with(rows[i].name, name) ||
             *slot == rows[i].wrapper || is_system_library(library))
             continue;
-        if (*original ||
-            (*original = library_symbol("libc.so", name) ?: library_symbol("libpthread", name)))
+        /* The first definition in the order of loading, which may be an interposer's. */
+        if (*original || (*original = library_symbol("", name)))
             patch_code(slot, &rows[i].wrapper, sizeof(void *));
     }
 }

@@ -69,11 +69,9 @@ void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t fr
 /* The rounds of a loop that only waits are not counted, since their number depends on timing. */
 static bool only_waits(enum side side, unsigned point, bool found_nothing)
 {
-    uint64_t bit = idle_point_bit(point);
-
     if (side == SIDE_BEFORE)
-        return self->idle_run.idle_points & bit;
-    self->idle_run.idle_points |= found_nothing ? bit : 0;
+        return idle_at_point(&self->idle_run, point);
+    self->idle_run.idle_points[point / 8] |= (uint8_t)(found_nothing << point % 8);
     return found_nothing;
 }
 

@@ -76,18 +76,18 @@ char *spin_unproved_loop(struct thread *thread)
     return proof->failures > 1 ? loop_in_words(thread, proof->last_jump) : NULL;
 }
 
-void spin_suspect(struct thread *thread, uint64_t stuck_wall_ns)
+void spin_suspect(struct thread *thread, uint64_t stuck_cpu_ns)
 {
     const struct os *os = run_of(thread)->os;
     struct spin_proof *proof = os->spin_proof;
 
-    if (stuck_wall_ns < proof->next_attempt_ns)
+    if (stuck_cpu_ns < proof->next_attempt_ns)
         return;
     proof->step_limit =
         proof->failures ? MIN(2 * proof->step_limit, LAST_STEP_LIMIT) : FIRST_STEP_LIMIT;
-    proof->next_attempt_ns = stuck_wall_ns + PROOF_SPACING * proof->step_limit * STEP_WALL_NS;
+    proof->next_attempt_ns = stuck_cpu_ns + PROOF_SPACING * proof->step_limit * STEP_WALL_NS;
     proof->failures++;
-    if (stuck_wall_ns > WARNING_TIMEOUT_NS && !proof->warned) {
+    if (stuck_cpu_ns > WARNING_TIMEOUT_NS && !proof->warned) {
         char *words = loop_in_words(thread, proof->last_jump);
 
         log_msg("for %lu s now, host%u thread %u %s", WARNING_TIMEOUT_NS / SECOND,
@@ -137,6 +137,13 @@ static bool note_access(struct cycle *cycle, const struct process *process, stru
     }
     if (peek(process, access.address, operand.bytes, access.length))
         return false;
+    for (size_t i = 0; i < cycle->operand_count; i++) {
+        const struct operand *known = &cycle->operands[i];
+
+        for (uint64_t byte = 0; byte < access.length; byte++)
+            if (access.address + byte - known->access.address < known->access.length)
+                operand.bytes[byte] = known->bytes[access.address + byte - known->access.address];
+    }
     APPEND(cycle->operands, cycle->operand_count, operand);
     return true;
 }

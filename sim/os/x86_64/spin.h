@@ -18,7 +18,7 @@ struct spin_proof *spin_proof_new(void);
 
 /* For the watchdog: the running thread has made a call, or has made none for so long. */
 void spin_reset(struct run *run);
-void spin_suspect(struct thread *thread, uint64_t stuck_wall_ns);
+void spin_suspect(struct thread *thread, uint64_t stuck_cpu_ns);
 
 /* Takes one REQUEST_SPIN_STEP. After SPIN_PROVED or SPIN_PREEMPTED, the second serves it. */
 enum spin_order spin_step(struct thread *thread, bool first);
