@@ -117,21 +117,52 @@ void event_print(FILE *out, struct stacks *stacks, uint64_t number, const struct
     fputs(event->kind == EVENT_fault ? " INJECTED\n" : "\n", out);
 }
 
-static json_t *field_json(const struct field_info *field, const struct event *event)
+void print_json_string(FILE *out, const char *text)
+{
+    const char *end = text;
+
+    while (end && *end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
+        end++;
+    if (end && !*end) {
+        putc_unlocked('"', out);
+        fputs_unlocked(text, out);
+        putc_unlocked('"', out);
+        return;
+    }
+
+    json_t *json = text ? json_escaped(text) : json_null();
+
+    json_dumpf(json, out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    json_decref(json);
+}
+
+static void print_json_value(FILE *out, const struct field_info *field, const struct event *event)
 {
     uint64_t value = field_value(field, event);
-    const char *name = value_name(field->type, value);
+    const char *name = *field->type ? value_name(field->type, value) : NULL;
 
-    if (field_has_type(field, "text"))
-        return event->text ? json_escaped(event->text) : json_null();
-    if (name)
-        return json_string(name);
-    /* Keys and addresses use all 64 bits, which many JSON readers would round. */
-    if (is_hex(field))
-        return json_sprintf("0x%" PRIx64, value);
-    if (field_has_type(field, "errno") && !value)
-        return json_null();
-    return json_integer((json_int_t)value);
+    if (name || field_has_type(field, "text"))
+        print_json_string(out, name ?: event->text);
+    else if (is_hex(field)) /* keys and addresses use all 64 bits, which many readers would round */
+        fprintf(out, "\"0x%" PRIx64 "\"", value);
+    else if (!value)
+        fputs_unlocked(field_has_type(field, "errno") ? "null" : "0", out);
+    else
+        fprintf(out, "%" PRId64, (int64_t)value);
+}
+
+bool fields_print_json(FILE *out, const struct event *event, bool compact)
+{
+    const struct field_info *first = event_fields(event->kind);
+
+    for (const struct field_info *field = first; field->name; field++) {
+        if (field != first)
+            fputs_unlocked(compact ? "," : ", ", out);
+        print_json_string(out, field->name);
+        fputs_unlocked(compact ? ":" : ": ", out);
+        print_json_value(out, field, event);
+    }
+    return first->name;
 }
 
 json_t *host_json(uint32_t host)
@@ -139,22 +170,28 @@ json_t *host_json(uint32_t host)
     return host ? json_sprintf("host%u", host) : json_null();
 }
 
-static json_t *number_or_null(uint32_t number)
+static void print_number_or_null(FILE *out, const char *name, uint32_t number)
 {
-    return number ? json_integer(number) : json_null();
+    if (number)
+        fprintf(out, ", \"%s\": %u", name, number);
+    else
+        fprintf(out, ", \"%s\": null", name);
 }
 
-json_t *event_json(struct stacks *stacks, uint64_t number, const struct event *event)
+void event_print_json(FILE *out, struct stacks *stacks, uint64_t number, const struct event *event)
 {
-    const struct event_row *row = &event_rows[event->kind];
-    const char *site = stack_site(stacks, event->stack);
-    json_t *fields = json_object();
-
-    for (const struct field_info *field = event_fields(event->kind); field->name; field++)
-        json_object_set_new(fields, field->name, field_json(field, event));
-    return json_pack("{sI sI so so so so ss so so}", "number", (json_int_t)number, "time_ns",
-                     (json_int_t)event->time_ns, "host", host_json(event->host), "process",
-                     number_or_null(event->process), "thread", number_or_null(event->thread),
-                     "context", number_or_null(event->context), "kind", row->name, "site",
-                     site ? json_escaped(site) : json_null(), "fields", fields);
+    fprintf(out, "{\"number\": %" PRIu64 ", \"time_ns\": %" PRId64, number,
+            (int64_t)event->time_ns);
+    if (event->host)
+        fprintf(out, ", \"host\": \"host%u\"", event->host);
+    else
+        fputs(", \"host\": null", out);
+    print_number_or_null(out, "process", event->process);
+    print_number_or_null(out, "thread", event->thread);
+    print_number_or_null(out, "context", event->context);
+    fprintf(out, ", \"kind\": \"%s\", \"site\": ", event_rows[event->kind].name);
+    print_json_string(out, stack_site(stacks, event->stack));
+    fputs(", \"fields\": {", out);
+    fields_print_json(out, event, false);
+    fputs("}}\n", out);
 }

@@ -23,6 +23,14 @@ void fields_print(FILE *out, const struct event *event); /* its kind, and then i
 
 /* JSON has every field. Text leaves out bookkeeping, and what a field's type says to leave out. */
 void event_print(FILE *out, struct stacks *stacks, uint64_t number, const struct event *event);
-json_t *event_json(struct stacks *stacks, uint64_t number, const struct event *event);
+void event_print_json(FILE *out, struct stacks *stacks, uint64_t number, const struct event *event);
+
+/*
+ * These write JSON as they go: building a json_t for each of millions of events costs several times
+ * as much. The second writes an object's members without its braces, and returns whether it had
+ * any.
+ */
+void print_json_string(FILE *out, const char *text); /* null for NULL */
+bool fields_print_json(FILE *out, const struct event *event, bool compact);
 
 #endif

@@ -4,17 +4,21 @@
 
 #include "traces/base/base.h"
 #include "traces/base/map.h"
+#include "traces/base/quote.h"
 #include "traces/filter.h"
 #include "traces/print.h"
 
 enum {
-    MAX_FACTS = 48, /* lines of set-up, and words of a command, for one host: about a screen */
+    MAX_FACTS = 48,          /* lines of set-up for one host: about a screen */
+    MAX_WORDS = 256,         /* of a command; the summary says if there are more */
     MAX_HOSTS_LISTED = 4096, /* more than a run can have; a damaged trace may name any number */
 };
 
 struct host_summary {
     uint32_t number, fact_count;
-    char *facts[MAX_FACTS], *command;
+    char *facts[MAX_FACTS];
+    char *words[MAX_WORDS + 1]; /* of its command; they end in NULL */
+    size_t word_count;
     uint64_t counts[EVENT_KINDS], errors[EVENT_KINDS];
 };
 
@@ -58,7 +62,8 @@ void trace_summary_free(struct trace_summary *summary)
 
         for (uint32_t fact = 0; fact < host->fact_count; fact++)
             free(host->facts[fact]);
-        free(host->command);
+        for (size_t word = 0; word < host->word_count; word++)
+            free(host->words[word]);
         free(host);
     }
     free(summary->hosts);
@@ -82,8 +87,9 @@ void trace_summary_add(struct trace_summary *summary, const struct event *event)
     }
     host->counts[event->kind]++;
     host->errors[event->kind] += event_is_error(event);
-    if (event->kind == EVENT_argument && host->counts[event->kind] <= MAX_FACTS)
-        str_appendf(&host->command, " %s", event->text ?: "");
+    if (event->kind == EVENT_argument && AS(argument, event)->index == host->word_count &&
+        host->word_count < MAX_WORDS)
+        host->words[host->word_count++] = xasprintf("%s", event->text ?: "");
 
     FILE *line = is_fact(event->kind) && host->fact_count < MAX_FACTS
                      ? open_memstream(&host->facts[host->fact_count++], &length)
@@ -105,15 +111,29 @@ static void print_text(FILE *out, const char *label, const char *text)
 }
 
 /* A bare preload records its arguments as events. A run has them in the header's `command`. */
-static void print_host(FILE *out, const struct host_summary *host, const json_t *command)
+static void print_command(FILE *out, const struct host_summary *host, const json_t *command)
 {
-    char *from_header = NULL;
+    char **from_header = xzalloc((json_array_size(command) + 1) * sizeof(char *));
 
     for (size_t i = 0; i < json_array_size(command); i++)
-        str_appendf(&from_header, " %s", json_string_value(json_array_get(command, i)) ?: "?");
-    fprintf(out, "\nhost%u\n", host->number);
-    print_text(out, "  command", host->command ?: from_header);
+        from_header[i] = json_bytes(json_array_get(command, i)) ?: xasprintf("?");
+
+    char *line = shell_command(host->word_count ? host->words : from_header);
+
+    if (*line)
+        fprintf(out, "  command %s\n", line);
+    if (host->word_count == MAX_WORDS && host->counts[EVENT_argument] > MAX_WORDS)
+        fputs("  show --kind argument has the rest of the command\n", out);
+    for (char **word = from_header; *word; word++)
+        free(*word);
     free(from_header);
+    free(line);
+}
+
+static void print_host(FILE *out, const struct host_summary *host, const json_t *command)
+{
+    fprintf(out, "\nhost%u\n", host->number);
+    print_command(out, host, command);
     for (uint32_t i = 0; i < host->fact_count; i++)
         fprintf(out, "  %s\n", host->facts[i]);
     for (uint32_t kind = 0; kind < EVENT_KINDS; kind++) {

@@ -15,8 +15,9 @@ int check_main(char **words)
     uint64_t event_count;
 
     open_merged(&merge, paths, count);
-    options.config.json_fd = open_output_for_traces(&merge, options.config.json_path, "--json");
 
+    const char *json_path = options.config.json_path;
+    struct staged_file *json = json_path ? stage_report(json_path, "--json", 0666) : NULL;
     struct checks *checks = check_all_events(&merge, options.config.suppressions,
                                              options.config.suppression_count, &event_count);
 
@@ -29,9 +30,10 @@ int check_main(char **words)
     checks_print(checks, stderr, failed || options.config.notes);
     log_msg("%s in %" PRIu64 " events of %zu trace%s", failed ? "a failure" : "no failure",
             event_count, count, count == 1 ? "" : "s");
-    empty_file(options.config.json_fd);
-    if (!write_json(result, options.config.json_fd, options.config.json_path))
+    if (json && !write_json(result, staged_fd(json), json_path))
         return EXIT_TOOL_ERROR;
+    if (json)
+        staged_commit(json, true);
     json_decref(result);
     checks_free(checks);
     free(paths);

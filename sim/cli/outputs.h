@@ -1,23 +1,27 @@
 /*
- * Output files. No file is emptied until all of them are open and known to differ from each other
- * and from the input, so a mistaken call loses nothing. The path "-" is standard output.
+ * The output files of a run: --trace, --json and --pcap. No file is emptied until all of them are
+ * open and known to differ from each other and from the inputs, so a mistaken call loses nothing.
+ * The path "-" is standard output.
+ *
+ * They are written in place as the run goes, since the programs would see a staged file, and a
+ * trace should survive SIGKILL. One that is not whole when the command exits is removed.
  */
 #ifndef SIM_CLI_OUTPUTS_H
 #define SIM_CLI_OUTPUTS_H
 
 #include "sim/cli/options.h"
-#include "traces/merge.h"
+#include "traces/base/files.h"
 
-/* Opens and empties the files of --trace, --json and --pcap. */
+/*
+ * Dies if an output would replace an input, a program or another output. `plan_path` is that of
+ * --save-plan, or NULL. It changes no file.
+ */
+void check_outputs(const struct run_config *config, const char *plan_path);
+
+/* Checks the files, and then opens and empties them. */
 void open_outputs(struct run_config *config);
 
-/* Opens a file that must not be one of the traces, and does not empty it. -1 if `path` is NULL. */
-int open_output_for_traces(const struct merge *traces, const char *path, const char *option);
-
-/* Does nothing for -1, or for the file that standard output or error is redirected to. */
-void empty_file(int fd);
-
-/* Dies if any output of a replay is one of its traces. */
-void refuse_overwriting(const struct options *options, char **trace_paths, size_t count);
+/* For a command that only reads traces: stages an output, which must not replace any trace. */
+struct staged_file *stage_report(const char *path, const char *option, mode_t mode);
 
 #endif

@@ -7,22 +7,18 @@
 #include "sim/cli/cli.h"
 #include "sim/cli/outputs.h"
 #include "sim/cli/run_setup.h"
+#include "sim/explore/plan_file.h"
 #include "sim/replay/recording.h"
 #include "sim/replay/trace_files.h"
-#include "traces/print.h"
+#include "traces/base/quote.h"
 
 static void print_commands(const struct run_config *config)
 {
     for (uint32_t i = 0; i < config->command_count; i++) {
-        fprintf(stderr, "rdmasim: the trace runs on host%u:", i + 1);
-        for (char **word = config->commands[i].argv; *word; word++) {
-            const char *quote = !**word || strpbrk(*word, " \"$;&|") ? "'" : "";
+        char *line = shell_command(config->commands[i].argv);
 
-            fprintf(stderr, " %s", quote);
-            print_escaped(stderr, *word);
-            fputs(quote, stderr);
-        }
-        fputc('\n', stderr);
+        log_msg("the trace runs on host%u: %s", i + 1, line);
+        free(line);
     }
 }
 
@@ -76,6 +72,7 @@ static int replay_simulation(struct options *options, char *path, char **command
     if (!commands)
         get_consent(options);
     complete_config(options);
+    check_outputs(config, options->saved_plan_path);
     config->changed = report_changed_commands(config, json_object_get(header, "build_ids")) ||
                       report_changed_modules(&path, 1);
     if (options->saved_plan_path)
@@ -122,11 +119,12 @@ static int replay_recording(struct options *options, char **paths, size_t count,
         log_msg("the recording lacks its middle, so the replay is steered to fail earlier, and not "
                 "to the order of completions");
     complete_config(options);
+    check_outputs(config, options->saved_plan_path);
 
     struct steered_run steered = steer(config, &recording->summary);
 
     if (options->saved_plan_path)
-        trial_write_plan(&steered.trial, config, NULL, options->saved_plan_path);
+        plan_file_write(&steered.trial, config, NULL, options->saved_plan_path);
     open_outputs(config);
 
     int status = recording_replay(recording, &steered, config);
@@ -152,7 +150,6 @@ int replay_main(char **words)
 
     struct trace_reader *reader = open_trace(paths[0]);
 
-    refuse_overwriting(&options, paths, count);
     if (count > 1 || !trace_is_of(reader, BACKEND_SIM)) {
         trace_reader_close(reader);
         exit(replay_recording(&options, paths, count, commands));

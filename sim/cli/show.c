@@ -5,13 +5,6 @@
 #include "traces/print.h"
 #include "traces/summary.h"
 
-static void print_json(json_t *json)
-{
-    json_dumpf(json, stdout, JSON_ENSURE_ASCII);
-    putchar('\n');
-    json_decref(json);
-}
-
 int show_main(char **words)
 {
     struct options options = default_options(FOR_SHOW);
@@ -30,7 +23,7 @@ int show_main(char **words)
         if (options.summary)
             trace_summary_add(summary, event);
         else if (options.json_lines)
-            print_json(event_json(merge.stacks, number, event));
+            event_print_json(stdout, merge.stacks, number, event);
         else
             event_print(stdout, merge.stacks, number, event);
     }

@@ -7,7 +7,10 @@
 #include <unistd.h>
 
 #include "sim/explore/judge.h"
+#include "sim/explore/plan_file.h"
 #include "sim/explore/story.h"
+#include "traces/base/files.h"
+#include "traces/base/quote.h"
 #include "traces/print.h"
 
 /* sendfile() moves a little under 2 GiB at most. */
@@ -27,8 +30,8 @@ void make_out_dir(const char *path)
     free(partial);
 }
 
-/* Copies all of `from`, and closes `to`. */
-static void copy_to_fd(int from, int to, const char *path)
+/* Copies all of `from`, and closes `to`. False, with errno, if that fails. */
+static bool copy_to_fd(int from, int to)
 {
     off_t offset = 0;
     ssize_t sent;
@@ -36,17 +39,31 @@ static void copy_to_fd(int from, int to, const char *path)
     do
         sent = sendfile(to, from, &offset, COPY_CHUNK_BYTES);
     while (sent > 0);
-    if (sent < 0 || close(to))
-        die("cannot write %s: %s", path, strerror(errno));
+    return !sent && !close(to);
 }
 
 static void copy_to_path(int from, const char *path, mode_t mode)
 {
-    int to = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    struct staged_file *file = staged_open(path, "--out", mode);
 
-    if (to < 0)
-        die("cannot write %s: %s", path, strerror(errno));
-    copy_to_fd(from, to, path);
+    staged_commit(file, copy_to_fd(from, staged_fd(file)));
+}
+
+/* Takes over the stem. It gets a suffix if a file of it is an input, such as the plan of --plan. */
+static char *unprotected_stem(char *stem)
+{
+    static const char *const endings[] = {"plan", "trace", "log"};
+
+    for (size_t i = 0; i < COUNT(endings);) {
+        char *path = xasprintf("%s.%s", stem, endings[i]), *phrase = protected_file(path);
+
+        if (phrase)
+            str_appendf(&stem, "-new");
+        i = phrase ? 0 : i + 1;
+        free(path);
+        free(phrase);
+    }
+    return stem;
 }
 
 static void print_indented(const char *text)
@@ -80,8 +97,20 @@ static void print_details(const json_t *entry, const json_t *finding)
         print_indented(line);
         free(line);
     }
-    fprintf(stderr, "  plan: %s\n  again: rdmasim replay %s\n", json_member_text(entry, "plan"),
-            json_member_text(entry, "trace"));
+}
+
+static void print_files(const char *stem)
+{
+    const char *start = *stem == '-' ? "./" : ""; /* or it would be taken for an option */
+    char *paths[] = {xasprintf("%s%s.plan", start, stem), xasprintf("%s%s.trace", start, stem)};
+    char *plan = shell_word(paths[0], QUOTE_FOR_TERMINAL);
+    char *again = shell_command((char *[]){"rdmasim", "replay", paths[1], NULL});
+
+    fprintf(stderr, "  plan: %s\n  again: %s\n", plan, again);
+    free(paths[0]);
+    free(paths[1]);
+    free(plan);
+    free(again);
 }
 
 /* Writes the three files, whose paths begin with `stem`, and adds the paths to the entry. */
@@ -91,7 +120,7 @@ static void write_files(const struct outcome *outcome, const struct run_config *
     char *plan = xasprintf("%s.plan", stem), *trace = xasprintf("%s.trace", stem),
          *log = xasprintf("%s.log", stem);
 
-    trial_write_plan(&outcome->trial, config, story, plan);
+    plan_file_write(&outcome->trial, config, story, plan);
     copy_to_path(outcome->trace_fd, trace, 0600); /* it holds command lines and addresses */
     copy_to_path(outcome->log_fd, log, 0666);
     json_object_update_new(entry, json_pack("{so so so}", "plan", json_escaped(plan), "trace",
@@ -115,13 +144,14 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
     const char *verdict = json_member_text(outcome.result, "verdict");
     const char *kind = finding ? json_member_text(finding, "kind") : verdict;
     const char *host = json_member_text(finding, "host");
-    char *stem = xasprintf("%s/%s-%" PRIu64, out_dir, kind, report->first_seed);
+    char *stem = unprotected_stem(xasprintf("%s/%s-%" PRIu64, out_dir, kind, report->first_seed));
     json_t *entry = json_incref(outcome.result), *story = story_of(&outcome);
 
     make_out_dir(out_dir);
     write_files(&outcome, config, story, stem, entry);
-    if (report->is_first && config->trace_fd >= 0)
-        copy_to_fd(outcome.trace_fd, config->trace_fd, config->trace_path);
+    if (report->is_first && config->trace_fd >= 0 &&
+        !copy_to_fd(outcome.trace_fd, config->trace_fd))
+        die("cannot write %s: %s", config->trace_path, strerror(errno));
     json_object_update_new(entry,
                            json_pack("{sI sI sI so}", "first_seed", (json_int_t)report->first_seed,
                                      "count", (json_int_t)report->count, "departures",
@@ -132,6 +162,7 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
         log_msg("warning: the failure did not repeat, so the run depends on something outside the "
                 "simulation");
     print_details(entry, finding);
+    print_files(stem);
     outcome_free(&outcome);
     free(stem);
     return entry;

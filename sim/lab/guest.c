@@ -13,6 +13,7 @@
 #include "shim/abi/host_state.h"
 #include "sim/os/program.h"
 #include "sim/os/supervisor.h"
+#include "traces/base/quote.h"
 
 #define BOOT_PATIENCE_NS (180 * SECOND)
 #define STOP_PATIENCE_NS (20 * SECOND)
@@ -61,10 +62,10 @@ bool guest_shares(const char *folder)
 
 static void put_quoted(FILE *out, const char *word)
 {
-    fputs(" '", out);
-    for (; *word; word++)
-        fputs(*word == '\'' ? "'\\''" : (char[]){*word, 0}, out);
-    fputc('\'', out);
+    char *quoted = shell_word(word, QUOTE_FOR_SCRIPT);
+
+    fprintf(out, " %s", quoted);
+    free(quoted);
 }
 
 static char *job_text(char *const *argv)

@@ -1,6 +1,7 @@
 #include "sim/replay/difference.h"
 
 #include "sim/replay/trace_files.h"
+#include "traces/base/quote.h"
 #include "traces/diff.h"
 #include "traces/fields.h"
 #include "traces/filter.h"
@@ -112,7 +113,12 @@ bool print_difference(FILE *out, const struct diff_side sides[2], enum diff_scop
 
     if (!in_calls && (scope == DIFF_CALLS || !find_in_any_field(sides, &where)))
         return false;
-    fprintf(out, "--- %s\n+++ %s\n", sides[0].name, sides[1].name);
+    for (size_t i = 0; i < 2; i++) {
+        char *name = shell_word(sides[i].name, QUOTE_FOR_TERMINAL);
+
+        fprintf(out, "%s %s\n", i ? "+++" : "---", name);
+        free(name);
+    }
     if (!in_calls)
         fputs("Each thread did the same in both. They first differ in timing, addresses or "
               "output:\n",

@@ -1,6 +1,6 @@
 #include "sim/replay/replay.h"
 
-#include "sim/explore/trial.h"
+#include "sim/explore/plan_file.h"
 #include "sim/replay/trace_files.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
@@ -56,7 +56,7 @@ void replay_write_plan(const struct run_config *config, const char *plan_path)
     struct trial trial = {.seed = config->seed, .default_schedule = true};
 
     trial_add_choices(&trial, &config->choices);
-    trial_write_plan(&trial, config, NULL, plan_path);
+    plan_file_write(&trial, config, NULL, plan_path);
     trial_free(&trial);
 }
 
@@ -66,11 +66,8 @@ static bool report_if_changed(const char *path, const char *recorded_id)
     char *id = recorded_id ? file_build_id(path) : NULL;
     bool changed = id && strcmp(id, recorded_id) != 0;
 
-    if (changed) {
-        fputs("rdmasim: the binary has changed since the recording: ", stderr);
-        print_escaped(stderr, path);
-        fputc('\n', stderr);
-    }
+    if (changed)
+        log_msg("the binary has changed since the recording: %s", path);
     free(id);
     return changed;
 }

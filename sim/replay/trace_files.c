@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "traces/base/files.h"
 #include "traces/causes.h"
 #include "traces/symbols.h"
 
@@ -14,6 +15,7 @@ struct trace_reader *open_trace(const char *path)
 
     if (!reader)
         die("%s: %s", path, err);
+    protect_file(path, "the trace");
     return reader;
 }
 

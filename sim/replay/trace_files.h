@@ -6,7 +6,7 @@
 #include "traces/merge.h"
 #include "traces/rules/rule.h"
 
-struct trace_reader *open_trace(const char *path);
+struct trace_reader *open_trace(const char *path); /* no output may then replace it */
 bool trace_is_of(const struct trace_reader *reader, enum backend backend);
 
 /* A trace may have been sent together with its binaries. open_merged() calls this itself. */

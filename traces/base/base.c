@@ -3,18 +3,39 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "traces/base/quote.h"
+
+/* A message may go on in indented lines, which cannot be taken for messages of their own. */
+static char *escape_message(const char *text)
+{
+    char *escaped = calloc(strlen(text) + 1, strlen("\\xNN")), *end = escaped;
+
+    while (escaped && *text) {
+        size_t bytes = starts_with(text, "\n  ") ? 1 : printable_bytes(text);
+
+        if (bytes)
+            end = mempcpy(end, text, bytes);
+        else
+            end += sprintf(end, "\\x%02x", (unsigned char)*text);
+        text += bytes ?: 1;
+    }
+    return escaped;
+}
+
 /* The command has raised its soft limit on descriptors, so EMFILE points to the hard one. */
 static void log_line(const char *format, va_list arguments)
 {
-    char *line;
+    int error = errno;
+    char *line, *escaped;
 
-    if (vasprintf(&line, format, arguments) < 0) {
+    if (vasprintf(&line, format, arguments) < 0 || !(escaped = escape_message(line))) {
         fputs("rdmasim: out of memory\n", stderr);
         return;
     }
-    fprintf(stderr, "rdmasim: %s%s\n", line,
-            errno == EMFILE && strstr(line, strerror(EMFILE)) ? "; raise ulimit -Hn" : "");
+    fprintf(stderr, "rdmasim: %s%s\n", escaped,
+            error == EMFILE && strstr(line, strerror(EMFILE)) ? "; raise ulimit -Hn" : "");
     free(line);
+    free(escaped);
 }
 
 void log_msg(const char *format, ...)

@@ -6,9 +6,11 @@
  *   parse.h   text that users type      for the command and the preload
  *   base.h    logging, memory, lists    for the command only
  *   map.h     a table keyed by number   for the command only
+ *   quote.h   text that stays text      for the command only
+ *   files.h   safe output files         for the command only
  *
  * Allocation here never returns NULL: it ends the process. That is why the preload, which lives in
- * the user's program, must not link base.c or map.c.
+ * the user's program, may link only parse.c.
  */
 #ifndef TRACES_BASE_BASE_H
 #define TRACES_BASE_BASE_H
@@ -37,7 +39,10 @@
 
 enum { EXIT_PASS = 0, EXIT_PROGRAMS_FAILED = 1, EXIT_TOOL_ERROR = 2 };
 
-/* Both write one line to standard error. die() then exits with EXIT_TOOL_ERROR. */
+/*
+ * Both write one message to standard error, with \xNN for whatever a terminal would not show. It
+ * may go on in lines that begin with two spaces. die() then exits with EXIT_TOOL_ERROR.
+ */
 void log_msg(const char *format, ...) PRINTF_LIKE(1);
 _Noreturn void die(const char *format, ...) PRINTF_LIKE(1);
 

@@ -68,3 +68,22 @@ bool capture_end(struct capture *capture)
     errno = error;
     return !error;
 }
+
+bool capture_is_whole(const char *path)
+{
+    struct {
+        uint32_t seconds, fraction, stored_bytes, wire_bytes;
+    } frame;
+    FILE *file = fopen(path, "re");
+    off_t end = sizeof(struct pcap_file_header);
+
+    if (!file)
+        return false;
+    while (!fseeko(file, end, SEEK_SET) && fread(&frame, sizeof(frame), 1, file) == 1)
+        end += (off_t)(sizeof(frame) + frame.stored_bytes);
+
+    bool whole = !fseeko(file, 0, SEEK_END) && ftello(file) == end;
+
+    fclose(file);
+    return whole;
+}

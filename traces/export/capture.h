@@ -15,4 +15,7 @@ struct capture *capture_begin(FILE *out, int max_frame_bytes); /* takes over the
 void capture_write(struct capture *capture, const uint8_t *frame, size_t length, uint64_t time_ns);
 bool capture_end(struct capture *capture); /* false, with errno, if it was not all written */
 
+/* Whether a capture that was written here ends where a frame does. */
+bool capture_is_whole(const char *path);
+
 #endif

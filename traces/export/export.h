@@ -6,6 +6,7 @@
 #ifndef TRACES_EXPORT_EXPORT_H
 #define TRACES_EXPORT_EXPORT_H
 
+#include "traces/base/files.h"
 #include "traces/checks/checks.h"
 
 /* `self` is what begin() returned. */
@@ -21,16 +22,10 @@ struct export_format {
 
     /* Closes the file and frees `self`. False, with errno, if a write failed. */
     bool (*end)(void *self, const json_t *findings);
+
+    uint64_t max_events; /* that its viewer can show; 0: any number */
 };
 
 extern const struct export_format pcap_format, perfetto_format, html_format;
-
-/* For the formats' end(). */
-static inline bool close_output(FILE *out)
-{
-    bool ok = !ferror(out);
-
-    return !fclose(out) && ok;
-}
 
 #endif

@@ -60,8 +60,6 @@ static void add(void *self, const struct event *event, uint64_t number)
 
     if (event->kind == EVENT_cm_message)
         return;
-    if (html->rows == MAX_ROWS)
-        die("a page can hold %d events; choose some with --events FIRST..LAST", MAX_ROWS);
 
     FILE *line = open_memstream(&text, &length);
 
@@ -97,4 +95,4 @@ static bool end(void *self, const json_t *findings)
     return close_output(out);
 }
 
-const struct export_format html_format = {"html", begin, add, completed, end};
+const struct export_format html_format = {"html", begin, add, completed, end, MAX_ROWS};

@@ -41,6 +41,32 @@ struct plan_reader {
     void *self;
 };
 
+/* Replaces each \ooo, \n, \t, \\ and \' by its byte, as a shell does within $'...'. */
+static bool unescape(char *text, struct errbuf *err)
+{
+    static const char letters[] = "nt\\'", bytes[] = "\n\t\\'";
+    char *to = text;
+
+    for (const char *from = text; *from; to++) {
+        const char *letter = from[1] ? strchr(letters, from[1]) : NULL;
+
+        if (*from != '\\') {
+            *to = *from++;
+        } else if (letter) {
+            *to = bytes[letter - letters];
+            from += 2;
+        } else if (strspn(from + 1, "01234567") >= 3 && from[1] <= '3' &&
+                   !starts_with(from + 1, "000")) {
+            *to = (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0'));
+            from += strlen("\\ooo");
+        } else {
+            return set_error(err, "'%.4s' is no escape; write a byte as \\001 to \\377", from);
+        }
+    }
+    *to = '\0';
+    return true;
+}
+
 static bool take_line(void *data, char *name, struct errbuf *err)
 {
     const struct plan_reader *reader = data;
@@ -53,7 +79,12 @@ static bool take_line(void *data, char *name, struct errbuf *err)
     /* A line copied from a command keeps its quotes. */
     size_t length = strlen(value);
 
-    if (length >= 2 && strchr("'\"", value[0]) && value[length - 1] == value[0]) {
+    if (length >= strlen("$''") && starts_with(value, "$'") && value[length - 1] == '\'') {
+        value[length - 1] = '\0';
+        value += strlen("$'");
+        if (!unescape(value, err))
+            return false;
+    } else if (length >= 2 && strchr("'\"", value[0]) && value[length - 1] == value[0]) {
         value[length - 1] = '\0';
         value++;
     }

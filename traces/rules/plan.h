@@ -1,6 +1,7 @@
 /*
  * Plan files: one option a line, without the dashes, and `#` comments. Users edit and paste them,
  * so any line ending, a byte order mark, no-break spaces and quotes around a value are accepted.
+ * A value that a line cannot hold as it is, is written as $'...' with escapes, as in a shell.
  */
 #ifndef TRACES_RULES_PLAN_H
 #define TRACES_RULES_PLAN_H
