@@ -14,15 +14,6 @@ enum {
         16, /* of a stack pointer at a call, so its low bits are of no use in a hash */
 };
 
-struct cached_stack {
-    uintptr_t frame; /* the program's stack pointer at the call */
-    uint32_t number, count;
-    uint32_t next;                /* in its bucket, as an index plus 1; 0: none */
-    uint32_t checked;             /* how many of the frames have a slot that can be checked */
-    uint32_t slots[STACK_FRAMES]; /* how far above `frame` each return address ends */
-    uint64_t frames[STACK_FRAMES];
-};
-
 struct unwind_walk {
     struct cached_stack *stack;
     unsigned depth;
@@ -86,7 +77,7 @@ uint32_t stack_from_here(stack_announcer *announce)
     return assign_number(frames, stack_unwind(frames), announce);
 }
 
-static bool is_current(const struct cached_stack *stack)
+bool stack_is_current(const struct cached_stack *stack)
 {
     if (stack->frame != current.frame || stack->frames[0] != current.site)
         return false;
@@ -102,8 +93,8 @@ static void empty_cache(void)
     cached_count = 0;
 }
 
-static __attribute__((noinline)) uint32_t unwind_and_cache(uint32_t *bucket,
-                                                           stack_announcer *announce)
+static __attribute__((noinline)) const struct cached_stack *
+unwind_and_cache(uint32_t *bucket, stack_announcer *announce)
 {
     struct cached_stack stack = {.frame = current.frame};
 
@@ -117,21 +108,24 @@ static __attribute__((noinline)) uint32_t unwind_and_cache(uint32_t *bucket,
     stack.next = *bucket;
     cache[cached_count] = stack;
     *bucket = ++cached_count;
-    return stack.number;
+    return &cache[cached_count - 1];
+}
+
+const struct cached_stack *stack_entry_of_call(stack_announcer *announce)
+{
+    uint32_t *bucket = &buckets[(current.site + current.frame / STACK_ALIGNMENT) % BUCKETS];
+
+    for (uint32_t at = *bucket, tries = 0; at && tries < MAX_CHAIN; tries++) {
+        if (stack_is_current(&cache[at - 1]))
+            return &cache[at - 1];
+        at = cache[at - 1].next;
+    }
+    return unwind_and_cache(bucket, announce);
 }
 
 uint32_t stack_of_call(stack_announcer *announce)
 {
-    uint32_t *bucket = &buckets[(current.site + current.frame / STACK_ALIGNMENT) % BUCKETS];
-
-    if (!current.call)
-        return 0;
-    for (uint32_t at = *bucket, tries = 0; at && tries < MAX_CHAIN; tries++) {
-        if (is_current(&cache[at - 1]))
-            return cache[at - 1].number;
-        at = cache[at - 1].next;
-    }
-    return unwind_and_cache(bucket, announce);
+    return current.call ? stack_entry_of_call(announce)->number : 0;
 }
 
 void stacks_forget(void)

@@ -19,6 +19,22 @@ uint32_t stack_of_call(stack_announcer *announce); /* the verbs call that this t
 uint32_t stack_from_here(stack_announcer *announce);
 void stacks_forget(void); /* in the child of a fork, which numbers its own */
 
+struct cached_stack {
+    uintptr_t frame; /* the program's stack pointer at the call */
+    uint32_t number, count;
+    uint32_t next;                /* in its bucket, as an index plus 1; 0: none */
+    uint32_t checked;             /* how many of the frames have a slot that can be checked */
+    uint32_t slots[STACK_FRAMES]; /* how far above `frame` each return address ends */
+    uint64_t frames[STACK_FRAMES];
+};
+
+/*
+ * As stack_of_call(), inside a call. The entry is valid until the next use of the cache. A thread
+ * may keep a copy, and ask at any time whether that is the stack of its current call.
+ */
+const struct cached_stack *stack_entry_of_call(stack_announcer *announce);
+bool stack_is_current(const struct cached_stack *stack);
+
 /* Without the preload's own frames. Returns how many there are. */
 uint32_t stack_unwind(uint64_t frames[STACK_FRAMES]);
 
