@@ -158,6 +158,7 @@ struct fabric {
     struct node *nodes;
     uint32_t node_count;
     bool has_jitter;                      /* the `jitter` hook is called */
+    bool records_steps;                   /* it gives `device_step` events */
     uint32_t max_burst_packets;           /* in packets; 0: derived from the link's speed */
     uint64_t shortest_timeout_ns;         /* the shortest local ACK timeout of any QP so far */
     uint64_t changes;                     /* counts what could make a failing retry succeed */
