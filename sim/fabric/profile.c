@@ -14,7 +14,7 @@ static const uint8_t connectx_vendor_errors[IBV_WC_GENERAL_ERR + 1] = {
 /* clang-format off */
 #define ANY_HOST \
     .devices = 1, .ports = 1, .pkeys = {0xffff}, .memlock_bytes = UINT64_MAX, .megabits = 25000, \
-    .burst_bytes = UINT64_MAX, .delay_ns = 2 * MICROSECOND
+    .burst_bytes = UINT64_MAX, .delay_ns = 2 * MICROSECOND, .cpus = 4, .huge_pages = 8192
 
 #define CONNECTX \
     .vendor = 0x02c9, .part = 4119, .gid_slots = MAX_GIDS, .vendor_errors = connectx_vendor_errors, \

@@ -71,6 +71,7 @@ struct host_setup {
     uint32_t unreachable_gids; /* a bit for each index */
     uint16_t pkeys[MAX_PKEYS];
     uint64_t memlock_bytes;
+    uint64_t cpus, huge_pages; /* the second counts pages of 2 MiB */
     uint64_t burst_bytes; /* how much of a burst a port can receive; it loses the rest */
     uint64_t megabits;    /* per second */
     uint64_t delay_ns;    /* of the wire, for packets from this host */

@@ -1,6 +1,7 @@
 /* The keys of --set: one table row for each, with its parser, its range and its help text. */
 #include <inttypes.h>
 
+#include "shim/abi/machine.h"
 #include "shim/abi/queues.h"
 #include "sim/fabric/profile.h"
 #include "traces/base/base.h"
@@ -168,6 +169,9 @@ static const struct setting settings[] = {
     {"pkeys", set_pkeys, .help = "the partition table, such as 0xffff,0x8001"},
     {"memlock", set_bytes, AT(memlock_bytes),
      .help = "how much a process may register: a size, or unlimited"},
+    {"cpus", set_count, AT(cpus), 1, MAX_CPUS, "how many CPUs the host shows to its programs"},
+    {"huge_pages", set_count, AT(huge_pages), 0, MAX_HUGE_PAGES,
+     "how many huge pages of 2 MiB the host has"},
     {"burst", set_bytes, AT(burst_bytes),
      .help = "how much of a message this host can take in one burst: a size, or unlimited"},
     {"copy_on_fork", set_flag, AT(lacks_copy_on_fork), .inverted = true,
