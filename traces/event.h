@@ -206,6 +206,7 @@
     X(unsupported, ERRNO TEXT(what)) \
     X(stray_write, ) \
     X(thread_name, TEXT(name)) \
+    X(device_step, NUM(posted_on) TYPED(qpn, hex) NUM(receive) NUM(index) TEXT(step)) \
     X(unread_events, NUM(from_cm) NUM(count) NUM(oldest) NUM(newest)) \
     X(rule_unfired, NUM(rule) TYPED(why, unfired) NUM(matches) TEXT(rule_text)) \
     X(step, NUM(number) TYPED(more, opt) TEXT(json)) \
@@ -347,15 +348,16 @@ struct event_row {
 extern const struct event_row event_rows[EVENT_KINDS];
 
 /*
- * Whether it only comments on the run: it comes from watching posted buffers, names a thread,
- * says that a rule which is not optional never fired, or holds a test's own words. Two runs may
- * differ in these and still be the same run, so they stay out of the digest and out of comparisons.
+ * Whether it only comments on the run: it comes from watching posted buffers, names a thread, is a
+ * device's step, says that a rule which is not optional never fired, or holds a test's own words.
+ * Two runs may differ in these and still be the same run, so they stay out of the digest and out of
+ * comparisons.
  */
 static inline bool is_observation(const struct event *event)
 {
     return event->kind == EVENT_buffer_touched || event->kind == EVENT_watch_spent ||
            event->kind == EVENT_rule_unfired || event->kind == EVENT_thread_name ||
-           event->kind == EVENT_step_failed;
+           event->kind == EVENT_step_failed || event->kind == EVENT_device_step;
 }
 
 bool event_has_errno(enum event_kind kind);      /* which is then its first field */

@@ -52,16 +52,16 @@ static void an_address_is_a_difference_but_not_in_essence(void **state)
 static void a_serial_is_shown_only_in_json(void **state)
 {
     const struct event *post = EVENT(ibv_post_recv, NULL, .qpn = 17, .length = 8, .serial = 5);
-    json_t *json = event_json(&(struct stacks){0}, 1, post);
-    char line[128] = "";
+    char line[256] = "";
     FILE *out = fmemopen(line, sizeof(line), "w");
 
     fields_print(out, post);
     fclose(out);
     assert_string_equal(line, "ibv_post_recv qpn=0x11 wr_id=0x0 length=8 addr=0x0 lkey=0x0");
-    assert_int_equal(json_integer_value(json_object_get(json_object_get(json, "fields"), "serial")),
-                     5);
-    json_decref(json);
+    out = fmemopen(line, sizeof(line), "w");
+    fields_print_json(out, post, true);
+    fclose(out);
+    assert_non_null(strstr(line, "\"serial\":5"));
 }
 
 int main(void)

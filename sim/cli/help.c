@@ -33,8 +33,8 @@ const struct help_page help_pages[] = {
      "Converts traces to a packet capture, a Perfetto timeline or a web page.\n\n"
      "  rdmasim export bug.trace --format html -o bug.html\n"},
     {FOR_SCRUB, "scrub   TRACE... --out DIR", "hide addresses, host names and paths",
-     "Writes compressed copies of traces, for sharing. Each address, host name and directory is\n"
-     "replaced, and gets the same replacement everywhere.\n\n"
+     "Writes compressed copies of traces, for sharing. Addresses, GUIDs, names of hosts and\n"
+     "users, folders and the time of day are replaced, in the same way everywhere.\n\n"
      "  rdmasim scrub bug-*.trace --hide storage7 --out to-post\n"},
     {FOR_CHECK, "check   [OPTIONS] TRACE...", "report the findings in traces",
      "Runs the checks on the trace of a run, or on the traces of its processes.\n\n"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "sim/cli/help.h"
+#include "traces/base/files.h"
 #include "traces/checks/findings.h"
 #include "traces/rules/plan.h"
 #include "traces/scrub.h"
@@ -63,6 +64,8 @@ bool add_plan(struct options *options, char *value, struct errbuf *err)
     if (++options->plan_depth > MAX_PLAN_DEPTH)
         return set_error(err, "plans name each other more than %d deep", MAX_PLAN_DEPTH);
 
+    protect_file(value, "the plan");
+
     bool good = plan_read(value, apply_plan_line, options, err);
 
     options->plan_depth--;
@@ -105,14 +108,24 @@ bool set_hosts(struct options *options, char *value, struct errbuf *err)
 bool add_yield_point(struct options *options, char *value, struct errbuf *err)
 {
     char *plus = strrchr(value, '+');
+    char *colon = strrchr(value, ':');
     struct yield_point point = {0};
 
-    if (!plus || plus == value)
-        return set_error(err, "'%.80s' is not FILE+OFFSET, such as server+0x1a2f", value);
-    *plus = '\0';
-    if (!parse_number(trim(plus + 1), 0, INT64_MAX, &point.offset, err))
-        return false;
-    point.module = xasprintf("%s", basename(trim(value)));
+    if (!*value || plus == value || colon == value)
+        return set_error(err, "'%.80s' is not FUNCTION, SOURCE:LINE or FILE+OFFSET", value);
+    if (colon && colon[-1] != ':') {
+        *colon = '\0';
+        if (!parse_number(trim(colon + 1), 1, INT32_MAX, &point.line, err))
+            return false;
+        point.source = xasprintf("%s", trim(value));
+    } else if (plus) {
+        *plus = '\0';
+        if (!parse_number(trim(plus + 1), 0, INT64_MAX, &point.offset, err))
+            return false;
+        point.module = xasprintf("%s", basename(trim(value)));
+    } else {
+        point.function = xasprintf("%s", trim(value));
+    }
     APPEND(options->config.yield_points, options->config.yield_point_count, point);
     return true;
 }
@@ -198,6 +211,7 @@ static bool add_suppression_line(void *options, char *line, struct errbuf *err)
 
 bool add_suppressions(struct options *options, char *value, struct errbuf *err)
 {
+    protect_file(value, "the list of suppressions");
     return lines_read(value, "list of suppressions", add_suppression_line, options, err);
 }
 
@@ -270,6 +284,12 @@ bool set_out_dir(struct options *options, char *value, struct errbuf *err)
 {
     options->out_dir = xasprintf("%s", value);
     return *value || set_error(err, "the name is empty");
+}
+
+bool set_verify(struct options *options, char *value, struct errbuf *err)
+{
+    options->verify = true;
+    return true;
 }
 
 bool set_yes(struct options *options, char *value, struct errbuf *err)

@@ -49,7 +49,7 @@ struct options {
     const struct export_format *exporter;
     char *output_path, *out_dir, *saved_plan_path;
     uint64_t stop_at; /* an event's number, or STOP_AT_FINDING; 0: none */
-    bool yes, json_lines, summary;
+    bool yes, verify, json_lines, summary;
     unsigned plan_depth; /* how many plan files are being read, one within another */
 };
 

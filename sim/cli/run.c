@@ -3,6 +3,7 @@
 #include "sim/cli/cli.h"
 #include "sim/cli/outputs.h"
 #include "sim/cli/run_setup.h"
+#include "sim/cli/verify.h"
 #include "sim/lab/guest.h"
 #include "sim/lab/lab.h"
 #include "sim/run/simulate.h"
@@ -14,6 +15,9 @@ int run_main(char **words)
 
     add_commands(config, read_options(&options, words, NULL, NULL) ?: (char *[]){NULL});
     complete_config(&options);
+    if (options.verify)
+        return run_twice(config);
+    check_outputs(config, NULL); /* a guest does not know which plans were read */
     if (config->backend == BACKEND_RXE && !lab_is_here())
         rerun_in_guest(config);
     open_outputs(config);

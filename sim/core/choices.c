@@ -5,7 +5,8 @@
 struct choices {
     struct strategy_state seed;
     struct map counts; /* occurrences by choice_key(), and visits by site */
-    bool *used;        /* for each forced choice */
+    uint64_t delayed_until_ns;
+    bool *used; /* for each forced choice */
 };
 
 struct choices *choices_new(const struct run_config *config)
@@ -99,8 +100,20 @@ void choice_record(struct run *run, const struct choice_point *point, uint64_t v
     event->thread = origin.thread;
     event->stack = origin.stack;
     journal_at(run_host(run, point->name.host), event);
-    if (choice_kinds[point->name.kind].is_time)
-        run->choices->seed.spent_ns += value;
+    if (!choice_kinds[point->name.kind].is_time)
+        return;
+    run->choices->seed.spent_ns += value;
+    run->choices->delayed_until_ns = MAX(run->choices->delayed_until_ns, now(run) + value);
+}
+
+uint64_t choices_delayed_ns(const struct run *run)
+{
+    return run->choices->seed.spent_ns;
+}
+
+uint64_t choices_delayed_until_ns(const struct run *run)
+{
+    return run->choices->delayed_until_ns;
 }
 
 uint64_t choose(const struct host *host, enum choice kind, uint64_t variant, uint64_t max)

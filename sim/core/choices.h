@@ -47,6 +47,10 @@ void choice_record(struct run *run, const struct choice_point *point, uint64_t v
 /* Both at once, for a choice of the host's. `variant` tells unlike steps of one kind apart. */
 uint64_t choose(const struct host *host, enum choice kind, uint64_t variant, uint64_t max);
 
+/* The sum of all delays that have been chosen so far, and when the last of them ends. */
+uint64_t choices_delayed_ns(const struct run *run);
+uint64_t choices_delayed_until_ns(const struct run *run);
+
 size_t choices_unused(const struct run *run); /* forced ones that never came up */
 
 #endif

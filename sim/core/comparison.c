@@ -10,7 +10,7 @@
 struct comparison {
     struct trace_reader *recorded;
     struct stacks *stacks; /* the replay's */
-    bool other_programs, other_rdmasim;
+    bool other_programs, other_rdmasim, scrubbed;
     bool recordable[EVENT_KINDS]; /* the rdmasim that made the recording knew the kind */
     char *difference;             /* the first, in words */
 };
@@ -40,6 +40,7 @@ struct comparison *comparison_new(const struct run_config *config, struct stacks
     *comparison = (struct comparison){.recorded = config->recorded,
                                       .stacks = stacks,
                                       .other_programs = config->changed,
+                                      .scrubbed = json_is_true(json_object_get(header, "scrubbed")),
                                       .other_rdmasim =
                                           strcmp(text_in(header, "rdmasim_build"), own_build) != 0};
     json_array_foreach (json_object_get(header, "events"), index, row) {
@@ -65,7 +66,7 @@ static bool same(const struct comparison *comparison, const struct event *replay
     if (replayed->kind != recorded->kind || replayed->host != recorded->host ||
         replayed->thread != recorded->thread)
         return false;
-    if (comparison->other_programs || comparison->other_rdmasim)
+    if (comparison->other_programs || comparison->other_rdmasim || comparison->scrubbed)
         return event_essence(replayed) == event_essence(recorded);
     return replayed->time_ns == recorded->time_ns &&
            stack_hash(comparison->stacks, replayed->stack) ==
@@ -149,10 +150,14 @@ bool comparison_finish(struct comparison *comparison, const json_t *result, uint
 
     if (comparison->other_rdmasim && !same_digest)
         name_other_rdmasim(comparison);
+    else if (comparison->scrubbed && !same_digest)
+        log_msg("the trace is scrubbed, so it was replayed by its choices, and its digest was not "
+                "checked");
     if (!difference && !recorded) {
         log_msg("the replay matched the recording for as far as that goes; it has no digest to "
                 "check");
-    } else if (comparison->other_programs || (comparison->other_rdmasim && !same_digest)) {
+    } else if (comparison->other_programs ||
+               ((comparison->other_rdmasim || comparison->scrubbed) && !same_digest)) {
         log_msg("the %s %s%s", comparison->other_programs ? "changed program" : "replay",
                 difference ? "parted from the recording " : "did all that the recording shows",
                 difference ?: "");

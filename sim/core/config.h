@@ -13,10 +13,12 @@ struct command {
     bool daemon; /* it never exits, and is stopped when the other commands have ended */
 };
 
-/* From --yield-at: a backward jump, by its offset in a file. The run notes whether it found it. */
+/* From --yield-at: one of three ways to name loops. The run notes whether it found them. */
 struct yield_point {
-    char *module;
-    uint64_t offset;
+    char *function;
+    char *source; /* with `line` */
+    char *module; /* with the `offset` of a backward jump in that file */
+    uint64_t line, offset;
     bool loaded, planted;
 };
 
@@ -53,6 +55,7 @@ struct run_config {
     struct suppression *suppressions;
     size_t suppression_count;
     uint64_t watch_budget; /* how many posted buffers each process watches */
+    bool device_steps;     /* record when each packet arrives, and each CQE becomes visible */
 
     bool notes;                /* print findings of that severity even if the run passes */
     bool prefix;               /* begin lines with the host's name even if there is only one */

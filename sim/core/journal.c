@@ -16,7 +16,7 @@
 
 struct journal {
     struct run *run;
-    uint64_t event_count, observation_count;
+    uint64_t event_count, observation_count, action_count;
     struct stacks stacks;
     struct map pid_numbers;
     uintptr_t last_pid_number;
@@ -161,6 +161,7 @@ void journal(struct run *run, struct event *event)
     }
     if (number - journal->observation_count == journal->break_number)
         journal->break_reached(run);
+    journal->action_count += event->kind != EVENT_choice;
     mix_event(run, event);
     if (journal->comparison)
         comparison_step(journal->comparison, event, number);
@@ -183,6 +184,11 @@ void journal_break_at(struct run *run, uint64_t number, void (*reached)(struct r
 {
     run->journal->break_number = number;
     run->journal->break_reached = reached;
+}
+
+uint64_t journal_actions(const struct run *run)
+{
+    return run->journal->action_count;
 }
 
 uint64_t journal_pid(struct run *run, pid_t pid)

@@ -32,6 +32,9 @@ void journal_break_at(struct run *run, uint64_t number, void (*reached)(struct r
 /* For what belongs in the digest, and is too frequent for a trace. */
 void journal_mix(struct run *run, const void *bytes, size_t length);
 
+uint64_t
+journal_actions(const struct run *run); /* events so far, but for observations and choices */
+
 /* A pid as events give it: processes counted from 1, whatever the kernel calls them. 0 stays 0. */
 uint64_t journal_pid(struct run *run, pid_t pid);
 void journal_forget_pid(struct run *run, pid_t pid);

@@ -135,6 +135,19 @@ static json_t *result_json(const struct run *run, const char *digest)
                      needs_report(run) ? checks_json(journal_checks(run)) : json_array());
 }
 
+static void print_unused_yield_point(const struct yield_point *point)
+{
+    if (point->function)
+        log_msg("--yield-at: no process had a loop in a function named %s", point->function);
+    else if (point->source)
+        log_msg("--yield-at: no process had a loop at %s:%" PRIu64 "; a line needs a build with -g",
+                point->source, point->line);
+    else if (point->loaded)
+        log_msg("--yield-at: the offset is outside the code of %s", point->module);
+    else
+        log_msg("--yield-at: no process loaded a file named %s", point->module);
+}
+
 /* What the options asked for that did, or did not, come about. */
 static void print_options_used(const struct run *run)
 {
@@ -151,10 +164,7 @@ static void print_options_used(const struct run *run)
         log_msg("%zu of the forced choices never came up", choices_unused(run));
     for (size_t i = 0; i < config->yield_point_count; i++)
         if (!config->yield_points[i].planted)
-            log_msg(config->yield_points[i].loaded
-                        ? "--yield-at: the offset is outside the code of %s"
-                        : "--yield-at: no process loaded a file named %s",
-                    config->yield_points[i].module);
+            print_unused_yield_point(&config->yield_points[i]);
 }
 
 static void print_report(const struct run *run, const char *digest)

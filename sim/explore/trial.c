@@ -4,8 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "traces/print.h"
-
 void trial_add_rule(struct trial *trial, const char *format, ...)
 {
     char text[RULE_TEXT_BYTES];
@@ -84,6 +82,7 @@ void trial_apply(const struct trial *trial, struct run_config *config)
         config->seed = trial->seed;
         config->default_schedule |= trial->default_schedule;
     }
+    config->device_steps = trial->device_steps;
     config->default_until_ns = trial->seed_starts_ns;
     config->recoverable = trial->fault_class == FAULT_CLASS_RECOVERABLE;
     if (trial->max_delay_ns)
@@ -93,30 +92,4 @@ void trial_apply(const struct trial *trial, struct run_config *config)
     for (size_t i = 0; i < trial->choice_count; i++)
         forced_add(&config->choices, trial->choices[i].name, trial->choices[i].value);
     append_plan_lines(trial, &config->plan, &config->plan_lines);
-}
-
-void trial_write_plan(const struct trial *trial, const struct run_config *config,
-                      const json_t *comments, const char *path)
-{
-    FILE *out = fopen(path, "we");
-    char **lines = NULL;
-    size_t line_count = 0;
-
-    if (!out)
-        die("cannot write %s: %s", path, strerror(errno));
-    for (size_t i = 0; i < json_array_size(comments); i++) {
-        fputs("# ", out);
-        print_escaped(out, json_string_value(json_array_get(comments, i)));
-        fputc('\n', out);
-    }
-    for (size_t i = 0; i < config->plan_lines; i++)
-        fprintf(out, "%s\n", config->plan[i]);
-    append_plan_lines(trial, &lines, &line_count);
-    for (size_t i = 0; i < line_count; i++) {
-        fprintf(out, "%s\n", lines[i]);
-        free(lines[i]);
-    }
-    free(lines);
-    if (ferror(out) || fclose(out))
-        die("cannot write %s: %s", path, strerror(errno));
 }

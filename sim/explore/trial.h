@@ -2,7 +2,7 @@
  * A trial is one run, described by what it adds to the configuration that the user gave.
  *
  * It has two forms that must mean the same: trial_apply() changes a configuration, and
- * trial_write_plan() writes a plan file. A plan cannot express `seed_starts_ns` or the packet loss
+ * plan_file_write() writes a plan file. A plan cannot express `seed_starts_ns` or the packet loss
  * of FAULT_CLASS_RECOVERABLE, so a failure is turned into forced choices before it is saved.
  */
 #ifndef SIM_EXPLORE_TRIAL_H
@@ -34,6 +34,7 @@ struct trial {
     uint64_t seed;   /* differs from `number` when several fault classes alternate */
     enum fault_class fault_class;
     bool default_schedule;     /* the seed makes no choice, so only `choices` apply */
+    bool device_steps;         /* as in struct run_config; it does not change the run */
     uint64_t seed_starts_ns;   /* the seed makes no choice before this virtual time */
     uint64_t max_delay_ns;     /* replaces --max-delay, unless 0 */
     uint32_t unconnected_host; /* the rule hits this host before its first RDMA packet; or 0 */
@@ -52,11 +53,6 @@ void trial_free(struct trial *trial);
 
 /* Also extends the configuration's plan, so that the run's trace can be replayed. */
 void trial_apply(const struct trial *trial, struct run_config *config);
-
-/* Writes the configuration's plan and then the trial. `comments` is an array of strings, or NULL.
- */
-void trial_write_plan(const struct trial *trial, const struct run_config *config,
-                      const json_t *comments, const char *path);
 
 /* A choice's value. A time gets the largest unit that keeps it whole, after `separator`. */
 char *choice_value_text(enum choice kind, uint64_t value, const char *separator);

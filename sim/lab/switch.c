@@ -6,7 +6,6 @@
 
 #include "shim/abi/clocks.h"
 #include "sim/core/rules.h"
-#include "sim/fabric/fabric.h"
 #include "sim/lab/lab.h"
 #include "traces/export/capture.h"
 

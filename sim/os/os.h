@@ -35,6 +35,7 @@ struct os {
     struct real_fds *real_fds;
     struct spin_proof *spin_proof;
     struct debugger *debugger;
+    struct restarts *restarts; /* on any backend */
 };
 
 struct os_process {
@@ -56,6 +57,7 @@ struct os_thread {
     size_t awaited_count;
     struct cycle *cycle; /* while it is THREAD_SPINNING */
     struct delay delay;  /* what was decided for its REQUEST_POINT */
+    char name[16];       /* as it was last recorded; the kernel allows no more */
 };
 
 /* Sets run->os, with the part that a run on any backend needs. It lasts as long as the process. */

@@ -24,6 +24,7 @@ struct streams {
     uint64_t input_inode;
     char held[PIPE_BUF]; /* read from the caller, and not yet passed on */
     size_t held_bytes;
+    bool was_read;
 };
 
 struct streams *streams_new(struct run *run)
@@ -212,8 +213,14 @@ static size_t await_line(struct run *run)
         if (got <= 0)
             break;
         streams->held_bytes += (size_t)got;
+        streams->was_read = true;
     }
     return end ? (size_t)(end - streams->held) + 1 : streams->held_bytes;
+}
+
+bool input_was_read(const struct run *run)
+{
+    return run->os->streams->was_read;
 }
 
 /* A line at a time, so that how the caller's bytes happen to arrive does not shape the run. */

@@ -33,6 +33,7 @@ void outputs_drain(struct run *run);
 /* All hosts read one pipe. It is filled from the caller's input only when a thread waits on it. */
 int input_pipe(struct run *run);
 bool is_input_pipe(const struct run *run, const struct stat *status);
-bool input_feed(struct run *run); /* false if the input had already ended */
+bool input_was_read(const struct run *run); /* some of the caller's input has been used up */
+bool input_feed(struct run *run);           /* false if the input had already ended */
 
 #endif
