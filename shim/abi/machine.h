@@ -13,8 +13,15 @@ enum {
     CPUS_PER_WORD = 64,
     HUGE_PAGE_BYTES = 2 << 20,
     MAX_HUGE_PAGES = 24 << 10, /* three quarters of a host's memory */
-    LEAK_PATH_BYTES = 64,
 };
+
+/*
+ * Programs find a hugetlbfs at the first path. The preload leads them to the second, a tmpfs that
+ * it knows by its number of inodes.
+ */
+#define HUGE_FOLDER "/dev/hugepages"
+#define REAL_HUGE_FOLDER "/dev/shm/.hugepages"
+enum { HUGE_FOLDER_INODES = 1000003 };
 
 /* It replaces the byte 0x0f of an instruction that the preload must emulate. It raises SIGSEGV. */
 enum { TRAPPING_OPCODE = 0xf4 /* hlt */ };
@@ -42,7 +49,7 @@ enum machine_question_kind {
     ASK_FILE_REMOVED, /* file. Its last name has gone, so its inode number may be used again */
     ASK_ENTRIES,      /* entries: what getdents64 gave, whose inode numbers are replaced */
     ASK_CODE_MAPPED,  /* code. It may hold instructions that show the real CPU */
-    ASK_LEAK,         /* path: the program has opened this view of the real machine */
+    ASK_PROC_OPENED,  /* proc_file. Gives 1 if the copy was filled, to take the place of the file */
     ASK_KINDS
 };
 
@@ -60,7 +67,9 @@ struct machine_question {
         struct {
             uint64_t start, end;
         } code;
-        char path[LEAK_PATH_BYTES];
+        struct {
+            uint64_t fd, copy_fd;
+        } proc_file;
     };
 };
 
