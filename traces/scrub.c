@@ -1,39 +1,40 @@
-#include "traces/scrub.h"
-
-#include <arpa/inet.h>
 #include <ctype.h>
-#include <string.h>
 #include <xxhash.h>
 
-#include "traces/base/base.h"
-#include "traces/base/map.h"
-#include "traces/print.h"
+#include "traces/scrub_state.h"
 
-#define LINK_LOCAL_PREFIX 0xfe800000
-#define DOCUMENTATION_PREFIX 0x20010db8 /* RFC 3849 */
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-struct scrubber {
-    struct map addresses, folders; /* a number from 1, by a hash of the original */
-    char **names;
-    size_t name_count;
+enum {
+    /* A shorter name of a user is also an option's letter, so it is replaced only in a path. */
+    MIN_USER_CHARS = 3,
+    /* Each is tried at every word, and a damaged trace may hold any number. */
+    MAX_NAMES = 10000,
 };
 
 struct scrubber *scrubber_new(void)
 {
-    return NEW(struct scrubber);
+    struct scrubber *scrubber = NEW(struct scrubber);
+
+    scrubber->earliest_ns = NEVER;
+    return scrubber;
 }
 
 void scrubber_free(struct scrubber *scrubber)
 {
+    struct map *const maps[] = {&scrubber->addresses, &scrubber->hardware_ids,
+                                &scrubber->dates,     &scrubber->folders,
+                                &scrubber->texts,     &scrubber->known_folders};
+
+    for (size_t i = 0; i < COUNT(maps); i++)
+        map_clear(maps[i]);
     for (size_t i = 0; i < scrubber->name_count; i++)
-        free(scrubber->names[i]);
+        free(scrubber->names[i].text);
     free(scrubber->names);
-    map_clear(&scrubber->addresses);
-    map_clear(&scrubber->folders);
     free(scrubber);
 }
 
-static unsigned number_for(struct map *map, const void *bytes, size_t length)
+unsigned scrub_number(struct map *map, const void *bytes, size_t length)
 {
     uint64_t key = XXH3_64bits(bytes, length);
 
@@ -42,151 +43,161 @@ static unsigned number_for(struct map *map, const void *bytes, size_t length)
     return (unsigned)(uintptr_t)map_get(map, key);
 }
 
-void scrubber_hide_name(struct scrubber *scrubber, const char *name)
+static void add_name(struct scrubber *scrubber, const char *name, bool is_user)
 {
     for (size_t i = 0; i < scrubber->name_count; i++)
-        if (strcasecmp(scrubber->names[i], name) == 0)
+        if (strcasecmp(scrubber->names[i].text, name) == 0)
             return;
-    if (*name)
-        APPEND(scrubber->names, scrubber->name_count, xasprintf("%s", name));
-}
-
-/*
- * Maps into 198.19.0.0/16, which RFC 2544 reserves for tests. Wildcard, loopback and multicast
- * addresses, and the simulator's own 198.18.0.0/16, reveal nothing and are kept.
- */
-static void scrub_ipv4(struct scrubber *scrubber, uint8_t *bytes)
-{
-    if (!bytes[0] || bytes[0] == 127 || bytes[0] >= 224 || (bytes[0] == 198 && bytes[1] == 18))
+    if (!*name)
         return;
+    if (scrubber->name_count == MAX_NAMES)
+        die("the traces hold more than %d names of hosts and users", MAX_NAMES);
 
-    unsigned number = number_for(&scrubber->addresses, bytes, 4);
+    unsigned number = is_user ? ++scrubber->user_count
+                              : (unsigned)scrubber->name_count + 1 - scrubber->user_count;
 
-    memcpy(bytes, (uint8_t[]){198, 19, (uint8_t)(number >> 8), (uint8_t)number}, 4);
+    APPEND(scrubber->names, scrubber->name_count,
+           (struct hidden_name){xasprintf("%s", name), is_user, number});
 }
 
-/* An address keeps its class, since the checks depend on it. */
-static void scrub_ipv6(struct scrubber *scrubber, struct in6_addr *address)
+void scrubber_hide_name(struct scrubber *scrubber, const char *name)
 {
-    if (IN6_IS_ADDR_V4MAPPED(address))
-        scrub_ipv4(scrubber, address->s6_addr + 12);
-    else if (!IN6_IS_ADDR_UNSPECIFIED(address) && !IN6_IS_ADDR_LOOPBACK(address) &&
-             !IN6_IS_ADDR_MULTICAST(address))
-        *address = (struct in6_addr){
-            .s6_addr32 = {
-                htonl(IN6_IS_ADDR_LINKLOCAL(address) ? LINK_LOCAL_PREFIX : DOCUMENTATION_PREFIX), 0,
-                0, htonl(number_for(&scrubber->addresses, address, sizeof(*address)))}};
+    add_name(scrubber, name, false);
 }
 
-/* Each replace_*() appends a replacement for the start of `text`, and returns the bytes it used. */
-static size_t replace_address(struct scrubber *scrubber, char **out, const char *text)
+void scrubber_hide_user(struct scrubber *scrubber, const char *name)
 {
-    char word[INET6_ADDRSTRLEN];
-    struct in6_addr address;
+    if (strcmp(name, "root") != 0 && !isdigit((unsigned char)*name) && *name != '.' && *name != '-')
+        add_name(scrubber, name, true);
+}
 
-    for (size_t length = MIN(strspn(text, "0123456789abcdefABCDEF:."), sizeof(word) - 1);
-         length > 1; length--) {
-        snprintf(word, sizeof(word), "%.*s", (int)length, text);
+static size_t user_bytes(const char *text)
+{
+    size_t length = 0;
 
-        int family = strchr(word, ':') ? AF_INET6 : AF_INET;
+    while (!isascii(text[length]) ||
+           (text[length] && strchr(LETTERS_AND_DIGITS "._-", text[length])))
+        length++;
+    return length;
+}
 
-        if (isalnum((unsigned char)text[length]) ||
-            (text[length] == '.' && isdigit((unsigned char)text[length + 1])) ||
-            inet_pton(family, word, &address) != 1)
+static bool follows(const char *text, const char *at, const char *before)
+{
+    size_t length = strlen(before);
+
+    return (size_t)(at - text) >= length && strncasecmp(at - length, before, length) == 0;
+}
+
+/* Whether a word begins here. As in -a10.0.0.1, an option's value may follow its letter at once. */
+static bool begins_word(const char *text, const char *at, const char *separators)
+{
+    if (at == text || (at == text + 2 && *text == '-' && isalpha((unsigned char)text[1])))
+        return true;
+    return separators ? strchr(separators, at[-1]) != NULL : !isalnum((unsigned char)at[-1]);
+}
+
+static void learn_users(struct scrubber *scrubber, const char *text)
+{
+    static const char *const signs[] = {"/home/", "/homes/",   "/users/",  "~",
+                                        "user=",  "username=", "logname=", "--user "};
+
+    for (const char *at = text; *at; at++) {
+        bool is_user = (at == text || strchr(" =,'\"/", at[-1])) && at[user_bytes(at)] == '@';
+
+        for (size_t i = 0; i < COUNT(signs); i++)
+            is_user |= follows(text, at, signs[i]);
+        if (!is_user)
             continue;
-        if (family == AF_INET6)
-            scrub_ipv6(scrubber, &address);
-        else
-            scrub_ipv4(scrubber, address.s6_addr);
-        str_appendf(out, "%s", inet_ntop(family, &address, word, sizeof(word)));
-        return length;
+
+        char *name = xasprintf("%.*s", (int)user_bytes(at), at);
+
+        scrubber_hide_user(scrubber, name);
+        free(name);
     }
-    return 0;
 }
 
-static size_t replace_name(struct scrubber *scrubber, char **out, const char *text)
+static bool name_is_at(const struct hidden_name *name, const char *text, const char *at)
 {
-    size_t best = 0, length = 0;
+    size_t length = strlen(name->text);
+
+    if (strncasecmp(at, name->text, length) != 0 || isalnum((unsigned char)at[length]))
+        return false;
+    if (!name->is_user)
+        return true;
+    /* A user may be called test or admin, and an option must keep its name. */
+    if (at == text + 2 && starts_with(text, "--"))
+        return false;
+    return length >= MIN_USER_CHARS || at[length] == '@' || follows(text, at, "/home/") ||
+           follows(text, at, "~") || follows(text, at, "=");
+}
+
+static size_t replace_name(struct scrubber *scrubber, char **out, const char *text, const char *at)
+{
+    const struct hidden_name *best = NULL;
 
     for (size_t i = 0; i < scrubber->name_count; i++) {
-        size_t own = strlen(scrubber->names[i]);
+        const struct hidden_name *name = &scrubber->names[i];
 
-        if (own > length && strncasecmp(text, scrubber->names[i], own) == 0 &&
-            !isalnum((unsigned char)text[own])) {
-            best = i;
-            length = own;
-        }
+        if (name_is_at(name, text, at) && (!best || strlen(name->text) > strlen(best->text)))
+            best = name;
     }
-    if (!length)
+    if (!best)
         return 0;
-    str_appendf(out, "machine%zu", best + 1);
-    while (text[length] == '.' && isalpha((unsigned char)text[length + 1]))
-        length += 1 + strspn(text + length + 1,
-                             "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-");
+
+    size_t length = strlen(best->text);
+
+    str_appendf(out, "%s%u", best->is_user ? "person" : "machine", best->number);
+    /* A host's domain goes with it. */
+    while (!best->is_user && at[length] == '.' && isalpha((unsigned char)at[length + 1]))
+        length += 1 + strspn(at + length + 1, LETTERS_AND_DIGITS "-");
     return length;
 }
 
-/* A file keeps its name. System folders are kept: they reveal nothing, and replay needs them. */
-static size_t replace_folder(struct scrubber *scrubber, char **out, const char *text)
+/* The // of a URL begins no path, and the first slash after it does. */
+static bool may_begin_path(const char *text, const char *at)
 {
-    static const char *const public[] = {"/usr/bin/", "/usr/sbin/", "/usr/lib", "/lib",
-                                         "/bin/",     "/dev/",      "./"};
-    size_t length = strcspn(text, " \t\n=:,'\"()");
+    const char *start = at;
 
-    while (length && text[length - 1] != '/')
-        length--;
-    if (!length || (*text != '/' && *text != '.' && *text != '~' && !isalpha((unsigned char)*text)))
-        return 0;
-    for (size_t i = 0; i < COUNT(public); i++) {
-        if (strncmp(text, public[i], strlen(public[i])) == 0 && (*text == '/' || length == 2)) {
-            str_appendf(out, "%.*s", (int)length, text);
-            return length;
-        }
-    }
-    str_appendf(out, "%sfolder%u/", *text == '/' ? "/" : "",
-                number_for(&scrubber->folders, text, length));
-    return length;
+    while (start > text && !strchr("/ ", start[-1]))
+        start--;
+    if (follows(text, start, "://"))
+        return *at == '/';
+    return !(follows(text, at, ":") && starts_with(at, "//")) &&
+           begins_word(text, at, " \t\n=:,;'\"`()<>|&@");
 }
 
-char *scrubber_text(struct scrubber *scrubber, const char *text)
+static size_t replace_number(struct scrubber *scrubber, char **out, const char *text,
+                             const char *at)
+{
+    bool is_word = begins_word(text, at, NULL);
+    bool within_number = at > text + 1 && at[-1] == '.' && isdigit((unsigned char)at[-2]);
+    size_t taken =
+        at == text || !isdigit((unsigned char)at[-1]) ? replace_date(scrubber, out, at) : 0;
+
+    /* udev names a device after its ID: enx and a MAC, or rocex and a GUID. */
+    if (!taken && (is_word || at[-1] == 'x'))
+        taken = replace_hardware_id(scrubber, out, at, follows(text, at, "0x"));
+    return taken || !is_word || within_number ? taken : replace_address(scrubber, out, at);
+}
+
+char *scrubber_text(struct scrubber *scrubber, const char *text, enum scrub_style style)
 {
     char *out = xasprintf("%s", "");
 
+    if (style != SCRUB_NAMES)
+        learn_users(scrubber, text);
     for (const char *at = text; *at;) {
-        /* As in -a10.0.0.1, an option's value may follow its letter at once. */
-        bool begins =
-            at == text || !isalnum((unsigned char)at[-1]) || (at == text + 2 && *text == '-');
-        bool may_be_path = begins && (at == text || strchr(" \t\n=:,'\"(", at[-1]) ||
-                                      (at == text + 2 && *text == '-'));
-        size_t taken = may_be_path ? replace_folder(scrubber, &out, at) : 0;
+        size_t taken = 0;
 
-        if (!taken && begins && !(taken = replace_name(scrubber, &out, at)) &&
-            !(at > text && at[-1] == '.' && at - 1 > text && isdigit((unsigned char)at[-2])))
-            taken = replace_address(scrubber, &out, at);
+        if ((style == SCRUB_PROSE || style == SCRUB_WORD) && may_begin_path(text, at))
+            taken = replace_folder(scrubber, &out, at, style);
+        if (!taken && begins_word(text, at, NULL))
+            taken = replace_name(scrubber, &out, text, at);
+        if (!taken && style != SCRUB_NAMES)
+            taken = replace_number(scrubber, &out, text, at);
         if (!taken)
             str_appendf(&out, "%c", *at);
         at += taken ?: 1;
     }
     return out;
-}
-
-// NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
-json_t *scrubber_json(struct scrubber *scrubber, const json_t *json)
-{
-    json_t *copy = json_copy((json_t *)json), *value;
-    const char *key;
-    size_t index;
-
-    if (json_is_string(json)) {
-        char *text = scrubber_text(scrubber, json_string_value(json));
-
-        json_decref(copy);
-        copy = json_escaped(text);
-        free(text);
-    }
-    json_array_foreach (json, index, value)
-        json_array_set_new(copy, index, scrubber_json(scrubber, value));
-    json_object_foreach ((json_t *)json, key, value)
-        json_object_set_new(copy, key, scrubber_json(scrubber, value));
-    return copy;
 }

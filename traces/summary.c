@@ -37,6 +37,12 @@ static bool is_fact(uint32_t kind)
     case EVENT_library:
     case EVENT_machine:
     case EVENT_kernel:
+    case EVENT_folder:
+    case EVENT_variable:
+    case EVENT_forked:
+    case EVENT_unseen:
+    case EVENT_crash:
+    case EVENT_blocked:
     case EVENT_gap:
     case EVENT_device:
     case EVENT_firmware:
@@ -91,9 +97,12 @@ void trace_summary_add(struct trace_summary *summary, const struct event *event)
         host->word_count < MAX_WORDS)
         host->words[host->word_count++] = xasprintf("%s", event->text ?: "");
 
-    FILE *line = is_fact(event->kind) && host->fact_count < MAX_FACTS
-                     ? open_memstream(&host->facts[host->fact_count++], &length)
-                     : NULL;
+    /* The exit of a run's process is no news: its host_ended follows. */
+    FILE *line =
+        (is_fact(event->kind) || (event->kind == EVENT_process_exit && host->word_count)) &&
+                host->fact_count < MAX_FACTS
+            ? open_memstream(&host->facts[host->fact_count++], &length)
+            : NULL;
 
     if (line) {
         fields_print(line, event);

@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 
     for (const struct event *event; number < MAX_EVENTS && (event = merge_next(&merge));) {
         fields_print(stdout, event);
-        free(scrubber_text(scrubber, event->text ?: ""));
+        free(scrubber_text(scrubber, event->text ?: "", number % 2 ? SCRUB_WORD : SCRUB_PROSE));
         checks_add_event(checks, event, ++number);
     }
     checks_conclude(checks);

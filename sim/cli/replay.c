@@ -8,6 +8,7 @@
 #include "sim/cli/outputs.h"
 #include "sim/cli/run_setup.h"
 #include "sim/explore/plan_file.h"
+#include "sim/replay/locate.h"
 #include "sim/replay/recording.h"
 #include "sim/replay/trace_files.h"
 #include "traces/base/quote.h"
@@ -48,6 +49,12 @@ static void apply_line(struct options *options, const char *path, char *line)
     free(line);
 }
 
+static char **located(char **words, char **paths, size_t count)
+{
+    locate_files(words, paths, count);
+    return words;
+}
+
 static int replay_simulation(struct options *options, char *path, char **commands)
 {
     struct run_config *config = &options->config;
@@ -60,7 +67,8 @@ static int replay_simulation(struct options *options, char *path, char **command
         apply_line(options, path,
                    xasprintf("%s", json_string_value(json_array_get(plan, i)) ?: ""));
     replay_force_choices(config, path);
-    add_commands(config, commands ?: recorded_command_words(path, recorded_commands));
+    add_commands(config,
+                 commands ?: located(recorded_command_words(path, recorded_commands), &path, 1));
     if (config->host_count != json_array_size(recorded_commands))
         die("%s has %zu hosts, but %u commands were given", path,
             json_array_size(recorded_commands), config->host_count);
@@ -111,7 +119,7 @@ static int replay_recording(struct options *options, char **paths, size_t count,
     /* The user's own commands are in the order of the paths, so that order must stay. */
     struct recording *recording = recording_open(paths, count, !commands);
 
-    add_commands(config, commands ?: recording_commands(recording));
+    add_commands(config, commands ?: located(recording_commands(recording), paths, count));
     apply_recorded_hosts(options, recording);
     if (!commands)
         get_consent(options);

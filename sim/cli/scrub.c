@@ -1,31 +1,33 @@
-/* `rdmasim scrub`: writes compressed copies of traces, without names, addresses or paths. */
+/* `rdmasim scrub`: writes compressed copies of traces, without names, addresses, paths or dates. */
 #include "traces/scrub.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <string.h>
+#include <pwd.h>
+#include <unistd.h>
 
 #include "sim/cli/cli.h"
 #include "sim/cli/options.h"
 #include "sim/explore/save.h"
 #include "sim/replay/trace_files.h"
-#include "traces/writer.h"
+#include "traces/base/files.h"
+#include "traces/base/quote.h"
 
-static void learn_machine_names(struct scrubber *scrubber, const char *path)
+/* Whoever scrubs a trace has most often made it. */
+static void hide_own_names(struct scrubber *scrubber)
+{
+    const struct passwd *account = getpwuid(getuid());
+    const char *const names[] = {account ? account->pw_name : NULL, getenv("USER"),
+                                 getenv("LOGNAME"), getenv("SUDO_USER")};
+
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (names[i])
+            scrubber_hide_user(scrubber, names[i]);
+}
+
+static void learn(struct scrubber *scrubber, const char *path)
 {
     struct trace_reader *reader = open_trace(path);
-    const struct event *event;
-    enum trace_status status;
+    enum trace_status status = scrubber_learn(scrubber, reader);
 
-    while ((status = trace_read(reader, &event)) == TRACE_EVENT) {
-        if (event->kind != EVENT_machine || !event->text)
-            continue;
-
-        char *name = xasprintf("%.*s", (int)strcspn(event->text, "."), event->text);
-
-        scrubber_hide_name(scrubber, name);
-        free(name);
-    }
     if (status == TRACE_DAMAGED)
         die("%s: the trace is damaged", path);
     if (status == TRACE_TRUNCATED)
@@ -33,42 +35,41 @@ static void learn_machine_names(struct scrubber *scrubber, const char *path)
     trace_reader_close(reader);
 }
 
-/* Version numbers would be mistaken for addresses. The other texts are rdmasim's own names. */
-static bool text_may_be_private(uint32_t kind)
+/* A file's name is scrubbed too, since it may contain the machine's name. */
+static char **name_copies(struct scrubber *scrubber, char **paths, size_t count, const char *folder)
 {
-    return kind != EVENT_library && kind != EVENT_firmware && kind != EVENT_kernel &&
-           kind != EVENT_build_id && kind != EVENT_packet && kind != EVENT_choice &&
-           kind != EVENT_call_begun;
+    char **copies = xzalloc(count * sizeof(*copies));
+
+    for (size_t i = 0; i < count; i++) {
+        const char *own = basename(paths[i]), *ending = strrchr(own, '.');
+        /* It would be taken for the domain of a host. */
+        int stem_bytes =
+            ending && strcmp(ending, ".trace") == 0 ? (int)(ending - own) : (int)strlen(own);
+        char *stem = xasprintf("%.*s", stem_bytes, own),
+             *name = scrubber_text(scrubber, stem, SCRUB_VALUE);
+
+        copies[i] = xasprintf("%s/%s%s", folder, name, own + stem_bytes);
+        if (!access(copies[i], F_OK))
+            die("cannot write %s: %s", copies[i], strerror(EEXIST));
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(copies[i], copies[j]) == 0)
+                die("%s and %s would both become %s; rename one", paths[j], paths[i], copies[i]);
+        free(stem);
+        free(name);
+    }
+    return copies;
 }
 
-static void copy_scrubbed(struct scrubber *scrubber, const char *from, const char *to)
+static void write_copy(struct scrubber *scrubber, const char *from, const char *to)
 {
     struct trace_reader *reader = open_trace(from);
-    int fd = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    json_t *header = scrubber_json(scrubber, trace_header(reader));
-    struct trace_writer *writer = fd < 0 ? NULL : trace_writer_open(fd, header);
-    const struct event *event;
+    struct staged_file *file = staged_open(to, "--out", 0600);
+    char *shown = shell_word(to, QUOTE_FOR_TERMINAL);
 
-    if (!writer)
-        die("cannot write %s: %s", to, strerror(errno));
-    while (trace_read_any(reader, &event) == TRACE_EVENT) {
-        struct event copy = *event;
-        char *text = event->text && text_may_be_private(event->kind)
-                         ? scrubber_text(scrubber, event->text)
-                         : NULL;
-
-        copy.text = text ?: event->text;
-        trace_write(writer, &copy);
-        free(text);
-    }
-
-    json_t *result =
-        trace_result(reader) ? scrubber_json(scrubber, trace_result(reader)) : json_object();
-
-    if ((errno = -trace_writer_close(writer, result)))
-        die("cannot write %s: %s", to, strerror(errno));
-    json_decref(header);
-    json_decref(result);
+    errno = -scrubber_copy(scrubber, reader, staged_fd(file));
+    staged_commit(file, !errno);
+    puts(shown);
+    free(shown);
     trace_reader_close(reader);
 }
 
@@ -87,19 +88,18 @@ int scrub_main(char **words)
     for (size_t i = 0; i < options.hidden_name_count; i++)
         scrubber_hide_name(scrubber, options.hidden_names[i]);
     for (size_t i = 0; i < count; i++)
-        learn_machine_names(scrubber, paths[i]);
-    make_out_dir(options.out_dir);
-    /* A file's name is scrubbed too, since it may contain the machine's name. */
-    for (size_t i = 0; i < count; i++) {
-        char *name = scrubber_text(scrubber, basename(paths[i])),
-             *to = xasprintf("%s/%s", options.out_dir, name);
+        learn(scrubber, paths[i]);
+    hide_own_names(scrubber);
 
-        copy_scrubbed(scrubber, paths[i], to);
-        puts(to);
-        free(name);
-        free(to);
+    char **copies = name_copies(scrubber, paths, count, options.out_dir);
+
+    make_out_dir(options.out_dir);
+    for (size_t i = 0; i < count; i++) {
+        write_copy(scrubber, paths[i], copies[i]);
+        free(copies[i]);
     }
     scrubber_free(scrubber);
+    free(copies);
     free(paths);
     return EXIT_PASS;
 }

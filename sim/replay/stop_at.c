@@ -13,7 +13,8 @@ uint64_t event_of_first_finding(char *path, const struct suppression *suppressio
 
     open_merged(&merge, &path, 1);
 
-    struct checks *checks = check_all_events(&merge, suppressions, suppression_count, &event_count);
+    struct checks *checks =
+        check_all_events(&merge, suppressions, suppression_count, NULL, &event_count);
 
     checks_conclude(checks);
 

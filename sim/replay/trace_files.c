@@ -6,6 +6,7 @@
 
 #include "traces/base/files.h"
 #include "traces/causes.h"
+#include "traces/scrub.h"
 #include "traces/symbols.h"
 
 struct trace_reader *open_trace(const char *path)
@@ -44,6 +45,11 @@ void open_merged(struct merge *merge, char **paths, size_t count)
         causes_find(merge);
 }
 
+bool source_is_cut_short(const struct merge_source *source)
+{
+    return source->status == TRACE_TRUNCATED || trace_was_cut_short(source->reader);
+}
+
 void close_merged(struct merge *merge)
 {
     if (fflush(stdout) || ferror(stdout))
@@ -52,7 +58,7 @@ void close_merged(struct merge *merge)
          source++) {
         if (source->status == TRACE_DAMAGED)
             die("%s: the trace is damaged after event %" PRIu64, source->path, source->count);
-        if (source->status == TRACE_TRUNCATED)
+        if (source_is_cut_short(source))
             log_msg("warning: %s is cut short after event %" PRIu64, source->path, source->count);
     }
     merge_close(merge);
@@ -78,7 +84,8 @@ struct checks_config checks_config_for(const struct merge *merge)
 }
 
 struct checks *check_all_events(struct merge *merge, const struct suppression *suppressions,
-                                size_t suppression_count, uint64_t *count)
+                                size_t suppression_count, struct coverage *coverage,
+                                uint64_t *count)
 {
     struct checks_config config = checks_config_for(merge);
 
@@ -88,7 +95,10 @@ struct checks *check_all_events(struct merge *merge, const struct suppression *s
     struct checks *checks = checks_new(config);
 
     *count = 0;
-    for (const struct event *event; (event = merge_next(merge));)
+    for (const struct event *event; (event = merge_next(merge));) {
         checks_add_event(checks, event, ++*count);
+        if (coverage)
+            coverage_add(coverage, event);
+    }
     return checks;
 }

@@ -2,6 +2,7 @@
 #ifndef SIM_REPLAY_TRACE_FILES_H
 #define SIM_REPLAY_TRACE_FILES_H
 
+#include "sim/replay/coverage.h"
 #include "traces/checks/checks.h"
 #include "traces/merge.h"
 #include "traces/rules/rule.h"
@@ -15,6 +16,8 @@ void look_for_binaries_beside(const char *path);
 /* Takes one trace of a whole run, or any number of traces of single processes. */
 void open_merged(struct merge *merge, char **paths, size_t count);
 
+bool source_is_cut_short(const struct merge_source *source); /* once it has been read */
+
 /* Like merge_close(), but reports a damaged or truncated trace, and a failure to write stdout. */
 void close_merged(struct merge *merge);
 
@@ -24,8 +27,12 @@ void require_regular_files(char **paths, size_t count, const char *reader);
 /* The configuration of the checks for the kind of trace that is open. */
 struct checks_config checks_config_for(const struct merge *merge);
 
-/* Runs the checks over all events. They are not yet concluded. `count` gets how many there were. */
+/*
+ * Runs the checks over all events, and does not conclude them. `coverage` may be NULL. `count` gets
+ * the number of events.
+ */
 struct checks *check_all_events(struct merge *merge, const struct suppression *suppressions,
-                                size_t suppression_count, uint64_t *count);
+                                size_t suppression_count, struct coverage *coverage,
+                                uint64_t *count);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define ESCAPE '\033'
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 enum { LINE_BYTES = 4096 }; /* room for a path; on the stack, since the preload reads plans too */
@@ -108,7 +109,10 @@ bool lines_read(const char *path, const char *what, line_fn *take, void *self, s
         bool has_bom = number == 1 && starts_with(line, BYTE_ORDER_MARK);
 
         if ((size_t)length != strlen(line))
-            ok = set_error(err, "this is not UTF-8 text; save the %s as UTF-8", what);
+            ok = set_error(
+                err, "this has a NUL byte, so it is not UTF-8 text; save the %s as UTF-8", what);
+        else if (strchr(line, ESCAPE))
+            ok = set_error(err, "this has a terminal's colour codes; remove them");
         else if (length == LINE_BYTES - 1)
             ok = set_error(err, "a line may have at most %d bytes", LINE_BYTES - 2);
         else if (*(text = strip_line(line + (has_bom ? strlen(BYTE_ORDER_MARK) : 0))))
