@@ -57,6 +57,8 @@ enum {
 #define MIN_TIMESLICE_NS (2 * MICROSECOND) /* a hand-off costs more real time than many calls */
 #define POLL_NS UINT64_C(50)               /* the virtual cost of an empty poll */
 
+enum { TIMEOUT_WEIGHT = 4 }; /* what one timeout counts for; see sim/sched/housekeeping.h */
+
 /* Each names its member of struct request, and then of struct reply, where it has one. */
 enum request_kind {
     REQUEST_NONE,
@@ -85,6 +87,7 @@ enum idleness {
     IDLE_SPUN = 4,       /* it went round a loop that is known to only wait */
     IDLE_CALLED = 8,     /* it made a system call that found nothing to do */
     IDLE_PREEMPTED = 16, /* set by the supervisor, with --preempt */
+    IDLE_BOUNDED = 32,   /* its loop is a LOOP_BOUNDED */
 };
 
 enum wait_reason { WAIT_SLEEP, WAIT_FDS, WAIT_CHILD, WAIT_SIGNAL };
@@ -98,7 +101,8 @@ struct request {
     uint32_t resumed; /* the same call again, after a signal that ran no handler */
     uint32_t call;    /* the verbs call under way, as an event kind; or 0 */
     uint32_t access;  /* of a registration: libibverbs does not pass the optional flags down */
-    uint64_t syscall; /* its number, for REQUEST_SYSCALL and REQUEST_WAIT */
+    uint64_t counts_timeouts; /* see shim/sim/process/timeouts.h */
+    uint64_t syscall;         /* its number, for REQUEST_SYSCALL and REQUEST_WAIT */
     union {
         uint64_t args[6]; /* as the kernel would get them */
         struct {
@@ -150,6 +154,7 @@ enum reply_kind {
      */
     REPLY_UNWIND,         /* put the stack into `frames` */
     REPLY_EXPOSE_BUFFERS, /* lift the protection from watched buffers */
+    REPLY_SET_BREAKPOINT, /* on `back_edge` */
 };
 
 struct reply {
@@ -210,16 +215,21 @@ struct shared {
     uint32_t running_slot, free_slot;  /* in `wake_words`; the second is for a new thread */
     uint64_t pinned_start, pinned_end; /* all of the process's registered memory is within */
     uint64_t dma_writes;               /* how often the device has written to the process */
+    uint64_t delayed_until_ns;         /* when the last injected delay ends */
+    uint32_t nothing_will_come;        /* so a LOOP_BOUNDED may as well run out */
     struct reply reply;
 
     /* The supervisor sets these at each hand-off, and the running thread updates them. */
     uint64_t now_ns;
-    uint64_t deadline_ns; /* until then, the thread need not yield */
-    uint32_t quiet;       /* nothing is pending anywhere, and the thread has only polled */
-    uint32_t worked;      /* it has done more than poll and wait */
-    uint32_t did_io;      /* ... and may have made a real descriptor ready */
-    uint32_t in_call;     /* the real system call under way, plus 1 */
-    uint32_t forking;     /* it waits for a new process to report itself */
+    uint64_t deadline_ns;    /* until then, the thread need not yield */
+    uint32_t quiet;          /* nothing is pending anywhere, and the thread has only polled */
+    uint32_t worked;         /* it has done more than poll and wait */
+    uint32_t did_io;         /* ... and may have made a real descriptor ready */
+    uint32_t wrote;          /* it has written or sent something */
+    uint32_t timeout_weight; /* of its sleeps and timed waits that ran out */
+    uint32_t running_out;    /* it goes round a LOOP_BOUNDED with no breakpoint */
+    uint32_t in_call;        /* the real system call under way, plus 1 */
+    uint32_t forking;        /* it waits for a new process to report itself */
 
     /* The running thread writes these. */
     uint64_t progress;  /* grows with every call, for the watchdog */

@@ -340,10 +340,16 @@ bool handoff_run(struct thread *thread, struct timeslice *slice)
 
     shared->deadline_ns = slice->deadline_ns;
     shared->quiet = slice->quiet;
+    shared->nothing_will_come = slice->nothing_will_come;
+    shared->delayed_until_ns = choices_delayed_until_ns(run_of(thread));
+    shared->wrote = shared->timeout_weight = shared->running_out = 0;
     handoff_release(thread);
     if (!await_request(thread))
         return false;
-    *slice = (struct timeslice){
-        .deadline_ns = shared->deadline_ns, .quiet = shared->quiet, .worked = shared->worked};
+    *slice = (struct timeslice){.deadline_ns = shared->deadline_ns,
+                                .quiet = shared->quiet,
+                                .worked = shared->worked,
+                                .wrote = shared->wrote,
+                                .timeout_weight = shared->timeout_weight};
     return true;
 }

@@ -1,7 +1,7 @@
 #include "sim/sched/delays.h"
 
 #include "sim/core/journal.h"
-#include "sim/sched/scheduler.h"
+#include "sim/sched/state.h"
 
 /* Unless `seeded`, only a forced choice gives a delay. */
 static struct delay decide_as(enum choice kind, const struct thread *thread,
@@ -27,14 +27,17 @@ struct delay delay_decide(const struct thread *thread, const struct request *req
     assert(request->kind == REQUEST_POINT);
     if (!request->point.point || request->point.point >= POINTS || !request->point.ordinal)
         return (struct delay){0};
-    if (request->point.side == SIDE_AFTER)
-        return decide_as(CHOICE_AFTER, thread, request, true);
 
-    bool whole_host = !thread_is_alone(thread) &&
+    bool seeded = !housekeeping_is_all(run_of(thread)->sched);
+
+    if (request->point.side == SIDE_AFTER)
+        return decide_as(CHOICE_AFTER, thread, request, seeded);
+
+    bool whole_host = seeded && !thread_is_alone(thread) &&
                       strategy_delays_host(choices_strategy(run_of(thread)), request->point.site);
     struct delay delay = decide_as(CHOICE_STALL, thread, request, whole_host);
 
-    return delay.length_ns ? delay : decide_as(CHOICE_BEFORE, thread, request, true);
+    return delay.length_ns ? delay : decide_as(CHOICE_BEFORE, thread, request, seeded);
 }
 
 void delay_inject(struct thread *thread, struct delay delay,

@@ -139,6 +139,8 @@ void thread_ready(struct thread *thread)
 
 void thread_finish(struct thread *thread, int64_t value)
 {
+    if (thread->state == THREAD_BLOCKED && !timer_armed(&thread->timer))
+        housekeeping_progress(sched_of(thread));
     thread->reply.value = value;
     thread_ready(thread);
 }
@@ -147,6 +149,16 @@ void thread_wake(struct thread *thread)
 {
     thread->retry = thread->state == THREAD_BLOCKED;
     thread_ready(thread);
+}
+
+void on_thread_timer(struct timer *timer)
+{
+    struct thread *thread = CONTAINER_OF(timer, struct thread, timer);
+
+    if (thread->state == THREAD_BLOCKED)
+        thread_wake(thread);
+    else
+        thread_enqueue(thread);
 }
 
 void wake_all(struct thread_list *queue)

@@ -125,12 +125,15 @@ static uint64_t deadline_for(struct sched *sched, const struct thread *thread, b
     else if (host_of(thread)->sched->spinning_count || startup_commands_done(sched))
         deadline_ns = MIN(deadline_ns, now(run) + RECHECK_NS);
     deadline_ns = cut_ns ? now(run) + cut_ns : MAX(deadline_ns, now(run) + MIN_TIMESLICE_NS);
+    /* A sleep that ends before the deadline needs no hand-off, and could not be made late. */
+    if (!thread->request.counts_timeouts && housekeeping_standstill(sched))
+        deadline_ns = MIN(deadline_ns, now(run) + MIN_TIMESLICE_NS);
     return MIN(deadline_ns, run->config->time_limit_ns);
 }
 
 /* Takes in what the thread has done since `began_ns`, up to its new request. */
-static void account(struct sched *sched, struct thread *thread, uint64_t began_ns, bool worked,
-                    bool quiet)
+static void account(struct sched *sched, struct thread *thread, uint64_t began_ns,
+                    const struct timeslice *slice, bool quiet)
 {
     const struct request *request = &thread->request;
     struct host *host = host_of(thread);
@@ -144,10 +147,16 @@ static void account(struct sched *sched, struct thread *thread, uint64_t began_n
     const uint64_t decision[] = {thread->number, request->kind, request->syscall, now(sched->run)};
 
     journal_mix(sched->run, decision, sizeof(decision));
-    if (worked)
+    housekeeping_account(sched, slice);
+    if (slice->worked)
         host_wake_pollers(host);
     else if (quiet)
         sched->quiet_ns = read_clock ? 0 : sched->quiet_ns + now(sched->run) - began_ns;
+}
+
+static bool polled_enough(const struct sched *sched)
+{
+    return sched->quiet_ns >= HANG_POLLS * POLL_NS;
 }
 
 /* Lets the thread run, for as long as its requests need no decision. */
@@ -166,13 +175,35 @@ static void run_thread(struct sched *sched, struct thread *thread, bool quiet)
         if (!quiet || !slice.quiet)
             slice.deadline_ns = deadline_for(sched, thread, quiet, just_picked);
         slice.quiet = quiet;
+        slice.nothing_will_come = housekeeping_standstill(sched) ||
+                                  (quiet && (!sched->run->timeline.count || polled_enough(sched)));
         if (!sched->ops->run(thread, &slice))
             break;
         quiet &= slice.quiet;
-        account(sched, thread, began_ns, slice.worked, quiet);
+        account(sched, thread, began_ns, &slice, quiet);
         sched->ops->serve(thread);
         thread = sched->continuing;
     }
+}
+
+static void stall(struct sched *sched, enum verdict verdict, const char *reason)
+{
+    sched->stall_reason = reason;
+    sched->ops->stalled(sched->run, verdict);
+}
+
+const char *sched_stall_reason(const struct run *run)
+{
+    return run->sched->stall_reason;
+}
+
+/* In a quiet run, where every timer is a poller's. */
+static bool a_poller_may_give_up(const struct timeline *timeline)
+{
+    for (size_t i = 1; i <= timeline->count; i++)
+        if (CONTAINER_OF(timeline->heap[i], struct thread, timer)->idleness & IDLE_BOUNDED)
+            return true;
+    return false;
 }
 
 /* The pollers take turns in the order of their timers, and no time passes in between. */
@@ -184,13 +215,30 @@ static void step_quietly(struct sched *sched)
 
     if (sched->ops->await_outside(sched->run))
         return;
-    if (!poller || sched->quiet_ns >= HANG_POLLS * POLL_NS) {
-        sched->ops->stalled(sched->run, VERDICT_HANG);
+    if (!poller || (polled_enough(sched) && !a_poller_may_give_up(timeline))) {
+        stall(sched, VERDICT_HANG,
+              "Every thread waits, and nothing is under way that could end that");
         return;
     }
     assert(poller->state == THREAD_IDLE);
     thread_dequeue(poller);
     run_thread(sched, poller, true);
+}
+
+static void skip_time(struct sched *sched)
+{
+    struct timeline *timeline = &sched->run->timeline;
+    uint64_t late_ns = housekeeping_skip_to(sched);
+
+    sched->quiet_ns = 0;
+    if (timeline->heap[1]->fire != on_thread_timer)
+        housekeeping_timer_fires(sched);
+    timeline_step(timeline);
+    while (timeline_next(timeline) <= late_ns && housekeeping_standstill(sched))
+        timeline_step(timeline);
+    if (late_ns && housekeeping_standstill(sched))
+        timeline_run(timeline, late_ns);
+    sched->ops->time_skipped(sched->run);
 }
 
 static void step(struct sched *sched)
@@ -211,9 +259,7 @@ static void step(struct sched *sched)
     } else if (timeline_next(&run->timeline) >= run->config->time_limit_ns) {
         run->timeline.now_ns = run->config->time_limit_ns;
     } else {
-        sched->quiet_ns = 0;
-        timeline_step(&run->timeline);
-        sched->ops->time_skipped(run);
+        skip_time(sched);
     }
 }
 
@@ -229,8 +275,14 @@ bool sched_step(struct run *run)
         wake_unnotified(sched);
     if (!startup_advance(sched))
         return false;
-    if (now(run) >= run->config->time_limit_ns)
-        sched->ops->stalled(run, VERDICT_TIMEOUT);
+    if (now(run) >= run->config->time_limit_ns && housekeeping_hung(sched))
+        stall(sched, VERDICT_HANG,
+              "Up to the --time-limit, threads only woke by their timers and found nothing to do");
+    else if (now(run) >= run->config->time_limit_ns)
+        stall(sched, VERDICT_TIMEOUT, "The run reached its --time-limit");
+    else if (housekeeping_grace_is_over(sched))
+        stall(sched, VERDICT_TIMEOUT,
+              "The run had failed, and the other commands did not end in the time they were given");
     else if (timer_armed(start) && start->due_ns <= now(run))
         timeline_run(&run->timeline, now(run));
     else

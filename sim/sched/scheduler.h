@@ -12,11 +12,11 @@
  * - A thread that only polls is descheduled for a while, and any activity on its host wakes it.
  * - The run is quiet when the only timers left are those of pollers that read no clock. The pollers
  *   then take turns. If they find nothing for long enough, or there are none, the run has hung.
+ * - A run that only timers keep going may have hung too (housekeeping.h).
  * - Hosts start in order, each when those before it are waiting (startup.c).
  *
  * Choices vary this: which ready thread runs (`next`), a shorter timeslice (`slice`), a late
- * wake-up
- * (`pause`), a late start (`start`), and delays at scheduling points (delays.h).
+ * wake-up (`pause`), a late start (`start`), and delays at scheduling points (delays.h).
  *
  * Invariants:
  * - Each decision depends only on the run's own state and choices, and goes into the digest.
@@ -31,9 +31,12 @@
 
 /* What the scheduler gives a thread, and the thread hands back. */
 struct timeslice {
-    uint64_t deadline_ns; /* the thread may bring it forward */
-    bool quiet;           /* the thread clears this when it does more than poll */
-    bool worked;          /* handed back: it did something that another thread might notice */
+    uint64_t deadline_ns;    /* the thread may bring it forward */
+    bool quiet;              /* the thread clears this when it does more than poll */
+    bool worked;             /* handed back: it did something that another thread might notice */
+    bool wrote;              /* handed back: it wrote or sent something */
+    uint32_t timeout_weight; /* handed back: of its sleeps and timed waits that ran out */
+    bool nothing_will_come;  /* so a loop that waits for a number of rounds may as well run out */
 };
 
 struct sched_ops {
@@ -66,6 +69,8 @@ void sched_free(struct run *run);
 /* Runs one thread or fires one timer. False: the run is over. */
 bool sched_step(struct run *run);
 
+const char *sched_stall_reason(const struct run *run); /* a sentence, for `stalled` */
+
 bool sched_is_idle(struct run *run); /* nothing but the running thread has anything to do */
 
 /*
@@ -74,6 +79,8 @@ bool sched_is_idle(struct run *run); /* nothing but the running thread has anyth
  * If it waits for something that may never come, and no timer is armed, the run can hang.
  */
 void sched_set_driver(struct run *run, bool (*advance)(void *data), void *data);
+
+bool sched_has_driver(const struct run *run);
 
 /* For a driver. While `awaited`, the second says whether the programs have come to rest since. */
 void sched_await_rest(struct run *run, bool awaited);

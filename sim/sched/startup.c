@@ -13,6 +13,8 @@
 #define TIMERS_TIMEOUT_NS (200 * MILLISECOND)
 /* One that computes or polls with a clock never waits at all. */
 #define RUNNING_TIMEOUT_NS (10 * SECOND)
+/* Its delays may never cease, so only so much of them is added to that. */
+#define MAX_EXCUSED_NS (60 * SECOND)
 
 bool startup_commands_done(struct sched *sched)
 {
@@ -27,16 +29,30 @@ bool startup_commands_done(struct sched *sched)
     return *done == run->config->host_count;
 }
 
+static void begin_waiting(struct sched *sched)
+{
+    sched->startup.waiting_since_ns = now(sched->run);
+    sched->startup.delayed_before_ns = choices_delayed_ns(sched->run);
+    sched->quiet_ns = 0;
+    housekeeping_progress(sched);
+}
+
+/* Injected delays do not use up the timeouts, or a seed would start a client before its server. */
 static bool all_waiting(const struct sched *sched)
 {
     const struct timeline *timeline = &sched->run->timeline;
     uint64_t taken_ns = timeline->now_ns - sched->startup.waiting_since_ns;
+    uint64_t delayed_ns = choices_delayed_ns(sched->run) - sched->startup.delayed_before_ns;
 
-    if (taken_ns > RUNNING_TIMEOUT_NS)
+    if (taken_ns - MIN(taken_ns, MIN(delayed_ns, MAX_EXCUSED_NS)) > RUNNING_TIMEOUT_NS)
         return true;
     if (sched->ready_count || sched->delayed_count)
         return false;
-    for (size_t i = 1; i <= timeline->count && taken_ns <= TIMERS_TIMEOUT_NS; i++) {
+    if (taken_ns - MIN(taken_ns, delayed_ns) > TIMERS_TIMEOUT_NS)
+        return true;
+    if (choices_delayed_until_ns(sched->run) > timeline->now_ns && timeline->foreground)
+        return false;
+    for (size_t i = 1; i <= timeline->count; i++) {
         const struct timer *timer = timeline->heap[i];
 
         if (!timer->background && !timer->external &&
@@ -51,8 +67,7 @@ static void start_next_host(struct timer *timer)
     struct sched *sched = CONTAINER_OF(timer, struct sched, startup.timer);
     struct host *host = run_host(sched->run, ++sched->startup.started_count);
 
-    sched->startup.waiting_since_ns = now(sched->run);
-    sched->quiet_ns = 0;
+    begin_waiting(sched);
     if (!host->lost)
         sched->ops->start_host(host);
 }
@@ -71,11 +86,15 @@ void sched_set_driver(struct run *run, bool (*advance)(void *data), void *data)
     run->sched->startup.driver_data = data;
 }
 
+bool sched_has_driver(const struct run *run)
+{
+    return run->sched->startup.driver;
+}
+
 void sched_await_rest(struct run *run, bool awaited)
 {
     run->sched->startup.awaits_rest = awaited;
-    run->sched->startup.waiting_since_ns = now(run);
-    run->sched->quiet_ns = 0;
+    begin_waiting(run->sched);
 }
 
 bool sched_at_rest(const struct run *run)
@@ -109,7 +128,7 @@ bool startup_advance(struct sched *sched)
     if (!startup_commands_done(sched))
         return true;
     if (!startup->winding_down)
-        startup->waiting_since_ns = now(run);
+        begin_waiting(sched);
     startup->winding_down = true;
     return !TAILQ_EMPTY(&sched->processes) && !all_waiting(sched);
 }

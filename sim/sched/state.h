@@ -2,7 +2,7 @@
 #ifndef SIM_SCHED_STATE_H
 #define SIM_SCHED_STATE_H
 
-#include "sim/sched/scheduler.h"
+#include "sim/sched/housekeeping.h"
 
 struct sched_host {
     struct host *host;
@@ -17,6 +17,7 @@ struct startup {
     uint32_t started_count;
     uint32_t done_count; /* so many hosts, from the first, have ended or are daemons */
     uint64_t waiting_since_ns;
+    uint64_t delayed_before_ns; /* choices_delayed_ns() at that time */
     bool winding_down;
     struct timer timer; /* starts the next host */
 
@@ -41,7 +42,11 @@ struct sched {
     uint64_t quiet_ns; /* how long the pollers have found nothing in a quiet run */
 
     struct startup startup;
+    struct housekeeping housekeeping;
+    const char *stall_reason;
 };
+
+void on_thread_timer(struct timer *timer); /* queues.c */
 
 /* startup.c */
 bool startup_advance(struct sched *sched); /* false: the run is over */

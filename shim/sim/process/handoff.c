@@ -7,6 +7,7 @@
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/process.h"
 #include "shim/sim/process/signals.h"
+#include "shim/sim/process/timeouts.h"
 
 enum { RECORD_ALIGNMENT = 8 };
 
@@ -53,6 +54,7 @@ struct reply supervisor_request(struct request request)
     request.kind = REQUEST_NONE;
     request.call = current.call;
     request.access = current.access;
+    request.counts_timeouts = timeouts_are_counted();
     /* The supervisor may need the watched pages. But a spin step must leave no trace in the run. */
     if (kind != REQUEST_SPIN_STEP)
         buffers_expose();

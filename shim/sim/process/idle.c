@@ -3,6 +3,7 @@
 #include "shim/sim/process/handoff.h"
 #include "shim/sim/process/points.h"
 #include "shim/sim/process/thread.h"
+#include "shim/sim/process/timeouts.h"
 #include "shim/sim/process/virtual_time.h"
 
 enum {
@@ -139,6 +140,7 @@ uint64_t idle_read_clock(bool is_tsc, unsigned weight)
 
     run->pair_open = !completes_pair;
     run->read_tsc = is_tsc;
+    timeouts_note_clock_read();
     extend(run, IDLE_READ_CLOCK, weight);
     if (completes_pair)
         return shared->now_ns;

@@ -67,7 +67,7 @@ void on_watchdog_signal(int signal, siginfo_t *info, void *context)
 static void on_back_edge(const struct back_edge *edge, ucontext_t *context)
 {
     uint64_t hash = cpu_emulate_jump(context, edge) ? cpu_hash_registers(context) : 0;
-    bool idle = hash && (edge->declared || hash == self->spin_hash);
+    bool idle = hash && (edge->kind != LOOP_PURE || hash == self->spin_hash);
 
     self->spin_hash = hash;
     if (idle)

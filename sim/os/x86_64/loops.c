@@ -52,7 +52,7 @@ static bool find_unplanted(const struct mapping *mapping, void *data)
         uint8_t code[MAX_INSTRUCTION_BYTES] = {0};
         struct instruction instruction;
 
-        if (strcmp(basename(mapping->path), point->module) != 0)
+        if (!point->module || strcmp(basename(mapping->path), point->module) != 0)
             continue;
         point->loaded = true;
         if (point->offset - mapping->offset >= mapping->end - mapping->start)
@@ -67,7 +67,8 @@ static bool find_unplanted(const struct mapping *mapping, void *data)
                 "; a new build has new offsets",
                 point->module, point->offset);
         search->edge = instruction.edge;
-        search->edge.declared = point->planted = true;
+        search->edge.kind = LOOP_ENDLESS;
+        point->planted = true;
         return false;
     }
     return true;

@@ -1,0 +1,145 @@
+/* Programs in which only timers fire for a long time. Some are hung, and some are only slow. */
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
+
+static volatile int flag;
+static sem_t items;
+
+static void *keep_house(void *unused)
+{
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_cond_t chores = PTHREAD_COND_INITIALIZER;
+    struct timespec until;
+
+    pthread_mutex_lock(&lock);
+    for (;;) {
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += 10000000;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        pthread_cond_timedwait(&chores, &lock, &until);
+    }
+    return NULL;
+}
+
+static void start(void *(*function)(void *))
+{
+    pthread_t thread;
+
+    pthread_create(&thread, NULL, function, NULL);
+}
+
+static void hung_beside_a_timed_wait(void)
+{
+    start(keep_house);
+    sem_wait(&items);
+}
+
+static void hung_in_usleep(void)
+{
+    while (!flag)
+        usleep(1000);
+}
+
+static void hung_on_a_timerfd(void)
+{
+    const struct itimerspec period = {{0, 100000000}, {0, 100000000}};
+    int fd = timerfd_create(CLOCK_MONOTONIC, 0);
+    unsigned long long ticks;
+
+    timerfd_settime(fd, 0, &period, NULL);
+    while (read(fd, &ticks, sizeof(ticks)) > 0)
+        continue;
+}
+
+static void slow_until_a_deadline(void)
+{
+    for (time_t end = time(NULL) + 7200; time(NULL) < end;)
+        usleep(1000);
+}
+
+static void slow_counting_its_sleeps(void)
+{
+    for (int i = 0; i < 200000 && !flag; i++)
+        usleep(1000);
+}
+
+static void slow_counting_beside_a_timed_wait(void)
+{
+    start(keep_house);
+    for (int i = 0; i < 10000; i++)
+        poll(NULL, 0, 1000);
+}
+
+static void slow_in_one_sleep(void)
+{
+    start(keep_house);
+    sleep(20 * 3600);
+}
+
+static void prints_for_ever(void)
+{
+    while (puts("still here") >= 0)
+        sleep(1);
+}
+
+static void *load(void *unused)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    for (int i = 0; i < 30; i++) {
+        pthread_mutex_lock(&lock);
+        pthread_mutex_unlock(&lock);
+        usleep(1000);
+    }
+    sem_post(&items);
+    return NULL;
+}
+
+/* Like a runtime, it starts in many short steps. */
+static void starts_slowly(void)
+{
+    start(load);
+    load(NULL);
+    sem_wait(&items);
+    sem_wait(&items);
+    puts("started");
+}
+
+int main(int argc, char **argv)
+{
+#define CASE(name)  \
+    {               \
+#name, name \
+    }
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {
+        CASE(hung_beside_a_timed_wait),
+        CASE(hung_in_usleep),
+        CASE(hung_on_a_timerfd),
+        CASE(slow_until_a_deadline),
+        CASE(slow_counting_its_sleeps),
+        CASE(slow_counting_beside_a_timed_wait),
+        CASE(slow_in_one_sleep),
+        CASE(prints_for_ever),
+        CASE(starts_slowly),
+    };
+
+    sem_init(&items, 0, 0);
+    for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(*cases); i++) {
+        if (strcmp(argv[1], cases[i].name) == 0) {
+            cases[i].run();
+            return 0;
+        }
+    }
+    return 2;
+}
