@@ -18,6 +18,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "shim/abi/machine.h"
 #include "shim/abi/points.h"
 #include "shim/abi/x86_64.h"
 #include "traces/base/basics.h"
@@ -77,6 +78,7 @@ enum request_kind {
     REQUEST_FAULT,       /* fault; value, an errno or 0. Should the verbs call fail? */
     REQUEST_POINT,       /* point. Should the thread be delayed here? */
     REQUEST_YIELD_POINT, /* none; back_edge. New code is mapped, and may have a --yield-at jump */
+    REQUEST_MACHINE,     /* none; value. The question is in `machine` of struct shared */
     REQUEST_KINDS
 };
 
@@ -218,6 +220,7 @@ struct shared {
     uint64_t delayed_until_ns;         /* when the last injected delay ends */
     uint32_t nothing_will_come;        /* so a LOOP_BOUNDED may as well run out */
     struct reply reply;
+    struct machine_view machine;
 
     /* The supervisor sets these at each hand-off, and the running thread updates them. */
     uint64_t now_ns;

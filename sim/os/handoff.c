@@ -14,6 +14,7 @@
 #include "sim/os/debugger.h"
 #include "sim/os/launch.h"
 #include "sim/os/lifecycle.h"
+#include "sim/os/machine.h"
 #include "sim/os/memory.h"
 #include "sim/os/x86_64/spin.h"
 
@@ -32,6 +33,7 @@ struct handoff {
     int shared_fd, request_fd, fd_sockets[2], epoll_fd, tick_fd;
     uint32_t slots_used, free_count, free_slots[MAX_THREADS];
     unsigned skips;
+    struct machine *machine;
 
     /* The watchdog's: the count of calls at its last tick, and when that last grew. */
     uint64_t progress, progress_wall_ns, progress_cpu_ns;
@@ -82,6 +84,7 @@ void handoff_open(struct run *run)
     if (run->os->shared == MAP_FAILED)
         die("mmap: %s", strerror(errno));
     publish_config(run, run->os->shared);
+    handoff->machine = machine_new(&run->os->shared->machine);
 
     must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, handoff->fd_sockets), "socketpair");
     handoff->request_fd = must(eventfd(0, EFD_CLOEXEC), "eventfd");
@@ -205,6 +208,7 @@ void handoff_release(struct thread *thread)
     shared->running_thread = thread_key(host_of(thread)->number, thread->ordinal);
     shared->free_slot = handoff_next_slot(run);
     shared->worked = shared->did_io = shared->in_call = shared->forking = 0;
+    machine_publish(run->os->handoff->machine, thread);
     if (thread->os->reply_fd >= 0)
         send_reply_fd(run, thread->os);
     if (thread->request.kind == REQUEST_NONE)
@@ -265,11 +269,12 @@ static void on_tick(struct thread *thread, bool first)
 }
 
 /*
- * Two kinds of request are answered here, and leave no trace in the run: the steps of a spin proof,
- * and a scheduling point at which there is no delay.
+ * Some requests are answered here, and leave no trace in the run: the steps of a spin proof, a
+ * scheduling point at which there is no delay, and questions about the machine.
  */
 static bool take_request(struct thread *thread)
 {
+    struct machine *machine = run_of(thread)->os->handoff->machine;
     const struct request *mailbox = &run_of(thread)->os->shared->request;
 
     if (!__atomic_load_n(&mailbox->kind, __ATOMIC_ACQUIRE))
@@ -291,6 +296,12 @@ static bool take_request(struct thread *thread)
             return false;
         }
     }
+    if (request.kind == REQUEST_MACHINE) {
+        wake(thread, (struct reply){.value = machine_serve(machine, thread)});
+        return false;
+    }
+    if (request.kind == REQUEST_BORN)
+        machine_inherit(machine, thread, (pid_t)request.born.tid);
     thread->request = request;
     return true;
 }
