@@ -212,6 +212,7 @@ static const struct {
     {"/proc/uptime"},
     {"/proc/loadavg"},
     {"/proc/meminfo"},
+    {"/proc/cpuinfo"},
     {"/proc/sys/kernel/random/*"},
     {"/proc/sys/fs/*-nr"},
 };
