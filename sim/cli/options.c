@@ -97,6 +97,8 @@ static const struct option_row {
     {"out", "DIR", FOR_SCRUB, set_out_dir, "where to write the copies"},
     {"runs", "N", FOR_EXPLORE, set_runs,
      "how many runs (500, or more if --fault-classes calls needs them)"},
+    {"runs", "N", FOR_REPLAY, set_runs,
+     "how many seeds to try for the failure of a real recording (200)"},
     {"first-seed", "N", FOR_EXPLORE, set_first_seed,
      "the seed of the first run; later runs count up from it (0)"},
     {"search-time", "SECONDS", FOR_EXPLORE, set_search_time,
