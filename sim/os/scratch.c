@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "shim/abi/machine.h"
 #include "traces/base/base.h"
 
 static bool is_dots(const struct dirent *entry)
@@ -28,6 +29,19 @@ static void carry_over(DIR *old, const struct dirent *entry)
     free(to);
 }
 
+static bool mount_huge_folder(void)
+{
+    char *options = xasprintf("nr_inodes=%d,size=%dm", HUGE_FOLDER_INODES,
+                              MAX_HUGE_PAGES * (HUGE_PAGE_BYTES >> 20));
+
+    mkdir(REAL_HUGE_FOLDER, 0700);
+
+    bool mounted = !mount("rdmasim", REAL_HUGE_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV, options);
+
+    free(options);
+    return mounted;
+}
+
 bool scratch_mount(void)
 {
     DIR *old = opendir(SCRATCH_FOLDER);
@@ -38,7 +52,7 @@ bool scratch_mount(void)
             carry_over(old, entry);
     if (old)
         closedir(old);
-    return mounted;
+    return mounted && mount_huge_folder();
 }
 
 char *scratch_leftovers(void)

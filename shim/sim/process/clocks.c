@@ -65,7 +65,7 @@ static long vdso_clock_getres(clockid_t clock, struct timespec *resolution)
 static long vdso_getcpu(unsigned *cpu, unsigned *node)
 {
     if (cpu)
-        *cpu = 0;
+        *cpu = shared->machine.cpu;
     if (node)
         *node = 0;
     return 0;
@@ -100,7 +100,7 @@ static uint64_t read_tsc(void)
 
 bool clocks_emulate_tsc(ucontext_t *context)
 {
-    return tsc_emulate(context, read_tsc);
+    return tsc_emulate(context, read_tsc, shared->machine.cpu);
 }
 
 long on_clock_gettime(struct trapped_call *call)
@@ -140,14 +140,6 @@ long on_usage(struct trapped_call *call)
     if (call->args[0])
         *(struct tms *)call->args[0] = (struct tms){.tms_utime = (clock_t)(now_ns / CLOCK_TICK_NS)};
     return (long)((UPTIME_BASE_NS + now_ns) / CLOCK_TICK_NS);
-}
-
-long on_getaffinity(struct trapped_call *call)
-{
-    if ((size_t)call->args[1] < sizeof(uint64_t))
-        return -EINVAL;
-    *(uint64_t *)call->args[2] = (1 << SIMULATED_CPUS) - 1;
-    return sizeof(uint64_t);
 }
 
 long on_yield(struct trapped_call *call)

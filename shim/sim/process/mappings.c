@@ -6,6 +6,8 @@
 
 #include "shim/sim/datapath/datapath.h"
 #include "shim/sim/guards/guards.h"
+#include "shim/sim/process/huge_pages.h"
+#include "shim/sim/process/machine.h"
 #include "shim/sim/process/spin.h"
 #include "shim/sim/process/syscalls.h"
 
@@ -30,18 +32,31 @@ static void before_unmapping(long start, long length)
             .range = {.start = (uint64_t)start, .length = (uint64_t)round_to_pages(length)}});
 }
 
+/* Returns 0, or the error that Linux gives for a bad range. MS_ASYNC does nothing else. */
+static long check_mapped(long start, long length)
+{
+    return RAW(SYS_msync, start, length, MS_ASYNC);
+}
+
 long on_mmap(struct trapped_call *call)
 {
     if (datapath_spare_page() && call->args[3] == MAP_SHARED &&
         (uint32_t)call->args[4] == current.context && !call->args[5])
         return (long)datapath_spare_page();
-    if (call->args[3] & MAP_FIXED)
-        before_unmapping(call->args[0], call->args[1]);
 
-    long result = run_native(call);
+    struct trapped_call real = *call;
+    bool is_huge = false;
+    long result = huge_prepare_mmap(&real, &is_huge);
 
-    if (call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS))
+    if (result)
+        return result;
+    if (real.args[3] & MAP_FIXED)
+        before_unmapping(real.args[0], real.args[1]);
+    result = is_huge ? huge_mmap(&real) : run_native(&real);
+    if (!raw_failed(result) && call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS)) {
+        machine_code_mapped((uint64_t)result, (uint64_t)result + (uint64_t)call->args[1]);
         spin_set_yield_points();
+    }
     return result;
 }
 
@@ -69,8 +84,19 @@ long on_madvise(struct trapped_call *call)
 {
     if (call->args[2] == MADV_DONTNEED || call->args[2] == MADV_REMOVE)
         before_unmapping(call->args[0], call->args[1]);
-    /* MADV_FREE is ignored: when it takes effect depends on the real machine's memory pressure. */
-    return call->args[2] == MADV_FREE ? 0 : run_native(call);
+    /* What these hints do, and when, depends on the real machine's memory and settings. */
+    if (call->args[2] == MADV_FREE || call->args[2] == MADV_HUGEPAGE ||
+        call->args[2] == MADV_NOHUGEPAGE)
+        return check_mapped(call->args[0], call->args[1]);
+    return run_native(call);
+}
+
+/* A real lock would depend on the caller's privileges and limits. */
+long on_mlock(struct trapped_call *call)
+{
+    long in_page = (long)((uint64_t)call->args[0] % PAGE_BYTES);
+
+    return check_mapped(call->args[0] - in_page, call->args[1] + in_page);
 }
 
 long on_brk(struct trapped_call *call)

@@ -30,5 +30,6 @@ void process_start(char **argv, char **environment);
 /* Parts of that, in exec.c and sanitizers.c. */
 void exec_save_environment(char **environment);
 void sanitizers_listen(void);
+bool sanitizer_is_loaded(void);
 
 #endif

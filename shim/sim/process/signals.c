@@ -1,7 +1,5 @@
 #include "shim/sim/process/signals.h"
 
-#include <assert.h>
-
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/clocks.h"
 #include "shim/sim/process/syscalls.h"
@@ -14,6 +12,18 @@ _Static_assert(_NSIG - 1 == 64, "a set of signals is one word");
 #define IGNORED_BY_DEFAULT                                                                   \
     (SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT) | \
      SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
+
+/* The kernel enters every handler of the program through on_program_signal(). */
+static struct kernel_sigaction real_action(struct kernel_sigaction action)
+{
+    if (action.handler == SIG_DFL || action.handler == SIG_IGN)
+        return action;
+    return (struct kernel_sigaction){.handler = on_program_signal,
+                                     .flags = (action.flags & ~SA_RESETHAND) | SA_SIGINFO |
+                                              SA_ONSTACK | SA_RESTORER,
+                                     .restorer = gate_restorer,
+                                     .mask = HANDLER_MASK};
+}
 
 void signals_start(void)
 {
@@ -37,16 +47,12 @@ long on_sigaction(struct trapped_call *call)
 
     struct kernel_sigaction *shadow = &self->process->actions[signal], before = *shadow;
 
-    if (!(SIGNAL_BIT(signal) & PRELOAD_SIGNALS)) {
-        struct kernel_sigaction actual = new ? *new : before, was;
-
-        actual.mask &= ~PRELOAD_SIGNALS;
-
-        long error = RAW(SYS_rt_sigaction, signal, new ? &actual : NULL, &was, sizeof(uint64_t));
+    if (new && !(SIGNAL_BIT(signal) & PRELOAD_SIGNALS)) {
+        struct kernel_sigaction actual = real_action(*new);
+        long error = RAW(SYS_rt_sigaction, signal, &actual, NULL, sizeof(uint64_t));
 
         if (error)
             return error;
-        before.handler = was.handler; /* SA_RESETHAND may have changed it */
     }
     if (new)
         *shadow = *new;
@@ -71,18 +77,6 @@ long on_sigprocmask(struct trapped_call *call)
         *old = before;
     *actual = after & ~PRELOAD_SIGNALS & ~UNBLOCKABLE;
     self->blocked = after & PRELOAD_SIGNALS;
-    return 0;
-}
-
-/* Handlers that ask for an alternate stack run on the preload's. */
-long on_sigaltstack(struct trapped_call *call)
-{
-    stack_t before = self->alternate_stack;
-
-    if (call->args[0])
-        self->alternate_stack = *(const stack_t *)call->args[0];
-    if (call->args[1])
-        *(stack_t *)call->args[1] = before;
     return 0;
 }
 
@@ -111,11 +105,25 @@ long check_interrupted(struct trapped_call *call, bool restartable)
     return signal ? -EINTR : 0;
 }
 
-/* The kernel's own sigsuspend runs the handlers under the call's mask, and cannot sleep here. */
 long suspend_if_pending(uint64_t mask)
 {
-    mask &= ~PRELOAD_SIGNALS;
-    return due_signal(mask) ? RAW(SYS_rt_sigsuspend, &mask, sizeof(mask)) : 0;
+    mask &= ~PRELOAD_SIGNALS & ~UNBLOCKABLE;
+    if (!due_signal(mask))
+        return 0;
+    self->suspension = (struct suspension){.stage = SUSPENSION_ENDING, .mask = mask};
+    return -EINTR;
+}
+
+/* As in Linux, the call's mask stays in force until the frame of the first handler is made. */
+void signals_end_call(ucontext_t *context)
+{
+    if (self->suspension.stage != SUSPENSION_ENDING)
+        return;
+
+    uint64_t own = *context_mask(context);
+
+    *context_mask(context) = self->suspension.mask;
+    self->suspension = (struct suspension){.stage = SUSPENSION_ENDED, .mask = own};
 }
 
 long on_sigsuspend(struct trapped_call *call)
@@ -151,40 +159,4 @@ long on_tgkill(struct trapped_call *call)
     if (call->args[2] == SIGABRT && self->process->actions[SIGABRT].handler == SIG_DFL)
         record_here(EVENT(crash, NULL, .signal = SIGABRT));
     return forward(call);
-}
-
-/* The signal arrives after the handler returns, so gdb or a core file shows the program's frame. */
-static void raise_fatal(int signal, siginfo_t info)
-{
-    uint64_t own = SIGNAL_BIT(signal);
-
-    info.si_code = SI_QUEUE;
-    RAW(SYS_rt_sigaction, signal, &(struct kernel_sigaction){.handler = SIG_DFL}, NULL,
-        sizeof(uint64_t));
-    RAW(SYS_rt_sigprocmask, SIG_BLOCK, &own, NULL, sizeof(own));
-    RAW(SYS_rt_tgsigqueueinfo, RAW(SYS_getpid), RAW(SYS_gettid), signal, &info);
-}
-
-void signal_deliver(int signal, siginfo_t *info, ucontext_t *context)
-{
-    assert(SIGNAL_BIT(signal) & PRELOAD_SIGNALS);
-
-    struct kernel_sigaction *shadow = &self->process->actions[signal], action = *shadow;
-    bool sent = info->si_code <= 0; /* by a process; a fault cannot be ignored */
-
-    if (action.handler == SIG_IGN && sent)
-        return;
-    if (action.handler == SIG_DFL || action.handler == SIG_IGN) {
-        record_here(EVENT(crash, NULL, .signal = (uint64_t)signal,
-                          .addr = sent ? 0 : (uintptr_t)info->si_addr));
-        raise_fatal(signal, *info);
-        return;
-    }
-    if (action.flags & SA_RESETHAND)
-        shadow->handler = SIG_DFL;
-
-    uint64_t mask = (*context_mask(context) | action.mask) & ~PRELOAD_SIGNALS;
-
-    RAW(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
-    ((void (*)(int, siginfo_t *, void *))action.handler)(signal, info, context);
 }

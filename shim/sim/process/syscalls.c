@@ -1,11 +1,11 @@
 /* The table of system calls. The supervisor serves, or reports, any that has no row. */
 #include <linux/prctl.h>
 
+#include "shim/sim/process/huge_pages.h"
 #include "shim/sim/process/syscalls.h"
 
-#define SYSCALL_NS                                                                \
-    UINT64_C(200) /* the virtual cost of an active call: that of a quick real one \
-                   */
+/* The virtual cost of an active call: that of a quick real one. */
+#define SYSCALL_NS UINT64_C(200)
 
 /* How a call is accounted for in virtual time. */
 enum effect {
@@ -72,7 +72,7 @@ static const struct {
     TIME(getrusage, on_usage), TIME(times, on_usage), PASSIVE(clock_getres, on_clock_getres),
     TIME(nanosleep, on_nanosleep), TIME(clock_nanosleep, on_clock_nanosleep),
     PASSIVE(sched_yield, on_yield), PASSIVE(getcpu, on_getcpu),
-    PASSIVE(sched_getaffinity, on_getaffinity), PASSIVE(sched_setaffinity, ignore),
+    PASSIVE(sched_getaffinity, on_getaffinity), PASSIVE(sched_setaffinity, on_setaffinity),
     PASSIVE(sched_setscheduler, ignore), PASSIVE(sched_setparam, ignore),
     PASSIVE(sched_getscheduler, ignore), PASSIVE(setpriority, ignore),
     PASSIVE(sched_getparam, run_native), PASSIVE(sched_get_priority_max, run_native),
@@ -92,7 +92,7 @@ static const struct {
     PASSIVE(clone3, not_implemented), ACTIVE(execve, on_execve), ACTIVE(execveat, on_execve),
     ACTIVE(exit, on_exit_call), ACTIVE(exit_group, on_exit_call), ACTIVE(wait4, on_wait),
     ACTIVE(waitid, on_wait), PASSIVE(getpid, run_native), PASSIVE(gettid, run_native),
-    PASSIVE(getppid, run_native), PASSIVE(getuid, run_native), PASSIVE(geteuid, run_native),
+    PASSIVE(getppid, run_native), PASSIVE(getuid, on_getuid), PASSIVE(geteuid, on_getuid),
     PASSIVE(getgid, run_native), PASSIVE(getegid, run_native), PASSIVE(getresuid, run_native),
     PASSIVE(getresgid, run_native), PASSIVE(getgroups, run_native), PASSIVE(getpgrp, run_native),
     PASSIVE(getpgid, run_native), PASSIVE(getsid, run_native), ACTIVE(setpgid, run_native),
@@ -108,12 +108,12 @@ static const struct {
     /* Memory */
     PASSIVE(mmap, on_mmap), PASSIVE(munmap, on_munmap), PASSIVE(mremap, on_mremap),
     PASSIVE(brk, on_brk), PASSIVE(madvise, on_madvise), PASSIVE(mprotect, on_mprotect),
-    PASSIVE(msync, run_native), PASSIVE(mincore, run_native), PASSIVE(mlock, run_native),
-    PASSIVE(mlock2, run_native), PASSIVE(munlock, run_native), PASSIVE(mlockall, ignore),
+    PASSIVE(msync, run_native), PASSIVE(mincore, run_native), PASSIVE(mlock, on_mlock),
+    PASSIVE(mlock2, on_mlock), PASSIVE(munlock, on_mlock), PASSIVE(mlockall, ignore),
     PASSIVE(munlockall, ignore), PASSIVE(mbind, run_native), PASSIVE(get_mempolicy, run_native),
-    PASSIVE(set_mempolicy, run_native), PASSIVE(move_pages, run_native), ACTIVE(shmget, run_native),
-    ACTIVE(shmat, run_native), ACTIVE(shmdt, on_munmap), ACTIVE(shmctl, run_native),
-    ACTIVE(memfd_create, run_native), PASSIVE(pkey_alloc, run_native),
+    PASSIVE(set_mempolicy, run_native), PASSIVE(move_pages, run_native), ACTIVE(shmget, on_shmget),
+    ACTIVE(shmat, on_shmat), ACTIVE(shmdt, on_munmap), ACTIVE(shmctl, run_native),
+    ACTIVE(memfd_create, on_memfd_create), PASSIVE(pkey_alloc, run_native),
     PASSIVE(pkey_free, run_native), PASSIVE(pkey_mprotect, run_native),
     PASSIVE(process_vm_readv, run_native), ACTIVE(process_vm_writev, run_native),
 
@@ -129,8 +129,8 @@ static const struct {
     ACTIVE(writev, on_write), ACTIVE(pread64, on_fd), ACTIVE(preadv, on_fd),
     ACTIVE(preadv2, on_read), ACTIVE(pwrite64, on_fd), ACTIVE(pwritev, on_fd),
     ACTIVE(pwritev2, on_fd), ACTIVE(sendfile, on_splice), ACTIVE(splice, on_splice),
-    ACTIVE(copy_file_range, on_splice), PASSIVE(lseek, on_fd), PASSIVE(fstat, on_fd),
-    PASSIVE(fstatfs, run_native), PASSIVE(getdents64, on_fd), ACTIVE(ftruncate, on_fd),
+    ACTIVE(copy_file_range, on_splice), PASSIVE(lseek, on_fd), PASSIVE(fstat, on_stat),
+    PASSIVE(fstatfs, on_statfs), PASSIVE(getdents64, on_getdents), ACTIVE(ftruncate, on_fd),
     ACTIVE(fallocate, on_fd), ACTIVE(fsync, on_fd), ACTIVE(fdatasync, on_fd),
     ACTIVE(sync_file_range, on_fd), ACTIVE(fchdir, on_fd), ACTIVE(fchmod, on_fd),
     ACTIVE(fchown, on_fd), PASSIVE(fadvise64, ignore), PASSIVE(readahead, ignore),
@@ -139,7 +139,7 @@ static const struct {
     ACTIVE(epoll_pwait, on_epoll_wait), ACTIVE(epoll_pwait2, on_epoll_wait),
 
     /* Sockets */
-    ACTIVE(socket, on_socket), ACTIVE(socketpair, run_native), ACTIVE(bind, on_fd),
+    ACTIVE(socket, on_socket), ACTIVE(socketpair, run_native), ACTIVE(bind, on_bind),
     ACTIVE(listen, on_fd), ACTIVE(accept, on_accept), ACTIVE(accept4, on_accept),
     ACTIVE(connect, on_connect), ACTIVE(shutdown, on_fd), PASSIVE(getsockname, on_fd),
     PASSIVE(getpeername, on_fd), PASSIVE(getsockopt, on_fd), ACTIVE(setsockopt, on_fd),
@@ -147,16 +147,16 @@ static const struct {
     ACTIVE(sendto, on_write), ACTIVE(sendmsg, on_write), ACTIVE(sendmmsg, on_write),
 
     /* Paths */
-    ACTIVE(open, on_path), ACTIVE(openat, on_path_at), PASSIVE(openat2, not_implemented),
-    ACTIVE(creat, run_native), PASSIVE(stat, on_path), PASSIVE(lstat, on_path),
-    PASSIVE(newfstatat, on_path_at), PASSIVE(statx, on_path_at), PASSIVE(access, on_path),
+    ACTIVE(open, on_open), ACTIVE(openat, on_open), PASSIVE(openat2, not_implemented),
+    ACTIVE(creat, run_native), PASSIVE(stat, on_stat), PASSIVE(lstat, on_stat),
+    PASSIVE(newfstatat, on_stat), PASSIVE(statx, on_stat), PASSIVE(access, on_path),
     PASSIVE(faccessat, on_path_at), PASSIVE(faccessat2, on_path_at), PASSIVE(readlink, on_path),
     PASSIVE(readlinkat, on_path_at), PASSIVE(getxattr, on_path), PASSIVE(lgetxattr, on_path),
     PASSIVE(listxattr, on_path), PASSIVE(llistxattr, on_path), ACTIVE(chdir, on_path),
-    PASSIVE(getcwd, run_native), PASSIVE(statfs, run_native), ACTIVE(mkdir, on_mkdir),
-    ACTIVE(mkdirat, run_native), ACTIVE(rmdir, run_native), ACTIVE(unlink, run_native),
-    ACTIVE(unlinkat, run_native), ACTIVE(rename, run_native), ACTIVE(renameat, run_native),
-    ACTIVE(renameat2, run_native), ACTIVE(link, run_native), ACTIVE(linkat, run_native),
+    PASSIVE(getcwd, run_native), PASSIVE(statfs, on_statfs), ACTIVE(mkdir, on_mkdir),
+    ACTIVE(mkdirat, run_native), ACTIVE(rmdir, on_remove), ACTIVE(unlink, on_remove),
+    ACTIVE(unlinkat, on_remove), ACTIVE(rename, on_remove), ACTIVE(renameat, on_remove),
+    ACTIVE(renameat2, on_remove), ACTIVE(link, run_native), ACTIVE(linkat, run_native),
     ACTIVE(symlink, run_native), ACTIVE(symlinkat, run_native), ACTIVE(mknod, run_native),
     ACTIVE(mknodat, run_native), ACTIVE(chmod, run_native), ACTIVE(fchmodat, run_native),
     ACTIVE(chown, run_native), ACTIVE(lchown, run_native), ACTIVE(fchownat, run_native),
@@ -173,8 +173,10 @@ long syscall_dispatch(struct trapped_call *call)
     bool known = (size_t)call->number < COUNT(table) && table[call->number].handle;
     enum effect effect = known ? table[call->number].effect : EFFECT_ACTIVE;
     bool on_virtual_fd = fd_is_virtual(call->args[0]);
+    char real_path[PATH_MAX];
 
     shared->progress++;
+    huge_redirect_path(call, real_path);
     if (choosing)
         point_at_syscall(SIDE_BEFORE, call, on_virtual_fd);
 

@@ -42,11 +42,22 @@ long wait_for_fds(struct trapped_call *call, const struct pollfd *fds, size_t co
 
 /* clocks.c */
 syscall_handler on_clock_gettime, on_clock_getres, on_gettimeofday, on_time, on_nanosleep,
-    on_clock_nanosleep, on_yield, on_getcpu, on_getaffinity, on_usage;
+    on_clock_nanosleep, on_yield, on_getcpu, on_usage;
 
 /* signals.c */
-syscall_handler on_sigaction, on_sigprocmask, on_sigaltstack, on_sigsuspend, on_sigtimedwait,
-    on_tgkill;
+syscall_handler on_sigaction, on_sigprocmask, on_sigsuspend, on_sigtimedwait, on_tgkill;
+
+/* handlers.c */
+syscall_handler on_sigaltstack;
+
+/* machine.c */
+syscall_handler on_getaffinity, on_setaffinity, on_getuid;
+
+/* real_files.c */
+syscall_handler on_stat, on_statfs, on_getdents, on_remove, on_open, on_bind;
+
+/* huge_pages.c */
+syscall_handler on_shmget, on_shmat, on_memfd_create;
 
 /* clone.c and exec.c */
 syscall_handler on_clone, on_exit_call, on_wait, on_execve;
@@ -60,6 +71,6 @@ syscall_handler on_read, on_write, on_accept, on_connect, on_splice;
 syscall_handler on_poll, on_select, on_epoll_wait;
 
 /* mappings.c */
-syscall_handler on_mmap, on_munmap, on_mremap, on_madvise, on_brk, on_mprotect;
+syscall_handler on_mmap, on_munmap, on_mremap, on_madvise, on_brk, on_mprotect, on_mlock;
 
 #endif

@@ -12,13 +12,19 @@
 #include "shim/sim/process/idle.h"
 #include "shim/sim/process/x86_64/gate.h"
 
-/* Room for nested handlers, the program's among them, and for select's and execve's arrays. */
+/* Room for nested handlers, and for select's and execve's arrays. */
 enum { THREAD_STACK_BYTES = 512 << 10 };
 
 /* Threads share one of these. The child of a vfork has its own, although it shares all memory. */
 struct program_process {
     struct kernel_sigaction actions[_NSIG];  /* as the program has set them */
     uint8_t virtual_fds[MAX_VIRTUAL_FD / 8]; /* a bitmap */
+};
+
+/* A call with a signal mask of its own, such as sigsuspend(), that a signal has interrupted. */
+struct suspension {
+    enum { SUSPENSION_NONE, SUSPENSION_ENDING, SUSPENSION_ENDED } stage;
+    uint64_t mask; /* first the call's, and then the one to restore after the handler */
 };
 
 struct program_thread {
@@ -32,8 +38,10 @@ struct program_thread {
     unsigned open_page_count; /* watched pages that are unprotected for one instruction */
     void **recovery;          /* the jump buffer of the innermost try_access() */
     uint64_t blocked;         /* those of PRELOAD_SIGNALS that the program believes are blocked */
-    stack_t alternate_stack;  /* as the program has set it; it is never used */
-    uint64_t spin_hash;       /* of its registers, when it last took a loop's back edge */
+    stack_t alternate_stack;  /* as the program has set it; the kernel has `stack` */
+    struct suspension suspension;
+    uint64_t random_count; /* how many numbers it has drawn from machine_random() */
+    uint64_t spin_hash;    /* of its registers, when it last took a loop's back edge */
     struct idle_run idle_run;
     uint32_t point_hits[SIDES][POINTS];
     uint64_t location, previous_location; /* hashes of its last two scheduling points */

@@ -8,6 +8,7 @@
 #include "shim/base/stack.h"
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/clocks.h"
+#include "shim/sim/process/machine.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/spin.h"
 #include "shim/sim/process/syscalls.h"
@@ -25,9 +26,8 @@ static void on_syscall_signal(int signal, siginfo_t *info, void *context)
     struct trapped_call call = {.context = context};
 
     call.number = cpu_get_syscall(context, call.args);
-    /* A handler of the program returns. That needs its own stack, so it is redone in the gate. */
     if (call.number == SYS_rt_sigreturn) {
-        cpu_set_pc(context, (uintptr_t)gate_restorer);
+        handler_return(context);
         return;
     }
     buffers_expose();
@@ -38,6 +38,7 @@ static void on_syscall_signal(int signal, siginfo_t *info, void *context)
     for (size_t i = 0; result == -EFAULT && i < COUNT(call.args); i++)
         call.restart |= object_touched((uintptr_t)call.args[i]);
     buffers_protect();
+    signals_end_call(context);
     if (call.restart)
         cpu_restart_syscall(context);
     else
@@ -49,7 +50,7 @@ static void on_fault_signal(int signal, siginfo_t *info, void *context)
     uintptr_t address = (uintptr_t)info->si_addr;
 
     spin_stop_stepping(context);
-    if (info->si_code == SI_KERNEL && clocks_emulate_tsc(context))
+    if (info->si_code == SI_KERNEL && (clocks_emulate_tsc(context) || machine_emulate(context)))
         return;
     if (info->si_code == SEGV_ACCERR &&
         (buffer_touched(address, context) || object_touched(address)))
@@ -57,6 +58,14 @@ static void on_fault_signal(int signal, siginfo_t *info, void *context)
     buffers_step_done(context);
     if (info->si_code <= 0 || !thread_abandon_access(context))
         signal_deliver(signal, info, context);
+}
+
+/* The preload has no use for these signals, but takes them so that every crash gets a stack. */
+static void on_crash_signal(int signal, siginfo_t *info, void *context)
+{
+    spin_stop_stepping(context);
+    buffers_step_done(context);
+    signal_deliver(signal, info, context);
 }
 
 /* SA_NODEFER, because traps nest: a handler may fault, or run one of the program's handlers. */
@@ -94,6 +103,16 @@ static void line_buffer_stdout(uint64_t output_inode)
         setvbuf(stdout, NULL, _IOLBF, 0);
 }
 
+/*
+ * Every library's _init calls this if it is defined, as it is in a program built with -pg. Called
+ * from the preload's, it would start a real profiling timer before system calls are trapped.
+ */
+void start_profiling(void) __asm__("__gmon_start__");
+
+void start_profiling(void)
+{
+}
+
 void process_start(char **argv, char **environment)
 {
     static struct program_process process;
@@ -117,6 +136,9 @@ void process_start(char **argv, char **environment)
     install(SIGSYS, on_syscall_signal);
     install(SIGSEGV, on_fault_signal);
     install(SIGTRAP, on_trap_signal);
+    install(SIGBUS, on_crash_signal);
+    install(SIGFPE, on_crash_signal);
+    install(SIGILL, on_crash_signal);
     install(SIGNAL_WATCHDOG(shared), on_watchdog_signal);
     stack_unwind(shared->frames); /* the unwinder makes a system call the first time */
     clocks_patch_vdso();
@@ -131,6 +153,7 @@ void process_start(char **argv, char **environment)
 
     line_buffer_stdout(reply.output_inode);
     drop_closed_fds();
+    machine_start(argv, environment);
     spin_set_yield_points();
     thread->blocked = mask & PRELOAD_SIGNALS;
     mask &= ~PRELOAD_SIGNALS;

@@ -18,6 +18,9 @@ enum {
     /* Indices in __glibc_reserved1. The first size counts the kernel's trailing magic number. */
     EXTENDED_SIZE_WORD = 13,
     XSTATE_SIZE_WORD = 16,
+    /* The kernel's ucontext ends after one word of signal mask. A frame's siginfo follows it. */
+    KERNEL_CONTEXT_BYTES = offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t),
+    DIRECTION_FLAG = 0x400,
 };
 
 _Static_assert(sizeof(struct _libc_fpstate) == FXSAVE_BYTES, "the FXSAVE layout");
@@ -31,17 +34,48 @@ void *cpu_stack_reserve(char **top, size_t bytes)
     return *top;
 }
 
-/* The kernel's ucontext ends after one word of signal mask, and so is shorter than libc's. */
-ucontext_t *cpu_copy_context(char **top, const ucontext_t *context)
+static size_t vector_bytes(const ucontext_t *context)
 {
     const struct _libc_fpstate *vectors = context->uc_mcontext.fpregs;
-    size_t bytes = MAX(vectors->__glibc_reserved1[EXTENDED_SIZE_WORD], sizeof(*vectors));
-    void *vectors_copy = memcpy(cpu_stack_reserve(top, bytes), vectors, bytes);
-    ucontext_t *copy = cpu_stack_reserve(top, sizeof(*copy));
 
-    memcpy(copy, context, offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t));
+    return MAX(vectors->__glibc_reserved1[EXTENDED_SIZE_WORD], sizeof(*vectors));
+}
+
+ucontext_t *cpu_copy_context(char **top, const ucontext_t *context)
+{
+    size_t bytes = vector_bytes(context);
+    void *vectors_copy = memcpy(cpu_stack_reserve(top, bytes), context->uc_mcontext.fpregs, bytes);
+    ucontext_t *copy = cpu_stack_reserve(top, KERNEL_CONTEXT_BYTES + sizeof(siginfo_t));
+
+    memcpy(copy, context, KERNEL_CONTEXT_BYTES);
     copy->uc_mcontext.fpregs = vectors_copy;
     return copy;
+}
+
+size_t cpu_frame_bytes(const ucontext_t *context)
+{
+    return vector_bytes(context) + KERNEL_CONTEXT_BYTES + sizeof(siginfo_t) + sizeof(void *) +
+           2 * (size_t)XSAVE_ALIGNMENT;
+}
+
+/* With no vector area in the context, the kernel gives the handler clean vector registers. */
+void cpu_enter_handler(ucontext_t *context, char *top, const struct kernel_sigaction *action,
+                       const siginfo_t *info)
+{
+    ucontext_t *saved = cpu_copy_context(&top, context);
+    void *saved_info = memcpy((char *)saved + KERNEL_CONTEXT_BYTES, info, sizeof(*info));
+    void (**return_address)(void) = (void (**)(void))saved - 1;
+    greg_t *r = context->uc_mcontext.gregs;
+
+    *return_address = action->restorer;
+    r[REG_RSP] = (greg_t)return_address;
+    r[REG_RIP] = (greg_t)action->handler;
+    r[REG_RDI] = info->si_signo;
+    r[REG_RSI] = (greg_t)saved_info;
+    r[REG_RDX] = (greg_t)saved;
+    r[REG_RAX] = 0;
+    r[REG_EFL] &= ~(DIRECTION_FLAG | TRAP_FLAG);
+    context->uc_mcontext.fpregs = NULL;
 }
 
 static uint64_t hash_words(uint64_t hash, const void *words, size_t bytes)

@@ -5,6 +5,7 @@
 #ifndef SHIM_SIM_PROCESS_X86_64_CPU_H
 #define SHIM_SIM_PROCESS_X86_64_CPU_H
 
+#include <signal.h>
 #include <stddef.h>
 
 #include "shim/abi/x86_64.h"
@@ -12,6 +13,7 @@
 
 enum {
     TRAP_FLAG = 0x100,    /* in RFLAGS: raise SIGTRAP after each instruction */
+    RED_ZONE_BYTES = 128, /* below the stack pointer, which a function may use */
     ERROR_CODE_WRITE = 2, /* in a page fault's error code */
     SYSCALL_OPCODE_BYTES = 2,
 };
@@ -75,6 +77,14 @@ static inline void cpu_restart_syscall(ucontext_t *context)
 /* context.c. These two take memory from a stack, and move `top` down. */
 void *cpu_stack_reserve(char **top, size_t bytes);
 ucontext_t *cpu_copy_context(char **top, const ucontext_t *context); /* for gate_resume() */
+
+/*
+ * Makes a signal frame below `top`, as Linux does, and changes the context to enter the handler.
+ * Each frame takes at most cpu_frame_bytes().
+ */
+void cpu_enter_handler(ucontext_t *context, char *top, const struct kernel_sigaction *action,
+                       const siginfo_t *info);
+size_t cpu_frame_bytes(const ucontext_t *context);
 
 /* The TLS base costs a system call, so it is read only if asked for. */
 void cpu_save_state(struct cpu_state *state, const ucontext_t *context, bool with_tls_base);

@@ -14,7 +14,7 @@ void tsc_trap(bool on)
     RAW(SYS_prctl, PR_SET_TSC, on ? PR_TSC_SIGSEGV : PR_TSC_ENABLE);
 }
 
-bool tsc_emulate(ucontext_t *context, uint64_t (*read_ticks)(void))
+bool tsc_emulate(ucontext_t *context, uint64_t (*read_ticks)(void), unsigned cpu)
 {
     greg_t *r = context->uc_mcontext.gregs;
     const uint8_t *code = (const uint8_t *)r[REG_RIP];
@@ -29,7 +29,7 @@ bool tsc_emulate(ucontext_t *context, uint64_t (*read_ticks)(void))
     r[REG_RAX] = (uint32_t)ticks;
     r[REG_RDX] = (greg_t)(ticks >> 32);
     if (is_rdtscp)
-        r[REG_RCX] = 0; /* the number of the CPU */
+        r[REG_RCX] = cpu;
     r[REG_RIP] += is_rdtscp ? RDTSCP_BYTES : RDTSC_BYTES;
     return true;
 }

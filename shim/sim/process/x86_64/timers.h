@@ -10,7 +10,7 @@
 void tsc_trap(bool on);
 
 /* If the thread is at one of those, completes it with the value of read_ticks(). Else false. */
-bool tsc_emulate(ucontext_t *context, uint64_t (*read_ticks)(void));
+bool tsc_emulate(ucontext_t *context, uint64_t (*read_ticks)(void), unsigned cpu);
 
 struct vdso_functions {
     void *clock_gettime, *gettimeofday, *time, *clock_getres, *getcpu, *getrandom;

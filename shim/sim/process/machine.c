@@ -1,0 +1,123 @@
+#include "shim/sim/process/machine.h"
+
+#include <elf.h>
+#include <unistd.h>
+
+#include "shim/sim/process/syscalls.h"
+#include "shim/sim/process/x86_64/leaks.h"
+
+enum {
+    AT_RANDOM_WORDS = 2,
+    LOADER_STACK_BYTES = 32 << 10, /* more than the loader has used */
+    ORDINARY_USER = 1000,
+};
+
+long machine_ask(struct machine_question *question)
+{
+    shared->machine.question = *question;
+
+    long result = supervisor_request((struct request){.kind = REQUEST_MACHINE}).value;
+
+    *question = shared->machine.question;
+    return result;
+}
+
+void machine_code_mapped(uint64_t start, uint64_t end)
+{
+    machine_ask(&(struct machine_question){.kind = ASK_CODE_MAPPED, .code = {start, end}});
+}
+
+uint64_t machine_random(void)
+{
+    return hash64(shared->machine.random_key, self->random_count++);
+}
+
+bool machine_emulate(ucontext_t *context)
+{
+    if (!leaks_emulate(context, machine_random, shared->machine.cpu))
+        return false;
+    vtime_advance(POLL_NS);
+    return true;
+}
+
+/* The auxiliary vector follows the environment. Go seeds its maps and its scheduler from this. */
+static void replace_auxiliary_random(char **environment)
+{
+    while (*environment++)
+        continue;
+    for (const Elf64_auxv_t *entry = (void *)environment; entry->a_type != AT_NULL; entry++)
+        for (size_t i = 0; entry->a_type == AT_RANDOM && i < AT_RANDOM_WORDS; i++)
+            memcpy((uint64_t *)entry->a_un.a_val + i, &(uint64_t){machine_random()},
+                   sizeof(uint64_t));
+}
+
+/* An uninitialised variable would find the loader's TSC readings and inode numbers there. */
+static __attribute__((noinline)) void clear_used_stack(void)
+{
+    volatile uint64_t words[LOADER_STACK_BYTES / sizeof(uint64_t)];
+
+    for (size_t i = 0; i < COUNT(words); i++)
+        words[i] = 0;
+    (void)words[0];
+}
+
+void machine_start(char **argv, char **environment)
+{
+    machine_code_mapped(0, UINT64_MAX);
+    replace_auxiliary_random(environment);
+    /* Once libc's constructors or a sanitizer have run, they hold pointers under the old guard. */
+    if (!environ && !sanitizer_is_loaded())
+        leaks_replace_guards(argv, machine_random(), machine_random());
+    clear_used_stack();
+}
+
+/* Linux has a mask of whole words, just long enough for the host's CPUs. */
+static size_t mask_bytes(void)
+{
+    return round_up(shared->machine.cpu_count, CPUS_PER_WORD) / CPUS_PER_WORD * sizeof(uint64_t);
+}
+
+struct copy {
+    void *to;
+    const void *from;
+    size_t bytes;
+};
+
+static void copy_bytes(void *data)
+{
+    const struct copy *copy = data;
+
+    memcpy(copy->to, copy->from, copy->bytes);
+}
+
+long on_getaffinity(struct trapped_call *call)
+{
+    struct machine_question question = {.kind = ASK_GET_AFFINITY,
+                                        .affinity.tid = (unsigned)call->args[0]};
+    size_t room = (unsigned)call->args[1];
+    struct copy copy = {(void *)call->args[2], &question.affinity.mask, mask_bytes()};
+    long error = room < copy.bytes || room % sizeof(uint64_t) ? -EINVAL : machine_ask(&question);
+
+    if (error)
+        return error;
+    return try_access(copy_bytes, &copy) ? (long)copy.bytes : -EFAULT;
+}
+
+long on_setaffinity(struct trapped_call *call)
+{
+    struct machine_question question = {.kind = ASK_SET_AFFINITY,
+                                        .affinity.tid = (unsigned)call->args[0]};
+    struct copy copy = {&question.affinity.mask, (void *)call->args[2],
+                        MIN((unsigned)call->args[1], mask_bytes())};
+
+    return try_access(copy_bytes, &copy) ? machine_ask(&question) : -EFAULT;
+}
+
+/*
+ * The simulated devices treat all users alike. libibverbs makes other calls for root, so within a
+ * verbs call nobody is root.
+ */
+long on_getuid(struct trapped_call *call)
+{
+    return current.call ? ORDINARY_USER : run_native(call);
+}
