@@ -3,6 +3,7 @@
 
 #include "shim/sim/process/huge_pages.h"
 #include "shim/sim/process/syscalls.h"
+#include "shim/sim/process/timeouts.h"
 
 /* The virtual cost of an active call: that of a quick real one. */
 #define SYSCALL_NS UINT64_C(200)
@@ -183,6 +184,7 @@ long syscall_dispatch(struct trapped_call *call)
     long result = known ? table[call->number].handle(call) : forward(call);
 
     call->idle |= result == -EAGAIN;
+    timeouts_note_call(call, result);
     if (choosing && !call->restart)
         point_at_syscall(SIDE_AFTER, call, on_virtual_fd);
     if (effect == EFFECT_TIMED)
