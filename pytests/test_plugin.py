@@ -81,3 +81,55 @@ def test_socket_workers(suite, tmp_path):
             assert "6 passed" in suite(SWEEP, "-d", "--tx", f"socket={address}//chdir={tmp_path}")
         finally:
             worker.kill()
+
+
+def test_a_result_is_true_only_if_it_passed_and_keeps_carriage_returns(suite):
+    assert "1 passed" in suite(r"""
+def test_it(rdmasim):
+    assert not rdmasim.run("false") and not rdmasim.explore("false", runs=1)
+    assert rdmasim.run(["printf", r"half\rwhole\n"]).host(1).stdout == "half\rwhole\n"
+""")
+
+
+def test_a_stale_plan_draws_a_warning(suite):
+    report = suite('def test_it(rdmasim):\n    assert rdmasim.run("true", choice="host1.cm.2=1us")')
+    assert "test_user.py:2: StalePlanWarning: the forced choice host1.cm.2 never came up" in report
+
+
+def test_every_way_to_fail_keeps_its_own_trace(suite, tmp_path):
+    report = suite("""
+import signal, pytest
+
+@pytest.fixture
+def broken(rdmasim):
+    assert rdmasim.run("false")
+
+def test_in_a_fixture(broken):
+    pass
+
+@pytest.mark.parametrize("size", ["size<mtu", "size>mtu"])
+def test_alike(rdmasim, size):
+    assert rdmasim.run(["false", size])
+
+@pytest.mark.parametrize("in_steps", [False, True])
+def test_timed_out(rdmasim, in_steps):
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("timeout"))
+    signal.setitimer(signal.ITIMER_REAL, 1.5)
+    endless = ["sh", "-c", "while :; do /bin/true; done"]
+    if not in_steps:
+        rdmasim.run(endless)
+    with rdmasim.cluster() as cluster:
+        cluster.run(endless)
+""")
+    traces = list(tmp_path.glob("rdmasim-failures/*.trace"))
+    assert "4 failed, 1 error" in report and len(traces) == 5
+
+
+def test_a_report_fits_a_screen(suite):
+    report = suite(f"""
+def test_it(rdmasim):
+    for _ in range(5):
+        result = rdmasim.run({RPING.replace("-V", "-V -d")}, faults="timeout host=1 when=2")
+    assert result.passed
+""", "-q", "--tb=short")
+    assert "error: " in report and len(report.splitlines()) <= 56

@@ -1,5 +1,6 @@
 """The pytest plugin: the `rdmasim` fixture, its markers and options, and failures' reports."""
 
+import hashlib
 import re
 import shutil
 from collections.abc import Generator
@@ -11,8 +12,12 @@ import pytest
 from rdmasim.results import Failure, Result
 from rdmasim.runner import Runner
 
-MAX_RUNS_REPORTED = 3
-OUTPUT_LINES_REPORTED = 20
+MAX_RUNS_KEPT = 3
+# With pytest's own lines, these fill a screen. The rest is in the saved log.
+MAX_OUTPUT_LINES = 8
+MAX_REPORT_LINES = 20
+RUNNER = pytest.StashKey[Runner]()
+REPORTED = pytest.StashKey[int]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -73,28 +78,55 @@ def rdmasim(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFac
                 "seed": config.getoption("rdmasim_seed")} | getattr(request, "param", {})
     if defaults["backend"] != "sim" and defaults.get("profile") not in (None, defaults["backend"]):
         pytest.skip(f"the profile {defaults['profile']} needs the simulator")
-    return Runner(tmp_path_factory.mktemp("rdmasim"), **defaults)
+    runner = request.node.stash[RUNNER] = Runner(tmp_path_factory.mktemp("rdmasim"), **defaults)
+    return runner
 
 
-def save_and_describe(result: Result, stem: Path) -> str:
-    """Copies a run's files to `stem`.*, and returns its section of the failure report."""
+def save(result: Result, stem: Path) -> list[str]:
+    """Copies a run's files to `stem`.*, and returns the lines that name them."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     result.trace = Path(shutil.copy(result.trace, f"{stem}.trace"))
-    lines = [f"[{host.name}] {line}" for host in result.hosts
-             for line in host.output.splitlines()[-OUTPUT_LINES_REPORTED:]]
-    if isinstance(result, Failure):
-        lines = [*result.story, f"plan: {shutil.copy(result.plan, f'{stem}.plan')}", *lines]
-    return "\n".join([*lines, result.report.rstrip(), f"again: {result.replay_command}"])
+    Path(f"{stem}.log").write_text("\n".join([*output_lines(result), result.report]))
+    plan = ([f"plan: {shutil.copy(result.plan, f'{stem}.plan')}"]
+            if isinstance(result, Failure) else [])
+    return [*plan, f"log: {stem}.log", f"again: {result.replay_command}"]
+
+
+def output_lines(result: Result, each: int | None = None) -> list[str]:
+    """The hosts' output, or the last so many lines of each."""
+    return [f"[{host.name}] {line}" for host in result.hosts
+            for line in host.output.splitlines()[-each if each else 0:]]
+
+
+def describe(result: Result) -> list[str]:
+    """The end of the output, the start of the findings, which is the cause, and the verdict."""
+    talking = sum(bool(host.output) for host in result.hosts)
+    output = output_lines(result, max(MAX_OUTPUT_LINES // max(talking, 1), 1))[-MAX_OUTPUT_LINES:]
+    report = [*(result.story if isinstance(result, Failure) else ()),
+              *result.report.strip().splitlines()]
+    if len(report) > MAX_REPORT_LINES:
+        left_out = len(report) - MAX_REPORT_LINES + 2
+        report[MAX_REPORT_LINES - 2:-1] = [f"... {left_out - 1} more lines in the log"]
+    return output + report
+
+
+def file_name(item: pytest.Item) -> str:
+    """Two tests' ids may differ only in what a file's name cannot hold, so it ends in a hash."""
+    plain = re.sub(r"[^\w.-]+", "_", item.nodeid, flags=re.ASCII).strip("_")[-200:]
+    return f"{plain}-{hashlib.sha256(item.nodeid.encode(errors='replace')).hexdigest()[:8]}"
 
 
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """Also for a fixture that fails. Only the last failed run, or else the last, is shown whole."""
     report = (yield).get_result()
-    runner = getattr(item, "funcargs", {}).get("rdmasim")
-    if not report.failed or report.when != "call" or not isinstance(runner, Runner):
+    if not report.failed or RUNNER not in item.stash:
         return
     folder = item.config.invocation_params.dir / item.config.getoption("rdmasim_out")
-    name = re.sub(r"[^\w.-]+", "_", item.nodeid).strip("_")[-200:]
-    for number, result in list(enumerate(runner.results, 1))[-MAX_RUNS_REPORTED:]:
-        text = save_and_describe(result, folder / f"{name}-{number}")
-        report.sections.append((f"rdmasim run {number}", text))
+    runs = list(enumerate(item.stash[RUNNER].results, 1))[item.stash.get(REPORTED, 0):]
+    item.stash[REPORTED] = len(item.stash[RUNNER].results)
+    runs.sort(key=lambda run: not run[1].passed)
+    for number, result in runs[-MAX_RUNS_KEPT:]:
+        lines = describe(result) if number == runs[-1][0] else [repr(result)]
+        lines += save(result, folder / f"{file_name(item)}-{number}")
+        report.sections.append((f"rdmasim run {number}", "\n".join(lines)))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rdmasim.command import call, executable, option_words
+from rdmasim.command import call, executable, option_words, text_of
 
 
 @dataclass(frozen=True)
 class Host:
-    """How one host's command ended, and what it printed."""
+    """How a command ended, and what it printed."""
 
     name: str
     exit: int | None
@@ -80,6 +80,9 @@ class Result:
         self.findings = [Finding(**known_fields(Finding, each)) for each in given["findings"]]
         self.report = "\n".join(line for line in stderr.split("\n") if not line.startswith("[host"))
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     def __repr__(self) -> str:
         return f"<{self.verdict}{f': {self.cause.kind}' if self.cause else ''}, seed {self.seed}>"
 
@@ -118,7 +121,7 @@ class Result:
         """The events of the trace that have this kind, this host and these field values."""
         shown = call("show", "--json", *option_words({"kind": kind, "host": host}), str(self.trace))
         events = (Event(**known_fields(Event, json.loads(line)))
-                  for line in shown.stdout.splitlines())
+                  for line in shown.stdout.split("\n") if line)
         return [event for event in events
                 if all(event.fields.get(name) == value for name, value in fields.items())]
 
@@ -133,7 +136,7 @@ class Failure(Result):
     """
 
     def __init__(self, given: dict[str, Any]) -> None:
-        log = Path(given["log"]).read_text(errors="replace")
+        log = text_of(Path(given["log"]).read_bytes())
         super().__init__(given, Path(given["trace"]), "", log)
         self.plan = Path(given["plan"])
         self.first_seed: int = given["first_seed"]
@@ -151,6 +154,9 @@ class Search:
     runs: int
     failures: list[Failure]
     report: str = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @property
     def passed(self) -> bool:

@@ -6,6 +6,7 @@
 #include <libgen.h>
 #include <unistd.h>
 
+#include "shim/abi/protocol.h"
 #include "sim/lab/guest.h"
 #include "sim/lab/lab.h"
 
@@ -23,7 +24,8 @@ static void check_real_backend(const struct options *options)
         die("--set, --choice, --poison and --profile shape a simulation, so they do not go with "
             "--backend %s",
             backend_names[config->backend]);
-    if (config->host_count > config->command_count || config->yield_point_count || config->preempt)
+    if ((config->host_count > config->command_count && !run_has_steps(config)) ||
+        config->yield_point_count || config->preempt)
         die("--hosts, --yield-at and --preempt need the simulator, and not --backend %s",
             backend_names[config->backend]);
     if (getenv(SIM_VARIABLE))
@@ -89,6 +91,8 @@ void rerun_in_guest(const struct run_config *config)
         APPEND(argv, count, xasprintf("--%.*s=%s", (int)(space - line), line, space + 1));
     }
     APPEND(argv, count, xasprintf("--wall-limit=%" PRIu64 "ns", config->wall_limit_ns));
+    if (config->steps_path)
+        APPEND(argv, count, xasprintf("--steps=%s", config->steps_path));
     if (config->prefix)
         APPEND(argv, count, "--prefix");
     if (config->notes)
@@ -96,7 +100,7 @@ void rerun_in_guest(const struct run_config *config)
     for (size_t i = 0; i < COUNT(outputs); i++)
         if (outputs[i][1])
             APPEND(argv, count, output_option(outputs[i][0], outputs[i][1]));
-    for (uint32_t i = 0; i < config->host_count; i++) {
+    for (uint32_t i = 0; i < config->command_count; i++) {
         APPEND(argv, count, i ? ":::" : "--");
         for (char **word = config->commands[i].argv; *word; word++)
             APPEND(argv, count, *word);

@@ -19,6 +19,7 @@ int replay_main(char **words);
 int show_main(char **words);
 int export_main(char **words);
 int diff_main(char **words);
+int merge_main(char **words);
 int scrub_main(char **words);
 int check_main(char **words);
 int lab_main(char **words);

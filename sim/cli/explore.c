@@ -2,6 +2,7 @@
 #include "sim/cli/cli.h"
 #include "sim/cli/outputs.h"
 #include "sim/cli/run_setup.h"
+#include "sim/cluster/step_source.h"
 #include "sim/explore/save.h"
 #include "sim/explore/shrink.h"
 
@@ -47,12 +48,20 @@ int explore_main(char **words)
     if (config->pcap_path)
         die("--pcap: explore saves traces, and `rdmasim export --format pcap` makes a capture of "
             "one");
+    if (config->steps_path && !is_repeatable_source(config->steps_path))
+        die("--steps: every run needs them, so they must be in a regular file or come from a "
+            "socket");
     move_seed_to_search(config, &options.search);
     complete_config(&options);
     /* A directory that the user named is checked now, and not after a long search. */
     if (options.out_dir)
         make_out_dir(options.out_dir);
     options.search.out_dir = options.out_dir ?: "rdmasim-failures";
+    if (options.junit_path && config->json_path &&
+        same_output(options.junit_path, config->json_path))
+        die("--junit and --json name the same file");
+    if (options.junit_path)
+        options.search.junit = stage_report(options.junit_path, "--junit", 0666);
     open_outputs(config);
     exit(explore(config, &options.search));
 }

@@ -19,6 +19,10 @@ const struct help_page help_pages[] = {
      "saves\n"
      "a trace, the output, and a plan with as few choices as it can find.\n\n"
      "  rdmasim explore --runs 200 --fault-classes recoverable -- ./server ::: ./client host1\n"},
+    {FOR_MERGE, "merge   [OPTIONS] RESULT...", "combine the results of searches",
+     "Combines the JSON results of several searches, such as those of a CI job's machines. Give\n"
+     "each search another --first-seed.\n\n"
+     "  rdmasim merge shard-*.json --json all.json --junit all.xml\n"},
     {FOR_REPLAY, "replay  [OPTIONS] TRACE... [-- COMMANDS]", "repeat a recorded run",
      "Repeats a recorded run in the simulator, and says whether the result is the same.\n\n"
      "  rdmasim replay --yes bug.trace\n"},

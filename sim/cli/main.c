@@ -24,6 +24,7 @@ int main(int argc, char **argv)
         {"--help", help_main},     {"-h", help_main},       {"--version", version_main},
         {"explore", explore_main}, {"check", check_main},   {"export", export_main},
         {"diff", diff_main},       {"scrub", scrub_main},   {"ssh", ssh_main},
+        {"merge", merge_main},
     };
     struct errbuf err;
     size_t index;

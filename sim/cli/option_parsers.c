@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "sim/cli/help.h"
+#include "sim/explore/reports.h"
 #include "traces/base/files.h"
 #include "traces/checks/findings.h"
 #include "traces/rules/plan.h"
@@ -256,6 +257,24 @@ bool set_search_time(struct options *options, char *value, struct errbuf *err)
 bool set_shrink_runs(struct options *options, char *value, struct errbuf *err)
 {
     return parse_number(value, 0, MAX_SEARCH_COUNT, &options->search.shrink_runs, err);
+}
+
+bool set_max_failures(struct options *options, char *value, struct errbuf *err)
+{
+    return parse_number(value, 1, MAX_SEARCH_COUNT, &options->search.max_causes, err);
+}
+
+bool set_baseline(struct options *options, char *value, struct errbuf *err)
+{
+    protect_file(value, "the baseline");
+    options->search.baseline = search_result_read(value);
+    return true;
+}
+
+bool set_junit(struct options *options, char *value, struct errbuf *err)
+{
+    options->junit_path = xasprintf("%s", value);
+    return true;
 }
 
 bool set_jobs(struct options *options, char *value, struct errbuf *err)

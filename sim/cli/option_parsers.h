@@ -22,8 +22,9 @@ option_parser set_checks, set_watch, set_notes, add_suppression, add_suppression
     set_json, set_pcap, set_prefix, set_out_dir, set_verify;
 
 /* explore and replay. */
-option_parser set_runs, set_first_seed, set_search_time, set_shrink_runs, set_jobs,
-    add_fault_classes, set_yes, set_saved_plan, set_debug_host, set_stop;
+option_parser set_runs, set_first_seed, set_search_time, set_shrink_runs, set_max_failures,
+    set_baseline, set_junit, set_jobs, add_fault_classes, set_yes, set_saved_plan, set_debug_host,
+    set_stop;
 
 /* show, export and scrub. */
 option_parser set_json_lines, set_summary, set_errors_only, add_shown_hosts, set_shown_qp,

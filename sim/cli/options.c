@@ -1,5 +1,6 @@
 #include "sim/cli/options.h"
 
+#include "sim/cli/host_options.h"
 #include "sim/cli/option_parsers.h"
 
 /* An option that defines the run is kept in its trace, so replay does not take it. */
@@ -42,6 +43,18 @@ static const struct option_row {
     {"hosts", "N", DEFINES_RUN, set_hosts,
      "have at least N hosts; those with no command wait for rdmasim ssh"},
     {"daemon", "N", DEFINES_RUN, add_daemon, "stop host N's command when the others have ended"},
+    {"after", "HOST=HOST[:PATTERN]", DEFINES_RUN, add_after,
+     "start a command when an earlier one has ended, or has printed a matching line"},
+    {"restart", "HOST=TIME", DEFINES_RUN, add_restart,
+     "start a host's command again, so long after a fault has killed or lost it"},
+    {"steps", "FILE", FOR_RUN | FOR_EXPLORE, set_steps,
+     "take the steps of a cluster test from a file, a socket or -, in place of commands"},
+    {"workdir", "[hostN=|each=]DIR", DEFINES_RUN, add_workdir,
+     "work in a fresh copy of DIR, or of 'empty': one for all hosts, for hostN, or for each"},
+    {"setenv", "[hostN.]NAME=VALUE", DEFINES_RUN, add_variable,
+     "set an environment variable on one host or on all"},
+    {"child-crash", "fail|ignore", DEFINES_RUN, set_child_crash,
+     "what a crash of a command's child process does to the run (fail)"},
     {"max-delay", "TIME", DEFINES_RUN, set_max_delay, "the longest injected delay (100ms)"},
     {"time-limit", "TIME", DEFINES_RUN, set_time_limit,
      "stop a run after this much virtual time (24h)"},
@@ -69,7 +82,7 @@ static const struct option_row {
      .explore_help = "stop each run after this much real time (60s)"},
     {"trace", "FILE", ANY_RUN, set_trace, "write the run's events, for show and replay",
      .explore_help = "also write the first failure's trace here"},
-    {"json", "FILE", ANY_RUN | FOR_CHECK, set_json,
+    {"json", "FILE", ANY_RUN | FOR_CHECK | FOR_MERGE, set_json,
      "write the result as JSON; - is standard output"},
     {"pcap", "FILE", ANY_RUN, set_pcap, "write the packets, for Wireshark",
      .unlisted = FOR_EXPLORE},
@@ -105,6 +118,11 @@ static const struct option_row {
      "try no new seed after this much real time", .old_name = "time"},
     {"shrink-runs", "N", FOR_EXPLORE, set_shrink_runs,
      "the most runs for shrinking one failing seed; 0 turns shrinking off (600)"},
+    {"max-failures", "N", FOR_EXPLORE, set_max_failures,
+     "stop searching after N causes of failure"},
+    {"baseline", "FILE", FOR_EXPLORE, set_baseline,
+     "the --json of an earlier search, whose failures are known and do not count"},
+    {"junit", "FILE", FOR_EXPLORE | FOR_MERGE, set_junit, "write the result as JUnit XML"},
     {"jobs", "N", FOR_EXPLORE, set_jobs, "how many runs at once (one for each core)"},
     {"fault-classes", "CLASS,...", FOR_EXPLORE, add_fault_classes,
      "also search over faults: recoverable, fatal, calls or all", .old_name = "faults"},

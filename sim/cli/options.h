@@ -25,6 +25,7 @@ enum subcommand {
     FOR_DIFF = 1 << 9,
     FOR_SCRUB = 1 << 10,
     FOR_SSH = 1 << 11,
+    FOR_MERGE = 1 << 12,
 };
 
 /* For `stop_at`: the event of the first finding. */
@@ -42,12 +43,14 @@ struct options {
     uint64_t min_hosts;
     uint64_t *daemons; /* host numbers */
     size_t daemon_count;
+    struct command *start_options; /* --after and --restart, by host */
+    size_t start_option_count;
 
     char **hidden_names; /* for scrub */
     size_t hidden_name_count;
     struct filter filter;
     const struct export_format *exporter;
-    char *output_path, *out_dir, *saved_plan_path;
+    char *output_path, *out_dir, *saved_plan_path, *junit_path;
     uint64_t stop_at; /* an event's number, or STOP_AT_FINDING; 0: none */
     bool yes, verify, json_lines, summary;
     unsigned plan_depth; /* how many plan files are being read, one within another */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "sim/cli/backends.h"
+#include "sim/cli/host_options.h"
 #include "sim/os/program.h"
 
 /* The simulator proves most hangs, so its limit can be generous. Elsewhere a hang ends only here.
@@ -15,6 +16,10 @@
 
 void add_commands(struct run_config *config, char **words)
 {
+    if (run_has_steps(config) && *words)
+        die("--steps: the steps name the commands, so give none after --");
+    if (run_has_steps(config))
+        return;
     for (bool last = false; !last; words++) {
         struct command command = {.argv = words};
 
@@ -92,7 +97,7 @@ static void find_programs(struct options *options)
             die("%s", err.text);
         has_non_daemon |= !command->daemon;
     }
-    if (!has_non_daemon)
+    if (!has_non_daemon && !run_has_steps(config))
         die("--daemon: every host is a daemon, so nothing would end the run");
 }
 
@@ -119,7 +124,7 @@ void complete_config(struct options *options)
 {
     struct run_config *config = &options->config;
 
-    while (config->host_count < options->min_hosts)
+    while (config->host_count < MAX(options->min_hosts, 1))
         APPEND(config->commands, config->host_count, (struct command){.daemon = true});
     if (config->host_count > MAX_HOSTS)
         die("a run may have at most %d hosts", MAX_HOSTS);
@@ -129,12 +134,13 @@ void complete_config(struct options *options)
         config->wall_limit_ns =
             config->backend == BACKEND_SIM ? SIM_WALL_LIMIT_NS : DEVICE_WALL_LIMIT_NS;
     check_host_exists(config, config->debug_host, "the option", "--gdb");
-    if (config->debug_host > config->command_count)
+    if (config->debug_host > config->command_count && !run_has_steps(config))
         die("--gdb: host%" PRIu64 " has no command of its own to attach to", config->debug_host);
     if (config->debug_host)
         config->wall_limit_ns = NEVER; /* the user may stay in gdb for any time */
     check_backend(options);
     build_setups(options);
     find_programs(options);
+    apply_host_options(options);
     config->library = find_library();
 }

@@ -1,12 +1,20 @@
 #include "sim/core/choices.h"
 
+#include <inttypes.h>
+
 #include "sim/core/journal.h"
+
+/* What became of a forced choice. */
+struct forced_use {
+    bool came_up;
+    uint64_t most_granted;
+};
 
 struct choices {
     struct strategy_state seed;
     struct map counts; /* occurrences by choice_key(), and visits by site */
     uint64_t delayed_until_ns;
-    bool *used; /* for each forced choice */
+    struct forced_use *uses; /* for each forced choice */
 };
 
 struct choices *choices_new(const struct run_config *config)
@@ -18,14 +26,14 @@ struct choices *choices_new(const struct run_config *config)
             strategy_for_seed(config->recorded || config->default_schedule ? 0 : config->seed),
         .max_delay_ns = config->max_delay_ns,
         .loses_packets = config->recoverable};
-    choices->used = xzalloc(config->choices.count * sizeof(bool));
+    choices->uses = xzalloc(config->choices.count * sizeof(*choices->uses));
     return choices;
 }
 
 void choices_free(struct choices *choices)
 {
     map_clear(&choices->counts);
-    free(choices->used);
+    free(choices->uses);
     free(choices);
 }
 
@@ -79,8 +87,11 @@ uint64_t choice_value(struct run *run, struct choice_point *point, uint64_t max)
     const struct forced_choice *forced = forced_find(&run->config->choices, point->name);
 
     point->forced = forced;
-    if (forced)
-        run->choices->used[forced - run->config->choices.rows] = true;
+    if (forced) {
+        struct forced_use *use = &run->choices->uses[forced - run->config->choices.rows];
+
+        *use = (struct forced_use){true, MAX(use->most_granted, MIN(forced->value, max))};
+    }
 
     uint64_t value = forced ? MIN(forced->value, max) : value_from_seed(run, point, max);
 
@@ -127,11 +138,33 @@ uint64_t choose(const struct host *host, enum choice kind, uint64_t variant, uin
     return value;
 }
 
-size_t choices_unused(const struct run *run)
+static json_t *ineffective_json(const struct forced_choice *forced, struct forced_use use)
 {
-    size_t count = 0;
+    const char *unit = choice_kinds[forced->name.kind].is_time ? "ns" : "";
+    char name[CHOICE_TEXT_BYTES];
 
-    for (size_t i = 0; i < run->config->choices.count; i++)
-        count += !run->choices->used[i];
-    return count;
+    choice_name_write(forced->name, name);
+    return json_pack(
+        "{ss ss sI so so}", "name", name, "why", use.came_up ? "cut" : "unused", "value",
+        (json_int_t)MIN(forced->value, INT64_MAX), "granted",
+        use.came_up ? json_integer((json_int_t)use.most_granted) : json_null(), "message",
+        use.came_up ? json_sprintf("the forced choice %s was cut from %" PRIu64 "%s to %" PRIu64
+                                   "%s, the most that %s there",
+                                   name, forced->value, unit, use.most_granted, unit,
+                                   *unit ? "--max-delay and the device allow" : "was possible")
+                    : json_sprintf("the forced choice %s never came up", name));
+}
+
+json_t *choices_ineffective(const struct run *run)
+{
+    const struct forced_choices *forced = &run->config->choices;
+    json_t *list = json_array();
+
+    for (size_t i = 0; !run->config->recorded && i < forced->count; i++) {
+        struct forced_use use = run->choices->uses[i];
+
+        if (use.most_granted < forced->rows[i].value)
+            json_array_append_new(list, ineffective_json(&forced->rows[i], use));
+    }
+    return list;
 }

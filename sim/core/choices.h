@@ -51,6 +51,7 @@ uint64_t choose(const struct host *host, enum choice kind, uint64_t variant, uin
 uint64_t choices_delayed_ns(const struct run *run);
 uint64_t choices_delayed_until_ns(const struct run *run);
 
-size_t choices_unused(const struct run *run); /* forced ones that never came up */
+/* A new list of the forced choices that never came up, or were cut short. A replay has none. */
+json_t *choices_ineffective(const struct run *run);
 
 #endif

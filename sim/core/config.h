@@ -1,6 +1,8 @@
-/* What a run was asked to do. The command line fills this in, and the run does not change it. */
+/* What a run was asked to do. The command line fills this in, and only steps change it. */
 #ifndef SIM_CORE_CONFIG_H
 #define SIM_CORE_CONFIG_H
+
+#include <regex.h>
 
 #include "sim/core/choice_names.h"
 #include "traces/checks/checks.h"
@@ -11,6 +13,25 @@ struct command {
     char **argv; /* NULL: the host has no command, and counts as a daemon */
     char *path;  /* argv[0], as found on PATH */
     bool daemon; /* it never exits, and is stopped when the other commands have ended */
+
+    uint32_t after_host;    /* --after: it waits for this host's command; 0: for none */
+    regex_t *after_line;    /* to print a line that matches; NULL: to end */
+    bool output_is_awaited; /* by such a pattern of another command */
+    bool restarts;          /* --restart: so long after a fault has killed or lost its host */
+    uint64_t restart_ns;
+};
+
+/* From --setenv. */
+struct host_variable {
+    uint32_t host; /* 0: all */
+    char *entry;   /* NAME=VALUE */
+};
+
+/* From --workdir. */
+struct workdir_option {
+    uint32_t host;  /* 0: all */
+    bool shared;    /* all hosts work in one copy */
+    char *template; /* empty: none */
 };
 
 /* From --yield-at: one of three ways to name loops. The run notes whether it found them. */
@@ -25,7 +46,7 @@ struct yield_point {
 /* Where --stop-at hands a replay to gdb. */
 struct debug_stop {
     uint64_t number; /* of the event, not counting observations; 0: none */
-    uint32_t thread, kind;
+    uint32_t process, thread, kind;
     uint64_t count; /* the thread stops itself at this event of that kind; 0: the supervisor does */
 };
 
@@ -37,14 +58,24 @@ struct run_config {
     struct command *commands;
     struct host_setup *setups;
     uint32_t host_count, command_count;
+    struct host_variable *variables;
+    size_t variable_count;
+    struct workdir_option *workdirs;
+    size_t workdir_count;
+    bool children_may_crash;
+
+    /* With either of these, no host has a command, and the steps start them. */
+    const char *steps_path;
+    json_t *recorded_steps;
 
     uint64_t seed, max_delay_ns;
     struct forced_choices choices;
     bool default_schedule;     /* the seed makes no choice, and only feeds randomness */
     uint64_t default_until_ns; /* the same, before this time */
     bool recoverable;          /* the seed may lose packets, within the QPs' retries */
-    struct rule *rules;
+    struct rule *rules;        /* steps add to these; see rules_add() */
     size_t rule_count;
+    bool rules_optional; /* none has to fire */
 
     uint64_t time_limit_ns, wall_limit_ns;
     bool preempt;
@@ -71,5 +102,10 @@ struct run_config {
     uint64_t debug_host;           /* for gdb; 0: none */
     struct debug_stop stop;
 };
+
+static inline bool run_has_steps(const struct run_config *config)
+{
+    return config->steps_path || config->recorded_steps;
+}
 
 #endif

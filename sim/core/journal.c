@@ -64,6 +64,8 @@ static json_t *header_json(const struct run_config *config)
                   strings_json(config->plan, config->plan_lines), "environment",
                   json_sprintf("%016" PRIx64, environment_hash()));
 
+    if (run_has_steps(config))
+        json_object_set_new(header, "steps", json_true());
     free(own_build);
     return header;
 }

@@ -25,6 +25,7 @@ struct result {
     const char **reasons; /* why the run is not replayable */
     size_t reason_count;
     char *pass_note;
+    char *failed_step; /* where in the test; or NULL */
 };
 
 struct result *result_new(void)
@@ -36,6 +37,7 @@ void result_free(struct result *result)
 {
     free(result->reasons);
     free(result->pass_note);
+    free(result->failed_step);
     free(result);
 }
 
@@ -54,7 +56,6 @@ void result_host_ended(struct host *host, int status, int signal)
 {
     bool injected = host->kill_injected && signal == SIGKILL;
 
-    assert(!host->ended);
     host->ended = true;
     host->exit_status = status;
     host->exit_signal = signal;
@@ -66,6 +67,13 @@ void result_host_ended(struct host *host, int status, int signal)
                            .signal = (uint64_t)signal, .injected = injected));
     if ((signal || status) && !injected)
         result_judge(host->run, signal ? VERDICT_CRASH : VERDICT_FAIL);
+}
+
+void result_step_failed(struct run *run, const char *location)
+{
+    if (!run->result->failed_step)
+        run->result->failed_step = xasprintf("%s", location);
+    result_judge(run, VERDICT_FAIL);
 }
 
 void result_not_replayable(struct run *run, const char *why)
@@ -127,12 +135,33 @@ static json_t *result_json(const struct run *run, const char *digest)
     for (const struct rule *rule = config->rules; rule < config->rules + config->rule_count; rule++)
         json_array_append_new(faults, json_pack("{so sI}", "rule", json_escaped(rule->text),
                                                 "fired", (json_int_t)rule_firings(run, rule)));
-    return json_pack("{ss sI ss sb sI sI so so so}", "verdict", verdict_names[run->result->verdict],
-                     "seed", (json_int_t)config->seed, "digest", digest, "replayable",
-                     !run->result->reason_count, "virtual_ns",
-                     (json_int_t)(config->backend == BACKEND_SIM ? now(run) : 0), "wall_ns",
-                     (json_int_t)wall_ns(run), "hosts", hosts, "faults", faults, "findings",
-                     needs_report(run) ? checks_json(journal_checks(run)) : json_array());
+
+    json_t *json = json_pack(
+        "{ss sI ss sb sI sI so so so}", "verdict", verdict_names[run->result->verdict], "seed",
+        (json_int_t)config->seed, "digest", digest, "replayable", !run->result->reason_count,
+        "virtual_ns", (json_int_t)(config->backend == BACKEND_SIM ? now(run) : 0), "wall_ns",
+        (json_int_t)wall_ns(run), "hosts", hosts, "faults", faults, "findings",
+        needs_report(run) ? checks_json(journal_checks(run)) : json_array());
+
+    json_object_set_new(json, "ineffective_choices", choices_ineffective(run));
+    if (run->result->failed_step)
+        json_object_set_new(json, "failed_step", json_escaped(run->result->failed_step));
+    return json;
+}
+
+static void print_ineffective_choices(const struct run *run)
+{
+    enum { MAX_NAMED = 5 }; /* a plan that was never shrunk may have hundreds */
+    json_t *list = choices_ineffective(run), *entry;
+    size_t index;
+
+    json_array_foreach (list, index, entry)
+        if (index < MAX_NAMED)
+            log_msg("warning: %s", json_string_value(json_object_get(entry, "message")));
+    if (json_array_size(list) > MAX_NAMED)
+        log_msg("warning: so it is with %zu more forced choices",
+                json_array_size(list) - MAX_NAMED);
+    json_decref(list);
 }
 
 static void print_unused_yield_point(const struct yield_point *point)
@@ -160,8 +189,7 @@ static void print_options_used(const struct run *run)
             log_msg("injected: %s (fired %" PRIu64 " time%s)", config->rules[i].text, firings,
                     firings == 1 ? "" : "s");
     }
-    if (choices_unused(run) && !config->recorded)
-        log_msg("%zu of the forced choices never came up", choices_unused(run));
+    print_ineffective_choices(run);
     for (size_t i = 0; i < config->yield_point_count; i++)
         if (!config->yield_points[i].planted)
             print_unused_yield_point(&config->yield_points[i]);

@@ -23,6 +23,7 @@ void result_free(struct result *result);
 
 /* A status of -1 stands for none, and so does a signal of 0. */
 void result_host_ended(struct host *host, int status, int signal);
+void result_step_failed(struct run *run, const char *location);
 void result_not_replayable(struct run *run, const char *why); /* a string constant */
 void result_note_if_passed(struct run *run, char *line);      /* takes the line over */
 

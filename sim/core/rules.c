@@ -11,9 +11,11 @@ struct host_fault {
 };
 
 struct rules {
+    struct run_config config; /* the run's, with the table below in place of its rules */
+    struct rule table[MAX_RULES];
     struct rule_set set;
-    struct rule_counts *counts;     /* by host */
-    struct host_fault *host_faults; /* by rule; those of other rules stay unused */
+    struct rule_counts *counts;               /* by host */
+    struct host_fault host_faults[MAX_RULES]; /* by rule; those of other rules stay unused */
     host_fault_injector *inject;
     void *inject_data;
 };
@@ -39,19 +41,22 @@ struct rules *rules_new(struct run *run)
     struct rules *rules = NEW(struct rules);
 
     assert(config->rule_count <= MAX_RULES);
-    rules->set = (struct rule_set){config->rules, config->rule_count, config->seed};
+    rules->config = *config;
+    rules->config.rules = rules->table;
+    run->config = &rules->config;
+    rules->set = (struct rule_set){rules->table, config->rule_count, config->seed};
     rules->counts = xzalloc(config->host_count * sizeof(*rules->counts));
-    rules->host_faults = xzalloc(config->rule_count * sizeof(*rules->host_faults));
     for (size_t i = 0; i < config->rule_count; i++)
+        rules->table[i] = config->rules[i];
+    for (size_t i = 0; i < MAX_RULES; i++)
         rules->host_faults[i] = (struct host_fault){
-            .timer = {.fire = toggle_host_fault, .external = true}, run, &config->rules[i]};
+            .timer = {.fire = toggle_host_fault, .external = true}, run, &rules->table[i]};
     return rules;
 }
 
 void rules_free(struct rules *rules)
 {
     free(rules->counts);
-    free(rules->host_faults);
     free(rules);
 }
 
@@ -72,6 +77,50 @@ static size_t index_of(const struct run *run, const struct rule *rule)
 
     assert(index < run->config->rule_count);
     return index;
+}
+
+/* A fault on hosts that is over takes its old place again, so a test can repeat it without limit.
+ */
+static size_t slot_for(const struct rules *rules, const struct rule *rule)
+{
+    for (size_t i = 0; fault_kinds[rule->fault].target == TARGET_HOST && i < rules->set.count; i++)
+        if (strcmp(rules->table[i].text, rule->text) == 0 &&
+            !timer_armed(&rules->host_faults[i].timer) &&
+            (!rules->host_faults[i].in_effect || fault_kinds[rule->fault].span == SPAN_NONE))
+            return i;
+    return rules->set.count;
+}
+
+const struct rule *rules_add(struct run *run, struct rule rule, struct errbuf *err)
+{
+    struct rules *rules = run->rules;
+    size_t index = slot_for(rules, &rule);
+
+    if (index == MAX_RULES) {
+        set_error(err, "a run may have at most %d rules", MAX_RULES);
+        return NULL;
+    }
+    rule.at_ns = time_after(now(run), rule.at_ns);
+    rules->table[index] = rule;
+    rules->config.rule_count = rules->set.count = MAX(rules->set.count, index + 1);
+    rules->host_faults[index].in_effect = false;
+    if (fault_kinds[rule.fault].target == TARGET_HOST)
+        timer_arm(&run->timeline, &rules->host_faults[index].timer, rule.at_ns);
+    return &rules->table[index];
+}
+
+bool rules_end(struct run *run, const struct rule *rule, struct errbuf *err)
+{
+    size_t index = index_of(run, rule);
+    struct host_fault *fault = &run->rules->host_faults[index];
+
+    if (fault->in_effect && rule->fault != FAULT_PARTITION && rule->fault != FAULT_PORT_DOWN)
+        return set_error(err, "'%s' has happened, and cannot be undone", rule->text);
+    run->rules->table[index].last = 0;
+    timer_cancel(&run->timeline, &fault->timer);
+    if (fault->in_effect)
+        toggle_host_fault(&fault->timer);
+    return true;
 }
 
 static struct rule_counts *counts_of(const struct host *host)
@@ -150,16 +199,22 @@ static bool separates(const struct rule *rule, uint32_t from, uint32_t to)
     return (!rule->host || rule->host == from) && (!rule->to || rule->to == to);
 }
 
+static bool is_lost(const struct run *run, uint32_t host)
+{
+    return host && run_host(run, host)->lost;
+}
+
 uint64_t rules_reachable_at(const struct run *run, uint32_t from, uint32_t to)
 {
     uint64_t reachable_ns = now(run);
 
+    if (from != to && (is_lost(run, from) || is_lost(run, to)))
+        return NEVER;
     for (size_t i = 0; from != to && i < run->config->rule_count; i++) {
         const struct host_fault *fault = &run->rules->host_faults[i];
         const struct rule *rule = fault->rule;
 
-        if (!fault->in_effect ||
-            (rule->fault != FAULT_PARTITION && rule->fault != FAULT_HOST_LOST) ||
+        if (!fault->in_effect || rule->fault != FAULT_PARTITION ||
             !(separates(rule, from, to) || separates(rule, to, from)))
             continue;
         if (!timer_armed(&fault->timer))
@@ -221,7 +276,8 @@ void rules_report_unfired(struct run *run)
         const struct rule *rule = &run->config->rules[i];
         uint64_t matches;
 
-        if (rule_firings(run, rule) || rule_has_key(rule, KEY_OPTIONAL))
+        if (rule_firings(run, rule) || rule_has_key(rule, KEY_OPTIONAL) ||
+            run->config->rules_optional)
             continue;
 
         enum unfired why = why_unfired(run, rule, &matches);

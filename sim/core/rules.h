@@ -21,6 +21,11 @@ typedef bool host_fault_injector(void *data, const struct rule *rule, struct hos
 /* Puts the rules about hosts on the timeline. */
 void rules_start(struct run *run, host_fault_injector *inject, void *data);
 
+/* For a step. Its at= counts from now. Returns the run's copy, or NULL and the reason. */
+const struct rule *rules_add(struct run *run, struct rule rule, struct errbuf *err);
+/* It matches nothing more, and a partition or a port-down ends. False if it cannot be undone. */
+bool rules_end(struct run *run, const struct rule *rule, struct errbuf *err);
+
 /* These count against the rules of their kind. All but the first also fire what matches. */
 bool rules_on_wr(struct run *run, struct match_context context, struct wr_faults *faults);
 const struct rule *rules_on(struct run *run, enum fault fault, struct match_context context);

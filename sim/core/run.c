@@ -9,8 +9,6 @@
 #include "sim/core/result.h"
 #include "sim/core/rules.h"
 
-struct run *the_run; /* TRANSITIONAL */
-
 /* Not through the vDSO: the supervisor traps rdtsc too, since switching that at a hand-off is slow.
  */
 uint64_t wall_ns(const struct run *run)
@@ -23,7 +21,7 @@ uint64_t wall_ns(const struct run *run)
 
 struct run *run_new(const struct run_config *config)
 {
-    struct run *run = the_run = NEW(struct run);
+    struct run *run = NEW(struct run);
 
     run->config = config;
     run->wall_start_ns = wall_ns(run);

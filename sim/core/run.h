@@ -15,7 +15,6 @@
 struct host {
     struct run *run;
     uint32_t number;              /* from 1 */
-    pid_t main_pid;               /* of its command, or 0 before that starts */
     bool ended;                   /* its command has, or the host is lost */
     bool lost;                    /* by a host-lost fault */
     bool kill_injected;           /* so a death by SIGKILL is no crash */
@@ -41,6 +40,7 @@ struct run {
 
     struct sched *sched;
     struct os *os;
+    struct cluster *cluster;
     struct kernel *kernel;
     struct rdma *rdma;
 };
@@ -70,7 +70,5 @@ static inline const struct command *host_command(const struct host *host)
 
 /* Real time since run_new(). Nothing that goes into the digest may depend on it. */
 uint64_t wall_ns(const struct run *run);
-
-extern struct run *the_run; /* TRANSITIONAL */
 
 #endif

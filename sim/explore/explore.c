@@ -7,8 +7,11 @@
 #include "shim/abi/host_state.h"
 #include "sim/core/result.h"
 #include "sim/explore/fault_classes.h"
+#include "sim/explore/judge.h"
+#include "sim/explore/reports.h"
 #include "sim/explore/save.h"
 #include "sim/explore/shrink_failure.h"
+#include "traces/print.h"
 
 enum {
     /* Several times what the hardest scenario needs, yet only seconds for a small program. */
@@ -25,12 +28,15 @@ enum {
 
 /* Often enough to look live, and seldom enough to cost nothing. */
 #define PROGRESS_INTERVAL_NS (100 * MILLISECOND)
+/* In a log, where each is a line. CI services end a job that is silent for minutes. */
+#define LOGGED_PROGRESS_INTERVAL_NS (10 * SECOND)
 #define ERASE_LINE "\r\033[K"
 #define UNLIMITED_RUNS UINT64_MAX
 
 /* The failures that have one cause. */
 struct failure_group {
-    char *cause;
+    char *cause, *id;
+    bool known; /* from the baseline */
     uint64_t count;
     bool hit_wall_limit;                 /* real time ended one of them, so it may not repeat */
     struct trial examples[MAX_EXAMPLES]; /* those with the lowest numbers, in order */
@@ -42,11 +48,16 @@ struct search {
     struct pool *pool;
     struct fault_targets targets;
     struct failure_group *groups;
-    size_t group_count;
+    size_t group_count, known_count;
     uint64_t runs_done, runs_failed;
     bool rule_fired[MAX_RULES]; /* in any run, for each of the user's rules */
-    uint64_t next_progress_ns;
+    uint64_t last_progress_ns;
     bool interrupted;
+
+    /* The first run, to see at the end whether it still gives the same. */
+    struct trial first_trial;
+    char *first_digest; /* NULL if it was not replayable */
+    bool first_failed, runs_interfere, dropped_failures;
 };
 
 static struct failure_group *group_for(struct search *search, const char *cause)
@@ -54,20 +65,19 @@ static struct failure_group *group_for(struct search *search, const char *cause)
     for (size_t i = 0; i < search->group_count; i++)
         if (strcmp(search->groups[i].cause, cause) == 0)
             return &search->groups[i];
-    APPEND(search->groups, search->group_count, (struct failure_group){xasprintf("%s", cause)});
+
+    struct failure_group group = {.cause = xasprintf("%s", cause), .id = failure_id(cause)};
+
+    group.known = search_result_has(search->options->baseline, group.id);
+    search->known_count += group.known;
+    APPEND(search->groups, search->group_count, group);
     return &search->groups[search->group_count - 1];
 }
 
-/* Runs end in any order, so the examples are sorted by number to keep the result the same. */
 static void add_example(struct failure_group *group, const struct trial *trial)
 {
-    size_t index = MIN(group->count, MAX_EXAMPLES);
-
-    for (; index && group->examples[index - 1].number > trial->number; index--)
-        if (index < MAX_EXAMPLES)
-            group->examples[index] = group->examples[index - 1];
-    if (index < MAX_EXAMPLES)
-        group->examples[index] = *trial;
+    if (group->count < MAX_EXAMPLES)
+        group->examples[group->count] = *trial;
     group->count++;
 }
 
@@ -75,6 +85,11 @@ static void add_outcome(struct search *search, const struct outcome *outcome)
 {
     const json_t *faults = json_object_get(outcome->result, "faults");
 
+    if (!search->runs_done && json_is_true(json_object_get(outcome->result, "replayable"))) {
+        search->first_trial = outcome->trial;
+        search->first_digest = xasprintf("%s", json_member_text(outcome->result, "digest"));
+        search->first_failed = outcome->cause;
+    }
     search->runs_done += outcome->result != NULL;
     for (size_t i = 0; i < search->config->rule_count; i++)
         if (json_integer_value(json_object_get(json_array_get(faults, i), "fired")))
@@ -92,14 +107,17 @@ static void add_outcome(struct search *search, const struct outcome *outcome)
 
 static void show_progress(struct search *search, uint64_t runs)
 {
-    if (monotonic_ns() < search->next_progress_ns || !isatty(STDERR_FILENO))
+    bool on_terminal = isatty(STDERR_FILENO);
+    uint64_t interval_ns = on_terminal ? PROGRESS_INTERVAL_NS : LOGGED_PROGRESS_INTERVAL_NS;
+
+    if (monotonic_ns() < search->last_progress_ns + interval_ns)
         return;
-    search->next_progress_ns = monotonic_ns() + PROGRESS_INTERVAL_NS;
-    fprintf(stderr, ERASE_LINE "rdmasim: %" PRIu64, search->runs_done);
+    search->last_progress_ns = monotonic_ns();
+    fprintf(stderr, "%srdmasim: %" PRIu64, on_terminal ? ERASE_LINE : "", search->runs_done);
     if (runs != UNLIMITED_RUNS)
         fprintf(stderr, " of %" PRIu64, runs);
-    fprintf(stderr, " runs, %" PRIu64 " failed, %zu cause%s", search->runs_failed,
-            search->group_count, search->group_count == 1 ? "" : "s");
+    fprintf(stderr, " runs, %" PRIu64 " failed, %zu cause%s%s", search->runs_failed,
+            search->group_count, search->group_count == 1 ? "" : "s", on_terminal ? "" : "\n");
 }
 
 static void learn_fault_targets(struct search *search)
@@ -134,37 +152,116 @@ static uint64_t runs_to_make(const struct search *search)
     return MAX(DEFAULT_RUNS, runs_to_fail_every_call(&search->targets, options->fault_classes));
 }
 
+static bool has_enough_causes(const struct search *search)
+{
+    return search->options->max_causes &&
+           search->group_count - search->known_count >= search->options->max_causes;
+}
+
+/*
+ * Runs end in any order, and are counted in the order in which they began, so that the number of
+ * jobs changes no result. `ended` holds those that must wait, by their tags.
+ */
+static void count_in_order(struct search *search, struct map *ended, uint64_t *next)
+{
+    for (struct outcome *outcome; (outcome = map_get(ended, *next)); ++*next) {
+        if (!has_enough_causes(search))
+            add_outcome(search, outcome);
+        map_remove(ended, *next);
+        outcome_free(outcome);
+        free(outcome);
+    }
+}
+
 static void run_seeds(struct search *search)
 {
     const struct search_config *options = search->options;
-    uint64_t runs = runs_to_make(search),
-             deadline_ns = time_after(monotonic_ns(), options->time_ns);
+    uint64_t runs = runs_to_make(search), started = 0, counted = 0;
+    uint64_t deadline_ns = time_after(monotonic_ns(), options->time_ns);
+    struct map ended = {0};
     struct outcome outcome;
 
-    for (uint64_t started = 0;;) {
-        while (started < runs && pool_has_room(search->pool) &&
+    search->last_progress_ns = monotonic_ns();
+    for (;;) {
+        while (started < runs && pool_has_room(search->pool) && !has_enough_causes(search) &&
                !pool_was_interrupted(search->pool) && monotonic_ns() < deadline_ns) {
             struct trial trial = trial_for_run(&search->targets, options->fault_classes,
-                                               options->first_seed + started++);
+                                               options->first_seed + started);
 
-            pool_start(search->pool, &trial, DETAIL_RESULT, 0);
+            pool_start(search->pool, &trial, DETAIL_RESULT, started++);
         }
         if (!pool_wait(search->pool, &outcome))
             break;
-        add_outcome(search, &outcome);
-        outcome_free(&outcome);
+        /* Thousands may wait behind one slow run, and each would hold a descriptor. */
+        close(outcome.log_fd);
+        outcome.log_fd = -1;
+        map_put(&ended, outcome.tag, memcpy(NEW(struct outcome), &outcome, sizeof(outcome)));
+        count_in_order(search, &ended, &counted);
         show_progress(search, runs);
     }
+    assert(counted == started);
     if (isatty(STDERR_FILENO))
         fputs(ERASE_LINE, stderr);
 }
 
-static int by_first_example(const void *left, const void *right)
+static void drop_group(struct search *search, struct failure_group *group)
 {
-    const struct failure_group *a = left, *b = right;
+    search->runs_failed -= group->count;
+    search->known_count -= group->known;
+    free(group->cause);
+    free(group->id);
+    memmove(group, group + 1,
+            (size_t)(search->groups + --search->group_count - group) * sizeof(*group));
+}
 
-    return (a->examples->number > b->examples->number) -
-           (a->examples->number < b->examples->number);
+/* If the first run no longer gives its result, what the runs leave behind is part of their input.
+ */
+static void check_runs_are_independent(struct search *search)
+{
+    if (!search->first_digest || search->runs_done < 2 || pool_was_interrupted(search->pool))
+        return;
+
+    struct outcome again = pool_run(search->pool, &search->first_trial, DETAIL_RESULT);
+
+    search->runs_interfere =
+        json_is_true(json_object_get(again.result, "replayable")) &&
+        strcmp(json_member_text(again.result, "digest"), search->first_digest) != 0;
+    if (search->runs_interfere)
+        log_msg("warning: seed %" PRIu64 " %s when it was run again, so the runs see each other's "
+                "files, or something else outside the simulation has changed. --workdir gives each "
+                "run a fresh directory",
+                search->first_trial.number,
+                again.cause && !search->first_failed ? "passed at first, and failed"
+                                                     : "gave another digest");
+    for (size_t i = 0;
+         search->runs_interfere && again.cause && !search->first_failed && i < search->group_count;
+         i++) {
+        if (strcmp(search->groups[i].cause, again.cause) == 0) {
+            log_msg("%" PRIu64
+                    " runs failed in that same way. That is no race, so they are left out",
+                    search->groups[i].count);
+            drop_group(search, &search->groups[i]);
+            search->dropped_failures = true;
+        }
+    }
+    outcome_free(&again);
+}
+
+static json_t *list_known(const struct search *search)
+{
+    json_t *entries = json_array();
+
+    for (size_t i = 0; i < search->group_count; i++) {
+        const struct failure_group *group = &search->groups[i];
+
+        if (!group->known)
+            continue;
+        log_msg("known: %s, in %" PRIu64 " runs", group->id, group->count);
+        json_array_append_new(entries, json_pack("{so sI sI}", "id", json_escaped(group->id),
+                                                 "count", (json_int_t)group->count, "first_seed",
+                                                 (json_int_t)group->examples->number));
+    }
+    return entries;
 }
 
 static struct trial simplest_example(struct search *search, const struct failure_group *group,
@@ -199,12 +296,14 @@ static json_t *save_failures(struct search *search)
 {
     json_t *entries = json_array();
 
-    if (search->group_count)
-        qsort(search->groups, search->group_count, sizeof(*search->groups), by_first_example);
     search->interrupted |= pool_clear_interrupt(search->pool);
     for (size_t i = 0; i < search->group_count; i++) {
         const struct failure_group *group = &search->groups[i];
-        bool shrinks = !search->interrupted && i < MAX_CAUSES_SHRUNK;
+
+        if (group->known)
+            continue;
+
+        bool shrinks = !search->interrupted && json_array_size(entries) < MAX_CAUSES_SHRUNK;
         struct trial trial =
             simplest_example(search, group, shrinks ? search->options->shrink_runs : 0);
         struct failure_report report = {.trial = &trial,
@@ -219,8 +318,12 @@ static json_t *save_failures(struct search *search)
             save_failure(search->pool, search->config, search->options->out_dir, &report);
 
         search->interrupted |= pool_clear_interrupt(search->pool);
-        if (entry)
+        if (entry) {
+            json_object_set_new(entry, "id", json_escaped(group->id));
+            if (search->runs_interfere)
+                json_object_set_new(entry, "replayable", json_false());
             json_array_append_new(entries, entry);
+        }
         trial_free(&trial);
     }
     return entries;
@@ -244,8 +347,9 @@ static void print_totals(const struct search *search)
 
 static void search_free(struct search *search)
 {
-    for (size_t i = 0; i < search->group_count; i++)
-        free(search->groups[i].cause);
+    while (search->group_count)
+        drop_group(search, &search->groups[search->group_count - 1]);
+    free(search->first_digest);
     free(search->groups);
     fault_targets_free(&search->targets);
     pool_free(search->pool);
@@ -258,14 +362,20 @@ int explore(const struct run_config *config, const struct search_config *options
     assert(config->backend == BACKEND_SIM && config->rule_count <= MAX_RULES);
     learn_fault_targets(&search);
     run_seeds(&search);
+    check_runs_are_independent(&search);
 
     json_t *failures = save_failures(&search);
     json_t *result =
-        json_pack("{sI so}", "runs", (json_int_t)search.runs_done, "failures", failures);
+        json_pack("{sI so so sb}", "runs", (json_int_t)search.runs_done, "failures", failures,
+                  "known", list_known(&search), "runs_interfere", search.runs_interfere);
     int status = search.interrupted ? EXIT_INTERRUPTED : EXIT_PASS;
 
-    if (search.group_count)
+    if (search.group_count > search.known_count)
         status = EXIT_PROGRAMS_FAILED;
+    else if (search.dropped_failures)
+        status = EXIT_TOOL_ERROR; /* those runs showed nothing, so this is no pass */
+    if (options->junit)
+        search_result_save_junit(result, options->junit);
     print_totals(&search);
     if (!write_json(result, config->json_fd, config->json_path))
         status = EXIT_TOOL_ERROR;

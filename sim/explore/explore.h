@@ -9,6 +9,7 @@
  *   shrink          delta debugging over a trial's choices; it starts no process itself
  *   shrink_failure  connects the shrinker to the pool
  *   story, save     describe a failure, and write its plan, trace and log
+ *   reports         baselines, merged results and JUnit
  *
  * The number of jobs and the machine's load change no result. Only the user's own limits on real
  * time (--search-time, --wall-limit) and Ctrl-C can.
@@ -23,12 +24,15 @@
 
 struct search_config {
     uint64_t first_seed;
-    uint64_t runs;          /* 0: the default, or no limit if `time_ns` is set */
-    uint64_t time_ns;       /* no run starts after this much real time; NEVER: no limit */
-    uint64_t jobs;          /* 0: one for each core */
-    uint64_t shrink_runs;   /* the shrinker's budget for one example */
-    unsigned fault_classes; /* a bit for each enum fault_class */
-    const char *out_dir;    /* created when the first failure is saved */
+    uint64_t runs;             /* 0: the default, or no limit if `time_ns` is set */
+    uint64_t time_ns;          /* no run starts after this much real time; NEVER: no limit */
+    uint64_t jobs;             /* 0: one for each core */
+    uint64_t shrink_runs;      /* the shrinker's budget for one example */
+    unsigned fault_classes;    /* a bit for each enum fault_class */
+    const char *out_dir;       /* created when the first failure is saved */
+    uint64_t max_causes;       /* no further run counts once so many are found; 0: no limit */
+    json_t *baseline;          /* a result whose failures are known; or NULL */
+    struct staged_file *junit; /* or NULL */
 };
 
 /* Runs the search and reports on it. Returns the command's exit status. */

@@ -118,8 +118,7 @@ static _Noreturn void run_in_child(const struct pool *pool, const struct pool_jo
 
     trial_apply(&job->outcome.trial, &config);
     /* A rule need not fire in every run. The search reports those that fire in none. */
-    for (size_t i = 0; i < config.rule_count; i++)
-        config.rules[i].given |= BIT(KEY_OPTIONAL);
+    config.rules_optional = true;
     if (detail != DETAIL_FULL) {
         config.watch_budget = 0;
         config.only_failure_matters = true;

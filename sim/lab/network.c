@@ -1,4 +1,3 @@
-/* The lab's hosts: their taps, devices, addresses and names. */
 #include "sim/lab/network.h"
 
 #include <arpa/inet.h>
@@ -10,9 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-static int taps[MAX_LAB_HOSTS];
-static uint32_t tap_count;
-static bool routed;
+#include "sim/os/supervisor.h"
 
 FILE *open_batch(const char *command)
 {
@@ -45,13 +42,14 @@ static int open_tap(const char *name)
     return fd;
 }
 
-void plug_hosts(uint32_t first, uint32_t last)
+void plug_hosts(struct network *network, uint32_t first, uint32_t last)
 {
     FILE *batch = open_batch(TOOLS "ip -batch -");
 
     fputs("link set lo up\n", batch);
-    for (uint32_t n = first; n <= last; tap_count = n++) {
-        taps[n - 1] = open_tap(spool_state(&the_run->hosts[n - 1])->device);
+    for (uint32_t n = first; n <= last; network->tap_count = n++) {
+        network->taps[n - 1] =
+            open_tap(spool_state(network->spool, &network->run->hosts[n - 1])->device);
         fprintf(batch,
                 "link set rdmasim%1$u address 02:00:00:00:00:%1$02x txqueuelen 10000 up\n"
                 "addr add " PREFIX "%1$u/16 dev rdmasim%1$u\n",
@@ -67,24 +65,26 @@ void plug_hosts(uint32_t first, uint32_t last)
 }
 
 /* A device would go with its tap, but a little later, when its name may be wanted again. */
-void unplug_hosts(void)
+void unplug_hosts(struct network *network)
 {
     FILE *batch = open_batch(TOOLS "rdma -f -b - 2>/dev/null");
 
-    for (uint32_t n = 1; n <= tap_count; n++)
+    for (uint32_t n = 1; n <= network->tap_count; n++)
         fprintf(batch, "link delete rdmasim%u\n", n);
     pclose(batch);
-    while (tap_count)
-        close(taps[--tap_count]);
+    while (network->tap_count)
+        close(network->taps[--network->tap_count]);
 }
 
 /* A device cannot go while a process has it open. */
-static void take_down(void)
+static void take_down(int status, void *data)
 {
+    struct network *network = data;
+
     kill_descendants();
-    if (routed)
-        routing_close();
-    unplug_hosts();
+    if (network->routed)
+        routing_close(network);
+    unplug_hosts(network);
 }
 
 /* The name lasts as long as the process, and is no file. */
@@ -99,12 +99,12 @@ static void claim_lab(void)
 }
 
 /* The supervisor has a mount namespace of its own. */
-static void name_hosts(void)
+static void name_hosts(const struct network *network)
 {
-    char *path = spool_path(the_run->hosts, "names");
+    char *path = spool_path(network->spool, network->run->hosts, "names");
     FILE *file = fopen(path, "we");
 
-    for (uint32_t n = 1; file && n <= the_run->config->host_count; n++)
+    for (uint32_t n = 1; file && n <= network->run->config->host_count; n++)
         fprintf(file, PREFIX "%u host%u\n", n, n);
     if (!file || fputs("127.0.0.1 localhost\n", file) < 0 || fclose(file) ||
         mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
@@ -113,25 +113,24 @@ static void name_hosts(void)
     free(path);
 }
 
-void network_open(void)
+struct network *network_new(struct run *run, const struct spool *spool)
 {
+    struct network *network = NEW(struct network);
+
+    *network = (struct network){.run = run, .spool = spool};
     claim_lab();
-    for (uint32_t i = 0; i < the_run->config->host_count; i++) {
-        struct host_state *state = spool_state(&the_run->hosts[i]);
+    for (uint32_t i = 0; i < network->run->config->host_count; i++) {
+        struct host_state *state = spool_state(network->spool, &network->run->hosts[i]);
 
         snprintf(state->device, sizeof(state->device), "rdmasim%u", (uint8_t)(i + 1));
         state->address.s_addr = htonl(ntohl(inet_addr(PREFIX "1")) + i);
     }
-    atexit(take_down);
-    if ((routed = !namespaces_open())) {
+    on_exit(take_down, network);
+    if ((network->routed = !namespaces_open(network))) {
         log_msg("this kernel's rxe needs all hosts in one network namespace, so they share their "
                 "ports");
-        routing_open();
+        routing_open(network);
     }
-    name_hosts();
-}
-
-int network_tap(const struct host *host)
-{
-    return taps[host->number - 1];
+    name_hosts(network);
+    return network;
 }

@@ -1,14 +1,14 @@
-/* A host's command, under a preload that is told the run's rules. */
+#include "sim/lab/spawn.h"
+
 #include <glob.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "sim/lab/lab.h"
 #include "sim/os/streams.h"
 
-enum { MAX_GENERATIONS = 32 };
+enum { MAX_GENERATIONS = 32 }; /* bounds the walk, should pids be reused meanwhile */
 
 static void prepend(const char *name, const char *value, const char *joint)
 {
@@ -17,26 +17,27 @@ static void prepend(const char *name, const char *value, const char *joint)
     setenv(name, old && *old ? xasprintf("%s%s%s", value, joint, old) : value, 1);
 }
 
-static void set_variables(const struct host *host)
+static void set_variables(const struct spool *spool, const struct host *host)
 {
+    const struct run_config *config = host->run->config;
+
     unsetenv("RDMASIM_PLAN");
     unsetenv("RDMASIM_FAULT");
-    for (size_t i = the_run->config->rule_count; i--;)
-        prepend("RDMASIM_FAULT", the_run->config->rules[i].text, ";");
-    prepend("LD_PRELOAD", the_run->config->library, ":");
+    for (size_t i = config->rule_count; i--;)
+        prepend("RDMASIM_FAULT", config->rules[i].text, ";");
+    prepend("LD_PRELOAD", config->library, ":");
     prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
     setenv("RDMASIM_HOST", xasprintf("%u", host->number), 1);
-    setenv("RDMASIM_SEED", xasprintf("%" PRIu64, the_run->config->seed), 1);
+    setenv("RDMASIM_SEED", xasprintf("%" PRIu64, config->seed), 1);
     setenv("RDMASIM_TRACE",
-           the_run->config->checks || the_run->config->trace_fd >= 0 ? spool_path(host, "-%p.trace")
-                                                                     : "",
-           1);
-    setenv(STATE_VARIABLE, spool_path(host, ".state"), 1);
+           config->checks || config->trace_fd >= 0 ? spool_path(spool, host, "-%p.trace") : "", 1);
+    setenv(STATE_VARIABLE, spool_path(spool, host, ".state"), 1);
 }
 
-static _Noreturn void become(const struct host *host, int out, int err)
+static _Noreturn void exec_command(const struct execution *execution, const struct spool *spool,
+                                   const struct network *network, int out, int err)
 {
-    const struct command *command = &the_run->config->commands[host->number - 1];
+    const struct host *host = execution->host;
     char name[16];
     sigset_t none;
 
@@ -48,25 +49,29 @@ static _Noreturn void become(const struct host *host, int out, int err)
     signal(SIGXFSZ, SIG_DFL);
     dup2(out, STDOUT_FILENO);
     dup2(err, STDERR_FILENO);
-    set_variables(host);
+    if (!execution_enter(execution)) {
+        log_msg("cannot enter the directory for %s: %s", execution->path, strerror(errno));
+        _exit(127);
+    }
+    set_variables(spool, host);
     snprintf(name, sizeof(name), "host%u", host->number);
-    if (the_run->config->backend != BACKEND_RXE ||
-        (namespaces_enter(host) && !unshare(CLONE_NEWUTS) && !sethostname(name, strlen(name))))
-        execv(command->path, command->argv);
-    log_msg("cannot run %s: %s", command->path, strerror(errno));
+    if (!network || (namespaces_enter(network, host) && !unshare(CLONE_NEWUTS) &&
+                     !sethostname(name, strlen(name))))
+        execv(execution->path, execution->argv);
+    log_msg("cannot run %s: %s", execution->path, strerror(errno));
     _exit(127);
 }
 
-void spawn(struct host *host)
+void spawn(struct execution *execution, const struct spool *spool, const struct network *network)
 {
     int out, err;
 
-    output_open(host, STDOUT_FILENO, &out);
-    output_open(host, STDERR_FILENO, &err);
-    if (!(host->main_pid = fork()))
-        become(host, out, err);
-    if (host->main_pid < 0)
-        die("cannot start host%u: %s", host->number, strerror(errno));
+    output_open(execution, STDOUT_FILENO, &out);
+    output_open(execution, STDERR_FILENO, &err);
+    if (!(execution->pid = fork()))
+        exec_command(execution, spool, network, out, err);
+    if (execution->pid < 0)
+        die("cannot start host%u: %s", execution->host->number, strerror(errno));
     close(out);
     close(err);
 }

@@ -125,6 +125,10 @@ void debugger_attach(const struct process *process)
 
     if (debugger->inferior || process->host->number != run->config->debug_host)
         return;
+    /* Under steps a host runs many commands, and the event to stop at says which is meant. */
+    if (run_has_steps(run->config) && stop->process &&
+        stop->process != journal_pid(run, process->pid))
+        return;
     debugger->inferior = process->pid;
     run->os->shared->stop_thread = thread_key(process->host->number, stop->thread);
     run->os->shared->stop_kind = stop->kind;

@@ -93,10 +93,10 @@ static void reset_signals(void)
         syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof(all));
 }
 
-static _Noreturn void exec_command(const struct host *host, const int streams[3], uint32_t slot)
+static _Noreturn void exec_command(const struct execution *execution, const int streams[3],
+                                   uint32_t slot)
 {
-    const struct run *run = host->run;
-    const struct command *command = host_command(host);
+    const struct run *run = execution->host->run;
     uint32_t *word = &run->os->shared->wake_words[slot];
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -114,6 +114,7 @@ static _Noreturn void exec_command(const struct host *host, const int streams[3]
     set_soft_limit(RLIMIT_NOFILE, OPEN_FILES);
     set_soft_limit(RLIMIT_CORE, 0);
 
+    int error = execution_enter(execution) ? 0 : errno;
     char **environment = build_environment(run);
 
     *word = WORD_CHILD_READY;
@@ -121,17 +122,19 @@ static _Noreturn void exec_command(const struct host *host, const int streams[3]
     for (uint32_t seen; (seen = __atomic_load_n(word, __ATOMIC_ACQUIRE)) != WORD_RUN;)
         syscall(SYS_futex, word, FUTEX_WAIT, seen, NULL);
     *word = WORD_CLEAR;
-    execve(command->path, command->argv, environment);
-    run->os->shared->reply.value = -errno;
+    if (!error)
+        execve(execution->path, execution->argv, environment);
+    run->os->shared->reply.value = -(error ?: errno);
     _exit(127);
 }
 
-void launch(struct host *host)
+void launch(struct execution *execution)
 {
+    struct host *host = execution->host;
     struct run *run = host->run;
     int streams[3];
 
-    real_fds_open_streams(host, streams);
+    real_fds_open_streams(execution, streams);
 
     uint32_t slot = handoff_next_slot(run), *word = &run->os->shared->wake_words[slot];
 
@@ -140,7 +143,7 @@ void launch(struct host *host)
     pid_t pid = fork();
 
     if (!pid)
-        exec_command(host, streams, slot);
+        exec_command(execution, streams, slot);
     if (pid < 0)
         die("cannot start host%u: %s", host->number, strerror(errno));
     close(streams[STDOUT_FILENO]);
@@ -151,18 +154,18 @@ void launch(struct host *host)
 
     struct process *process = process_create(host, pid, NULL);
 
-    host->main_pid = pid;
+    execution->pid = pid;
+    process->os->execution = execution;
     process->loading = true;
-    journal_at(host, EVENT(process_exec, basename(host_command(host)->path),
-                           .pid = journal_pid(run, pid)));
+    journal_at(host, EVENT(process_exec, basename(execution->path), .pid = journal_pid(run, pid)));
     thread_enqueue(thread_create(process, pid));
 }
 
 void launch_check(const struct process *process)
 {
-    const struct host *host = process->host;
-    int64_t exec_result = host->run->os->shared->reply.value;
+    const struct execution *execution = process->os->execution;
+    int64_t exec_result = process->host->run->os->shared->reply.value;
 
-    if (process->loading && process->pid == host->main_pid && exec_result < 0)
-        die("cannot run %s: %s", host_command(host)->path, strerror((int)-exec_result));
+    if (process->loading && process->pid == execution->pid && exec_result < 0)
+        die("cannot run %s: %s", execution->path, strerror((int)-exec_result));
 }

@@ -1,6 +1,7 @@
 #include "sim/os/lifecycle.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,7 +10,6 @@
 #include "sim/os/handoff.h"
 #include "sim/os/memory.h"
 #include "sim/os/real_fds.h"
-#include "sim/os/streams.h"
 
 struct process *process_create(struct host *host, pid_t pid, const struct process *parent)
 {
@@ -17,7 +17,7 @@ struct process *process_create(struct host *host, pid_t pid, const struct proces
     struct process *process = process_add(host, pid, parent ? parent->pid : 0);
 
     process->os = NEW(struct os_process);
-    process->os->output_inode = parent ? parent->os->output_inode : output_inode(host);
+    process->os->execution = parent ? parent->os->execution : NULL;
     if ((process->os->pidfd = (int)syscall(SYS_pidfd_open, pid, 0)) < 0)
         die("cannot watch process %d: pidfd_open: %s", pid, strerror(errno));
     run->os->hooks->process_started(process, parent);
@@ -104,25 +104,42 @@ static void journal_exit(const struct process *process, int status, int signal)
     journal_at(process->host, event);
 }
 
+/* As wait(2) would give it, for a zombie that is another process's child. 0 if it has gone. */
+static int zombie_status(pid_t pid)
+{
+    char *path = xasprintf("/proc/%d/stat", pid), *line = NULL;
+    FILE *file = fopen(path, "re");
+    size_t size = 0;
+    /* exit_code is the last field; see proc(5). The name before it may hold a newline. */
+    const char *field = file && getdelim(&line, &size, '\0', file) > 0 ? strrchr(line, ' ') : NULL;
+    int status = field ? (int)strtol(field, NULL, 10) : 0;
+
+    if (file)
+        fclose(file);
+    free(line);
+    free(path);
+    return status;
+}
+
 static void collect_status(struct process *process)
 {
-    struct host *host = process->host;
-    bool is_command = process->pid == host->main_pid;
-    siginfo_t info = {0};
+    struct execution *execution = process->os->execution;
+    bool is_first = process->pid == execution->pid && !execution->ended;
+    int wait_status;
 
     /* This fails unless it is the supervisor's own child, or an orphan. A debugger hears first. */
-    if (waitid(P_PID, (id_t)process->pid, &info, WEXITED | __WALL | (is_command ? 0 : WNOHANG)) ||
-        !info.si_pid) {
-        journal_exit(process, 0, 0);
-        return;
-    }
+    if (waitpid(process->pid, &wait_status, __WALL | (is_first ? 0 : WNOHANG)) != process->pid)
+        wait_status = zombie_status(process->pid);
 
-    int status = info.si_code == CLD_EXITED ? info.si_status : -1;
-    int signal = info.si_code == CLD_EXITED ? 0 : info.si_status;
+    int status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : -1;
+    int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
 
+    if (signal && !is_first)
+        execution_child_killed(execution, process->host,
+                               journal_pid(process->host->run, process->pid), signal);
     journal_exit(process, MAX(status, 0), signal);
-    if (is_command && !host->ended)
-        result_host_ended(host, status, signal);
+    if (is_first)
+        execution_ended(execution, status, signal);
 }
 
 static void process_free(struct process *process)

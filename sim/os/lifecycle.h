@@ -7,7 +7,7 @@
 #ifndef SIM_OS_LIFECYCLE_H
 #define SIM_OS_LIFECYCLE_H
 
-#include "sim/os/os.h"
+#include "sim/os/executions.h"
 
 struct process *process_create(struct host *host, pid_t pid, const struct process *parent);
 struct thread *thread_create(struct process *process, pid_t tid);

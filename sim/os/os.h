@@ -26,6 +26,11 @@ struct os_hooks {
 struct os {
     int signal_fd; /* for the signals that end a run early */
     struct streams *streams;
+    struct execution **executions;
+    size_t execution_count;
+    void (*execution_ended)(void *data, struct execution *execution); /* or NULL */
+    void *execution_data;
+    char **workdirs; /* by host; or NULL */
 
     /* Under simulation only. */
     const struct os_hooks *hooks;
@@ -40,8 +45,8 @@ struct os {
 
 struct os_process {
     int pidfd;
-    uint64_t output_inode; /* of the pipe that its first ancestor was given as standard output */
-    struct mapping *code;  /* where its modules lie, as last seen */
+    struct execution *execution;
+    struct mapping *code; /* where its modules lie, as last seen */
     size_t code_count;
     struct map stacks; /* the journal's numbers, by its own */
 

@@ -53,13 +53,15 @@ static void drop(struct real_fds *fds, int fd)
             fds->terminals[i] = fds->terminals[--fds->terminal_count];
 }
 
-void real_fds_open_streams(struct host *host, int streams[3])
+void real_fds_open_streams(struct execution *execution, int streams[3])
 {
-    streams[STDIN_FILENO] = input_pipe(host->run);
-    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
-        struct output *output = output_open(host, stream, &streams[stream]);
+    struct run *run = execution->host->run;
 
-        add(host->run->os->real_fds, output->fd, EPOLLIN, (uintptr_t)output | TAG_OUTPUT);
+    streams[STDIN_FILENO] = input_pipe(run);
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        struct output *output = output_open(execution, stream, &streams[stream]);
+
+        add(run->os->real_fds, output->fd, EPOLLIN, (uintptr_t)output | TAG_OUTPUT);
     }
 }
 
@@ -134,13 +136,13 @@ static struct output *output_of(const struct epoll_event *event)
     return event->data.u64 & TAG_OUTPUT ? (struct output *)(event->data.u64 - TAG_OUTPUT) : NULL;
 }
 
-/* Outputs come first, by host and stream, and then threads by their number. */
+/* Outputs come first, by execution and stream, and then threads by their number. */
 static uint64_t rank(const struct epoll_event *event)
 {
     const struct output *output = output_of(event);
 
     if (output)
-        return 2 * (uint64_t)output->host->number + (uint64_t)output->stream;
+        return 2 * (uint64_t)output->execution->number + (uint64_t)output->stream;
     return UINT32_MAX + (uint64_t)((const struct thread *)event->data.ptr)->number;
 }
 

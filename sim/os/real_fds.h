@@ -7,12 +7,12 @@
 #ifndef SIM_OS_REAL_FDS_H
 #define SIM_OS_REAL_FDS_H
 
-#include "sim/os/os.h"
+#include "sim/os/executions.h"
 
 struct real_fds *real_fds_new(void);
 
-/* Gives the ends that the host's command gets. The caller closes the second and the third. */
-void real_fds_open_streams(struct host *host, int streams[3]);
+/* Gives the ends that the execution gets. The caller closes the second and the third. */
+void real_fds_open_streams(struct execution *execution, int streams[3]);
 
 /* Takes the descriptors that the thread sent with its REQUEST_WAIT, and wakes it for any of them.
  */

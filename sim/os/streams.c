@@ -16,7 +16,6 @@ enum {
 
 struct streams {
     TAILQ_HEAD(, output) outputs;
-    uint64_t *output_inodes; /* by host */
     bool told_of_loss;
     char chunk[CHUNK_BYTES];
 
@@ -32,7 +31,6 @@ struct streams *streams_new(struct run *run)
     struct streams *streams = NEW(struct streams);
 
     TAILQ_INIT(&streams->outputs);
-    streams->output_inodes = xzalloc(run->config->host_count * sizeof(uint64_t));
     streams->input[0] = streams->input[1] = -1;
     return streams;
 }
@@ -50,25 +48,20 @@ static void make_pipe(int ends[2])
         die("cannot make a pipe: %s", strerror(errno));
 }
 
-struct output *output_open(struct host *host, int stream, int *write_end)
+struct output *output_open(struct execution *execution, int stream, int *write_end)
 {
-    struct streams *streams = host->run->os->streams;
+    struct streams *streams = execution->host->run->os->streams;
     struct output *output = NEW(struct output);
     int ends[2];
 
     make_pipe(ends);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    *output = (struct output){.host = host, .stream = stream, .fd = ends[0]};
+    *output = (struct output){.execution = execution, .stream = stream, .fd = ends[0]};
     *write_end = ends[1];
     if (stream == STDOUT_FILENO)
-        streams->output_inodes[host->number - 1] = inode_of(ends[0]);
+        execution->output_inode = inode_of(ends[0]);
     TAILQ_INSERT_TAIL(&streams->outputs, output, link);
     return output;
-}
-
-uint64_t output_inode(const struct host *host)
-{
-    return host->run->os->streams->output_inodes[host->number - 1];
 }
 
 /* Waits on one of the caller's streams, without losing sight of Ctrl-C and the wall limit. */
@@ -107,7 +100,7 @@ static void write_line(struct output *output)
         return;
     if (output->line[output->line_bytes - 1] != '\n')
         output->line[output->line_bytes++] = '\n';
-    write_all(output->host->run, output->stream, output->line, output->line_bytes);
+    write_all(output->execution->host->run, output->stream, output->line, output->line_bytes);
     output->line_bytes = 0;
 }
 
@@ -121,8 +114,8 @@ static void write_prefixed(struct output *output, const char *bytes, size_t leng
         part = end ? (size_t)(end - bytes) + 1 : length;
         output->line = xrealloc(output->line, output->line_bytes + PREFIX_BYTES + part);
         if (!output->line_bytes)
-            output->line_bytes =
-                (size_t)snprintf(output->line, PREFIX_BYTES, "[host%u] ", output->host->number);
+            output->line_bytes = (size_t)snprintf(output->line, PREFIX_BYTES, "[host%u] ",
+                                                  output->execution->host->number);
         memcpy(output->line + output->line_bytes, bytes, part);
         output->line_bytes += part;
         if (end || output->line_bytes >= MAX_LINE_BYTES)
@@ -132,7 +125,7 @@ static void write_prefixed(struct output *output, const char *bytes, size_t leng
 
 bool output_drain(struct output *output)
 {
-    const struct run *run = output->host->run;
+    const struct run *run = output->execution->host->run;
     char *chunk = run->os->streams->chunk;
     ssize_t got = read(output->fd, chunk, CHUNK_BYTES);
     size_t length = (size_t)got;
@@ -141,12 +134,14 @@ bool output_drain(struct output *output)
         write_line(output);
         return got < 0;
     }
-    journal_at(output->host, EVENT(output, NULL, .stream = (uint64_t)output->stream,
-                                   .length = length, .hash = XXH3_64bits(chunk, length)));
+    journal_at(output->execution->host,
+               EVENT(output, NULL, .stream = (uint64_t)output->stream, .length = length,
+                     .hash = XXH3_64bits(chunk, length)));
+    execution_capture(output->execution, output->stream, chunk, length);
     if (run->config->host_count > 1 || run->config->prefix)
         write_prefixed(output, chunk, length);
     else
-        write_all(output->host->run, output->stream, chunk, length);
+        write_all(output->execution->host->run, output->stream, chunk, length);
     return true;
 }
 

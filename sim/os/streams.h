@@ -8,12 +8,12 @@
 #include <poll.h>
 #include <sys/stat.h>
 
-#include "sim/os/os.h"
+#include "sim/os/executions.h"
 
-/* A host's standard output or error. */
+/* An execution's standard output or error. */
 struct output {
     TAILQ_ENTRY(output) link;
-    struct host *host;
+    struct execution *execution;
     int stream, fd;
     char *line; /* held back until it is whole, when lines get a prefix */
     size_t line_bytes;
@@ -21,12 +21,11 @@ struct output {
 
 struct streams *streams_new(struct run *run);
 
-struct output *output_open(struct host *host, int stream, int *write_end);
-uint64_t output_inode(const struct host *host); /* of its standard output; 0 if it has none */
-bool output_drain(struct output *output);       /* false at its end */
+struct output *output_open(struct execution *execution, int stream, int *write_end);
+bool output_drain(struct output *output); /* false at its end */
 void outputs_flush(struct run *run);
 
-/* For a run in real time, which polls them all. `fds` needs room for two for each host. */
+/* For a run in real time, which polls them all. `fds` needs room for two for each execution. */
 size_t outputs_list(const struct run *run, struct pollfd *fds);
 void outputs_drain(struct run *run);
 

@@ -1,5 +1,6 @@
 #include "sim/run/host_faults.h"
 
+#include "sim/cluster/cluster.h"
 #include "sim/core/rules.h"
 #include "sim/fabric/cm.h"
 #include "sim/kernel/vfs.h"
@@ -69,6 +70,7 @@ static bool inject(void *data, const struct rule *rule, struct host *host, bool 
         return has_processes(host);
     case FAULT_HOST_LOST:
         host->lost = host->ended = host->kill_injected = run->kills_pending = true;
+        cluster_host_lost(run->cluster, host);
         return true;
     case FAULT_KILL:
         host->kill_injected = has_processes(host);

@@ -33,7 +33,7 @@ static void on_hello(struct thread *thread)
     process_release_vfork_parent(process);
     debugger_attach(process);
     real_fds_changed(run_of(thread));
-    thread->reply.output_inode = process->os->output_inode;
+    thread->reply.output_inode = process->os->execution->output_inode;
     thread_continue(thread);
 }
 

@@ -9,12 +9,12 @@
 #include "sim/os/deaths.h"
 #include "sim/os/debugger.h"
 #include "sim/os/handoff.h"
-#include "sim/os/launch.h"
 #include "sim/os/real_fds.h"
 #include "sim/os/scratch.h"
 #include "sim/os/supervisor.h"
 #include "sim/os/x86_64/spin.h"
 #include "sim/rdma/rdma.h"
+#include "sim/run/cluster_ops.h"
 #include "sim/run/host_faults.h"
 #include "sim/run/requests.h"
 #include "sim/run/stall.h"
@@ -50,6 +50,16 @@ static void stop_waiting(struct thread *thread)
     real_fds_forget(thread);
 }
 
+static bool may_start(const struct host *host)
+{
+    return cluster_may_start(host->run->cluster, host);
+}
+
+static void start_host(struct host *host)
+{
+    cluster_start_command(host->run->cluster, host);
+}
+
 static void poll_fds(struct run *run)
 {
     files_show_readiness(run);
@@ -72,7 +82,8 @@ static const struct sched_ops sched_ops = {
     .retry = request_retry,
     .stop_waiting = stop_waiting,
     .spin_ends = spin_ends,
-    .start_host = launch,
+    .may_start = may_start,
+    .start_host = start_host,
     .between_steps = host_faults_kill_pending,
     .poll_fds = poll_fds,
     .time_skipped = handoff_time_skipped,
@@ -145,6 +156,7 @@ void simulation_start(struct run *run, int clone_flags)
     os_start_simulation(run, &os_hooks);
     kernel_new(run, &rdma_driver);
     rdma_new(run);
+    simulated_cluster_new(run);
     host_faults_start(run);
     /* As in the programs. The kernel is slow to switch between threads that differ in this. */
     prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
@@ -152,7 +164,7 @@ void simulation_start(struct run *run, int clone_flags)
 
 bool simulation_step(struct run *run)
 {
-    return sched_step(run);
+    return sched_step(run) || simulated_cluster_shut_down(run);
 }
 
 void simulation_finish(struct run *run)
@@ -160,6 +172,7 @@ void simulation_finish(struct run *run)
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
     real_fds_changed(run);
     real_fds_poll(run);
+    cluster_finish(run->cluster);
     debugger_finish(run);
     if (run->os->has_scratch)
         result_note_if_passed(run, scratch_leftovers());

@@ -1,0 +1,12 @@
+/* The options that say when, where and how a host's command starts. */
+#ifndef SIM_CLI_HOST_OPTIONS_H
+#define SIM_CLI_HOST_OPTIONS_H
+
+#include "sim/cli/option_parsers.h"
+
+option_parser add_after, add_restart, add_variable, add_workdir, set_child_crash, set_steps;
+
+/* Once the hosts are known: checks these options against them, and applies them. */
+void apply_host_options(struct options *options);
+
+#endif
