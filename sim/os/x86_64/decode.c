@@ -69,7 +69,8 @@ static struct back_edge edge_of(const ZydisDecodedInstruction *decoded, uint64_t
         return (struct back_edge){0};
     return (struct back_edge){address,
                               address + decoded->length + (uint64_t)decoded->raw.imm[0].value.s,
-                              decoded->length, conditional ? decoded->opcode & 0xf : ALWAYS_TAKEN};
+                              .length = decoded->length,
+                              .condition = conditional ? decoded->opcode & 0xf : ALWAYS_TAKEN};
 }
 
 bool decode(const uint8_t *code, size_t length, const gregset_t registers, uint64_t fs_base,
