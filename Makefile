@@ -36,7 +36,7 @@ GENERATED := $(BUILD)/generated/syscall_names.inc
 
 all: $(BUILD)/bin/rdmasim $(BUILD)/lib/librdmasim.so $(MANUAL)
 
-include shim/build.mk scenarios/build.mk pytests/build.mk pytests/run.mk pytests/lint.mk
+include shim/build.mk scenarios/build.mk pytests/build.mk pytests/stacks/runtimes.mk pytests/run.mk pytests/lint.mk
 
 $(BUILD)/bin/rdmasim: $(call objects,command,$(COMMAND_SOURCES))
 	@mkdir -p $(@D)

@@ -35,16 +35,6 @@ void process_unlink(struct process *process)
     map_remove(&sched->by_pid, (uint64_t)process->pid);
 }
 
-static void on_timer(struct timer *timer)
-{
-    struct thread *thread = CONTAINER_OF(timer, struct thread, timer);
-
-    if (thread->state == THREAD_BLOCKED)
-        thread_wake(thread);
-    else
-        thread_enqueue(thread);
-}
-
 void thread_renumber(struct thread *thread)
 {
     thread->ordinal = ++host_of(thread)->sched->threads_created;
@@ -57,7 +47,7 @@ struct thread *thread_add(struct process *process, pid_t tid)
     *thread = (struct thread){.process = process,
                               .tid = tid,
                               .number = ++process->host->run->sched->threads_created,
-                              .timer.fire = on_timer};
+                              .timer.fire = on_thread_timer};
     thread_renumber(thread);
     TAILQ_INSERT_TAIL(&process->threads, thread, in_process);
     return thread;
