@@ -68,11 +68,8 @@ static void poll_fds(struct run *run)
 
 static void stalled(struct run *run, enum verdict verdict)
 {
-    if (verdict == VERDICT_TIMEOUT)
-        report_stall(run, verdict, "The run reached its --time-limit");
-    else if (!collect_unseen_death(run))
-        report_stall(run, verdict,
-                     "Every thread waits, and nothing is under way that could end that");
+    if (verdict == VERDICT_TIMEOUT || !collect_unseen_death(run))
+        report_stall(run, verdict, sched_stall_reason(run));
 }
 
 static const struct sched_ops sched_ops = {
