@@ -113,6 +113,13 @@ static int64_t write_to(int fd, const void *head, const void *body, size_t bytes
     return finish_call();
 }
 
+static void close_fd(uint64_t fd)
+{
+    thread.request = (struct request){.syscall = SYS_close, .args = {fd}};
+    kernel_call(&thread, false);
+    finish_call();
+}
+
 static void must_write(int fd, uint32_t number, const void *body, size_t bytes)
 {
     if (write_to(fd, &(struct ib_uverbs_cmd_hdr){number, 0, 512}, body, bytes) < 0)
@@ -345,7 +352,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         else if (kind % STEPS == STEP_POST && device())
             post(detail, bytes, size);
         else
-            sys_close(&thread, (uint64_t[]){detail});
+            close_fd(detail);
         if (kind < 128)
             run_timers();
         files_show_readiness(run);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "shim/abi/clocks.h"
@@ -135,10 +136,14 @@ bool file_arrived(struct thread *thread, int fd, uint32_t id)
     return true;
 }
 
+bool file_would_block(const struct file *file, int message_flags)
+{
+    return !(message_flags & MSG_DONTWAIT) && !(fcntl(file->fd, F_GETFL) & O_NONBLOCK);
+}
+
 long file_wait(struct file *file, struct thread *thread, int message_flags)
 {
-    if (message_flags & MSG_DONTWAIT || call_timed_out(thread) ||
-        fcntl(file->fd, F_GETFL) & O_NONBLOCK)
+    if (call_timed_out(thread) || !file_would_block(file, message_flags))
         return -EAGAIN;
     return call_wait(thread, &file->waiters,
                      thread->kernel->deadline_ns == NEVER ? RESTARTED : NOT_RESTARTED);
@@ -177,9 +182,32 @@ void files_close_all(struct process *process)
 
 long sys_close(struct thread *thread, const uint64_t *args)
 {
-    if (file_at(thread->process, (int)args[0]))
+    struct file *file = call_file(thread);
+
+    if (!file)
+        return 0;
+    if (!thread->kernel->again)
         set_slot(thread->process, (unsigned)args[0], NULL);
-    return 0;
+    return file->references == 1 && file->ops->linger ? file->ops->linger(file, thread) : 0;
+}
+
+/* Calls that only make sense on a regular file. */
+long sys_on_disk(struct thread *thread, const uint64_t *args)
+{
+    const struct file *file = call_file(thread);
+    uint64_t number = thread->request.syscall;
+
+    if (!file)
+        return -EBADF;
+    if (number == SYS_fsync || number == SYS_fdatasync || number == SYS_ftruncate)
+        return -EINVAL;
+    return S_ISDIR(file->mode) ? -EISDIR : -ESPIPE;
+}
+
+/* The preload forwards only this use of it. */
+long sys_fcntl(struct thread *thread, const uint64_t *args)
+{
+    return unsupported(thread, EINVAL, "O_ASYNC on a socket or a device");
 }
 
 long sys_dup2(struct thread *thread, const uint64_t *args)
@@ -198,7 +226,7 @@ long sys_ioctl(struct thread *thread, const uint64_t *args)
     struct file *file = call_file(thread);
     unsigned request = (unsigned)args[1];
 
-    if (_IOC_TYPE(request) == SOCK_IOC_TYPE && request >= SIOCGIFNAME)
+    if (_IOC_TYPE(request) == SOCK_IOC_TYPE && request >= SIOCGIFNAME && request != SIOCOUTQNSD)
         return interface_ioctl(thread, request, args[2]);
     if (!file)
         return CALL_PASS;

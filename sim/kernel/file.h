@@ -20,6 +20,8 @@
 
 struct file;
 
+enum { MAX_CONTROL_BYTES = 256 }; /* room for one of each kind that is simulated */
+
 /* A read or a write, in whichever form it was asked for. */
 struct io {
     struct thread *thread;
@@ -28,6 +30,8 @@ struct io {
     int flags, result_flags;
     struct sockaddr_storage address;
     socklen_t address_bytes;
+    _Alignas(struct cmsghdr) char control[MAX_CONTROL_BYTES]; /* ancillary data; see cmsg(3) */
+    size_t control_bytes, control_room;
 };
 
 /* Copy from and to the caller's buffers. They return 0 or -EFAULT. */
@@ -43,6 +47,7 @@ struct file_ops {
     unsigned (*readiness)(const struct file *); /* as poll's bits; NULL: it has a backing_fd */
     void (*release)(struct file *);             /* frees what contains the file */
     bool is_socket;
+    long (*linger)(struct file *, struct thread *); /* in the close() of its last descriptor */
 };
 
 struct file {
@@ -76,6 +81,8 @@ long fd_give(struct thread *thread, int fd, int flags); /* a plain one, which it
 struct file *file_at(const struct process *process, int fd);
 struct file *call_file(struct thread *thread); /* that of the call's first argument, or NULL */
 
+bool file_would_block(const struct file *file, int message_flags);
+
 /* -EAGAIN where the file or the call says not to block, or at the deadline; else call_wait(). */
 long file_wait(struct file *file, struct thread *thread, int message_flags);
 
@@ -86,6 +93,7 @@ void files_close_all(struct process *process);
 void file_show_readiness(struct file *file); /* readiness.c */
 struct stat stat_for(mode_t mode, dev_t device, uint64_t inode);
 
-syscall_handler sys_close, sys_dup2, sys_ioctl, sys_fstat, sys_transfer, sys_transfer_many;
+syscall_handler sys_close, sys_dup2, sys_ioctl, sys_fcntl, sys_on_disk, sys_fstat, sys_transfer,
+    sys_transfer_many;
 
 #endif

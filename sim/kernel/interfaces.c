@@ -1,6 +1,7 @@
 #include "sim/kernel/interfaces.h"
 
 #include <arpa/inet.h>
+#include <linux/sockios.h>
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
 
@@ -37,16 +38,17 @@ bool interface_at(const struct host *host, int index, struct interface *interfac
 
     const struct port *port = &node->ports[index - FIRST_INTERFACE];
 
-    *interface = (struct interface){.index = index,
-                                    .flags = IFF_UP | IFF_BROADCAST | IFF_MULTICAST |
-                                             (port->up ? IFF_RUNNING | LOWER_UP : 0),
-                                    .mtu = ethernet_mtu(node->setup.mtu),
-                                    .type = ARPHRD_ETHER,
-                                    .port = port,
-                                    .addresses = {{port->ipv4, port_prefix_length(port)},
-                                                  {port->link_local, 64},
-                                                  {port->ipv6, 64}},
-                                    .address_count = node_has_ipv6(node) ? 3 : 2};
+    *interface = (struct interface){
+        .index = index,
+        .flags = IFF_UP | IFF_BROADCAST | IFF_MULTICAST |
+                 (port->up && !timer_armed(&port->flap) ? IFF_RUNNING | LOWER_UP : 0),
+        .mtu = ethernet_mtu(node->setup.mtu),
+        .type = ARPHRD_ETHER,
+        .port = port,
+        .addresses = {{port->ipv4, port_prefix_length(port)},
+                      {port->link_local, 64},
+                      {port->ipv6, 64}},
+        .address_count = node_has_ipv6(node) ? 3 : 2};
     snprintf(interface->name, sizeof(interface->name), "%s%u",
              node->setup.link == LINK_IB ? "ib" : "eth", port->index);
     memcpy(interface->mac, port->mac, sizeof(port->mac));
@@ -111,7 +113,11 @@ static bool fill_request(const struct interface *interface, unsigned request, st
         entry->ifr_mtu = (int)interface->mtu;
     else if (request == SIOCGIFTXQLEN)
         entry->ifr_qlen = TRANSMIT_QUEUE_PACKETS;
-    else if (request == SIOCGIFADDR)
+    else if (request == SIOCGIFMETRIC)
+        entry->ifr_metric = 0;
+    else if (request == SIOCGIFMAP)
+        entry->ifr_map = (struct ifmap){0};
+    else if (request == SIOCGIFADDR || request == SIOCGIFDSTADDR)
         set_address(entry, address);
     else if (request == SIOCGIFNETMASK)
         set_address(entry, interface_netmask(interface));
@@ -138,6 +144,10 @@ long interface_ioctl(struct thread *thread, unsigned request, uint64_t argument)
     if (request == SIOCGIFNAME ? !interface_at(host_of(thread), entry.ifr_ifindex, &interface)
                                : !interface_named(host_of(thread), entry.ifr_name, &interface))
         return -ENODEV;
-    /* Real drivers refuse much of this too. */
-    return fill_request(&interface, request, &entry) ? POKE(thread, argument, entry) : -EOPNOTSUPP;
+    if (fill_request(&interface, request, &entry))
+        return POKE(thread, argument, entry);
+    /* These ask the driver, and a real one may refuse them too. */
+    if (request == SIOCETHTOOL || request == SIOCBONDINFOQUERY)
+        return -EOPNOTSUPP;
+    return unsupported(thread, EOPNOTSUPP, "ioctl 0x%x on a network interface", request);
 }

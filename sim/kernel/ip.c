@@ -1,4 +1,9 @@
-/* Addresses, ports and delivery between hosts, for TCP and UDP. */
+/*
+ * Addresses, routes and delivery between hosts, for TCP and UDP.
+ *
+ * A path is closed by a partition, a lost host, or a port that is down. A datagram is then lost. A
+ * TCP segment is held by its sender until the path opens, which stands for its retransmissions.
+ */
 #include <arpa/inet.h>
 
 #include "sim/core/choices.h"
@@ -6,15 +11,8 @@
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/socket.h"
 
-enum {
-    FIRST_EPHEMERAL_PORT = 32768, /* Linux's default ip_local_port_range */
-    EPHEMERAL_PORTS = 28232,
-    HOST_PORT_STRIDE = 2003, /* each host starts elsewhere in it, so their ports are seldom equal */
-};
-
 /* The time through both kernels' network stacks, which is why RDMA usually arrives first. */
 #define STACK_DELAY_NS (20 * MICROSECOND)
-#define LOOPBACK_DELAY_NS (5 * MICROSECOND)
 
 int endpoint_read(const struct sockaddr_storage *address, socklen_t length,
                   struct endpoint *endpoint)
@@ -44,70 +42,56 @@ socklen_t endpoint_write(struct endpoint endpoint, int family, struct sockaddr_s
     return family == AF_INET ? sizeof(v4) : sizeof(v6);
 }
 
-static bool covers(const struct socket *socket, const struct in6_addr *own,
-                   const struct in6_addr *address)
+struct in6_addr wildcard_address(int family)
 {
-    if (!address_is_any(own))
-        return IN6_ARE_ADDR_EQUAL(own, address);
-    if (IN6_IS_ADDR_V4MAPPED(own))
-        return IN6_IS_ADDR_V4MAPPED(address);
-    return !IN6_IS_ADDR_V4MAPPED(address) || !socket_option(socket, IPPROTO_IPV6, IPV6_V6ONLY);
+    return family == AF_INET ? mapped_address(INADDR_ANY) : in6addr_any;
 }
 
-static bool both_set(const struct socket *a, const struct socket *b, int name)
+int interface_with_address(const struct host *host, const struct in6_addr *address)
 {
-    return socket_option(a, SOL_SOCKET, name) && socket_option(b, SOL_SOCKET, name);
+    const struct port *port = port_with_address(host->node->fabric, address);
+
+    if (address_is_loopback(address))
+        return LOOPBACK_INTERFACE;
+    return port && port->nic->node == host->node ? FIRST_INTERFACE + (int)port->index : 0;
 }
 
-static bool is_taken(const struct socket *socket, struct endpoint wanted, bool may_share)
+int ip_path_mtu(const struct socket *socket)
 {
-    const struct socket *other;
+    struct interface interface = {0};
 
-    TAILQ_FOREACH (other, &socket->host->kernel->bound_sockets, link) {
-        if (other->type != socket->type || other->local.port != wanted.port ||
-            !(covers(other, &other->local.address, &wanted.address) ||
-              covers(socket, &wanted.address, &other->local.address)))
-            continue;
-        if (!may_share ||
-            !(both_set(socket, other, SO_REUSEPORT) ||
-              (both_set(socket, other, SO_REUSEADDR) && other->state != SOCKET_LISTENING)))
+    interface_at(socket->host, interface_with_address(socket->host, &socket->local.address),
+                 &interface);
+    return (int)MIN(interface.mtu, UINT16_MAX);
+}
+
+static bool is_broadcast(const struct host *host, const struct in6_addr *address)
+{
+    FOR_INTERFACES (interface, host)
+        if (IN6_IS_ADDR_V4MAPPED(address) &&
+            (address->s6_addr32[3] == INADDR_BROADCAST ||
+             address->s6_addr32[3] ==
+                 (interface.addresses[0].address.s6_addr32[3] | ~interface_netmask(&interface))))
             return true;
-    }
     return false;
 }
 
-int ip_bind(struct socket *socket, struct endpoint local)
+static int refuse_route(const struct socket *socket, struct thread *thread,
+                        const struct in6_addr *address)
 {
-    struct kernel_host *own = socket->host->kernel;
-    const struct port *port = port_with_address(socket->host->node->fabric, &local.address);
-    bool chosen = local.port;
+    bool broadcast = is_broadcast(socket->host, address);
 
-    if (socket->holds_port || socket->state == SOCKET_CONNECTED)
-        return -EINVAL;
-    if (!address_is_any(&local.address) && !address_is_loopback(&local.address) &&
-        (!port || port->nic->node != socket->host->node))
-        return -EADDRNOTAVAIL;
-    for (unsigned tries = 0; !local.port || is_taken(socket, local, chosen); tries++) {
-        if (chosen || tries == EPHEMERAL_PORTS)
-            return -EADDRINUSE;
-        local.port = (uint16_t)(FIRST_EPHEMERAL_PORT + (socket->host->number * HOST_PORT_STRIDE +
-                                                        own->next_ephemeral_port++) %
-                                                           EPHEMERAL_PORTS);
-    }
-    socket->local = local;
-    socket->holds_port = true;
-    TAILQ_INSERT_TAIL(&own->bound_sockets, socket, link);
-    return 0;
-}
-
-void ip_forget(struct socket *socket)
-{
-    if (socket->holds_port)
-        TAILQ_REMOVE(&socket->host->kernel->bound_sockets, socket, link);
+    if (socket->type == SOCK_STREAM || !(broadcast || address_is_multicast(address)))
+        return -ENETUNREACH;
+    if (broadcast && !socket->options.broadcasts)
+        return -EACCES;
+    return (int)unsupported(thread, ENETUNREACH, "IP %s on a socket",
+                            broadcast ? "broadcast" : "multicast");
 }
 
 /* Finds the host behind `to`, and the socket's own address for that route. */
-int ip_route(struct socket *socket, struct endpoint *to, struct endpoint *from, struct host **host)
+int ip_route(struct socket *socket, struct thread *thread, struct endpoint *to,
+             struct endpoint *from, struct host **host)
 {
     const struct node *node = socket->host->node;
     const struct port *end = port_with_address(node->fabric, &to->address);
@@ -115,45 +99,117 @@ int ip_route(struct socket *socket, struct endpoint *to, struct endpoint *from, 
     if (address_is_any(&to->address))
         to->address = IN6_IS_ADDR_V4MAPPED(&to->address) ? mapped_address(htonl(INADDR_LOOPBACK))
                                                          : in6addr_loopback;
-    if (!end && !address_is_loopback(&to->address))
+    if (socket->options.ipv6_only && IN6_IS_ADDR_V4MAPPED(&to->address))
         return -ENETUNREACH;
+    if (!end && !address_is_loopback(&to->address))
+        return refuse_route(socket, thread, &to->address);
     *host = end ? run_host(socket->host->run, end->nic->node->number) : socket->host;
 
-    int error = socket->holds_port ? 0 : ip_bind(socket, socket->local);
+    int error = port_bind_implicitly(socket);
+    unsigned index = end && end->index < node->port_count ? end->index : 0;
 
+    if (socket->options.interface >= FIRST_INTERFACE)
+        index = (unsigned)socket->options.interface - FIRST_INTERFACE;
     *from = socket->local;
-    if (address_is_any(&from->address))
-        from->address =
-            end ? port_source_for(&node->ports[end->index < node->port_count ? end->index : 0],
-                                  &to->address)
-                : to->address;
+    if (address_is_any(&from->address) && end)
+        from->address = port_source_for(&node->ports[index], &to->address);
+    else if (address_is_any(&from->address))
+        from->address = IN6_IS_ADDR_V4MAPPED(&to->address) ? mapped_address(htonl(INADDR_LOOPBACK))
+                                                           : to->address;
     return error;
 }
 
-/* An exact address is preferred to a wildcard. */
-struct socket *ip_receiver(const struct segment *segment, int type)
+static bool is_up(const struct host *host, const struct endpoint *endpoint)
 {
-    struct socket *socket, *best = NULL;
+    const struct port *port = port_with_address(host->node->fabric, &endpoint->address);
 
-    TAILQ_FOREACH (socket, &segment->to_host->kernel->bound_sockets, link) {
-        bool open = type == SOCK_STREAM
-                        ? socket->state == SOCKET_LISTENING
-                        : socket->state != SOCKET_CONNECTED ||
-                              (socket->peer.port == segment->source.port &&
-                               IN6_ARE_ADDR_EQUAL(&socket->peer.address, &segment->source.address));
+    return !host->lost && (!port || port->up);
+}
 
-        if (socket->type == type && open && socket->local.port == segment->destination.port &&
-            covers(socket, &socket->local.address, &segment->destination.address) &&
-            (!best || address_is_any(&best->local.address)))
-            best = socket;
+static bool path_is_open(const struct segment *segment)
+{
+    const struct host *from = segment->from_host, *to = segment->to_host;
+
+    return from == to ||
+           (is_up(from, &segment->source) && is_up(to, &segment->destination) &&
+            rules_reachable_at(from->run, from->number, to->number) <= now(from->run));
+}
+
+bool ip_reaches_peer(const struct socket *socket)
+{
+    return path_is_open(&(struct segment){.from_host = socket->host,
+                                          .to_host = socket->peer_host,
+                                          .source = socket->local,
+                                          .destination = socket->peer});
+}
+
+static void check_paths(struct timer *timer);
+
+static void check_paths_by(struct run *run, uint64_t due_ns)
+{
+    struct timer *timer = &run->kernel->paths_timer;
+
+    timer->fire = check_paths;
+    if (!timer_armed(timer) || due_ns < timer->due_ns)
+        timer_arm(&run->timeline, timer, due_ns);
+}
+
+static void hold(struct segment *segment)
+{
+    struct host *host = segment->from_host;
+    struct socket *socket = socket_with_id(host->run, segment->from_socket);
+
+    if (segment->kind == SEGMENT_DATAGRAM || host->lost) {
+        free(segment);
+        return;
     }
-    return best;
+    uint64_t open_ns = rules_reachable_at(host->run, host->number, segment->to_host->number);
+
+    if (open_ns > now(host->run))
+        check_paths_by(host->run, open_ns);
+    segment->time_ns = now(host->run);
+    TAILQ_INSERT_TAIL(&host->kernel->held_segments, segment, link);
+    if (socket) {
+        socket->held_segments++;
+        socket->held_bytes += segment->length;
+        tcp_set_timer(socket);
+    }
+}
+
+/* Returns its socket, or NULL if that has been closed. */
+static struct socket *stop_holding(struct segment *segment)
+{
+    struct socket *socket = socket_with_id(segment->from_host->run, segment->from_socket);
+
+    TAILQ_REMOVE(&segment->from_host->kernel->held_segments, segment, link);
+    if (socket) {
+        assert(socket->held_segments);
+        socket->held_segments--;
+        socket->held_bytes -= segment->length;
+        file_changed(&socket->file, false);
+    }
+    return socket;
+}
+
+void ip_drop_held(struct socket *socket)
+{
+    TAILQ_FOREACH_SAFE (segment, &socket->host->kernel->held_segments, link) {
+        if (segment->from_socket == socket->file.id) {
+            stop_holding(segment);
+            free(segment);
+        }
+    }
 }
 
 static void arrive(struct timer *timer)
 {
     struct segment *segment = CONTAINER_OF(timer, struct segment, arrival);
 
+    if (segment->to_host->lost) {
+        hold(segment);
+        return;
+    }
+    segment->time_ns = now(segment->to_host->run);
     node_flush_deferred(segment->to_host->node);
     host_wake_pollers(segment->to_host);
     if (segment->kind == SEGMENT_DATAGRAM)
@@ -162,31 +218,38 @@ static void arrive(struct timer *timer)
         tcp_arrive(segment);
 }
 
-void ip_send(struct socket *socket, struct segment *segment)
+/* Within a host, Linux delivers a segment before the call that sent it returns. */
+uint64_t ip_delay_ns(const struct host *from, const struct host *to)
 {
-    struct run *run = segment->from_host->run;
-    const struct host_setup *setup = &segment->from_host->node->setup;
-    uint64_t due_ns = now(run) + LOOPBACK_DELAY_NS;
+    return from == to ? 0 : STACK_DELAY_NS + from->node->setup.delay_ns;
+}
 
-    if (segment->from_host != segment->to_host)
-        due_ns = now(run) + STACK_DELAY_NS + setup->delay_ns +
-                 choose(segment->from_host, CHOICE_IP, segment->kind, run->config->max_delay_ns);
-    if (socket) {
-        uint64_t sending_ns = segment->length * 8 * MICROSECOND / setup->megabits;
+static void launch(struct socket *socket, struct segment *segment)
+{
+    struct host *host = segment->from_host;
+    struct run *run = host->run;
+    uint64_t due_ns = now(run) + ip_delay_ns(host, segment->to_host);
 
-        due_ns = socket->last_arrival_ns = MAX(socket->last_arrival_ns, due_ns) + sending_ns;
-        segment->from_socket = socket->file.id;
-    }
-    /* TCP would retransmit it until the partition ends. */
-    uint64_t open_ns =
-        rules_reachable_at(run, segment->from_host->number, segment->to_host->number);
+    if (host != segment->to_host) {
+        /* What a closed socket left behind must stay in order too. */
+        uint64_t *last_ns = socket ? &socket->last_arrival_ns : &host->kernel->last_arrival_ns;
 
-    if (open_ns == NEVER || (open_ns > now(run) && segment->kind == SEGMENT_DATAGRAM)) {
-        free(segment);
-        return;
+        due_ns += choose(host, CHOICE_IP, segment->kind, run->config->max_delay_ns);
+        due_ns = *last_ns =
+            MAX(*last_ns, due_ns) + segment->length * 8 * MICROSECOND / host->node->setup.megabits;
     }
     segment->arrival.fire = arrive;
-    timer_arm(&run->timeline, &segment->arrival, MAX(due_ns, open_ns));
+    timer_arm(&run->timeline, &segment->arrival, due_ns);
+}
+
+void ip_send(struct socket *socket, struct segment *segment)
+{
+    if (socket)
+        segment->from_socket = socket->file.id;
+    if (path_is_open(segment) && !(socket && socket->held_segments))
+        launch(socket, segment);
+    else
+        hold(segment);
 }
 
 void ip_respond(const struct segment *segment, struct socket *from, enum segment_kind kind)
@@ -197,5 +260,41 @@ void ip_respond(const struct segment *segment, struct socket *from, enum segment
     response->from_host = segment->to_host;
     response->to_host = segment->from_host;
     response->to_socket = segment->from_socket;
+    response->source = segment->destination;
+    response->destination = segment->source;
     ip_send(from, response);
+}
+
+static void release_held(struct host *host)
+{
+    TAILQ_FOREACH_SAFE (segment, &host->kernel->held_segments, link) {
+        if (!host->lost && !path_is_open(segment))
+            continue;
+
+        struct socket *socket = stop_holding(segment);
+
+        if (host->lost ||
+            (!socket && now(host->run) - segment->time_ns > RETRANSMISSION_TIMEOUT_NS))
+            free(segment);
+        else
+            launch(socket, segment);
+    }
+}
+
+static void check_paths(struct timer *timer)
+{
+    struct socket *socket;
+
+    EACH_HOST (host, CONTAINER_OF(timer, struct kernel, paths_timer)->run) {
+        release_held(host);
+        TAILQ_FOREACH (socket, &host->kernel->bound_sockets, link)
+            if (socket->type == SOCK_STREAM)
+                tcp_set_timer(socket);
+    }
+}
+
+/* Through a timer, so that the caller may go on changing things at this instant. */
+void ip_paths_changed(struct run *run)
+{
+    check_paths_by(run, now(run));
 }

@@ -20,7 +20,10 @@ static syscall_handler *const handlers[] = {
     VIA(timer_gettime, timer), VIA(timer_getoverrun, timer), VIA(timer_delete, timer),
     CALL(timerfd_create), VIA(timerfd_settime, timerfd), VIA(timerfd_gettime, timerfd),
 
-    CALL(close), CALL(dup2), CALL(ioctl), CALL(fstat), CALL(lseek), CALL(getdents64),
+    CALL(close), CALL(dup2), CALL(ioctl), CALL(fcntl),
+    CALL(fstat), CALL(lseek), CALL(getdents64),
+    VIA(pread64, on_disk), VIA(preadv, on_disk), VIA(pwrite64, on_disk), VIA(pwritev, on_disk),
+    VIA(fsync, on_disk), VIA(fdatasync, on_disk), VIA(ftruncate, on_disk),
     VIA(read, transfer), VIA(readv, transfer), VIA(write, transfer), VIA(writev, transfer),
     VIA(recvfrom, transfer), VIA(recvmsg, transfer), VIA(sendto, transfer), VIA(sendmsg, transfer),
     VIA(recvmmsg, transfer_many), VIA(sendmmsg, transfer_many),
@@ -93,7 +96,8 @@ void kernel_call(struct thread *thread, bool again)
         thread->kernel = NEW(struct kernel_thread);
     if (!again) {
         release_call_file(thread);
-        *thread->kernel = (struct kernel_thread){.deadline_ns = NEVER};
+        *thread->kernel =
+            (struct kernel_thread){.began_ns = now(run_of(thread)), .deadline_ns = NEVER};
     }
     thread->kernel->again = again;
 
@@ -107,13 +111,21 @@ void kernel_call(struct thread *thread, bool again)
         thread->reply.kind = REPLY_PASS;
     else if (result != CALL_WAITS)
         thread->reply.value = result;
-    if (thread->state == THREAD_RUNNING)
-        release_call_file(thread);
+    if (thread->state != THREAD_RUNNING)
+        return;
+
+    bool on_socket = thread->kernel->file && thread->kernel->file->ops->is_socket;
+
+    release_call_file(thread);
+    /* What it has sent within the host arrives now. */
+    if (on_socket)
+        timeline_run(&run_of(thread)->timeline, now(run_of(thread)));
 }
 
 void kernel_new(struct run *run, const struct kernel_driver *driver)
 {
     run->kernel = NEW(struct kernel);
+    run->kernel->run = run;
     run->kernel->driver = driver;
     TAILQ_INIT(&run->kernel->changed_files);
     TAILQ_INIT(&run->kernel->shared_futex_waiters);
@@ -121,7 +133,18 @@ void kernel_new(struct run *run, const struct kernel_driver *driver)
         host->kernel = NEW(struct kernel_host);
         host->kernel->tree = NEW(struct vfs_tree);
         TAILQ_INIT(&host->kernel->bound_sockets);
+        TAILQ_INIT(&host->kernel->time_waits);
+        TAILQ_INIT(&host->kernel->held_segments);
     }
+}
+
+void kernel_host_rebooted(struct host *host)
+{
+    time_wait_expire(host, NEVER);
+    TAILQ_DRAIN (segment, &host->kernel->held_segments, link)
+        free(segment);
+    vfs_changed(host);
+    ip_paths_changed(host->run);
 }
 
 void kernel_process_started(struct process *process, const struct process *parent)

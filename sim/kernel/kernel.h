@@ -44,6 +44,12 @@ void kernel_call(struct thread *thread, bool again);
 /* The preload has given a new file its descriptor, or -1. False: no such file was on its way. */
 bool file_arrived(struct thread *thread, int fd, uint32_t id);
 
+/* Call it when a partition or a port-down begins or ends, and when a host is lost or comes back. */
+void ip_paths_changed(struct run *run);
+
+/* A lost host, whose processes have gone, is back. It has forgotten all that they left behind. */
+void kernel_host_rebooted(struct host *host);
+
 void files_show_readiness(struct run *run); /* before any real descriptor is polled */
 void futex_recheck(struct run *run); /* the real kernel may have changed words, as a thread ended */
 

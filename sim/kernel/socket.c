@@ -2,6 +2,7 @@
 #include "sim/kernel/socket.h"
 
 #include <linux/netlink.h>
+#include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -13,9 +14,9 @@ struct socket *socket_create(struct host *host, int family, int type, int protoc
                               .family = family,
                               .type = type,
                               .protocol = protocol,
-                              .timeouts_ns = {NEVER, NEVER}};
-    if (family == AF_INET)
-        socket->local.address = mapped_address(INADDR_ANY);
+                              .options = default_socket_options(),
+                              .local.address = wildcard_address(family),
+                              .liveness.stalled_ns = NEVER};
     TAILQ_INIT(&socket->input);
     TAILQ_INIT(&socket->accepted);
     file_init(&socket->file, host->run,
@@ -31,9 +32,8 @@ void socket_free(struct file *file)
 
     TAILQ_DRAIN (segment, &socket->input, link)
         free(segment);
-    ip_forget(socket);
+    port_release(socket);
     map_remove(&file->run->kernel->sockets, file->id);
-    free(socket->options);
     free(socket);
 }
 
@@ -51,8 +51,8 @@ struct socket *call_socket(struct thread *thread)
 
 long socket_wait(struct socket *socket, struct thread *thread, int flags, bool sending)
 {
-    if (!thread->kernel->again)
-        thread->kernel->deadline_ns = time_after(now(run_of(thread)), socket->timeouts_ns[sending]);
+    thread->kernel->deadline_ns =
+        time_after(thread->kernel->began_ns, socket->options.timeouts_ns[sending]);
 
     long result = file_wait(&socket->file, thread, flags);
 
@@ -100,13 +100,20 @@ long socket_ioctl(struct file *file, struct thread *thread, unsigned request, ui
 {
     const struct socket *socket = (struct socket *)file;
     const struct segment *first = TAILQ_FIRST(&socket->input);
-    int bytes = (int)(socket->type == SOCK_STREAM || !first ? socket->input_bytes : first->length);
+    bool is_tcp = file->ops == &tcp_ops;
+    int value = 0;
 
-    if (request != FIONREAD)
-        bytes = request == SIOCATMARK && first && first->urgent;
-    return request == FIONREAD || request == TIOCOUTQ || request == SIOCATMARK
-               ? POKE(thread, argument, bytes)
-               : -ENOTTY;
+    if (request == SIOCINQ)
+        value = (int)(is_tcp || !first ? socket->input_bytes : first->length);
+    else if (request == SIOCOUTQ || request == SIOCOUTQNSD)
+        value = is_tcp ? (int)tcp_unacknowledged_bytes(socket) : 0;
+    else if (request == SIOCATMARK)
+        value = first && first->urgent;
+    else if (_IOC_TYPE(request) == SOCK_IOC_TYPE || request == FIOASYNC)
+        return unsupported(thread, ENOTTY, "ioctl 0x%x on a socket", request);
+    else
+        return -ENOTTY;
+    return socket->state == SOCKET_LISTENING ? -EINVAL : POKE(thread, argument, value);
 }
 
 long give_address(struct thread *thread, uint64_t address, uint64_t length_address,
@@ -116,8 +123,11 @@ long give_address(struct thread *thread, uint64_t address, uint64_t length_addre
 
     if (!address)
         return 0;
-    if (PEEK(thread, length_address, room) ||
-        poke(thread->process, address, bytes, MIN(room, length)))
+    if (PEEK(thread, length_address, room))
+        return -EFAULT;
+    if ((int)room < 0)
+        return -EINVAL;
+    if (poke(thread->process, address, bytes, MIN(room, length)))
         return -EFAULT;
     return POKE(thread, length_address, length);
 }
@@ -128,10 +138,14 @@ long sys_socket(struct thread *thread, const uint64_t *args)
     int type = (int)args[1] & ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
     int usual = type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
 
+    if (type < 0 || type > SOCK_PACKET)
+        return -EINVAL;
     if (family == AF_NETLINK) {
+        if (type != SOCK_RAW && type != SOCK_DGRAM)
+            return -ESOCKTNOSUPPORT;
         if (protocol != NETLINK_ROUTE &&
             protocol != run_of(thread)->kernel->driver->netlink_protocol)
-            return -EPROTONOSUPPORT;
+            return unsupported(thread, EPROTONOSUPPORT, "netlink protocol %d", protocol);
     } else if (family != AF_INET && family != AF_INET6) {
         return unsupported(thread, EAFNOSUPPORT, "sockets of address family %d", family);
     } else if ((type != SOCK_STREAM && type != SOCK_DGRAM) || (protocol && protocol != usual)) {
@@ -144,6 +158,8 @@ long sys_socket(struct thread *thread, const uint64_t *args)
 
     return file_give(thread, &socket->file, (int)args[1], 0);
 }
+
+enum { NO_FAMILY = 1 }; /* to connect(), this means to dissolve the association */
 
 static int read_argument(struct thread *thread, const struct socket *socket, const uint64_t *args,
                          struct endpoint *endpoint)
@@ -158,10 +174,21 @@ static int read_argument(struct thread *thread, const struct socket *socket, con
     /* Linux lets old programs leave the family out of a wildcard. */
     if (address.ss_family == AF_UNSPEC && thread->request.syscall == SYS_bind)
         address.ss_family = AF_INET;
+    if (address.ss_family == AF_UNSPEC)
+        return NO_FAMILY;
     if (address.ss_family != socket->family &&
         (socket->family != AF_INET6 || socket->type != SOCK_DGRAM))
         return -EAFNOSUPPORT;
     return endpoint_read(&address, length, endpoint);
+}
+
+static long bind_netlink(struct thread *thread, const uint64_t *args)
+{
+    struct sockaddr_nl name;
+
+    if (PEEK(thread, args[1], name))
+        return -EFAULT;
+    return name.nl_groups ? unsupported(thread, 0, "netlink notifications") : 0;
 }
 
 long sys_bind(struct thread *thread, const uint64_t *args)
@@ -172,8 +199,8 @@ long sys_bind(struct thread *thread, const uint64_t *args)
     if (!socket)
         return -ENOTSOCK;
     if (socket->family == AF_NETLINK)
-        return 0;
-    return read_argument(thread, socket, args, &local) ?: ip_bind(socket, local);
+        return bind_netlink(thread, args);
+    return read_argument(thread, socket, args, &local) ?: port_bind(socket, local);
 }
 
 long sys_connect(struct thread *thread, const uint64_t *args)
@@ -189,17 +216,23 @@ long sys_connect(struct thread *thread, const uint64_t *args)
 
     int error = read_argument(thread, socket, args, &peer);
 
+    if (error < 0)
+        return error;
     if (socket->type == SOCK_STREAM)
-        return error ? error : tcp_connect(socket, thread, peer);
-    /* An address of no family dissolves the association. */
+        return error == NO_FAMILY ? unsupported(thread, EAFNOSUPPORT, "AF_UNSPEC on a TCP socket")
+                                  : tcp_connect(socket, thread, peer);
     socket->state = SOCKET_NEW;
     if (socket->routed)
-        socket->local.address =
-            socket->family == AF_INET ? mapped_address(INADDR_ANY) : in6addr_any;
-    if (error)
-        return error == -EAFNOSUPPORT ? 0 : error;
+        socket->local.address = wildcard_address(socket->family);
+    if (error == NO_FAMILY) {
+        if (!socket->chose_port) {
+            port_release(socket);
+            socket->local.port = 0;
+        }
+        return 0;
+    }
     socket->routed = address_is_any(&socket->local.address);
-    if ((error = ip_route(socket, &peer, &socket->local, &host)))
+    if ((error = ip_route(socket, thread, &peer, &socket->local, &host)))
         return error;
     socket->peer = peer;
     socket->state = SOCKET_CONNECTED;
@@ -219,7 +252,7 @@ long sys_name(struct thread *thread, const uint64_t *args)
 
         return give_address(thread, args[1], args[2], &name, sizeof(name));
     }
-    if (!own && socket->state != SOCKET_CONNECTED)
+    if (!own && (socket->state != SOCKET_CONNECTED || (socket->got_fin && socket->output_ended)))
         return -ENOTCONN;
     return give_address(
         thread, args[1], args[2], &address,

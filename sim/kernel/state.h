@@ -5,11 +5,13 @@
 #include "sim/kernel/kernel.h"
 
 struct kernel {
+    struct run *run;
     const struct kernel_driver *driver;
     uint32_t last_file_id;
     TAILQ_HEAD(, file) changed_files; /* their descriptors may not show their readiness yet */
     struct map files_in_transit;      /* by id: given to a thread, with no descriptor number yet */
     struct map sockets;               /* by file id */
+    struct timer paths_timer;         /* see ip_paths_changed() */
     struct thread_list shared_futex_waiters;
     char **unsupported; /* the texts that have been reported */
     size_t unsupported_count;
@@ -17,6 +19,10 @@ struct kernel {
 
 struct kernel_host {
     TAILQ_HEAD(, socket) bound_sockets;
+    TAILQ_HEAD(, time_wait) time_waits; /* the oldest first */
+    struct map time_waits_by_id;
+    TAILQ_HEAD(, segment) held_segments; /* in the order of their sending */
+    uint64_t last_arrival_ns;            /* of the segments that belong to no open socket */
     unsigned next_ephemeral_port;
     struct vfs_tree *tree;
     uint64_t random_words; /* how many it has drawn */
@@ -34,8 +40,9 @@ struct kernel_process {
 /* What the thread's current system call keeps between its tries. */
 struct kernel_thread {
     bool again; /* this is not the first try */
-    uint64_t deadline_ns, bytes_done;
-    struct file *file; /* held, so that a blocked call keeps it open, as in Linux */
+    uint64_t began_ns, deadline_ns, bytes_done;
+    unsigned messages_done; /* by recvmmsg() */
+    struct file *file;      /* held, so that a blocked call keeps it open, as in Linux */
     uint64_t futex_address;
     uint32_t futex_value, futex_bits;
 };

@@ -1,13 +1,16 @@
-/* TCP between simulated hosts: ordered, lossless, and with Linux's ways of ending. */
+/*
+ * TCP connections between simulated hosts: how they begin and end. Delivery is in order, and
+ * nothing is lost while the path is open.
+ */
 #include <fcntl.h>
 #include <sys/syscall.h>
 
 #include "sim/kernel/socket.h"
 
-/* What the two kernels' buffers would hold between them. */
-enum { WINDOW_BYTES = 2 << 20 };
+enum { MAX_BACKLOG = 4096 };    /* net.core.somaxconn */
+enum { MAX_SYN_DOUBLINGS = 6 }; /* of the time to a SYN's next retransmission, from a second */
 
-static void transmit(struct socket *socket, struct segment *segment, enum segment_kind kind)
+void tcp_transmit(struct socket *socket, struct segment *segment, enum segment_kind kind)
 {
     segment->kind = kind;
     segment->from_host = socket->host;
@@ -18,29 +21,50 @@ static void transmit(struct socket *socket, struct segment *segment, enum segmen
     ip_send(socket, segment);
 }
 
+struct socket *tcp_peer(const struct socket *socket)
+{
+    return socket_with_id(socket->host->run, socket->peer_socket);
+}
+
+static int begin_connect(struct socket *socket, struct thread *thread, struct endpoint peer)
+{
+    socket->routed = address_is_any(&socket->local.address);
+
+    int error = ip_route(socket, thread, &peer, &socket->local, &socket->peer_host);
+
+    if (error)
+        return error;
+    if (socket->file.shown_events & POLLHUP)
+        unsupported(thread, 0, "polling a socket that connects again after a failure");
+    socket->peer = peer;
+    socket->state = SOCKET_CONNECTING;
+    socket->reported_connected = false;
+    tcp_transmit(socket, segment_create(0), SEGMENT_SYN);
+    tcp_set_timer(socket);
+    file_changed(&socket->file, false);
+    return 0;
+}
+
 long tcp_connect(struct socket *socket, struct thread *thread, struct endpoint peer)
 {
     bool began = socket->state == SOCKET_NEW && !thread->kernel->again;
+    long result = began ? begin_connect(socket, thread, peer) : 0;
 
-    if (began) {
-        int error = ip_route(socket, &peer, &socket->local, &socket->peer_host);
-
-        if (error)
-            return error;
-        socket->peer = peer;
-        socket->state = SOCKET_CONNECTING;
-        socket->reported_connected = false;
-        transmit(socket, segment_create(0), SEGMENT_SYN);
-        file_changed(&socket->file, false);
-    }
+    socket->blocked_in_connect = false;
+    if (result)
+        return result;
     if (socket->state == SOCKET_CONNECTING) {
-        long result = socket_wait(socket, thread, 0, true);
-
-        return result != -EAGAIN ? result : (began ? -EINPROGRESS : -EALREADY);
+        result = socket_wait(socket, thread, 0, true);
+        socket->blocked_in_connect = thread->state == THREAD_BLOCKED;
+        if (result != -EAGAIN)
+            return result;
+        return began || thread->kernel->again ? -EINPROGRESS : -EALREADY;
     }
     if (socket->state == SOCKET_CLOSED && !socket->peer_socket) {
         socket->state = SOCKET_NEW;
         socket->input_ended = socket->output_ended = false;
+        if (socket->routed)
+            socket->local.address = wildcard_address(socket->family);
         file_changed(&socket->file, false);
         return socket_take_error(socket) ?: -ECONNABORTED;
     }
@@ -59,20 +83,26 @@ long sys_listen(struct thread *thread, const uint64_t *args)
     if (socket->state > SOCKET_LISTENING)
         return -EINVAL;
 
-    int error = socket->holds_port ? 0 : ip_bind(socket, socket->local);
+    int error = port_listen(socket);
 
-    socket->state = error ? SOCKET_NEW : SOCKET_LISTENING;
+    if (error)
+        return error;
+    socket->state = SOCKET_LISTENING;
+    socket->backlog = MIN((unsigned)args[1], MAX_BACKLOG);
     file_changed(&socket->file, false);
-    return error;
+    return 0;
 }
 
 long sys_accept(struct thread *thread, const uint64_t *args)
 {
     struct socket *listener = call_socket(thread);
+    int flags = thread->request.syscall == SYS_accept4 ? (int)args[3] : 0;
     struct sockaddr_storage address;
 
-    if (!listener || listener->state != SOCKET_LISTENING)
-        return listener ? -EINVAL : -ENOTSOCK;
+    if (!listener || listener->file.ops != &tcp_ops)
+        return listener ? -EOPNOTSUPP : -ENOTSOCK;
+    if (listener->state != SOCKET_LISTENING || flags & ~(SOCK_CLOEXEC | SOCK_NONBLOCK))
+        return -EINVAL;
 
     struct socket *socket = TAILQ_FIRST(&listener->accepted);
 
@@ -82,43 +112,79 @@ long sys_accept(struct thread *thread, const uint64_t *args)
                      endpoint_write(socket->peer, socket->family, &address)))
         return -EFAULT;
     TAILQ_REMOVE(&listener->accepted, socket, in_accepted);
+    listener->accepted_count--;
     file_changed(&listener->file, false);
-    return file_give(thread, &socket->file,
-                     thread->request.syscall == SYS_accept4 ? (int)args[3] : 0, 0);
+    return file_give(thread, &socket->file, flags, 0);
 }
 
-static void take_syn(const struct segment *segment)
+static void resend_syn(struct timer *timer)
 {
-    struct socket *listener = ip_receiver(segment, SOCK_STREAM);
+    struct segment *segment = CONTAINER_OF(timer, struct segment, arrival);
+    struct socket *socket = socket_with_id(segment->from_host->run, segment->from_socket);
 
-    if (!listener) {
-        ip_respond(segment, NULL, SEGMENT_RESET);
-        return;
-    }
+    if (socket && socket->state == SOCKET_CONNECTING)
+        ip_send(socket, segment);
+    else
+        free(segment);
+}
 
+static void add_connection(struct socket *listener, const struct segment *syn)
+{
     struct socket *socket =
         socket_create(listener->host, listener->family, SOCK_STREAM, IPPROTO_TCP);
 
     socket->state = SOCKET_CONNECTED;
     socket->reported_connected = true;
-    socket->local = segment->destination;
-    socket->peer = segment->source;
-    socket->peer_host = segment->from_host;
-    socket->peer_socket = segment->from_socket;
-    memcpy(socket->timeouts_ns, listener->timeouts_ns, sizeof(socket->timeouts_ns));
+    socket->options = listener->options;
+    socket->local = syn->destination;
+    socket->peer = syn->source;
+    socket->peer_host = syn->from_host;
+    socket->peer_socket = syn->from_socket;
+    socket->liveness.heard_ns = syn->time_ns;
+    port_hold(socket);
     TAILQ_INSERT_TAIL(&listener->accepted, socket, in_accepted);
+    listener->accepted_count++;
     file_changed(&listener->file, true);
-    ip_respond(segment, socket, SEGMENT_SYN_ACK);
+    ip_respond(syn, socket, SEGMENT_SYN_ACK);
 }
 
-static void take_reset(struct socket *socket)
+/*
+ * The queue holds one more than the backlog. A SYN that finds it full is dropped, and sent again.
+ */
+static void take_syn(struct segment *segment)
 {
-    if (socket->state == SOCKET_CONNECTING)
-        socket->error = ECONNREFUSED;
-    else if (socket->state == SOCKET_CONNECTED)
-        socket->error = socket->input_ended ? EPIPE : ECONNRESET;
+    struct socket *listener = port_receiver(segment, SOCK_STREAM);
+    struct run *run = segment->to_host->run;
+
+    if (listener && listener->accepted_count > listener->backlog) {
+        segment->arrival.fire = resend_syn;
+        timer_arm(&run->timeline, &segment->arrival,
+                  now(run) + (SECOND << MIN(segment->retries, MAX_SYN_DOUBLINGS)));
+        segment->retries++;
+        return;
+    }
+    if (listener)
+        add_connection(listener, segment);
+    else
+        ip_respond(segment, NULL, SEGMENT_RESET);
+    free(segment);
+}
+
+void tcp_fail(struct socket *socket, int error)
+{
+    struct socket *peer = tcp_peer(socket);
+
+    socket->error = error;
     socket->state = SOCKET_CLOSED;
     socket->input_ended = socket->output_ended = true;
+    ip_drop_held(socket);
+    if (!socket->chose_port)
+        port_release(socket);
+    tcp_set_timer(socket);
+    if (peer)
+        tcp_set_timer(peer);
+    file_changed(&socket->file, true);
+    host_wake_pollers(socket->host);
 }
 
 static void signal_owner(const struct socket *socket)
@@ -131,158 +197,92 @@ static void signal_owner(const struct socket *socket)
     }
 }
 
+/* For a connection that has been closed, has failed, or never was. */
+static void take_stray(const struct segment *segment)
+{
+    if (segment->kind == SEGMENT_FIN) {
+        time_wait_restart(segment->to_host, segment->to_socket);
+        return;
+    }
+    time_wait_cancel(segment->to_host, segment->to_socket);
+    if (segment->kind != SEGMENT_RESET)
+        ip_respond(segment, NULL, SEGMENT_RESET);
+}
+
+static void take_control(struct socket *socket, const struct segment *segment)
+{
+    if (segment->kind == SEGMENT_SYN_ACK) {
+        socket->state = SOCKET_CONNECTED;
+        socket->peer_socket = segment->from_socket;
+    } else if (segment->kind == SEGMENT_FIN) {
+        socket->input_ended = socket->got_fin = true;
+    } else if (socket->state == SOCKET_CONNECTING) {
+        tcp_fail(socket, ECONNREFUSED);
+    } else {
+        tcp_fail(socket, socket->got_fin ? EPIPE : ECONNRESET);
+    }
+    tcp_set_timer(socket);
+    file_changed(&socket->file, true);
+}
+
+static bool expects(const struct socket *socket, enum segment_kind kind)
+{
+    if (socket->state == SOCKET_CONNECTING)
+        return kind == SEGMENT_SYN_ACK || kind == SEGMENT_RESET;
+    return socket->state == SOCKET_CONNECTED && kind != SEGMENT_SYN_ACK;
+}
+
 void tcp_arrive(struct segment *segment)
 {
     struct socket *socket = socket_with_id(segment->to_host->run, segment->to_socket);
 
     if (segment->kind == SEGMENT_SYN) {
         take_syn(segment);
-    } else if (!socket) {
-        if (segment->kind == SEGMENT_DATA || segment->kind == SEGMENT_SYN_ACK)
-            ip_respond(segment, NULL, SEGMENT_RESET);
-    } else if (segment->kind == SEGMENT_DATA) {
-        if (segment->urgent)
-            signal_owner(socket);
-        socket_queue(socket, segment);
         return;
-    } else if (segment->kind == SEGMENT_SYN_ACK) {
-        socket->state = SOCKET_CONNECTED;
-        socket->peer_socket = segment->from_socket;
-    } else if (segment->kind == SEGMENT_FIN) {
-        socket->input_ended = true;
-    } else {
-        take_reset(socket);
     }
-    if (socket)
-        file_changed(&socket->file, true);
-    free(segment);
+    if (!socket || !expects(socket, segment->kind)) {
+        take_stray(segment);
+        free(segment);
+        return;
+    }
+    socket->liveness.heard_ns = segment->time_ns;
+    if (segment->kind != SEGMENT_DATA) {
+        take_control(socket, segment);
+        free(segment);
+        return;
+    }
+    if (segment->urgent)
+        signal_owner(socket);
+    socket->received_bytes += segment->length;
+    socket_queue(socket, segment);
 }
 
-static void consume(struct socket *socket, size_t bytes)
+static void send_fin(struct socket *socket)
 {
-    struct socket *peer = socket_with_id(socket->host->run, socket->peer_socket);
-
-    if (peer) {
-        peer->unread_bytes -= bytes;
-        if (peer->unread_bytes + bytes >= WINDOW_BYTES / 2) {
-            file_changed(&peer->file, false);
-            host_wake_pollers(peer->host);
-        }
+    if (socket->state == SOCKET_CONNECTED && !socket->output_ended) {
+        socket->sent_fin_first = !socket->got_fin;
+        tcp_transmit(socket, segment_create(0), SEGMENT_FIN);
     }
-    for (struct segment *first; bytes && (first = TAILQ_FIRST(&socket->input));) {
-        size_t part = MIN(bytes, first->length - first->taken);
-
-        first->taken += part;
-        socket->input_bytes -= part;
-        bytes -= part;
-        if (first->taken == first->length)
-            socket_drop_first(socket);
-    }
-}
-
-static long tcp_read(struct file *file, struct io *io)
-{
-    struct socket *socket = (struct socket *)file;
-    uint64_t *before = &io->thread->kernel->bytes_done;
-    const struct segment *segment;
-    size_t done = *before;
-
-    if (socket->state <= SOCKET_LISTENING)
-        return -ENOTCONN;
-    if (io->flags & MSG_OOB)
-        return unsupported(io->thread, EOPNOTSUPP, "reading TCP urgent data");
-    /* A read stops at a mark, and the next one passes it. */
-    while ((segment = TAILQ_FIRST(&socket->input)) && segment->urgent)
-        socket_drop_first(socket);
-    TAILQ_FOREACH (segment, &socket->input, link) {
-        size_t part = MIN(io->bytes - done, segment->length - segment->taken);
-
-        if (!part)
-            break;
-        if (io_give(io, done, segment->data + segment->taken, part))
-            return -EFAULT;
-        done += part;
-    }
-    if (!(io->flags & MSG_PEEK)) {
-        consume(socket, done - *before);
-        *before = done;
-    }
-    if (done == io->bytes || (done && (!(io->flags & MSG_WAITALL) || socket->input_ended)))
-        return (long)done;
-    if (socket->input_ended)
-        return socket->error == EPIPE ? 0 : socket_take_error(socket);
-    return socket_wait(socket, io->thread, io->flags, false);
-}
-
-static long refuse_write(struct socket *socket, const struct io *io)
-{
-    struct thread *thread = io->thread;
-    long error =
-        thread->kernel->bytes_done ? (long)thread->kernel->bytes_done : socket_take_error(socket);
-
-    if (error && error != -EPIPE)
-        return error;
-    if (!(io->flags & MSG_NOSIGNAL))
-        tgkill(thread->process->pid, thread->tid, SIGPIPE);
-    return -EPIPE;
-}
-
-/* The peer gets its signal and its mark. The byte itself cannot be read. */
-static long write_urgent(struct socket *socket, const struct io *io)
-{
-    if (io->bytes != 1 || socket->state != SOCKET_CONNECTED)
-        return unsupported(io->thread, EOPNOTSUPP, "TCP urgent data of more than one byte");
-
-    struct segment *mark = segment_create(0);
-
-    mark->urgent = true;
-    transmit(socket, mark, SEGMENT_DATA);
-    return 1;
-}
-
-static long tcp_write(struct file *file, struct io *io)
-{
-    struct socket *socket = (struct socket *)file;
-    uint64_t *done = &io->thread->kernel->bytes_done;
-
-    if (socket->output_ended || socket->state <= SOCKET_LISTENING)
-        return refuse_write(socket, io);
-
-    if (io->flags & MSG_OOB)
-        return write_urgent(socket, io);
-
-    size_t part = MIN(io->bytes - *done, WINDOW_BYTES - socket->unread_bytes);
-
-    if (part && socket->state == SOCKET_CONNECTED) {
-        struct segment *segment = segment_create(part);
-
-        if (io_take(io, *done, segment->data, part)) {
-            free(segment);
-            return -EFAULT;
-        }
-        transmit(socket, segment, SEGMENT_DATA);
-        socket->unread_bytes += part;
-        *done += part;
-        if (socket->unread_bytes >= WINDOW_BYTES / 2)
-            file_changed(file, false);
-    }
-    return *done == io->bytes ? (long)*done : socket_wait(socket, io->thread, io->flags, true);
-}
-
-static void end_output(struct socket *socket, bool abruptly)
-{
-    if (socket->state == SOCKET_CONNECTED && (abruptly || !socket->output_ended))
-        transmit(socket, segment_create(0), abruptly ? SEGMENT_RESET : SEGMENT_FIN);
     socket->output_ended = true;
+}
+
+static void send_reset(struct socket *socket)
+{
+    if (socket->state != SOCKET_CONNECTED)
+        return;
+    ip_drop_held(socket);
+    if (!socket->got_fin || !socket->output_ended)
+        tcp_transmit(socket, segment_create(0), SEGMENT_RESET);
+    socket->state = SOCKET_CLOSED;
 }
 
 static void stop_listening(struct socket *listener)
 {
     TAILQ_DRAIN (socket, &listener->accepted, in_accepted) {
-        end_output(socket, true);
-        socket->state = SOCKET_CLOSED;
+        send_reset(socket);
         file_put(&socket->file);
     }
+    listener->accepted_count = 0;
     listener->state = SOCKET_CLOSED;
     listener->output_ended = true;
 }
@@ -297,38 +297,68 @@ long sys_shutdown(struct thread *thread, const uint64_t *args)
 
     bool open = socket->state == SOCKET_CONNECTED || socket->state == SOCKET_LISTENING;
 
-    if (!open && socket->type == SOCK_STREAM)
+    if (socket->state == SOCKET_CONNECTING) {
+        tcp_fail(socket, ECONNRESET);
+        return 0;
+    }
+    if (socket->type == SOCK_STREAM && (!open || (socket->got_fin && socket->output_ended)))
         return -ENOTCONN;
     socket->input_ended |= how != SHUT_WR;
     if (socket->state == SOCKET_LISTENING && how != SHUT_WR)
         stop_listening(socket);
-    else if (socket->type == SOCK_STREAM && how != SHUT_RD)
-        end_output(socket, false);
+    else if (socket->type != SOCK_STREAM)
+        socket->output_ended |= how != SHUT_RD;
+    else if (socket->state == SOCKET_CONNECTED && how != SHUT_RD)
+        send_fin(socket);
     file_changed(&socket->file, true);
     return open ? 0 : -ENOTCONN;
 }
 
-static unsigned tcp_readiness(const struct file *file)
+/* Closing resets the connection if data is unread, or with a linger time of 0. */
+static bool closes_abruptly(const struct socket *socket)
 {
-    const struct socket *socket = (const struct socket *)file;
-    bool has_room = socket->state != SOCKET_CONNECTING && socket->unread_bytes < WINDOW_BYTES / 2;
+    const struct linger *linger = &socket->options.linger;
 
-    if (socket->state == SOCKET_LISTENING)
-        return TAILQ_EMPTY(&socket->accepted) ? 0 : POLLIN;
-    return (socket->input_bytes ? POLLIN : 0) | (has_room || socket->output_ended ? POLLOUT : 0) |
-           (socket->input_ended ? POLLRDHUP : 0) | (socket->error ? POLLERR : 0) |
-           (socket->input_ended && socket->output_ended ? POLLHUP : 0);
+    return socket->input_bytes || (linger->l_onoff && !linger->l_linger);
 }
 
-/* Closing with data unread resets the connection. */
+/* With SO_LINGER, close() waits until the peer has acknowledged everything. It never fails. */
+static long tcp_linger(struct file *file, struct thread *thread)
+{
+    struct socket *socket = (struct socket *)file;
+    const struct linger *linger = &socket->options.linger;
+
+    if (!linger->l_onoff || closes_abruptly(socket) || socket->state != SOCKET_CONNECTED)
+        return 0;
+    if (!thread->kernel->again)
+        thread->kernel->deadline_ns = now(file->run) + (unsigned)linger->l_linger * SECOND;
+    send_fin(socket);
+    if (call_timed_out(thread) || (!socket->held_segments && !tcp_unacknowledged_bytes(socket)))
+        return 0;
+    return call_wait(thread, &file->waiters, NOT_RESTARTED);
+}
+
 static void tcp_release(struct file *file)
 {
     struct socket *socket = (struct socket *)file;
 
-    end_output(socket, socket->input_bytes);
+    if (socket->state == SOCKET_CONNECTING)
+        ip_drop_held(socket);
+    if (closes_abruptly(socket))
+        send_reset(socket);
+    send_fin(socket);
+    if (socket->state == SOCKET_CONNECTED && socket->sent_fin_first)
+        time_wait_begin(socket);
     stop_listening(socket);
+    timer_cancel(&file->run->timeline, &socket->liveness.timer);
     socket_free(file);
 }
 
-const struct file_ops tcp_ops = {"a TCP socket", tcp_read,    tcp_write, socket_ioctl,
-                                 tcp_readiness,  tcp_release, true};
+const struct file_ops tcp_ops = {.name = "a TCP socket",
+                                 .read = tcp_read,
+                                 .write = tcp_write,
+                                 .ioctl = socket_ioctl,
+                                 .readiness = tcp_readiness,
+                                 .release = tcp_release,
+                                 .is_socket = true,
+                                 .linger = tcp_linger};

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <sys/syscall.h>
 
+#include "shim/abi/clocks.h"
 #include "sim/kernel/socket.h"
 
 static int io_copy(const struct io *io, size_t offset, char *bytes, size_t length, bool giving)
@@ -71,6 +72,16 @@ static int take_address(struct io *io, uint64_t address, socklen_t bytes)
     return peek(io->thread->process, address, &io->address, io->address_bytes);
 }
 
+static long take_control(struct io *io, const struct msghdr *message)
+{
+    if (message->msg_controllen > sizeof(io->control))
+        return unsupported(io->thread, ENOBUFS, "more than %d bytes of ancillary data",
+                           MAX_CONTROL_BYTES);
+    io->control_bytes = message->msg_controllen;
+    return peek(io->thread->process, (uintptr_t)message->msg_control, io->control,
+                io->control_bytes);
+}
+
 static long with_message(struct file *file, struct thread *thread, uint64_t address, int flags,
                          bool writing)
 {
@@ -81,6 +92,9 @@ static long with_message(struct file *file, struct thread *thread, uint64_t addr
     if (result ||
         (writing && (result = take_address(&io, (uintptr_t)message.msg_name, message.msg_namelen))))
         return result;
+    io.control_room = message.msg_control ? MIN(message.msg_controllen, sizeof(io.control)) : 0;
+    if (writing && (result = take_control(&io, &message)))
+        return result;
     result = with_vector(file, &io, (uintptr_t)message.msg_iov, message.msg_iovlen, writing);
     if (writing || result < 0)
         return result;
@@ -90,7 +104,9 @@ static long with_message(struct file *file, struct thread *thread, uint64_t addr
         message.msg_namelen = io.address_bytes;
     }
     message.msg_flags = io.result_flags;
-    message.msg_controllen = 0;
+    message.msg_controllen = io.control_bytes;
+    if (poke(thread->process, (uintptr_t)message.msg_control, io.control, io.control_bytes))
+        return -EFAULT;
     return POKE(thread, address, message) ?: result;
 }
 
@@ -125,24 +141,41 @@ long sys_transfer(struct thread *thread, const uint64_t *args)
     return give_address(thread, args[4], args[5], &io.address, io.address_bytes) ?: result;
 }
 
-/* Only the first message is waited for. */
+/* recvmmsg() looks at its timeout only after each datagram, as its manual page warns. */
+static bool is_past_timeout(struct thread *thread, uint64_t address)
+{
+    struct timespec timeout;
+
+    return address && !PEEK(thread, address, timeout) &&
+           now(run_of(thread)) - thread->kernel->began_ns >= timespec_ns(&timeout);
+}
+
+/* sendmmsg() waits only for its first message, and may then send fewer than it was given. */
 long sys_transfer_many(struct thread *thread, const uint64_t *args)
 {
     struct file *file = call_file(thread);
-    unsigned done = 0;
+    bool writing = thread->request.syscall == SYS_sendmmsg;
+    int flags = (int)args[3];
+    unsigned *done = &thread->kernel->messages_done;
 
     if (!file || !file->ops->is_socket)
         return -ENOTSOCK;
-    for (; done < MIN((unsigned)args[2], IOV_MAX); done++) {
-        uint64_t entry = args[1] + done * sizeof(struct mmsghdr);
-        long result = with_message(file, thread, entry, (int)args[3] | (done ? MSG_DONTWAIT : 0),
-                                   thread->request.syscall == SYS_sendmmsg);
+    while (*done < MIN((unsigned)args[2], IOV_MAX)) {
+        uint64_t entry = args[1] + *done * sizeof(struct mmsghdr);
+        bool waits = !*done || !(writing || flags & MSG_WAITFORONE);
+        long result =
+            with_message(file, thread, entry, flags | (waits ? 0 : MSG_DONTWAIT), writing);
         unsigned length = (unsigned)result;
 
+        if (result == CALL_WAITS && thread->reply.kind == REPLY_INTERRUPTED)
+            thread->reply.interrupted.bytes_done = *done;
         if (result < 0)
-            return done ? done : result;
+            return *done && result != CALL_WAITS ? *done : result;
         POKE(thread, entry + offsetof(struct mmsghdr, msg_len), length);
         thread->kernel->bytes_done = 0;
+        ++*done;
+        if (!writing && is_past_timeout(thread, args[4]))
+            break;
     }
-    return done;
+    return *done;
 }

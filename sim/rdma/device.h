@@ -55,6 +55,12 @@ static inline struct host *host_of_nic(const struct nic *nic)
     return run_host(run_of_nic(nic), nic->node->number);
 }
 
+/* A flap loses only what can be retried (jitter.c), so the fabric's port stays up meanwhile. */
+static inline bool port_is_active(const struct port *port)
+{
+    return port->up && !timer_armed(&port->flap);
+}
+
 /* sysfs.c and nldev.c */
 void rdma_add_files(struct vfs_tree *tree, const struct host *host);
 int rdma_netlink(struct netlink_exchange *exchange);

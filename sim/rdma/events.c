@@ -117,6 +117,8 @@ void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsign
     const struct context *context;
 
     host_wake_pollers(host_of_nic(nic));
+    if (type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE)
+        ip_paths_changed(run_of_nic(nic));
     if (type == IBV_EVENT_GID_CHANGE)
         describe_port(nic_port(nic, port));
     if (object)

@@ -6,6 +6,7 @@
 #include "sim/core/journal.h"
 #include "sim/fabric/cm.h"
 #include "sim/fabric/packet.h"
+#include "sim/kernel/vfs.h"
 #include "sim/rdma/device.h"
 #include "traces/checks/checks.h"
 
@@ -60,11 +61,18 @@ static const struct qp *able_to_recover(const struct packet *packet, const struc
     return qp->requester.retries + SPARE_RETRIES <= qp->attr.retry_cnt ? qp : NULL;
 }
 
+static void announce(struct port *port, enum ibv_event_type type)
+{
+    vfs_changed(host_of_nic(port->nic));
+    fabric_of(port->nic)->hooks->async(port->nic, NULL, type, port->number);
+}
+
 static void end_flap(struct timer *timer)
 {
     struct port *port = CONTAINER_OF(timer, struct port, flap);
 
-    fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_PORT_ACTIVE, port->number);
+    if (port->up)
+        announce(port, IBV_EVENT_PORT_ACTIVE);
 }
 
 static bool is_lost(const struct packet *packet, const struct port *end)
@@ -84,7 +92,7 @@ static bool is_lost(const struct packet *packet, const struct port *end)
     if ((flap_ns = choose(host, CHOICE_FLAP, 0, MIN(2 * timeout_ns, MAX_FLAP_NS)))) {
         port->flap.fire = end_flap;
         timer_arm(&run->timeline, &port->flap, now(run) + flap_ns);
-        fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_PORT_ERR, port->number);
+        announce(port, IBV_EVENT_PORT_ERR);
     } else if (!choose(host, CHOICE_LOSS, packet->kind << 8 | packet->opcode, 1)) {
         return false;
     }

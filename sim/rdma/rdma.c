@@ -65,14 +65,19 @@ void rdma_new(struct run *run)
     TAILQ_INIT(&run->rdma->contexts);
     fabric->owner = run;
     fabric->has_jitter = choices_are_made(run);
-    /* A rule about packets must see each one. */
-    for (size_t i = 0; i < run->config->rule_count; i++)
-        if (fault_kinds[run->config->rules[i].fault].target == TARGET_PACKET)
-            fabric->max_burst_packets = 1;
     EACH_HOST (host, run) {
         host->node = &fabric->nodes[host->number - 1];
         host->rdma = NEW(struct rdma_host);
     }
+    rdma_rules_changed(run);
+}
+
+void rdma_rules_changed(struct run *run)
+{
+    /* A rule about packets must see each one. */
+    for (size_t i = 0; i < run->config->rule_count; i++)
+        if (fault_kinds[run->config->rules[i].fault].target == TARGET_PACKET)
+            run->hosts->node->fabric->max_burst_packets = 1;
     faults_mark_calls(run);
 }
 

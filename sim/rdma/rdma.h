@@ -23,6 +23,8 @@ extern const struct kernel_driver rdma_driver;
  */
 void rdma_new(struct run *run);
 
+void rdma_rules_changed(struct run *run); /* the configuration has gained a rule */
+
 void rdma_process_started(struct process *process);
 void rdma_process_execed(struct process *process);
 void rdma_process_ended(struct process *process); /* after the kernel has closed its files */

@@ -38,8 +38,8 @@ static void add_port(struct vfs_tree *tree, const char *device, const struct por
     struct link_rate rate = link_rate_of(setup);
     char *in = xasprintf("%s/ports/%u", device, port->number);
 
-    PUT("state", port->up ? "4: ACTIVE\n" : "1: DOWN\n");
-    PUT("phys_state", port->up ? "5: LinkUp\n" : "3: Disabled\n");
+    PUT("state", port_is_active(port) ? "4: ACTIVE\n" : "1: DOWN\n");
+    PUT("phys_state", port_is_active(port) ? "5: LinkUp\n" : "3: Disabled\n");
     PUT("link_layer", setup->link == LINK_IB ? "InfiniBand\n" : "Ethernet\n");
     PUT("rate", "%g Gb/sec (%uX %s)\n", rate.lanes * rate.lane_megabits / 1000.0, rate.lanes,
         rate.name);

@@ -11,7 +11,7 @@ enum ibv_node_type node_type_of(const struct nic *nic)
 
 uint8_t physical_state_of(const struct port *port)
 {
-    return port->up ? PHYSICALLY_UP : PHYSICALLY_DISABLED;
+    return port_is_active(port) ? PHYSICALLY_UP : PHYSICALLY_DISABLED;
 }
 
 uint32_t port_capabilities(const struct host_setup *setup)
@@ -116,7 +116,7 @@ long uverbs_query_port(struct uverbs_command *command)
         .pkey_tbl_len = (uint16_t)pkey_slots(setup),
         .lid = port->lid,
         .sm_lid = setup->link == LINK_IB,
-        .state = port->up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+        .state = port_is_active(port) ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
         .max_mtu = IBV_MTU_4096,
         .active_mtu = (uint8_t)(__builtin_ctzll(setup->mtu) - 7),
         .max_vl_num = 1,

@@ -112,6 +112,8 @@ long on_fcntl(struct trapped_call *call)
     case F_DUPFD:
     case F_DUPFD_CLOEXEC:
         return on_dup(call);
+    case F_SETFL:
+        return call->args[2] & O_ASYNC ? on_fd(call) : run_native(call);
     case F_SETLKW:
     case F_OFD_SETLKW:
         nonblocking.args[1] = call->args[1] == F_SETLKW ? F_SETLK : F_OFD_SETLK;
