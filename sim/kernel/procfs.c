@@ -23,23 +23,26 @@ static void write_hosts(FILE *out, struct host *host)
 /* The frequency is that of the simulated TSC. */
 static void write_cpuinfo(FILE *out, struct host *host)
 {
-    for (int cpu = 0; cpu < SIMULATED_CPUS; cpu++)
+    int cpus = (int)host->node->setup.cpus;
+
+    for (int cpu = 0; cpu < cpus; cpu++)
         fprintf(
             out,
             "processor\t: %d\nvendor_id\t: rdmasim\ncpu family\t: 6\nmodel\t\t: 1\n"
             "model name\t: Simulated CPU @ 1.00GHz\ncpu MHz\t\t: 1000.000\ncache size\t: 1024 KB\n"
             "physical id\t: 0\nsiblings\t: %d\ncore id\t\t: %d\ncpu cores\t: %d\n"
             "flags\t\t: fpu tsc cx8 cmov mmx fxsr sse sse2 lm rdtscp constant_tsc nonstop_tsc\n\n",
-            cpu, SIMULATED_CPUS, cpu, SIMULATED_CPUS);
+            cpu, cpus, cpu, cpus);
 }
 
 /* One CPU has been busy for all of the run, and the others idle. */
 static void write_stat(FILE *out, struct host *host)
 {
+    int cpus = (int)host->node->setup.cpus;
     uint64_t busy = now(host->run) / TICK_NS, all = busy + UPTIME_BASE_NS / TICK_NS;
 
-    fprintf(out, "cpu  %lu 0 0 %lu 0 0 0 0 0 0\n", busy, SIMULATED_CPUS * all - busy);
-    for (int cpu = 0; cpu < SIMULATED_CPUS; cpu++)
+    fprintf(out, "cpu  %lu 0 0 %lu 0 0 0 0 0 0\n", busy, (uint64_t)cpus * all - busy);
+    for (int cpu = 0; cpu < cpus; cpu++)
         fprintf(out, "cpu%d %lu 0 0 %lu 0 0 0 0 0 0\n", cpu, cpu ? 0 : busy,
                 cpu ? all : all - busy);
     fprintf(out, "intr 0\nctxt 0\nbtime %lu\nprocesses 1\nprocs_running 1\nprocs_blocked 0\n",
@@ -55,14 +58,15 @@ static void write_uptime(FILE *out, struct host *host)
 
 static void write_meminfo(FILE *out, struct host *host)
 {
-    const uint64_t total = HOST_MEMORY_BYTES >> 10;
+    const uint64_t total = HOST_MEMORY_BYTES >> 10, huge_pages = host->node->setup.huge_pages;
 
     fprintf(
         out,
         "MemTotal:       %lu kB\nMemFree:        %lu kB\nMemAvailable:   %lu kB\n"
         "Buffers:        0 kB\nCached:         0 kB\nSwapTotal:      0 kB\nSwapFree:       0 kB\n"
-        "HugePages_Total:       0\nHugePages_Free:        0\nHugepagesize:       2048 kB\n",
-        total, total / 4 * 3, total / 4 * 3);
+        "HugePages_Total:   %5lu\nHugePages_Free:    %5lu\nHugePages_Rsvd:        0\n"
+        "HugePages_Surp:        0\nHugepagesize:       2048 kB\nHugetlb:        %lu kB\n",
+        total, total / 4 * 3, total / 4 * 3, huge_pages, huge_pages, huge_pages * 2048);
 }
 
 static void write_routes(FILE *out, struct host *host)

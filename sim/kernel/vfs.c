@@ -13,7 +13,7 @@
 static const char *const roots[] = {
     "/dev/infiniband",          "/sys/class/infiniband",   "/sys/class/infiniband_verbs",
     "/sys/class/net",           "/sys/class/misc/rdma_cm", "/sys/devices/system/cpu",
-    "/sys/devices/system/node", "/sys/fs/cgroup"};
+    "/sys/devices/system/node", "/sys/fs/cgroup",          "/sys/kernel/mm"};
 
 struct directory {
     struct file file;

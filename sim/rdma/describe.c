@@ -44,7 +44,7 @@ void describe_devices(const struct host *host)
                               .max_cqe = l->cqes, .max_mr = l->mrs, .max_mr_size = l->mr_bytes,
                               .max_pd = l->pds, .max_srq = l->srqs, .max_srq_wr = l->srq_wrs,
                               .max_ah = l->ahs, .max_mw = l->mws, .max_rd_atom = l->rd_atomics,
-                              .max_res_rd_atom = responder_budget(setup), .vectors = SIMULATED_CPUS,
+                              .max_res_rd_atom = responder_budget(setup), .vectors = setup->cpus,
                               .vendor = setup->vendor, .part = setup->part));
         for (unsigned i = 0; i < setup->ports; i++)
             describe_port(&nic->ports[i]);

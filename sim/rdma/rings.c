@@ -3,6 +3,7 @@
  */
 #include <fcntl.h>
 
+#include "sim/os/limits.h"
 #include "sim/rdma/faults.h"
 #include "sim/rdma/uverbs.h"
 
@@ -51,8 +52,10 @@ static uint64_t take_room(struct context *context, uint64_t bytes)
         map_put(&context->spare_rings, bytes + 1, map_get(&context->spare_rings, offset));
         return offset;
     }
-    if (context->rings_end + bytes > DEVICE_FILE_BYTES)
+    if (context->rings_end + bytes > device_file_bytes()) {
+        limits_blame("this CQ");
         return 0;
+    }
     context->rings_end += bytes;
     return context->rings_end - bytes;
 }

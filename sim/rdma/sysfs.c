@@ -1,6 +1,6 @@
 /* The device nodes in /dev/infiniband, and what sysfs says of the RDMA devices. */
 #include "sim/kernel/interfaces.h"
-#include "sim/kernel/vfs.h"
+#include "sim/kernel/topology.h"
 #include "sim/rdma/device.h"
 
 /* "fe80:0000:...", as sysfs writes GUIDs and GIDs. */
@@ -94,7 +94,8 @@ static void add_nic(struct vfs_tree *tree, const struct host *host, const struct
     PUT("device/vendor", "0x%04x\n", nic->setup->vendor);
     PUT("device/device", "0x%04x\n", nic->setup->part);
     PUT("device/numa_node", "0\n");
-    PUT("device/local_cpus", "%x\n", (1 << SIMULATED_CPUS) - 1);
+    vfs_add(tree, xasprintf("%s/device/local_cpus", in),
+            cpu_mask_text(host, 0, (unsigned)nic->setup->cpus));
     vfs_add(tree, xasprintf("%s/node_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
     vfs_add(tree, xasprintf("%s/sys_image_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
     for (const struct port *port = nic->ports; port < nic->ports + nic->setup->ports; port++) {

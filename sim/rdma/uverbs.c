@@ -5,9 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "sim/os/limits.h"
+
 enum {
-    MAX_COMMAND_BYTES = 512, /* twice the longest in ib_user_verbs.h, so zeros always follow */
-    COMPLETION_VECTORS = SIMULATED_CPUS,
+    MAX_COMMAND_BYTES = 512,  /* twice the longest in ib_user_verbs.h, so zeros always follow */
     LOG_COMPLETION_BYTES = 6, /* the provider refuses a queue whose elements cannot hold a CQE */
 };
 
@@ -17,6 +18,8 @@ struct object *object_add(struct context *context, enum object_kind kind, void *
     struct object *object = NEW(struct object);
     uint32_t handle = (uint32_t)context->handle_count;
 
+    if (!context->spare_count && handle >= device_file_handles() && handle < MAX_HANDLES)
+        limits_blame("more verbs objects");
     if (context->spare_count)
         handle = context->spare_handles[--context->spare_count];
     else if (handle < MAX_HANDLES)
@@ -118,7 +121,8 @@ long after_neighbour_timeout(struct thread *thread, int error)
 static long get_context(struct uverbs_command *command)
 {
     struct context *context = command->context;
-    struct ib_uverbs_get_context_resp response = {.num_comp_vectors = COMPLETION_VECTORS};
+    struct ib_uverbs_get_context_resp response = {.num_comp_vectors =
+                                                      (uint32_t)command->context->nic->setup->cpus};
     long error = context->async ? -EINVAL : RESPOND(command, response);
 
     if (error)
@@ -248,7 +252,7 @@ static void context_release(struct file *file)
     if (context->async)
         file_put(file_of(context->async));
     TAILQ_REMOVE(&file->run->rdma->contexts, context, link);
-    munmap(context->memory, DEVICE_FILE_BYTES);
+    munmap(context->memory, device_file_bytes());
     map_clear(&context->spare_rings);
     free(context->objects);
     free(context->spare_handles);
@@ -267,17 +271,19 @@ long uverbs_open(struct thread *thread, struct nic *nic, int flags)
 {
     int fd = memfd_create("rdmasim-device", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *memory =
-        fd < 0 || ftruncate(fd, DEVICE_FILE_BYTES) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)
+        fd < 0 || ftruncate(fd, device_file_bytes()) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)
             ? MAP_FAILED
-            : mmap(NULL, DEVICE_FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd,
-                   0);
+            : mmap(NULL, device_file_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE,
+                   fd, 0);
 
+    if (memory == MAP_FAILED && errno == ENOMEM)
+        limits_blame("another open device");
     if (memory == MAP_FAILED)
         die("cannot make the memory of a simulated device: %s", strerror(errno));
 
     struct context *context = NEW(struct context);
 
-    *context = (struct context){.nic = nic, .memory = memory, .rings_end = RINGS_OFFSET};
+    *context = (struct context){.nic = nic, .memory = memory, .rings_end = device_rings_offset()};
     file_init(&context->file, run_of(thread), &context_ops, fd);
     context->file.mode |= S_IFCHR;
     context->file.device = uverbs_number(nic);

@@ -24,7 +24,7 @@ long uverbs_create_cq(struct uverbs_command *command)
     if (flags & ~IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN)
         return -EOPNOTSUPP;
 
-    int error = request->comp_vector < SIMULATED_CPUS
+    int error = request->comp_vector < command->context->nic->setup->cpus
                     ? cq_create(command->context->nic, request->cqe, &cq)
                     : -EINVAL;
 
