@@ -29,6 +29,7 @@ void process_start(char **argv, char **environment);
 
 /* Parts of that, in exec.c and sanitizers.c. */
 void exec_save_environment(char **environment);
+void sanitizers_start(void);
 void sanitizers_listen(void);
 bool sanitizer_is_loaded(void);
 

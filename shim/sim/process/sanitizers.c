@@ -1,10 +1,15 @@
-/* Records a sanitizer's report as an event, in case the process's parent ignores its death. */
+/*
+ * Running beside a sanitizer. Its report is recorded as an event, in case the process's parent
+ * ignores its death.
+ */
 #include <dlfcn.h>
 #include <link.h>
 
 #include "shim/base/symbols.h"
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/process.h"
+
+extern void start_thread_sanitizer(void) __asm__("__tsan_init") __attribute__((weak));
 
 static bool loaded;
 
@@ -47,11 +52,15 @@ static void bind_to_libc(const char *library, const char *name, void **slot)
 }
 
 /*
- * ThreadSanitizer cannot see that one thread runs at a time. Through its wrappers of memcpy() and
- * the like, it would take the preload's own accesses for races.
+ * Clang's wrappers of memcpy() and the like crash until ThreadSanitizer has started, which would be
+ * after the preload. And through them it would take the preload's own accesses for races, as it
+ * cannot see that one thread runs at a time.
  */
-static void bypass_interceptors(void *unused)
+void sanitizers_start(void)
 {
+    if (!start_thread_sanitizer)
+        return;
+    start_thread_sanitizer();
     library_imports("librdmasim", bind_to_libc);
 }
 
@@ -59,7 +68,6 @@ static void bypass_interceptors(void *unused)
 void sanitizers_listen(void)
 {
     every_symbol("__sanitizer_set_death_callback", set_death_callback);
-    every_symbol("__tsan_init", bypass_interceptors);
 }
 
 bool sanitizer_is_loaded(void)

@@ -115,6 +115,8 @@ void start_profiling(void)
 
 void process_start(char **argv, char **environment)
 {
+    sanitizers_start();
+
     static struct program_process process;
     long memory =
         RAW(SYS_mmap, NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, FD_SHARED, 0);
