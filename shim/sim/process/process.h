@@ -31,6 +31,8 @@ void process_start(char **argv, char **environment);
 void exec_save_environment(char **environment);
 void sanitizers_start(void);
 void sanitizers_listen(void);
+
 bool sanitizer_is_loaded(void);
+bool thread_sanitizer_is_loaded(void);
 
 #endif

@@ -39,9 +39,10 @@ static void *libc_function(const char *name)
 
 static void bind_to_libc(const char *library, const char *name, void **slot)
 {
-    static const char *const prefixes[] = {"mem",    "stpcpy",  "strlen",         "strnlen",
-                                           "strcmp", "strncmp", "strchr",         "strrchr",
-                                           "strstr", "strcspn", "dl_iterate_phdr"};
+    /* Not the allocator: blocks pass between the preload and the program. */
+    static const char *const prefixes[] = {
+        "mem",    "stpcpy", "strlen",  "strnlen",         "strcmp",       "strncmp",       "strchr",
+        "strstr", "strspn", "strcspn", "dl_iterate_phdr", "pthread_once", "pthread_mutex_"};
 
     for (size_t i = 0; i < COUNT(prefixes); i++) {
         void *function = starts_with(name, prefixes[i]) ? libc_function(name) : NULL;
@@ -68,6 +69,11 @@ void sanitizers_start(void)
 void sanitizers_listen(void)
 {
     every_symbol("__sanitizer_set_death_callback", set_death_callback);
+}
+
+bool thread_sanitizer_is_loaded(void)
+{
+    return start_thread_sanitizer;
 }
 
 bool sanitizer_is_loaded(void)
