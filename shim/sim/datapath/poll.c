@@ -1,11 +1,13 @@
 /* Mapping a device's shared file, and polling the CQs in it. */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "shim/sim/datapath/datapath.h"
 #include "shim/sim/guards/guards.h"
 #include "shim/verbs/wrappers.h"
 
 static void *device_files[MAX_VIRTUAL_FD]; /* by the descriptor of the open device */
+static long device_file_bytes;             /* of each; it is smaller under a ulimit */
 
 static void **mapping_of(uint32_t device_fd)
 {
@@ -24,12 +26,15 @@ void *datapath_spare_page(void)
 
 void datapath_open(struct ibv_context *context)
 {
-    long file = RAW(SYS_mmap, NULL, DEVICE_FILE_BYTES, PROT_READ | PROT_WRITE,
+    device_file_bytes = RAW(SYS_lseek, context->cmd_fd, 0, SEEK_END);
+
+    long file = RAW(SYS_mmap, NULL, device_file_bytes, PROT_READ | PROT_WRITE,
                     MAP_SHARED | MAP_NORESERVE, context->cmd_fd, 0);
 
     if (raw_failed(file))
-        give_up("cannot map the simulated device: %s", strerror((int)-file));
-    RAW(SYS_madvise, file, DEVICE_FILE_BYTES, MADV_DONTDUMP);
+        give_up("cannot map the simulated device: %s%s", strerror((int)-file),
+                file == -ENOMEM ? "; see ulimit -v" : "");
+    RAW(SYS_madvise, file, device_file_bytes, MADV_DONTDUMP);
     *mapping_of((uint32_t)context->cmd_fd) = (void *)file;
 }
 
@@ -38,7 +43,7 @@ void datapath_close(struct ibv_context *context)
     void **file = mapping_of((uint32_t)context->cmd_fd);
 
     buffers_release(0, UINT64_MAX);
-    RAW(SYS_munmap, *file, DEVICE_FILE_BYTES);
+    RAW(SYS_munmap, *file, device_file_bytes);
     *file = NULL;
 }
 
