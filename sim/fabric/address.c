@@ -53,7 +53,8 @@ void port_assign_addresses(struct port *port)
 
     /* A locally administered MAC address. The link-local address is its modified EUI-64. */
     memcpy(port->mac, (uint8_t[]){0x02, 0x52, 0x00, index, high, low}, sizeof(port->mac));
-    port->ipv4 = mapped_address(htonl(network + node->number));
+    port->ipv4 = mapped_address(!index && node->setup.ipv4 ? node->setup.ipv4
+                                                           : htonl(network + node->number));
     port->link_local = (struct in6_addr){
         .s6_addr = {0xfe, 0x80, [8] = 0x00, 0x52, 0x00, 0xff, 0xfe, index, high, low}};
     port->ipv6 = (struct in6_addr){
@@ -102,7 +103,8 @@ bool address_is_on_link(const struct in6_addr *address)
     return IN6_IS_ADDR_LINKLOCAL(address) || address->s6_addr16[0] == htons(IPV6_PREFIX);
 }
 
-struct port *port_with_address(const struct fabric *fabric, const struct in6_addr *address)
+static struct port *port_with_computed_address(const struct fabric *fabric,
+                                               const struct in6_addr *address)
 {
     bool v4 = IN6_IS_ADDR_V4MAPPED(address);
     uint32_t low = ipv4_of(address), host = low % (1 << HOST_BITS);
@@ -118,6 +120,17 @@ struct port *port_with_address(const struct fabric *fabric, const struct in6_add
         (IN6_ARE_ADDR_EQUAL(address, &port->ipv6) && node_has_ipv6(port->nic->node)))
         return port;
     return NULL;
+}
+
+struct port *port_with_address(const struct fabric *fabric, const struct in6_addr *address)
+{
+    struct port *port = port_with_computed_address(fabric, address);
+
+    for (uint32_t i = 0; !port && i < fabric->node_count; i++)
+        if (fabric->nodes[i].setup.ipv4 &&
+            IN6_ARE_ADDR_EQUAL(address, &fabric->nodes[i].ports->ipv4))
+            port = fabric->nodes[i].ports;
+    return port;
 }
 
 struct in6_addr port_source_for(const struct port *port, const struct in6_addr *peer)
@@ -213,13 +226,11 @@ static int resolve_neighbour(const struct path *path)
         return 0;
     if (IN6_IS_ADDR_V4MAPPED(&path->sgid) != IN6_IS_ADDR_V4MAPPED(&path->dgid))
         return -EINVAL;
-    if (!address_is_on_link(&path->dgid))
-        return -ENETUNREACH;
 
     const struct port *end = port_with_address(fabric_of(path->from->nic), &path->dgid);
 
     if (!end)
-        return -ETIMEDOUT;
+        return address_is_on_link(&path->dgid) ? -ETIMEDOUT : -ENETUNREACH;
 
     int index = find_gid(end, &path->dgid, path->v2);
     bool replies = end->up && (index < 0 || end->gids[index].reachable);

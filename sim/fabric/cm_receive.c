@@ -4,6 +4,7 @@
  */
 #include "sim/fabric/cm.h"
 #include "sim/fabric/transport.h"
+#include "traces/losses.h"
 
 /* How long an id waits after an MRA, which says that the peer's program has yet to respond. */
 #define SERVICE_TIMEOUT_NS (65536 * MILLISECOND)
@@ -13,6 +14,7 @@ struct cm_rx {
     struct path back; /* to the sender */
     const struct cm_message *message;
     struct cm_id *id; /* NULL if the message is for none that exists */
+    const struct packet *packet;
 };
 
 /* Sends a message that is not resent and changes no state. */
@@ -108,6 +110,7 @@ static void handle_req(const struct cm_rx *rx)
     event.request = id;
     /* With the backlog full the request is dropped, and the peer resends it. */
     if (!node->fabric->hooks->cm_event(listener, &event)) {
+        packet_record_loss(rx->packet, LOST_TO_BACKLOG);
         id->state = CM_CLOSED;
         cm_destroy(id);
     }
@@ -236,7 +239,8 @@ void cm_receive(struct port *port, const struct packet *packet)
     const struct cm_message *message = message_in(packet);
     struct cm_rx rx = {port, path_back(&packet->path, port), message,
                        message->to_id ? map_get(&fabric->cm_ids, message->to_id)
-                                      : map_get(&fabric->cm_requests, message->from_id)};
+                                      : map_get(&fabric->cm_requests, message->from_id),
+                       packet};
 
     if (!pkeys_match(port->nic->setup->pkeys[0], packet->path.from->nic->setup->pkeys[0]))
         packet_record_loss(packet, "the peer is in another partition");

@@ -18,6 +18,16 @@ uint32_t queue_size(const struct nic *nic, uint32_t wanted)
     return size;
 }
 
+static uint32_t cq_size(const struct nic *nic, uint32_t wanted)
+{
+    const struct grants *grants = &nic->setup->grants;
+
+    for (uint32_t i = 0; i < grants->cq_count; i++)
+        if (grants->cqs[i].asked == wanted)
+            return MAX(wanted, grants->cqs[i].given);
+    return queue_size(nic, wanted);
+}
+
 static bool size_allowed(const struct nic *nic, uint32_t wanted)
 {
     return wanted >= 1 && wanted <= nic->setup->limits.cqes;
@@ -30,7 +40,7 @@ int cq_create(struct nic *nic, uint32_t wanted, struct cq **cq)
     if (error)
         return error;
     *cq = NEW(struct cq);
-    **cq = (struct cq){.nic = nic, .size = queue_size(nic, wanted)};
+    **cq = (struct cq){.nic = nic, .size = cq_size(nic, wanted)};
     TAILQ_INIT(&(*cq)->delayed);
     return 0;
 }
@@ -39,7 +49,7 @@ int cq_resize(struct cq *cq, uint32_t wanted, uint64_t unpolled)
 {
     if (!size_allowed(cq->nic, wanted) || wanted < unpolled)
         return -EINVAL;
-    cq->size = queue_size(cq->nic, wanted);
+    cq->size = cq_size(cq->nic, wanted);
     return 0;
 }
 
@@ -115,6 +125,10 @@ static bool post_now(struct cq *cq, const struct pending_cqe *cqe)
     struct qp *qp = cqe->entry.qp;
 
     node_flush_deferred(cq->nic->node);
+    if (fabric_of(cq->nic)->records_steps)
+        nic_record(cq->nic,
+                   EVENT(device_step, "completes", .posted_on = cq->nic->node->number,
+                         .qpn = qp->qpn, .receive = cqe->entry.receive, .index = cqe->entry.freed));
     if ((cq->overrun && !quirks_of(qp)->few_async_events) ||
         !fabric_of(cq->nic)->hooks->post_cqe(cq, &cqe->entry))
         return cq->ignores_overrun;

@@ -96,6 +96,14 @@ void packet_record_loss(const struct packet *packet, const char *why)
                      .to = destination_host(packet)));
 }
 
+void packet_record_arrival(const struct packet *packet, const struct nic *nic)
+{
+    if (packet->kind == PACKET_CM || (packet->kind == PACKET_REQUEST && packet->last))
+        nic_record(nic, EVENT(device_step, packet->wr_index ? "receives" : packet_name(packet),
+                              .posted_on = packet->path.from->nic->node->number,
+                              .qpn = packet->source_qpn, .index = packet->wr_index));
+}
+
 void packet_record(const struct packet *packet)
 {
     const struct nic *nic = packet->path.from->nic;

@@ -56,6 +56,7 @@ struct packet {
     enum ibv_wc_status forced_status; /* the responder must make the WR end in this, unless 0 */
     const struct rule *data_fault;
     uint64_t wr_id, serial; /* for the `fired` hook */
+    uint64_t wr_index;      /* of a request's WR on its queue, for `device_step` events */
 
     uint32_t length;
     uint8_t *data; /* within `payload` */

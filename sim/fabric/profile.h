@@ -57,6 +57,17 @@ struct limits {
     uint64_t all_rd_atomics; /* over a device's QPs; 0: as many as they can have */
 };
 
+enum { MAX_GRANTS = 32, HOST_NAME_BYTES = 65 };
+
+/* Sizes that a real device gave, where they were more than was asked for. */
+struct grants {
+    struct ibv_qp_cap qps[MAX_GRANTS]; /* by the QP's ordinal; the last holds for all later QPs */
+    struct cq_grant {
+        uint32_t asked, given;
+    } cqs[MAX_GRANTS];
+    uint32_t qp_count, cq_count;
+};
+
 struct host_setup {
     const char *profile;
     enum link link;
@@ -72,10 +83,13 @@ struct host_setup {
     uint16_t pkeys[MAX_PKEYS];
     uint64_t memlock_bytes;
     uint64_t cpus, huge_pages; /* the second counts pages of 2 MiB */
-    uint64_t burst_bytes; /* how much of a burst a port can receive; it loses the rest */
-    uint64_t megabits;    /* per second */
-    uint64_t delay_ns;    /* of the wire, for packets from this host */
-    uint64_t grh_junk;    /* the byte that fills the undefined half of a GRH over IPv4 */
+    uint64_t burst_bytes;      /* how much of a burst a port can receive; it loses the rest */
+    uint64_t megabits;         /* per second */
+    uint64_t delay_ns;         /* of the wire, for packets from this host */
+    uint64_t grh_junk;         /* the byte that fills the undefined half of a GRH over IPv4 */
+    struct grants grants;
+    uint32_t ipv4; /* of the first port, in network order; 0: it comes from the host's number */
+    char name[HOST_NAME_BYTES]; /* which other hosts resolve, besides hostN; or empty */
     bool needs_grh, lacks_copy_on_fork;
 };
 

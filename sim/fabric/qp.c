@@ -63,7 +63,8 @@ static int check_init_attr(const struct nic *nic, const struct qp_init_attr *ini
 }
 
 /* The capabilities that the device gives, which may be more than was asked for. */
-static struct ibv_qp_cap granted_cap(const struct nic *nic, const struct qp_init_attr *init)
+static struct ibv_qp_cap granted_cap(const struct nic *nic, const struct qp_init_attr *init,
+                                     uint32_t ordinal)
 {
     struct ibv_qp_cap cap = init->cap;
 
@@ -77,6 +78,21 @@ static struct ibv_qp_cap granted_cap(const struct nic *nic, const struct qp_init
 
         cap.max_inline_data = (uint32_t)MIN(room, nic->setup->limits.inline_bytes);
         cap.max_send_sge = (uint32_t)MIN(room / sizeof(struct ibv_sge), nic->setup->limits.sges);
+    }
+
+    const struct grants *grants = &nic->setup->grants;
+
+    if (!grants->qp_count)
+        return cap;
+
+    const struct ibv_qp_cap *least = &grants->qps[MIN(ordinal, grants->qp_count) - 1];
+
+    cap.max_send_wr = MAX(cap.max_send_wr, least->max_send_wr);
+    cap.max_send_sge = MAX(cap.max_send_sge, least->max_send_sge);
+    cap.max_inline_data = MAX(cap.max_inline_data, least->max_inline_data);
+    if (!init->srq) {
+        cap.max_recv_wr = MAX(cap.max_recv_wr, least->max_recv_wr);
+        cap.max_recv_sge = MAX(cap.max_recv_sge, least->max_recv_sge);
     }
     return cap;
 }
@@ -116,16 +132,17 @@ int qp_create(const struct qp_init_attr *init, struct qp **qp)
         return error;
 
     struct qp *new = *qp = NEW(struct qp);
+    uint32_t ordinal = ++nic->node->qps_created;
 
     *new = (struct qp){.nic = nic,
                        .pd = init->pd,
-                       .ordinal = ++nic->node->qps_created,
+                       .ordinal = ordinal,
                        .type = init->type,
                        .signal_all = init->signal_all,
                        .send_cq = init->send_cq,
                        .recv_cq = init->recv_cq,
                        .srq = init->srq,
-                       .attr.cap = granted_cap(nic, init)};
+                       .attr.cap = granted_cap(nic, init, ordinal)};
     clear_transport(new);
     do
         new->qpn = nic->next_qpn++ % MULTICAST_QPN;

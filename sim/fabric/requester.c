@@ -166,6 +166,7 @@ static struct packet *request_header(const struct qp *qp, const struct wqe *wqe,
         wqe_failure_fault(wqe, &packet->forced_status);
     packet->wr_id = wr->wr_id;
     packet->serial = wr->serial;
+    packet->wr_index = wqe->index;
     if (qp->type == IBV_QPT_UD) {
         packet->path = wqe->path;
         packet->dest_qpn = wr->remote_qpn & QPN_MASK;
@@ -195,6 +196,9 @@ static struct packet *next_burst(struct qp *qp, struct wqe *wqe)
         free(packet);
         return NULL;
     }
+    if (fabric_of(qp->nic)->records_steps && length && !index)
+        nic_record(qp->nic, EVENT(device_step, "reads the buffer of", .qpn = qp->qpn,
+                                  .posted_on = qp->nic->node->number, .index = wqe->index));
     if (wqe->wr.hash && !rd_atomic && !index && !wqe->hash_checked &&
         !dma_is_as_posted(qp->pd, &wqe->wr, packet->data, length))
         fabric_of(qp->nic)->hooks->buffer_changed(qp, wqe);

@@ -1,4 +1,5 @@
 /* The keys of --set: one table row for each, with its parser, its range and its help text. */
+#include <arpa/inet.h>
 #include <inttypes.h>
 
 #include "shim/abi/machine.h"
@@ -61,6 +62,87 @@ static bool set_device(const struct setting *setting, char *text, struct host_se
         return set_error(err, "'%.80s' is not a name of up to %zu letters, digits, _ and -", text,
                          sizeof(setup->device) - 1);
     memcpy(setup->device, text, length + 1);
+    return true;
+}
+
+static bool set_address(const struct setting *setting, char *text, struct host_setup *setup,
+                        struct errbuf *err)
+{
+    if (inet_pton(AF_INET, text, &setup->ipv4) != 1)
+        return set_error(err, "'%.80s' is not an IPv4 address", text);
+
+    uint32_t address = ntohl(setup->ipv4), first = address >> 24;
+
+    return (first && first != IN_LOOPBACKNET && address < INADDR_UNSPEC_GROUP &&
+            !starts_with(text, "198.18.")) ||
+           set_error(err, "%s is reserved, or is for the hosts' own addresses", text);
+}
+
+static bool set_name(const struct setting *setting, char *text, struct host_setup *setup,
+                     struct errbuf *err)
+{
+    size_t length =
+        strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+
+    if (!length || text[length] || length >= sizeof(setup->name))
+        return set_error(err, "'%.80s' is not a host name", text);
+    memcpy(setup->name, text, length + 1);
+    return true;
+}
+
+/* Reads one entry of a list of grants: `count` numbers with colons between them. */
+static bool read_sizes(char *text, uint32_t *const *sizes, const uint64_t *limits, size_t count,
+                       struct errbuf *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        char *word = strsep(&text, ":");
+        uint64_t size;
+
+        if (!word || (text && i + 1 == count))
+            return set_error(err, "each entry is %zu numbers with colons between them", count);
+        if (!parse_number(trim(word), 0, limits[i], &size, err))
+            return false;
+        *sizes[i] = (uint32_t)size;
+    }
+    return true;
+}
+
+static bool set_granted_qps(const struct setting *setting, char *text, struct host_setup *setup,
+                            struct errbuf *err)
+{
+    static const uint64_t limits[] = {1 << 20, 1 << 20, MAX_SGES, MAX_SGES, MAX_INLINE_BYTES};
+
+    setup->grants.qp_count = 0;
+    for (char *entry; (entry = strsep(&text, ","));) {
+        if (setup->grants.qp_count == MAX_GRANTS)
+            return set_error(err, "there is room for %d entries", MAX_GRANTS);
+
+        struct ibv_qp_cap *cap = &setup->grants.qps[setup->grants.qp_count++];
+        uint32_t *const sizes[] = {&cap->max_send_wr, &cap->max_recv_wr, &cap->max_send_sge,
+                                   &cap->max_recv_sge, &cap->max_inline_data};
+
+        if (!read_sizes(entry, sizes, limits, COUNT(sizes), err))
+            return false;
+    }
+    return true;
+}
+
+static bool set_granted_cqs(const struct setting *setting, char *text, struct host_setup *setup,
+                            struct errbuf *err)
+{
+    static const uint64_t limits[] = {1 << 22, 1 << 22};
+
+    setup->grants.cq_count = 0;
+    for (char *entry; (entry = strsep(&text, ","));) {
+        if (setup->grants.cq_count == MAX_GRANTS)
+            return set_error(err, "there is room for %d entries", MAX_GRANTS);
+
+        struct cq_grant *grant = &setup->grants.cqs[setup->grants.cq_count++];
+
+        if (!read_sizes(entry, (uint32_t *const[]){&grant->asked, &grant->given}, limits,
+                        COUNT(limits), err))
+            return false;
+    }
     return true;
 }
 
@@ -160,6 +242,11 @@ static const struct setting settings[] = {
     {"device", set_device, .help = "the first device's name; further ones count on from it"},
     {"devices", set_count, AT(devices), 0, MAX_PORTS_PER_HOST, "how many devices"},
     {"ports", set_count, AT(ports), 1, MAX_PORTS_PER_HOST, "how many ports each device has"},
+    {"address", set_address, .help = "the first port's IPv4 address, in place of 198.18.0.N"},
+    {"name", set_name, .help = "a name that resolves to this host, besides hostN"},
+    {"granted_qps", set_granted_qps,
+     .help = "the least that each QP gets: a list of SEND_WR:RECV_WR:SEND_SGE:RECV_SGE:INLINE"},
+    {"granted_cqs", set_granted_cqs, .help = "the entries that a CQ gets: a list of ASKED:GIVEN"},
     {"mtu", set_mtu, .help = "256, 512, 1024, 2048 or 4096; or an Ethernet MTU such as 9000"},
     {"gids", set_gids,
      .help =

@@ -49,6 +49,7 @@ struct packet *packet_copy(const struct packet *packet);
 bool packet_fits_mtu(const struct packet *packet, uint32_t mtu);
 void packet_skip(struct packet *packet, uint32_t count); /* drops the burst's first packets */
 void packet_record(const struct packet *packet);
+void packet_record_arrival(const struct packet *packet, const struct nic *nic);
 void packet_record_loss(const struct packet *packet, const char *why);
 
 /* wire.c */

@@ -86,6 +86,8 @@ static const char *deliver(struct packet *packet)
         return "the peer's port is down";
     if (too_large(packet, port))
         return "larger than the MTU of the peer's port";
+    if (fabric_of(port->nic)->records_steps)
+        packet_record_arrival(packet, port->nic);
     if (packet->kind == PACKET_CM) {
         node_flush_deferred(port->nic->node);
         cm_receive(port, packet);
