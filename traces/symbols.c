@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "traces/demangle.h"
+
 enum { MAX_BUILD_ID_BYTES = 64 }; /* SHA-1, the usual one, has 20; the file is not trusted */
 
 struct debug_info {
@@ -17,7 +19,8 @@ struct debug_info {
 
 struct source_line {
     char *text;
-    bool own; /* the program's own code, not that of a system library or header */
+    bool own;      /* the program's own code, not that of a system library or header */
+    bool plumbing; /* the standard library of C++ or Rust, which is left out in mid-stack too */
 };
 
 struct source_lines {
@@ -101,15 +104,73 @@ static Dwarf_Addr address_of(Dwfl_Module *module, uint64_t offset)
     return 0;
 }
 
-static void add_source(struct source_lines *lines, const char *function, const char *file,
-                       uint64_t line)
+/* Frees `function`, which may be NULL. */
+static void add_source(struct source_lines *lines, char *function, const char *file, uint64_t line)
 {
+    bool plumbing = strstr(file, "/include/c++/") || starts_with(file, "/rustc/") ||
+                    (function && is_runtime_function(function));
     bool in_header = strstr(file, "/include/infiniband/") || strstr(file, "/include/rdma/") ||
-                     strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0;
+                     starts_with(file, "/usr/include/");
 
     APPEND(lines->items, lines->count,
            (struct source_line){xasprintf("%s %s:%" PRIu64, function ?: "?", basename(file), line),
-                                !in_header});
+                                !in_header && !plumbing, plumbing});
+    free(function);
+}
+
+/* The DIE that declares a function, where the one at hand only defines or inlines it. */
+static Dwarf_Die declaration_of(Dwarf_Die die)
+{
+    static const unsigned links[] = {DW_AT_abstract_origin, DW_AT_specification};
+
+    for (size_t i = 0; i < COUNT(links); i++) {
+        Dwarf_Attribute attribute;
+        Dwarf_Die linked;
+
+        if (dwarf_formref_die(dwarf_attr(&die, links[i], &attribute), &linked))
+            die = linked;
+    }
+    return die;
+}
+
+/* For a function that has no mangled name, such as a lambda or one that is local to its file. */
+static char *qualified_name(Dwarf_Die *function)
+{
+    Dwarf_Die declaration = declaration_of(*function), *scopes = NULL;
+    char *name = NULL;
+
+    for (int i = dwarf_getscopes_die(&declaration, &scopes) - 1; i > 0; i--) {
+        int tag = dwarf_tag(&scopes[i]);
+        bool is_class = tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
+        const char *scope = dwarf_diename(&scopes[i]) ?: (is_class ? "{lambda}" : NULL);
+
+        if (scope && (is_class || tag == DW_TAG_namespace || tag == DW_TAG_subprogram))
+            str_appendf(&name, "%s::", scope);
+    }
+    str_appendf(&name, "%s", dwarf_diename(function));
+    free(scopes);
+    return shorten_templates(name);
+}
+
+static char *symbol_name(const char *symbol)
+{
+    return demangle(symbol) ?: xasprintf("%s", symbol);
+}
+
+/* A new string, or NULL. */
+static char *function_name(Dwarf_Die *unit, Dwarf_Die *function)
+{
+    Dwarf_Attribute attribute;
+    const char *mangled =
+        dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
+    int language = dwarf_srclang(unit);
+
+    if (!dwarf_diename(function))
+        return NULL;
+    /* In C, that attribute is the label of an __asm__, and not what the source calls it. */
+    if (language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11)
+        return xasprintf("%s", dwarf_diename(function));
+    return mangled ? symbol_name(mangled) : qualified_name(function);
 }
 
 static uint64_t unsigned_attribute(Dwarf_Die *die, unsigned name)
@@ -140,7 +201,8 @@ static bool add_sources(struct source_lines *lines, Dwfl_Module *module, Dwarf_A
     Dwarf_Die *unit = unit_holding(module, address, &bias), *scopes = NULL;
     Dwarf_Line *row = unit ? dwarf_getsrc_die(unit, address - bias) : NULL;
     const char *file = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
-    const char *function = dwfl_module_addrname(module, address);
+    const char *symbol = dwfl_module_addrname(module, address);
+    char *function = NULL;
     Dwarf_Files *files;
     int line = 0, count = 0;
 
@@ -155,25 +217,27 @@ static bool add_sources(struct source_lines *lines, Dwfl_Module *module, Dwarf_A
     }
     for (int i = 0; i < count; i++) {
         if (dwarf_tag(&scopes[i]) == DW_TAG_subprogram) {
-            function = dwarf_diename(&scopes[i]) ?: function;
+            function = function_name(unit, &scopes[i]);
             break;
         }
         if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
             continue;
-        add_source(lines, dwarf_diename(&scopes[i]), file, (uint64_t)line);
+        add_source(lines, function_name(unit, &scopes[i]), file, (uint64_t)line);
         file = dwarf_filesrc(files, unsigned_attribute(&scopes[i], DW_AT_call_file), NULL, NULL)
                    ?: "?";
         line = (int)unsigned_attribute(&scopes[i], DW_AT_call_line);
     }
-    add_source(lines, function, file, (uint64_t)line);
+    add_source(lines, function ?: (symbol ? symbol_name(symbol) : NULL), file, (uint64_t)line);
     free(scopes);
     return true;
 }
 
 static void add_frame(struct source_lines *lines, struct module *module, uint64_t offset)
 {
-    const char *name = module ? basename(module->path) : "?", *function = NULL;
-    bool own = module && !is_system_library(name) && !starts_with(name, "libstdc++");
+    const char *name = module ? basename(module->path) : "?", *mangled = NULL;
+    bool plumbing = starts_with(name, "libstdc++") || starts_with(name, "libc++") ||
+                    starts_with(name, "libgcc_s");
+    bool own = module && !is_system_library(name) && !plumbing;
     Dwfl_Module *debug = own ? debug_module(module) : NULL;
     Dwarf_Addr address =
         debug ? address_of(debug, offset - 1) : 0; /* inside the call instruction */
@@ -183,13 +247,16 @@ static void add_frame(struct source_lines *lines, struct module *module, uint64_
     if (address && add_sources(lines, debug, address))
         return;
     if (address)
-        function = dwfl_module_addrinfo(debug, address, &within, &symbol, NULL, NULL, NULL);
-    if (within >= symbol.st_size)
-        function = NULL;
+        mangled = dwfl_module_addrinfo(debug, address, &within, &symbol, NULL, NULL, NULL);
+
+    char *function = mangled && within < symbol.st_size ? symbol_name(mangled) : NULL;
+
+    plumbing |= function && is_runtime_function(function);
     APPEND(lines->items, lines->count,
            (struct source_line){
                xasprintf("%s%s%s+0x%" PRIx64, function ?: "", function ? " " : "", name, offset),
-               own});
+               own && !plumbing, plumbing});
+    free(function);
 }
 
 char *const *stack_lines(struct stacks *stacks, uint32_t number)
@@ -211,11 +278,14 @@ char *const *stack_lines(struct stacks *stacks, uint32_t number)
         end--;
     while (end > first && !lines.items[end - 1].own)
         end--;
-    if (first == lines.count)
+
+    bool has_own = first < lines.count;
+
+    if (!has_own)
         first = 0;
     stack->lines = xzalloc((lines.count + 1) * sizeof(char *));
     for (size_t i = 0; i < lines.count; i++) {
-        if (i >= first && i < end)
+        if (i >= first && i < end && !(has_own && lines.items[i].plumbing))
             stack->lines[kept++] = lines.items[i].text;
         else
             free(lines.items[i].text);

@@ -9,7 +9,8 @@
 
 /*
  * The program's own frames, innermost first and ending in NULL: those of the C library, of
- * rdma-core and of their headers are left off both ends. `stacks` owns the lines.
+ * rdma-core and of their headers are left off both ends, and those of the standard libraries of C++
+ * and Rust are left out everywhere. `stacks` owns the lines.
  */
 char *const *stack_lines(struct stacks *stacks, uint32_t number);
 

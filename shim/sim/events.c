@@ -47,4 +47,10 @@ void record_here(struct event *event)
     try_access(take_stack, event);
     put_in_outbox(event);
     self->observing = false;
+    /*
+     * The supervisor needs the process's mappings to read the stack, and they go with the process.
+     * It empties the outbox for any request, and this one lets no other thread run.
+     */
+    if (event->kind == EVENT_crash)
+        supervisor_request_masked((struct request){.kind = REQUEST_YIELD_POINT});
 }

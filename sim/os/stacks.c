@@ -1,5 +1,8 @@
 #include "sim/os/stacks.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "sim/core/journal.h"
 #include "sim/os/handoff.h"
 #include "sim/os/memory.h"
@@ -66,10 +69,40 @@ uint32_t stack_from_addresses(struct process *process, const uint64_t *addresses
     return stacks_add(journal_stacks(process->host->run), frames, count);
 }
 
+/* Leaves `name` empty if the thread has gone. */
+static void read_name(const struct process *process, pid_t tid, char *name, size_t size)
+{
+    char *path = xasprintf("/proc/%d/task/%d/comm", process->pid, tid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd >= 0 ? read(fd, name, size) : 0;
+
+    name[MAX(length - 1, 0)] = '\0'; /* in place of the newline */
+    if (fd >= 0)
+        close(fd);
+    free(path);
+}
+
+/* A thread that was given no name has that of its process, which tells the reader nothing. */
+void record_thread_name(struct thread *thread)
+{
+    char name[sizeof(thread->os->name)], inherited[sizeof(name)];
+
+    if (thread->tid == thread->process->pid)
+        return;
+    read_name(thread->process, thread->tid, name, sizeof(name));
+    if (!*name || strcmp(name, thread->os->name) == 0)
+        return;
+    memcpy(thread->os->name, name, sizeof(name));
+    read_name(thread->process, thread->process->pid, inherited, sizeof(inherited));
+    if (strcmp(name, inherited) != 0)
+        journal_by(thread, EVENT(thread_name, name));
+}
+
 uint32_t stack_of_thread(struct thread *thread)
 {
     struct shared *shared = run_of(thread)->os->shared;
 
+    record_thread_name(thread);
     shared->frame_count = 0;
     if (!handoff_out_of_band(thread, REPLY_UNWIND))
         return 0;

@@ -10,6 +10,9 @@
 uint32_t stack_from_addresses(struct process *process, const uint64_t *addresses, uint32_t count);
 uint32_t stack_of_thread(struct thread *thread); /* which is not running, and unwinds itself */
 
+/* Gives a `thread_name` event if the thread has a new name. It reads /proc, so call it seldom. */
+void record_thread_name(struct thread *thread);
+
 /* The function and line of a call, in words; or NULL. */
 const char *site_of_address(struct process *process, uint64_t return_address);
 
