@@ -17,6 +17,8 @@ OPTIONS = {
     "injected_fault": "--fault 'timeout size=64 optional'",
     "iwarp_manual_connect": "--profile iwarp",
     "memlock_limit": "--set memlock=64K",
+    "mishandled_fault": "--fault 'timeout op=send when=1'",
+    "mishandled_fault__crash": "--fault 'timeout op=send when=1'",
     "no_answer": "--set delay=100us",
     "partition_mismatch": "--set pkeys=0x7fff,0xffff",
     "relaxed_order": "--choice host1.qp2.place.1=50us",
@@ -74,7 +76,7 @@ def kinds():
 
 def test_every_kind_has_a_case_and_a_row_in_the_manual():
     manual = (ROOT / "docs/checks.md").read_text()
-    elsewhere = {"unfired-rule", "stray-write", "sanitizer-report"}
+    elsewhere = {"unfired-rule", "stray-write", "sanitizer-report", "failed-step", "unseen"}
     assert {kind_of(case) for case in LOCATIONS} | elsewhere == set(kinds())
     assert not [kind for kind, severity in kinds().items()
                 if f"| `{kind}` | {severity} |" not in manual]
@@ -113,7 +115,7 @@ def test_a_handled_failure_is_a_note_until_the_run_fails():
     (note,), outcome = findings("device_limit", "wrong")
     assert (note["severity"], outcome.verdict) == ("note", "pass") and "max_cqe" not in outcome.err
     assert "max_cqe" in findings("device_limit", "wrong", "--notes")[1].err
-    failed = run(f"sh -c '{MISTAKES} device_limit wrong; exit 1'")
+    failed = run(f"sh -c '{MISTAKES} device_limit wrong' ::: false")
     assert [f["kind"] for f in failed.result["findings"] if f["cause"]] == ["device-limit"]
     assert "error: device-limit" in failed.err
 

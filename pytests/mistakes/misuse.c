@@ -40,6 +40,27 @@ MISTAKE(early_read)
     sink = b.buf[0]; /* here */
 }
 
+MISTAKE(early_read__posted_twice)
+{
+    started_pair(IBV_QPT_RC);
+    give_recv(&b, 2, 64);
+    give_recv(&b, 3, 64);
+    if (!wrong) {
+        issue(&a, &b, IBV_WR_SEND, 1, 64);
+        must_complete(b.recv_cq);
+    }
+    sink = b.buf[0]; /* here */
+}
+
+MISTAKE(buffer_deregistered__after_the_device)
+{
+    started_pair(IBV_QPT_RC);
+    issue(&a, &b, IBV_WR_RDMA_WRITE, 1, 64);
+    if (!wrong)
+        pause_ms(1);
+    ibv_dereg_mr(a.mr); /* here */
+}
+
 MISTAKE(early_read__fetched)
 {
     started_pair(IBV_QPT_RC);

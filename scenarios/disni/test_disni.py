@@ -10,7 +10,8 @@ def test_stale_values(scenario):
 def test_one_value_repeats_and_then_both_hang(scenario):
     result = scenario["pingpong"].buggy("64")
     assert result.verdict == "hang" and result.host(1).stdout.split()[-3:] == ["6", "7", "7"]
-    assert result.cause.kind == "injected-fault" and "retry_cnt is 0" in result.cause.message
+    assert result.cause.kind == "mishandled-fault" and "retry_cnt is 0" in result.cause.message
+    assert "went on although ibv_poll_cq gave IBV_WC_RETRY_EXC_ERR" in result.cause.message
     assert {f.host for f in result.findings if f.kind == "post-after-error"} == {"host1", "host2"}
 
 

@@ -4,7 +4,7 @@ import pytest
 def test_buggy(scenario):
     result = scenario.buggy()
     assert "the event was not the send's" in result.host(2).stderr
-    assert result.finding("exit").host == "host2"
+    assert result.cause.kind == "event-for-other-cq" and result.cause.host == "host2"
 
 
 def test_fixed(scenario):

@@ -5,7 +5,8 @@ import pytest
 def test_buggy(scenario):
     result = scenario.buggy()
     assert "dropped a datagram" in result.host(1).stderr
-    assert result.finding("exit") and scenario.buggy(settings={"grh_junk": 0}).passed
+    assert result.cause.kind == "undefined-grh" and result.cause.stack[0].startswith("serve")
+    assert scenario.buggy(settings={"grh_junk": 0}).passed
 
 
 def test_fixed(scenario):

@@ -2,15 +2,18 @@
 
 #include <signal.h>
 
+#include "traces/checks/kinds.h"
+
 /* The innermost frame is often a shared helper, so its caller is compared too. */
 enum { FRAMES_COMPARED = 2 };
 
 /* How well a finding explains a failure. The order matters: a later one explains more. */
 enum relevance {
-    RELEVANCE_NONE,    /* it says nothing against the programs */
-    RELEVANCE_STALL,   /* a hang or a timeout, which many causes lead to */
-    RELEVANCE_SYMPTOM, /* something went wrong here */
-    RELEVANCE_CAUSE,   /* it names the mistake */
+    RELEVANCE_NONE,        /* it says nothing against the programs */
+    RELEVANCE_STALL,       /* a hang or a timeout, which many causes lead to */
+    RELEVANCE_SYMPTOM,     /* something went wrong here */
+    RELEVANCE_MISHANDLING, /* it ties one of those two to the injected fault */
+    RELEVANCE_CAUSE,       /* it names the mistake */
 };
 
 static bool has_kind(const json_t *finding, const char *kind)
@@ -34,17 +37,18 @@ static const json_t *host_result(const json_t *result, size_t host)
     return json_array_get(json_object_get(result, "hosts"), host - 1);
 }
 
-/* SIGKILL is what an injected fault sends, so it is no crash. */
 static bool some_host_crashed(const json_t *result)
 {
     for (size_t host = 1; host_result(result, host); host++) {
         json_int_t signal =
             json_integer_value(json_object_get(host_result(result, host), "signal"));
 
+        /* SIGKILL is what an injected fault sends, so it is no crash. */
         if (signal && signal != SIGKILL)
             return true;
     }
-    return false;
+    /* A child of the command may have crashed, and the command have gone on. */
+    return strcmp(json_member_text(result, "verdict"), "crash") == 0;
 }
 
 /* A server is right to wait forever for a client that exited before it connected. */
@@ -59,7 +63,11 @@ static enum relevance relevance_after_fault(const struct trial *trial, const jso
 {
     if (has_kind(finding, "hang") || has_kind(finding, "timeout"))
         return may_wait_forever(trial, result) ? RELEVANCE_NONE : RELEVANCE_STALL;
-    if (has_kind(finding, "sanitizer-report"))
+    if (has_kind(finding, "mishandled-fault"))
+        return may_wait_forever(trial, result) && !some_host_crashed(result)
+                   ? RELEVANCE_NONE
+                   : RELEVANCE_MISHANDLING;
+    if (has_kind(finding, "sanitizer-report") || has_kind(finding, "failed-step"))
         return RELEVANCE_SYMPTOM;
     if (has_kind(finding, "crash"))
         return some_host_crashed(result) ? RELEVANCE_SYMPTOM : RELEVANCE_NONE;
@@ -96,21 +104,42 @@ const json_t *main_finding(const struct trial *trial, const json_t *result)
     return best;
 }
 
+const json_t *exit_finding(const json_t *result)
+{
+    const json_t *findings = json_object_get(result, "findings");
+
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        if (has_kind(json_array_get(findings, i), "exit"))
+            return json_array_get(findings, i);
+    return NULL;
+}
+
+bool names_a_cause(const json_t *finding)
+{
+    for (enum check kind = 0; kind < CHECKS; kind++)
+        if (has_kind(finding, check_kinds[kind].name))
+            return !is_only_a_symptom(kind);
+    return false;
+}
+
 char *failure_cause(const struct trial *trial, const json_t *result)
 {
     const json_t *finding = main_finding(trial, result);
     const char *verdict = json_member_text(result, "verdict");
-    char *cause = NULL;
+    const char *failed_step = json_member_text(result, "failed_step");
 
     if (strcmp(verdict, "pass") == 0 ||
-        (may_exit_with_error(trial) && !finding && !some_host_crashed(result)))
+        (may_exit_with_error(trial) && !finding && !some_host_crashed(result) && !*failed_step))
         return NULL;
-    str_appendf(&cause, "%s %s", json_member_text(finding, "kind"),
-                json_member_text(finding, "host"));
-    for (size_t i = 0; i < FRAMES_COMPARED; i++)
-        str_appendf(&cause, ", %s",
-                    json_string_value(json_array_get(json_object_get(finding, "stack"), i)) ?: "");
-    if (!finding)
-        str_appendf(&cause, "%s", verdict);
+
+    const json_t *stack = json_object_get(finding ?: exit_finding(result), "stack");
+    char *cause =
+        xasprintf("%s %s", finding ? json_member_text(finding, "kind") : verdict, failed_step);
+
+    /* These mistakes lie in the function that waits, whoever calls it. */
+    bool in_wait = has_kind(finding, "missed-completion") || has_kind(finding, "cq-not-armed");
+
+    for (size_t i = 0; i < (in_wait ? 1 : FRAMES_COMPARED); i++)
+        str_appendf(&cause, ", %s", json_string_value(json_array_get(stack, i)) ?: "");
     return cause;
 }

@@ -12,9 +12,12 @@
 /* The finding that best explains the failure, or NULL. */
 const json_t *main_finding(const struct trial *trial, const json_t *result);
 
+const json_t *exit_finding(const json_t *result); /* the first, or NULL */
+bool names_a_cause(const json_t *finding);        /* which may be NULL */
+
 /*
- * A new string that is equal for failures with the same cause: the main finding's kind, host and
- * innermost stack frames. NULL if the run did not fail.
+ * A new string that is equal for failures with the same cause, on whichever host: the main
+ * finding's kind and innermost stack frames. NULL if the run did not fail.
  */
 char *failure_cause(const struct trial *trial, const json_t *result);
 

@@ -2,11 +2,16 @@
 
 #include <inttypes.h>
 
+#include "sim/core/last_lines.h"
+#include "sim/explore/judge.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
 
 /* More would not be read, and the plan has them all. */
 enum { MAX_SENTENCES = 12 };
+
+/* The first frame or two are often a wrapper around the verb, and its caller is what matters. */
+enum { MAX_FRAMES_TOLD = 4 };
 
 struct sentence {
     char *text;
@@ -19,10 +24,12 @@ struct sentence {
 static char *location_text(struct stacks *stacks, uint32_t stack)
 {
     char *const *lines = stack_lines(stacks, stack);
+    char *text = NULL;
 
-    if (!lines[0])
-        return xasprintf("%s", "");
-    return xasprintf(" (%s%s%s)", lines[0], lines[1] ? ", from " : "", lines[1] ?: "");
+    for (size_t i = 0; i < MAX_FRAMES_TOLD && lines[i]; i++)
+        str_appendf(&text, "%s%s", i ? ", from " : " (", lines[i]);
+    str_appendf(&text, "%s", text ? ")" : "");
+    return text;
 }
 
 static char *choice_sentence(struct choice_name name, const struct event *event,
@@ -132,7 +139,84 @@ json_t *story_of(const struct outcome *outcome)
     if (trial->choice_count > count)
         json_array_append_new(
             story, json_sprintf("The plan has %zu more choices.", trial->choice_count - count));
+    if (trial->seed && !trial->default_schedule)
+        json_array_append_new(story,
+                              json_sprintf("It was not shrunk, so it has all the delays of seed "
+                                           "%" PRIu64 ".",
+                                           trial->seed));
     if (!json_array_size(story))
         json_array_append_new(story, json_string("It fails with the default schedule."));
     return story;
+}
+
+static void print_indented(const char *text)
+{
+    char *copy = xasprintf("%s", text), *rest = copy;
+
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        fputs("  ", stderr);
+        print_escaped(stderr, line);
+        fputc('\n', stderr);
+    }
+    free(copy);
+}
+
+/* `step` has a "what" and a "stack". */
+static void print_step(const char *prefix, const json_t *step, const char *host)
+{
+    const json_t *stack = json_object_get(step, "stack");
+    const char *thread = json_member_text(step, "thread_name"),
+               *own = json_member_text(step, "host");
+    char *line = xasprintf("%s%s", prefix, json_member_text(step, "what"));
+
+    for (size_t i = 0; i < MIN(json_array_size(stack), MAX_FRAMES_TOLD); i++)
+        str_appendf(&line, "%s%s", i ? ", from " : " at ",
+                    json_string_value(json_array_get(stack, i)));
+    if (*thread)
+        str_appendf(&line, ", in thread %s", thread);
+    if (strcmp(own, host) != 0)
+        str_appendf(&line, ", on %s", own);
+    print_indented(line);
+    free(line);
+}
+
+static void print_finding(const json_t *finding)
+{
+    const json_t *history = json_object_get(finding, "history");
+
+    print_indented(json_member_text(finding, "message"));
+    for (size_t i = 0; i < json_array_size(history); i++)
+        print_step("", json_array_get(history, i), json_member_text(finding, "host"));
+}
+
+static void print_race(const json_t *race)
+{
+    const char *host = json_member_text(json_array_get(race, 0), "host");
+
+    if (!json_array_size(race))
+        return;
+    fprintf(stderr, "  The race is %son %s. It fails in this order, and passes in the other:\n",
+            json_is_true(json_object_get(json_array_get(race, 0), "exact")) ? "" : "near these, ",
+            host);
+    print_step("  1. ", json_array_get(race, 0), host);
+    print_step("  2. ", json_array_get(race, 1), host);
+}
+
+void story_print(const json_t *entry, const json_t *finding)
+{
+    const json_t *story = json_object_get(entry, "story");
+    const json_t *shown = finding ?: exit_finding(entry);
+    bool explained = names_a_cause(finding);
+
+    if (!explained) {
+        print_indented("No finding explains this failure.");
+        last_lines_print(json_object_get(entry, "last_lines"));
+    }
+    for (size_t i = 0; i < json_array_size(story); i++)
+        print_indented(json_string_value(json_array_get(story, i)));
+    if (shown)
+        print_finding(shown);
+    print_race(json_object_get(entry, "race"));
+    if (explained)
+        last_lines_print(json_object_get(entry, "last_lines"));
 }

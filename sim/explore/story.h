@@ -10,4 +10,10 @@
 /* A new array of strings, never empty. The outcome must have a trace. */
 json_t *story_of(const struct outcome *outcome);
 
+/*
+ * Prints a failure's entry in the result of the search: its story, its main finding (or NULL), its
+ * race and the programs' last lines. Those lines come first if the finding names no cause.
+ */
+void story_print(const json_t *entry, const json_t *finding);
+
 #endif

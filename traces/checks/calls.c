@@ -1,5 +1,6 @@
 #include "traces/checks/calls.h"
 
+#include "traces/checks/cause.h"
 #include "traces/checks/why.h"
 
 /* How much it means that a call failed. */
@@ -71,6 +72,8 @@ void on_failed_call(struct checks *checks)
         !injected->at.event && checks->here.stack)
         return;
 
+    note_error_told(checks, event_rows[kind].name, name_of("errno", event_error(checks->event)));
+
     struct finding finding =
         finding_draft(CHECK_FAILED_CALL, checks->here, "%s failed with %s", event_rows[kind].name,
                       name_of("errno", event_error(checks->event)));
@@ -90,6 +93,12 @@ void on_failed_call(struct checks *checks)
     checks->process->failure_count -= failure->finding != NULL;
     *failure = (struct failed_call){finding_report(checks, &finding), call_retry_key(checks)};
     checks->process->failure_count += failure->finding != NULL;
+    if (finding.kind == CHECK_OBJECT_BUSY) {
+        struct model_object *busy =
+            model_find(checks, destroyed_by(kind), call_subject(checks->event));
+
+        busy->failed_destroy = failure->finding;
+    }
 }
 
 void lower_rank(struct finding *finding, enum cause_rank most)

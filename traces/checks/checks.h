@@ -70,6 +70,7 @@ bool checks_conclude(struct checks *checks);
 struct finding *const *checks_findings(const struct checks *checks, size_t *count);
 const struct finding *checks_cause(const struct checks *checks); /* of the failure, or NULL */
 bool checks_have_error(const struct checks *checks);
+bool checks_explain_failure(const struct checks *checks); /* some error is more than a symptom */
 void checks_print(const struct checks *checks, FILE *out, bool with_notes);
 json_t *checks_json(const struct checks *checks);
 

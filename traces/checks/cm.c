@@ -1,29 +1,16 @@
 #include "traces/checks/cm.h"
 
 #include "traces/checks/calls.h"
+#include "traces/checks/cause.h"
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
 
 /* The status of a rejection on InfiniBand and RoCE: a REJ's reason, or a SIDR reply's status. */
 enum { REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_CONSUMER = 28, SIDR_UNSUPPORTED = 1 };
 
-/* The room for private data in each CM message. rdma_cm's own header takes part of a request's. */
-enum {
-    REQ_PRIVATE_BYTES = 56,
-    REP_PRIVATE_BYTES = 196,
-    REJ_PRIVATE_BYTES = 148,
-    SIDR_REQ_PRIVATE_BYTES = 180,
-    SIDR_REP_PRIVATE_BYTES = 136,
-};
-
-/* These calls are read through the row of rdma_connect. */
 SAME_FIELD(rdma_connect, rdma_accept, qpn);
-SAME_FIELD(rdma_connect, rdma_accept, private_bytes);
-SAME_FIELD(rdma_connect, rdma_accept, responder_resources);
-SAME_FIELD(rdma_connect, rdma_accept, initiator_depth);
-SAME_FIELD(rdma_connect, rdma_reject, private_bytes);
 
-static uint64_t port_in(const char *address)
+uint64_t port_in(const char *address)
 {
     const char *colon = strrchr(address, ':');
 
@@ -50,6 +37,7 @@ void on_create_id(struct checks *checks)
 static void note_listener(struct checks *checks, struct model_cm_id *id)
 {
     id->listening = checks->here;
+    id->backlog = (int64_t)AS(rdma_listen, checks->event)->backlog;
     if (!checks->no_listener || checks->no_listener_port != port_in(id->address))
         return;
     finding_explain(checks->no_listener, "host%u began to listen there %s later.",
@@ -153,6 +141,9 @@ static void why_refused(struct checks *checks, struct finding *finding,
         finding_explain(finding, "The program at %s got the request, and %s without accepting it.",
                         id->address, theirs->base.abandoned ? "ended" : "went on");
         finding_relate(finding, "request fetched", theirs->requested);
+    } else if (status == -ETIMEDOUT && *checks->host->cm_loss) {
+        finding_explain(finding, "No answer came from %s. A message to it was lost: %s.",
+                        id->address, checks->host->cm_loss);
     } else if (status == -ETIMEDOUT) {
         finding_explain(
             finding,
@@ -213,6 +204,7 @@ void on_cm_event(struct checks *checks)
     /* A connection request counts among the events of its listener. */
     struct model_cm_id *owner = request ? model_find(checks, OBJ_CM_ID, event->listener) : id;
 
+    checks->process->last_cm_event = checks->here;
     if (!request || owner) {
         owner->base.fetched++;
         owner->base.last_fetched = checks->here;
@@ -230,6 +222,12 @@ void on_cm_event(struct checks *checks)
     case RDMA_CM_EVENT_ESTABLISHED:
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
         lower_rank(checks->process->cm_failure, RANK_NONE);
+        checks->host->fate.established = checks->here.event;
+        *checks->host->cm_loss = '\0';
+        break;
+    case RDMA_CM_EVENT_DISCONNECTED:
+        checks->process->disconnects++;
+        note_error_told(checks, "rdma_get_cm_event", "RDMA_CM_EVENT_DISCONNECTED");
         break;
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -238,6 +236,8 @@ void on_cm_event(struct checks *checks)
     case RDMA_CM_EVENT_REJECTED:
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
     case RDMA_CM_EVENT_MULTICAST_ERROR:
+        note_error_told(checks, "rdma_get_cm_event",
+                        phrase("RDMA_CM_EVENT_%s", name_of("cm", event->event)));
         report_cm_error(checks, id, event);
         break;
     default:
@@ -257,93 +257,4 @@ void on_ack_cm_event(struct checks *checks)
     }
     event->last_event = name_of("cm", ack->event);
     model_destroy(checks, event);
-}
-
-static bool why_private_data(struct checks *checks, struct finding *finding,
-                             const struct model_cm_id *id, uint64_t bytes)
-{
-    bool datagram = id && id->space == RDMA_PS_UDP;
-    uint64_t room = checks->event->kind == EVENT_rdma_connect
-                        ? (datagram ? SIDR_REQ_PRIVATE_BYTES : REQ_PRIVATE_BYTES)
-                    : datagram                                 ? SIDR_REP_PRIVATE_BYTES
-                    : checks->event->kind == EVENT_rdma_accept ? REP_PRIVATE_BYTES
-                                                               : REJ_PRIVATE_BYTES;
-
-    if (bytes <= room || checks->has_iwarp)
-        return false;
-    finding_set_kind(finding, CHECK_PRIVATE_DATA_TOO_LONG);
-    finding_explain(finding,
-                    "private_data_len is %" PRIu64 ", and this message has room for %" PRIu64
-                    " bytes.",
-                    bytes, room);
-    return true;
-}
-
-static bool too_deep(struct checks *checks, struct finding *finding, const char *field,
-                     uint64_t depth)
-{
-    const struct model_device *device = current_device(checks);
-
-    return device && depth != RDMA_MAX_INIT_DEPTH &&
-           over_limit(checks, finding, field, depth, "max_qp_rd_atom", device->attr.max_rd_atom);
-}
-
-static bool why_bind(struct checks *checks, struct finding *finding, const char *address,
-                     uint64_t error)
-{
-    finding_set_kind(finding, CHECK_CM_ADDRESS);
-    EACH_OBJECT (checks, cm_id, other, OBJ_CM_ID) {
-        if (other->base.process->host == checks->host &&
-            (other->bound.event || other->listening.event) && port_in(address) &&
-            port_in(other->address) == port_in(address)) {
-            finding_explain(finding, "Port %" PRIu64 " is taken by another id, at %s.",
-                            port_in(address), other->address);
-            finding_relate(finding, "taken", other->bound.event ? other->bound : other->listening);
-            return true;
-        }
-    }
-    finding_explain(finding,
-                    error == EADDRINUSE ? "%s is in use."
-                                        : "No RDMA device of this host has, or can reach, %s.",
-                    address);
-    return true;
-}
-
-bool why_cm_call(struct checks *checks, struct finding *finding)
-{
-    const struct rdma_connect_fields *call = AS(rdma_connect, checks->event);
-    const struct model_cm_id *id = model_find(checks, OBJ_CM_ID, call_subject(checks->event));
-    uint32_t kind = checks->event->kind;
-    bool connects = kind == EVENT_rdma_connect || kind == EVENT_rdma_accept;
-
-    if (!connects && kind != EVENT_rdma_reject && checks->event->text &&
-        (call->error == EADDRINUSE || call->error == EADDRNOTAVAIL || call->error == ENODEV))
-        return why_bind(checks, finding, checks->event->text, call->error);
-    if (call->error != EINVAL)
-        return false;
-    if ((connects || kind == EVENT_rdma_reject) &&
-        why_private_data(checks, finding, id, call->private_bytes))
-        return true;
-    if (connects && (too_deep(checks, finding, "responder_resources", call->responder_resources) ||
-                     too_deep(checks, finding, "initiator_depth", call->initiator_depth)))
-        return true;
-    if (kind == EVENT_rdma_connect && id && !id->route_resolved)
-        finding_explain(finding,
-                        "The id has no route: wait for RDMA_CM_EVENT_ROUTE_RESOLVED first.");
-    else if (kind == EVENT_rdma_connect && id && id->connecting.event)
-        finding_explain(finding, "The id has connected before, and each try needs a new one.");
-    else if (kind == EVENT_rdma_accept && id && id->listening.event)
-        finding_explain(finding,
-                        "That is the listening id; accept on the new id that the event brings.");
-    else if (kind == EVENT_rdma_accept)
-        finding_explain(finding,
-                        "The request no longer stands: it was answered, or the peer has given up.");
-    else if (kind == EVENT_rdma_resolve_route)
-        finding_explain(finding,
-                        "The id has no address: wait for RDMA_CM_EVENT_ADDR_RESOLVED first.");
-    else if (kind == EVENT_rdma_create_qp)
-        finding_explain(finding,
-                        "The id must be bound to a device, have no QP yet, and share its context "
-                        "(id->verbs) with the PD.");
-    return finding->why;
 }

@@ -1,7 +1,9 @@
 #include "traces/checks/completions.h"
 
 #include "traces/checks/calls.h"
+#include "traces/checks/cause.h"
 #include "traces/checks/misuse.h"
+#include "traces/checks/phrases.h"
 #include "traces/checks/wr_errors.h"
 
 static bool may_complete(const struct ibv_poll_cq_fields *wc, const struct model_wr *wr)
@@ -128,9 +130,13 @@ void on_poll(struct checks *checks)
     struct model_cq *cq = model_find(checks, OBJ_CQ, wc->cq);
     struct model_qp *qp = model_find(checks, OBJ_QP, wc->qpn);
 
-    if (cq)
+    if (cq) {
         cq->polled = checks->here;
-    if (!wc->status)
+        cq->event_unanswered = false;
+    }
+    if (wc->status)
+        note_error_told(checks, "ibv_poll_cq", phrase("IBV_WC_%s", name_of("status", wc->status)));
+    else
         process_progressed(checks->process);
     if (!qp || qp->base.destroyed.event)
         return;
@@ -142,7 +148,11 @@ void on_poll(struct checks *checks)
         send = NULL;
     if (wc->status)
         read_error_cqe(checks, qp, send ?: receive, wc->status);
+    else if (send || receive)
+        note_success(checks, qp, send ?: receive);
     if (send) {
+        if (!wc->status && send->attr.opcode == IBV_WR_RDMA_READ)
+            note_read_done(checks, qp, send);
         qp->has_succeeded |= !wc->status;
         /* A send queue completes in order, so all the WRs before this one are done. */
         while (TAILQ_FIRST(&qp->sends.wrs) != send)

@@ -91,6 +91,7 @@ void on_open_device(struct checks *checks)
         if (device->host == checks->host && strcmp(device->name, checks->event->text ?: "") == 0)
             latest = device;
     map_put(&checks->process->contexts, checks->event->context, latest);
+    checks->host->fate.opened = checks->here.event;
 }
 
 struct model_device *current_device(struct checks *checks)

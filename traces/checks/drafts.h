@@ -32,12 +32,13 @@ void finding_relate(struct finding *finding, const char *label, struct event_loc
 struct finding *finding_report(struct checks *checks, struct finding *finding);
 void finding_discard(struct finding *finding);
 
+void findings_suppress(struct findings *found, const struct checks_config *config);
+
 /*
- * Applies the suppressions. If the run failed, at an event other than 0, the likeliest cause with a
- * rank of at least `least` becomes an error.
+ * If the run failed, at an event other than 0, the likeliest cause with a rank of at least `least`
+ * becomes an error. The findings are then sorted.
  */
-void findings_conclude(struct findings *found, const struct checks_config *config,
-                       uint64_t failure_event, enum cause_rank least);
+void findings_conclude(struct findings *found, uint64_t failure_event, enum cause_rank least);
 void findings_free(struct findings *found);
 
 #endif

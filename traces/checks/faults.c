@@ -46,6 +46,9 @@ void on_fault(struct checks *checks)
         qp->fault = fault;
     if (fired->hits == HITS_PATH)
         checks->path_fault_host = checks->host;
+    checks->host->last_fault = fault;
+    checks->last_fault = &checks->host->last_fault;
+    checks->has_silent_fault |= fired->hits == HITS_DATA || fired->hits == HITS_COMPLETION;
 
     struct finding finding =
         finding_draft(CHECK_INJECTED_FAULT, checks->here, "Rule %" PRIu64 " injected %s%s",

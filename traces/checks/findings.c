@@ -1,7 +1,7 @@
 #include <fnmatch.h>
 #include <stdarg.h>
 
-#include "traces/checks/state.h"
+#include "traces/checks/processes.h"
 #include "traces/symbols.h"
 
 /* Distinct findings that are kept of each kind and severity. The rest are only counted. */
@@ -81,6 +81,9 @@ struct finding *finding_report(struct checks *checks, struct finding *finding)
     uint64_t key = hash64(finding->key ?: hash64(first->host, first->stack), finding->kind);
     struct finding *kept = map_get(&found->by_key, key);
 
+    finding->latest = checks->here.event;
+    if (!finding->process && checks->process)
+        finding->process = checks->process->number;
     if (!kept && found->of_kind[finding->kind][finding->severity]++ < MAX_OF_A_KIND) {
         kept = memcpy(NEW(struct finding), finding, sizeof(*finding));
         APPEND(found->all, found->count, kept);
@@ -90,12 +93,17 @@ struct finding *finding_report(struct checks *checks, struct finding *finding)
     if (kept && outweighs(finding, kept)) {
         finding->count += kept->count;
         finding->flushed += kept->flushed;
+        finding->lost_ns += kept->lost_ns;
         finding_discard(kept);
         *kept = *finding;
         return kept;
     }
-    if (kept)
+    if (kept) {
         kept->count += finding->count;
+        kept->lost_ns += finding->lost_ns;
+        kept->latest = finding->latest;
+        kept->process = finding->process;
+    }
     found->left_out += !kept;
     finding_discard(finding);
     return kept;
@@ -139,8 +147,14 @@ static bool is_suppressed(const struct finding *finding, const struct checks_con
     return suppressed;
 }
 
+void findings_suppress(struct findings *found, const struct checks_config *config)
+{
+    for (size_t i = 0; i < found->count; i++)
+        found->all[i]->suppressed = is_suppressed(found->all[i], config);
+}
+
 _Static_assert(CHECK_INJECTED_FAULT == CHECK_DEADLOCK + 1 &&
-                   CHECK_CRASH == CHECK_INJECTED_FAULT + 1,
+                   CHECK_MISHANDLED_FAULT == CHECK_INJECTED_FAULT + 1,
                "in kinds.h, the kinds about the run come last, and injected-fault leads them");
 
 /* A crash, a hang and the like say that the run failed, and not why. */
@@ -154,7 +168,10 @@ static bool is_likelier(const struct finding *a, const struct finding *b)
     return a->rank != b->rank ? a->rank > b->rank : a->at.event < b->at.event;
 }
 
-/* An error is a cause by itself, unless something had plainly failed before it. */
+/*
+ * An error is a cause by itself, unless something had plainly failed before it. An injected fault
+ * does not count as such: the error is then the program's mishandling of it.
+ */
 static struct finding *find_cause(const struct findings *found, uint64_t failure_event,
                                   enum cause_rank least)
 {
@@ -171,7 +188,8 @@ static struct finding *find_cause(const struct findings *found, uint64_t failure
         else if (finding->rank >= least && (!suspect || is_likelier(finding, suspect)))
             suspect = finding;
     }
-    if (error && suspect && suspect->rank == RANK_FAILURE && suspect->at.event < error->at.event)
+    if (error && suspect && suspect->rank == RANK_FAILURE &&
+        suspect->kind != CHECK_INJECTED_FAULT && suspect->at.event < error->at.event)
         return suspect;
     return error ?: suspect;
 }
@@ -195,11 +213,8 @@ static bool has_error(const struct findings *found)
     return false;
 }
 
-void findings_conclude(struct findings *found, const struct checks_config *config,
-                       uint64_t failure_event, enum cause_rank least)
+void findings_conclude(struct findings *found, uint64_t failure_event, enum cause_rank least)
 {
-    for (size_t i = 0; i < found->count; i++)
-        found->all[i]->suppressed = is_suppressed(found->all[i], config);
     if (failure_event)
         found->cause = find_cause(found, failure_event, least);
     else if (has_error(found))
@@ -225,6 +240,18 @@ void findings_free(struct findings *found)
 bool checks_have_error(const struct checks *checks)
 {
     return has_error(&checks->findings);
+}
+
+bool checks_explain_failure(const struct checks *checks)
+{
+    for (size_t i = 0; i < checks->findings.count; i++) {
+        const struct finding *finding = checks->findings.all[i];
+
+        if (finding->severity == SEVERITY_ERROR && !finding->suppressed &&
+            !is_only_a_symptom(finding->kind))
+            return true;
+    }
+    return false;
 }
 
 const struct finding *checks_cause(const struct checks *checks)

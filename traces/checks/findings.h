@@ -39,10 +39,12 @@ struct finding {
     enum severity severity;
     enum cause_rank rank;
     struct event_location at;
-    uint64_t since; /* the event that made it inevitable, if that was earlier */
-    uint64_t key;   /* what makes two of a kind the same; 0: their first related location */
-    char *what;     /* the first line, without its full stop */
-    char *why;      /* further lines, each after a newline; or NULL */
+    uint64_t since;   /* the event that made it inevitable, if that was earlier */
+    uint64_t latest;  /* the event of its latest report */
+    uint32_t process; /* that it happened to; 0: unknown */
+    uint64_t key;     /* what makes two of a kind the same; 0: their first related location */
+    char *what;       /* the first line, without its full stop */
+    char *why;        /* further lines, each after a newline; or NULL */
     struct related_location {
         const char *label; /* such as "posted", which is shown as "posted at" */
         struct event_location at;
@@ -50,6 +52,7 @@ struct finding {
     size_t related_count;
     uint64_t count;   /* one with 0 only adds to another, and is not shown alone */
     uint64_t flushed; /* WRs that were flushed because of it */
+    uint64_t lost_ns; /* the time that it cost, over all its reports */
     bool promoted;    /* it is an error only because it is the cause */
     bool suppressed;
 };

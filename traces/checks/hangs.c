@@ -1,37 +1,13 @@
 #include "traces/checks/hangs.h"
 
 #include "traces/checks/calls.h"
+#include "traces/checks/costs.h"
 #include "traces/checks/phrases.h"
+#include "traces/checks/stall.h"
 #include "traces/checks/wr_errors.h"
-#include "traces/symbols.h"
 
-/* A stall's finding lists this many, and counts the rest, so that it stays readable. */
-enum { MAX_THREADS_LISTED = 64, MAX_QPS_LISTED = 16 };
-
-/* The `stalled` field of a `qp_state` event is 0, this, or any other number for RNR retries. */
-enum { STALLED_NO_RESPONSE = 1 };
-
-/* The description of a stall, gathered from the events before `stalled`. */
-struct stall {
-    char *lines;
-    struct wait_line {
-        struct event_location at;
-        size_t end; /* in `lines` */
-    } * waits;
-    size_t wait_count, threads_waiting, qps_listed;
-};
-
-struct stall *stall_new(void)
-{
-    return NEW(struct stall);
-}
-
-void stall_free(struct stall *stall)
-{
-    free(stall->lines);
-    free(stall->waits);
-    free(stall);
-}
+/* At a limit, a host counts as still working if a WR succeeded in this last part of the run. */
+enum { RECENT_FRACTION = 10 };
 
 void on_call_begun(struct checks *checks)
 {
@@ -45,44 +21,11 @@ void on_call_begun(struct checks *checks)
     thread->waits_at = checks->here;
 }
 
-void on_waiting(struct checks *checks)
+static struct finding draft_about_thread(const struct checks *checks, enum check kind,
+                                         const struct model_thread *thread, const char *what)
 {
-    struct model_thread *thread = checks->thread;
-
-    thread->waiting = *AS(waiting, checks->event);
-    thread->waits_at = checks->here;
-    if (checks->stall->threads_waiting++ >= MAX_THREADS_LISTED)
-        return;
-    str_appendf(&checks->stall->lines, "\nhost%u%s %s", checks->here.host,
-                thread->number ? phrase(" thread %u", thread->number) : ":",
-                checks->event->text ?: "");
-    APPEND(checks->stall->waits, checks->stall->wait_count,
-           (struct wait_line){checks->here, strlen(checks->stall->lines)});
-}
-
-void on_qp_state(struct checks *checks)
-{
-    const struct qp_state_fields *state = AS(qp_state, checks->event);
-    struct model_qp *qp = model_find_qp(checks, state->qpn);
-
-    if (qp)
-        qp->awaits_response = state->sends;
-    if (checks->stall->qps_listed++ < MAX_QPS_LISTED)
-        str_appendf(&checks->stall->lines,
-                    "\nhost%u qp %" PRIu64 " (0x%" PRIx64 ") is in %s with %s and %s outstanding%s",
-                    checks->here.host, state->ordinal, state->qpn, name_of("state", state->state),
-                    counted(state->sends, "send"), counted(state->receives, "receive"),
-                    !state->stalled ? ""
-                    : state->stalled == STALLED_NO_RESPONSE
-                        ? ", and retries for ever because the peer does not answer"
-                        : ", and retries for ever because the peer has no receive posted");
-}
-
-static struct finding draft_about_thread(enum check kind, const struct model_thread *thread,
-                                         const char *what)
-{
-    struct finding finding =
-        finding_draft(kind, thread->waits_at, "Thread %u %s", thread->number, what);
+    struct finding finding = finding_draft(kind, thread->waits_at, "Thread %s %s",
+                                           thread_text(checks, thread->waits_at), what);
 
     finding_relate(&finding, "waiting", thread->waits_at);
     return finding;
@@ -104,7 +47,7 @@ static void report_sleeper(struct checks *checks, const struct model_thread *thr
     const struct cq_state_fields *state = &cq->state;
     bool armed = checks->config.simulated ? state->armed : cq->armed.event > cq->notified.event;
     struct finding finding = draft_about_thread(
-        armed ? CHECK_MISSED_COMPLETION : CHECK_CQ_NOT_ARMED, thread,
+        checks, armed ? CHECK_MISSED_COMPLETION : CHECK_CQ_NOT_ARMED, thread,
         phrase("%s on the channel of CQ %" PRIu64 "%s",
                for_ever ? "sleeps" : "slept until its timeout", cq->base.id,
                state->held ? phrase(", which holds %s", counted(state->held, "completion")) : ""));
@@ -179,6 +122,79 @@ static void check_sleeper(struct checks *checks, const struct model_thread *thre
             report_sleeper(checks, thread, cq, true);
 }
 
+static const struct model_thread *descriptor_waiter(struct checks *checks,
+                                                    const struct model_process *process)
+{
+    const struct model_thread *thread;
+
+    TAILQ_FOREACH (thread, &checks->threads, link)
+        if (thread->process == process && thread->waiting.how == WAITING_DESCRIPTORS)
+            return thread;
+    return NULL;
+}
+
+/* `reader` sleeps in poll or epoll, in a process that has read such events before; or is NULL. */
+static void report_unread(struct checks *checks, const char *what,
+                          const struct model_thread *reader, struct event_location last_read)
+{
+    struct finding finding = finding_draft(CHECK_UNREAD_EVENT, checks->here, "%s", what);
+
+    if (reader) {
+        finding_explain(&finding,
+                        "Thread %s sleeps in poll or epoll. Either that leaves the descriptor out, "
+                        "or it is edge-triggered and the last wake-up did not read all.",
+                        thread_text(checks, reader->waits_at));
+        finding_relate(&finding, "last read", last_read);
+        finding_relate(&finding, "waiting", reader->waits_at);
+        finding.rank = RANK_HAZARD;
+    }
+    finding.at.host = reader ? reader->host->number : finding.at.host;
+    finding.key = hash64(checks->here.event, last_read.event);
+    finding_report(checks, &finding);
+}
+
+void on_unread_events(struct checks *checks)
+{
+    const struct unread_events_fields *unread = AS(unread_events, checks->event);
+    const char *family = unread->from_cm ? "RDMA_CM_EVENT_" : "IBV_EVENT_";
+    const char *type = unread->from_cm ? "cm" : "async";
+    const char *oldest = phrase("%s%s", family, name_of(type, unread->oldest));
+    struct event_location last_read =
+        unread->from_cm ? checks->process->last_cm_event : checks->process->last_async_event;
+    /* When one side hangs, the other often finishes and disconnects. */
+    bool routine = unread->from_cm ? unread->oldest == RDMA_CM_EVENT_DISCONNECTED ||
+                                         unread->oldest == RDMA_CM_EVENT_TIMEWAIT_EXIT
+                                   : !last_read.event;
+
+    if (!unread->from_cm && unread->newest == IBV_EVENT_COMM_EST && routine)
+        return;
+    if (unread->from_cm || unread->oldest != IBV_EVENT_COMM_EST)
+        snprintf(checks->host->fate.unread, sizeof(checks->host->fate.unread), "%s", oldest);
+    report_unread(checks,
+                  unread->count == 1
+                      ? phrase("%s waits unread", oldest)
+                      : phrase("%" PRIu64 " events wait unread, from %s to %s%s", unread->count,
+                               oldest, family, name_of(type, unread->newest)),
+                  routine ? NULL : descriptor_waiter(checks, checks->process), last_read);
+}
+
+static void check_unread_cq_events(struct checks *checks)
+{
+    EACH_OBJECT (checks, cq, cq, OBJ_CQ) {
+        const struct model_thread *reader =
+            cq->state.held && cq->state.notified && cq->notified.event
+                ? descriptor_waiter(checks, cq->base.process)
+                : NULL;
+
+        if (reader)
+            report_unread(checks,
+                          phrase("An event waits unread on the channel of CQ %" PRIu64
+                                 ", which holds %s",
+                                 cq->base.id, counted(cq->state.held, "completion")),
+                          reader, cq->notified);
+    }
+}
+
 /*
  * A destroy call blocks until all events of its object are acknowledged; see ibv_get_cq_event(3).
  */
@@ -195,7 +211,7 @@ static void check_destroyer(struct checks *checks, const struct model_thread *th
         return;
 
     struct finding finding =
-        draft_about_thread(CHECK_UNACKED_EVENT, thread,
+        draft_about_thread(checks, CHECK_UNACKED_EVENT, thread,
                            phrase("waits in %s for the events of %s to be acknowledged",
                                   event_rows[thread->call].name, object_text(object)));
 
@@ -231,7 +247,7 @@ static void check_unsignalled(struct checks *checks, const struct model_thread *
             continue;
 
         struct finding finding = draft_about_thread(
-            CHECK_NOTHING_SIGNALLED, thread,
+            checks, CHECK_NOTHING_SIGNALLED, thread,
             phrase("waits on the send CQ of %s, whose last %s not signalled", qp_text(qp),
                    qp->sends.length == 1 ? "request is"
                                          : phrase("%" PRIu64 " requests are", qp->sends.length)));
@@ -251,7 +267,7 @@ static void check_last_wqe(struct checks *checks, const struct model_thread *thr
             continue;
 
         struct finding finding =
-            draft_about_thread(CHECK_EVENT_NEVER_COMES, thread,
+            draft_about_thread(checks, CHECK_EVENT_NEVER_COMES, thread,
                                phrase("waits for an asynchronous event, and this device sent no "
                                       "IBV_EVENT_QP_LAST_WQE_REACHED for %s",
                                       qp_text(qp)));
@@ -265,7 +281,7 @@ static void check_last_wqe(struct checks *checks, const struct model_thread *thr
 static void report_spin(struct checks *checks, const struct model_thread *thread)
 {
     struct finding finding =
-        draft_about_thread(CHECK_ENDLESS_SPIN, thread,
+        draft_about_thread(checks, CHECK_ENDLESS_SPIN, thread,
                            "spins on memory, and no thread or request is left that could write it");
 
     EACH_OBJECT (checks, mr, mr, OBJ_MR) {
@@ -296,7 +312,7 @@ static void check_cycle(struct checks *checks, const struct model_thread *first)
     const struct model_thread *next = awaited_by(checks, first);
 
     for (size_t steps = 0;
-         next && next->number > first->number && steps < checks->stall->threads_waiting; steps++)
+         next && next->number > first->number && steps < stall_thread_count(checks->stall); steps++)
         next = awaited_by(checks, next);
     if (next != first)
         return;
@@ -306,8 +322,9 @@ static void check_cycle(struct checks *checks, const struct model_thread *first)
                       "Each of these threads waits for a lock that the next holds, or for its end");
 
     do {
-        finding_explain(&finding, "Thread %u waits for thread %u.", next->number,
-                        awaited_by(checks, next)->number);
+        finding_explain(&finding, "Thread %s waits for thread %s.",
+                        thread_text(checks, next->waits_at),
+                        thread_text(checks, awaited_by(checks, next)->waits_at));
         finding_relate(&finding, "waiting", next->waits_at);
     } while ((next = awaited_by(checks, next)) != first);
     finding_report(checks, &finding);
@@ -337,58 +354,42 @@ static void check_all_wait_for_threads(struct checks *checks, const struct model
         finding_discard(&finding);
 }
 
+/* A limit cuts a run anywhere, and a host that is still working is only between two steps. */
+static bool is_still_working(const struct checks *checks, const struct model_host *host)
+{
+    uint64_t now_ns = checks->here.time_ns;
+
+    return checks->stalled.event && !checks->stall_proved && host->fate.successes &&
+           now_ns - host->fate.last_success_ns < now_ns / RECENT_FRACTION;
+}
+
 void find_hang_causes(struct checks *checks, bool proved)
 {
     const struct model_thread *thread;
     const struct model_process *process;
 
     EACH_OBJECT (checks, qp, qp, OBJ_QP)
-        report_stuck_wr(checks, qp, true);
+        if (!is_still_working(checks, qp->base.process->host))
+            report_stuck_wr(checks, qp, true);
     TAILQ_FOREACH (thread, &checks->threads, link) {
         if (!thread->waits_at.event || thread->process->ended.event)
             continue;
-        check_sleeper(checks, thread);
         check_destroyer(checks, thread, proved);
-        check_unsignalled(checks, thread);
         check_cycle(checks, thread);
+        if (is_still_working(checks, thread->host))
+            continue;
+        check_sleeper(checks, thread);
+        check_unsignalled(checks, thread);
         if (thread->call == EVENT_ibv_get_async_event)
             check_last_wqe(checks, thread);
-        if (thread->waiting.how == WAITING_SPINS)
+        if (thread->waiting.how == WAITING_SPINS && proved)
             report_spin(checks, thread);
     }
-    TAILQ_FOREACH (process, &checks->processes, link)
+    if (proved)
+        check_unread_cq_events(checks);
+    TAILQ_FOREACH (process, &checks->processes, link) {
         if (proved)
             check_all_wait_for_threads(checks, process);
-}
-
-void on_stalled(struct checks *checks)
-{
-    struct finding finding =
-        finding_draft(AS(stalled, checks->event)->proved ? CHECK_HANG : CHECK_TIMEOUT, checks->here,
-                      "%s", checks->event->text ?: "");
-    size_t done = 0;
-
-    /* Each thread's line ends in where it waits. */
-    for (const struct wait_line *wait = checks->stall->waits;
-         wait < checks->stall->waits + checks->stall->wait_count; wait++) {
-        const char *site = stack_site(checks->config.stacks, wait->at.stack);
-
-        str_appendf(&finding.why, "%.*s%s%s", (int)(wait->end - done), checks->stall->lines + done,
-                    site ? " at " : "", site ?: "");
-        done = wait->end;
-        finding_relate(&finding, "waiting", wait->at);
+        check_growth(checks, process);
     }
-    if (checks->stall->threads_waiting > MAX_THREADS_LISTED)
-        finding_explain(&finding, "and %zu more threads",
-                        checks->stall->threads_waiting - MAX_THREADS_LISTED);
-    str_appendf(&finding.why, "%s", checks->stall->lines ? checks->stall->lines + done : "");
-    if (checks->stall->qps_listed > MAX_QPS_LISTED)
-        finding_explain(&finding, "and %zu more QPs", checks->stall->qps_listed - MAX_QPS_LISTED);
-    if (checks->first_failure.event)
-        finding.severity = SEVERITY_WARNING;
-    finding_report(checks, &finding);
-    if (checks->config.enabled)
-        find_hang_causes(checks, AS(stalled, checks->event)->proved);
-    if (!checks->first_failure.event)
-        checks->first_failure = checks->here;
 }

@@ -6,6 +6,8 @@
 #ifndef TRACES_CHECKS_KINDS_H
 #define TRACES_CHECKS_KINDS_H
 
+#include <stdbool.h>
+
 /* Worst first: findings are compared and sorted by it. */
 enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
 
@@ -128,9 +130,30 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
       "Start each connection from a fresh, random PSN.") \
     X(RELAXED_ORDER, "relaxed-order", NOTE, "a write was overtaken, in a region that allows it", \
       "Wait for a receive completion and not for a flag, or register without IBV_ACCESS_RELAXED_ORDERING.") \
+    X(INHERITED_REGION, "inherited-region", NOTE, "a child of fork uses a region of its parent's", \
+      "Fork first, and then open the device and register memory in the child.") \
+    X(BUFFER_REUSED, "buffer-reused", NOTE, "a buffer was offered again before the peer had read it", \
+      "Reuse a buffer only after the peer's reply, or once its key is invalid; a timeout is not enough.") \
+    X(UNDEFINED_GRH, "undefined-grh", NOTE, "the undefined half of a datagram's GRH was read", \
+      "Tell IPv4 from IPv6 by the type of the local GID, or use ibv_create_ah_from_wc.") \
+    X(EVENT_FOR_OTHER_CQ, "event-for-other-cq", NOTE, "the CQ that a completion event named was not polled", \
+      "Poll the CQ that ibv_get_cq_event gives, and wait on if the awaited completion has not come.") \
     X(LEAK, "leak", NOTE, "objects still existed when the process ended", \
       "Destroy them, if the code is to serve in a process that lives on.") \
+    /* What a passing run hides */ \
+    X(GROWING_LEAK, "growing-leak", WARNING, "each connection leaves an object behind", \
+      "Destroy it when its connection ends, or a process that lives on will run out.") \
+    X(RNR_WAIT, "rnr-wait", NOTE, "messages waited for the RNR timer", \
+      "Keep more receives posted than the peer may send, or set a shorter min_rnr_timer at the receiver.") \
+    X(RETRANSMISSION, "retransmission", NOTE, "requests got through only when they were sent again", \
+      "Send only once the peer is in RTR, and keep bursts within what the network carries.") \
+    X(CONNECT_RESENT, "connect-resent", WARNING, "a connect request found the listener's backlog full", \
+      "Give rdma_listen a larger backlog, or fetch and answer its requests sooner.") \
+    X(NO_RETRIES, "no-retries", WARNING, "a QP sends with a retry count of 0", \
+      "Set retry_cnt and rnr_retry (retry_count and rnr_retry_count with rdma_cm); 7 is usual.") \
     /* Causes of hangs */ \
+    X(UNREAD_EVENT, "unread-event", NOTE, "an event waits that no thread reads", \
+      "Watch every event descriptor; with edge-triggered epoll, read each until EAGAIN.") \
     X(MISSED_COMPLETION, "missed-completion", WARNING, "a thread sleeps while an armed CQ holds entries", \
       "After ibv_req_notify_cq, poll each CQ until it is empty, and only then sleep.") \
     X(CQ_NOT_ARMED, "cq-not-armed", WARNING, "a thread sleeps on a channel whose CQ is not armed", \
@@ -149,13 +172,17 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
       "Take locks in one order, and wake every waiter on error paths too.") \
     /* The run */ \
     X(INJECTED_FAULT, "injected-fault", NOTE, "a rule fired; its effects are listed under it", "") \
+    X(MISHANDLED_FAULT, "mishandled-fault", NOTE, "a program crashed or hung over an injected fault", \
+      "Check every result and completion status, watch for disconnects, and give each wait a deadline.") \
     X(CRASH, "crash", NOTE, "where a process aborted or made a bad access", "") \
     X(SANITIZER_REPORT, "sanitizer-report", ERROR, "ASan or UBSan reported an error", "") \
+    X(FAILED_STEP, "failed-step", ERROR, "a step of a cluster test failed an assertion", "") \
     X(EXIT, "exit", NOTE, "where a process exited with a status other than 0", "") \
     X(HANG, "hang", ERROR, "what each thread waits on, and what each QP has outstanding", "") \
     X(TIMEOUT, "timeout", ERROR, "the same, at a time limit", "") \
     X(UNFIRED_RULE, "unfired-rule", ERROR, "a rule without `optional` never had its effect", "") \
     X(STRAY_WRITE, "stray-write", ERROR, "the program overwrote memory that it shares with rdmasim", "") \
+    X(UNSEEN, "unseen", WARNING, "something that a recording of a real device does not show", "") \
     X(UNSUPPORTED, "unsupported", WARNING, "a system call or option that the simulator lacks", "")
 /* clang-format on */
 
@@ -164,6 +191,13 @@ enum check {
     CHECK_KINDS(X) CHECKS
 #undef X
 };
+
+/* Such a finding says how the run failed, and not why. */
+static inline bool is_only_a_symptom(enum check kind)
+{
+    return kind == CHECK_CRASH || kind == CHECK_FAILED_STEP || kind == CHECK_EXIT ||
+           kind == CHECK_HANG || kind == CHECK_TIMEOUT;
+}
 
 struct check_kind {
     const char *name;

@@ -5,6 +5,9 @@
 /* A WRITE of up to this size may be a counter or a flag, which is often harmless to overwrite. */
 enum { MAX_COUNTER_BYTES = 16 };
 
+/* No simulated call takes this long, so what is older came before the call began. */
+#define MAX_CALL_NS (500 * MICROSECOND)
+
 static bool overlap(const struct model_sge *sge, uint64_t addr, uint64_t length)
 {
     return sge->length && length && (sge->addr - addr < length || addr - sge->addr < sge->length);
@@ -36,7 +39,9 @@ void on_buffer_touched(struct checks *checks)
         queue ? queue_find(queue, (struct wr_ref){.index = touch->index, .wr_id = touch->wr_id})
               : NULL;
 
-    if (!wr)
+    if (touch->in_grh)
+        report_undefined_grh(checks);
+    if (!wr || touch->in_grh)
         return;
 
     bool outgoing = !wr->receive && !wr_is_rd_atomic(wr);
@@ -87,12 +92,14 @@ void on_buffer_changed(struct checks *checks)
     finding_report(checks, &finding);
 }
 
-/* An outstanding WR with an SGE in the range or, if the range has an lkey, with that key. */
-static const struct model_wr *wr_using(const struct model_queue *queue, struct model_sge range)
+/* An outstanding WR with an SGE in the range or, if the range has an lkey, with that key.
+ * The first `finished` WRs for the wire are left out: the device is done with their buffers. */
+static const struct model_wr *wr_using(const struct model_queue *queue, struct model_sge range,
+                                       uint64_t finished)
 {
     EACH_WR (wr, queue) {
         /* An unsignalled WR stays listed long after it is done. */
-        if (!wr->signalled || wr->failed)
+        if (!wr->signalled || wr->failed || (wr->on_wire && wr->on_wire <= finished))
             continue;
         for (const struct model_sge *sge = wr->sges; sge < wr->sges + wr->sge_count; sge++)
             if (range.lkey ? sge->lkey == range.lkey : overlap(sge, range.addr, range.length))
@@ -119,9 +126,20 @@ static void report_buffer_in_use(struct checks *checks, enum check kind, const c
     /* Idle receives at shutdown are the usual case. */
     if (wr->receive && kind == CHECK_BUFFER_DEREGISTERED)
         finding.severity = SEVERITY_NOTE;
-    else
+    /* A simulated device reports the harm itself, if any comes of it. */
+    else if (!checks->config.simulated)
         finding.rank = RANK_HAZARD;
     finding_report(checks, &finding);
+}
+
+/* A call's event comes when it returns, and the device may have finished only in the meantime. */
+static uint64_t finished_before_call(const struct checks *checks, const struct model_qp *qp)
+{
+    const struct event_location *at = &qp->wire.finished_at;
+
+    return at->event < checks->thread->last_call || checks->here.time_ns - at->time_ns > MAX_CALL_NS
+               ? qp->wire.finished
+               : 0;
 }
 
 static void check_buffer_in_use(struct checks *checks, enum check kind, const char *verb,
@@ -130,10 +148,12 @@ static void check_buffer_in_use(struct checks *checks, enum check kind, const ch
     EACH_OBJECT (checks, qp, qp, OBJ_QP)
         if (qp->base.process == checks->process && qp->attr.state != IBV_QPS_ERR)
             report_buffer_in_use(checks, kind, verb, &qp->base,
-                                 wr_using(&qp->sends, range) ?: wr_using(&qp->receives, range));
+                                 wr_using(&qp->sends, range, finished_before_call(checks, qp))
+                                     ?: wr_using(&qp->receives, range, 0));
     EACH_OBJECT (checks, srq, srq, OBJ_SRQ)
         if (srq->base.process == checks->process)
-            report_buffer_in_use(checks, kind, verb, &srq->base, wr_using(&srq->receives, range));
+            report_buffer_in_use(checks, kind, verb, &srq->base,
+                                 wr_using(&srq->receives, range, 0));
 }
 
 void check_deregistration(struct checks *checks, const struct model_mr *mr)

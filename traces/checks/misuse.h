@@ -30,4 +30,11 @@ void check_mapped(struct checks *checks, const struct model_object *owner,
                   const struct model_wr *wr);
 void check_deregistration(struct checks *checks, const struct model_mr *mr);
 
+/* hazards.c: what shows only in the order of calls */
+void check_inherited_lkey(struct checks *checks, uint64_t lkey); /* of the current post */
+void check_remote_access(struct checks *checks, struct model_qp *qp, struct model_wr *wr);
+void note_read_done(struct checks *checks, struct model_qp *qp, const struct model_wr *wr);
+void report_undefined_grh(struct checks *checks); /* for a `buffer_touched` event */
+void check_last_cq_event(struct checks *checks);  /* of a thread that crashes, or exits in error */
+
 #endif

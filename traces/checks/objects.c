@@ -110,7 +110,8 @@ void *model_create(struct checks *checks, enum object_type type, uint64_t id, si
                                     .device = type < OBJ_CM_CHANNEL ? current_device(checks) : NULL,
                                     .context = checks->event->context,
                                     .id = id,
-                                    .created = checks->here};
+                                    .created = checks->here,
+                                    .connections_before = connections_ended(checks->process)};
     checks->process->references++;
     if (object->device)
         object->device->live[type]++;

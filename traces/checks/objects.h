@@ -20,11 +20,19 @@ struct model_object {
     uint64_t id; /* its handle, QP number, lkey, descriptor or address */
     uint64_t pd;
     struct event_location created, destroyed;
-    bool abandoned;          /* it went with its process or its device */
-    uint64_t fetched, acked; /* asynchronous or CM events */
+    uint64_t connections_before;    /* that had ended in its process when it was created */
+    struct finding *failed_destroy; /* the object-busy of its latest destroy call, or NULL */
+    bool abandoned;                 /* it went with its process or its device */
+    uint64_t fetched, acked;        /* asynchronous or CM events */
     struct event_location last_fetched;
     const char *last_event;
 };
+
+/* A program may end a connection without destroying its QP, and without rdma_cm. */
+static inline uint64_t connections_ended(const struct model_process *process)
+{
+    return MAX(process->qps_destroyed, process->disconnects);
+}
 
 /* Walks the live objects of one kind, as pointers to struct model_TYPE. */
 #define EACH_OBJECT(checks, type, name, kind)                                          \

@@ -72,6 +72,14 @@ const char *format_object(char *text, const struct model_object *object)
     }
 }
 
+const char *format_thread(char *text, const struct checks *checks, struct event_location at)
+{
+    const char *name = model_thread_name(checks, at.host, at.thread);
+
+    return name ? format_text(text, "%u (%s)", at.thread, name)
+                : format_text(text, "%u", at.thread);
+}
+
 const char *format_access(char *text, uint64_t access)
 {
     static const char *const names[] = {"LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ",

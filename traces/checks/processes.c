@@ -6,6 +6,14 @@ enum { KEY_HOST = 1, KEY_PROCESS, KEY_THREAD };
 /* Keeps a thread's key clear of the top bit, which devices.c uses. */
 enum { MAX_HOST_KEYS = 1 << 24 };
 
+/* Names outlive their threads, so this bounds their memory. Later threads stay nameless. */
+enum { MAX_THREAD_NAMES = 4096, THREAD_NAME_BYTES = 16 };
+
+struct thread_name {
+    TAILQ_ENTRY(thread_name) link;
+    char text[THREAD_NAME_BYTES];
+};
+
 static uint64_t tagged_key(uint64_t kind, uint64_t number)
 {
     return kind << 32 | (uint32_t)number;
@@ -70,6 +78,27 @@ void model_enter_event(struct checks *checks, const struct event *event, uint64_
     }
 }
 
+void on_thread_name(struct checks *checks)
+{
+    uint64_t key = tagged_key(checks->here.host, checks->here.thread);
+    struct thread_name *name = map_get(&checks->name_by_thread, key);
+
+    if (!name && checks->name_by_thread.count < MAX_THREAD_NAMES) {
+        name = NEW(struct thread_name);
+        TAILQ_INSERT_TAIL(&checks->thread_names, name, link);
+        map_put(&checks->name_by_thread, key, name);
+    }
+    if (name)
+        snprintf(name->text, sizeof(name->text), "%s", checks->event->text ?: "");
+}
+
+const char *model_thread_name(const struct checks *checks, uint32_t host, uint32_t thread)
+{
+    const struct thread_name *name = map_get(&checks->name_by_thread, tagged_key(host, thread));
+
+    return name ? name->text : NULL;
+}
+
 static void thread_free(struct checks *checks, struct model_thread *thread)
 {
     map_remove(&checks->by_number, thread_key(thread->host, thread->number));
@@ -119,6 +148,9 @@ void model_free_processes(struct checks *checks)
         thread_free(checks, thread);
     TAILQ_FOREACH_SAFE (process, &checks->processes, link)
         process_free(checks, process);
+    TAILQ_DRAIN (name, &checks->thread_names, link)
+        free(name);
+    map_clear(&checks->name_by_thread);
     TAILQ_DRAIN (host, &checks->hosts, link) {
         map_clear(&host->qps);
         map_clear(&host->keys);

@@ -1,5 +1,6 @@
 #include "traces/checks/queues.h"
 
+#include "traces/checks/costs.h"
 #include "traces/checks/misuse.h"
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
@@ -134,7 +135,11 @@ static void post_send(struct checks *checks, struct model_qp *qp, struct model_w
     wr->signalled = qp->caps.signal_all || wr->attr.flags & IBV_SEND_SIGNALED;
     wr->after_error = qp->error_polled.event;
     wr->message = wr_consumes_recv(wr) ? ++qp->messages_sent : 0;
+    wr->on_wire = opcode_has(wr->attr.opcode, OPCODE_LOCAL) ? 0 : ++qp->wire.posted;
     check_send(checks, qp, wr);
+    check_retry_counts(checks, qp, wr);
+    if (opcode_has(wr->attr.opcode, OPCODE_REMOTE))
+        check_remote_access(checks, qp, wr);
     check_mapped(checks, &qp->base, wr);
     if (opcode_has(wr->attr.opcode, OPCODE_LOCAL))
         update_mw(checks, qp, wr);
@@ -163,6 +168,7 @@ void on_post_send(struct checks *checks)
 {
     struct model_qp *qp = model_find(checks, OBJ_QP, AS(ibv_post_send, checks->event)->qpn);
 
+    check_inherited_lkey(checks, AS(ibv_post_send, checks->event)->lkey);
     if (qp && qp->base.destroyed.event)
         check_alive(checks, &qp->base);
     else if (qp)
@@ -200,6 +206,7 @@ void on_post_receive(struct checks *checks)
         model_find(checks, shared ? OBJ_SRQ : OBJ_QP, call_subject(checks->event));
     struct model_qp *qp = shared ? NULL : (struct model_qp *)owner;
 
+    check_inherited_lkey(checks, given->lkey);
     if (owner && owner->destroyed.event) {
         check_alive(checks, owner);
     } else if (owner) {

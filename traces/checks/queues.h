@@ -19,6 +19,8 @@ struct model_wr {
     struct ibv_post_send_fields attr; /* a receive fills in the fields that it has */
     uint64_t index;                   /* on its queue, from 1 */
     uint64_t message;                 /* among its QP's WRs that consume a receive, from 1; or 0 */
+    uint64_t on_wire;                 /* likewise, among those that send packets */
+    uint64_t received_before;         /* the messages that its QP had received at its post */
     bool receive, signalled;
     bool failed;      /* and that has been reported */
     bool after_error; /* it was posted after an error CQE of its QP was polled */

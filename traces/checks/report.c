@@ -1,12 +1,12 @@
 /* Findings as text and as JSON. */
 #include <inttypes.h>
 
-#include "traces/checks/state.h"
+#include "traces/checks/phrases.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
 
 /* What a terminal shows. The JSON has every frame, and every finding that was kept. */
-enum { MAX_FRAMES_SHOWN = 6, MAX_OF_A_KIND_SHOWN = 5 };
+enum { MAX_FRAMES_SHOWN = 8, MAX_OF_A_KIND_SHOWN = 5 };
 
 static char *message_of(const struct finding *finding)
 {
@@ -15,19 +15,27 @@ static char *message_of(const struct finding *finding)
     if (finding->flushed)
         str_appendf(&text, "; %" PRIu64 " later request%s flushed", finding->flushed,
                     finding->flushed == 1 ? " was" : "s were");
+    if (finding->lost_ns)
+        str_appendf(&text, "; that cost %s%s", time_text(finding->lost_ns),
+                    finding->count > 1 ? " in all" : "");
     str_appendf(&text, ".%s", finding->why ?: "");
     return text;
 }
 
-static void print_related(FILE *out, struct stacks *stacks, const struct finding *finding,
+static void print_related(FILE *out, const struct checks *checks, const struct finding *finding,
                           const struct related_location *related)
 {
-    char *const *lines = stack_lines(stacks, related->at.stack);
+    char *const *lines = stack_lines(checks->config.stacks, related->at.stack);
+    const char *thread = model_thread_name(checks, related->at.host, related->at.thread);
     char *label = xasprintf("%s at", related->label);
 
     for (size_t i = 0; lines[i] && i < MAX_FRAMES_SHOWN; i++) {
         fprintf(out, "  %-18s ", i ? "  from" : label);
         print_escaped(out, lines[i]);
+        if (!i && thread) {
+            fputs(" in thread ", out);
+            print_escaped(out, thread);
+        }
         if (!i && related->at.host != finding->at.host)
             fprintf(out, " on host%u", related->at.host);
         if (!i && related->at.event != finding->at.event)
@@ -37,7 +45,7 @@ static void print_related(FILE *out, struct stacks *stacks, const struct finding
     free(label);
 }
 
-static void print_finding(FILE *out, struct stacks *stacks, const struct finding *finding)
+static void print_finding(FILE *out, const struct checks *checks, const struct finding *finding)
 {
     char *message = message_of(finding), *rest = message;
 
@@ -56,7 +64,7 @@ static void print_finding(FILE *out, struct stacks *stacks, const struct finding
     }
     fputc('\n', out);
     for (size_t i = 0; i < finding->related_count; i++)
-        print_related(out, stacks, finding, &finding->related[i]);
+        print_related(out, checks, finding, &finding->related[i]);
     if (*check_kinds[finding->kind].remedy)
         fprintf(out, "  %s\n", check_kinds[finding->kind].remedy);
     free(message);
@@ -64,7 +72,6 @@ static void print_finding(FILE *out, struct stacks *stacks, const struct finding
 
 void checks_print(const struct checks *checks, FILE *out, bool with_notes)
 {
-    struct stacks *stacks = checks->config.stacks;
     size_t count, shown[CHECKS] = {0}, suppressed = 0;
     uint64_t left_out = with_notes ? checks->findings.left_out : 0;
     struct finding *const *all = checks_findings(checks, &count);
@@ -75,7 +82,7 @@ void checks_print(const struct checks *checks, FILE *out, bool with_notes)
             (all[i]->severity == SEVERITY_NOTE && !with_notes))
             continue;
         if (shown[all[i]->kind]++ < MAX_OF_A_KIND_SHOWN)
-            print_finding(out, stacks, all[i]);
+            print_finding(out, checks, all[i]);
         else
             left_out++;
     }
@@ -104,11 +111,15 @@ static json_t *finding_json(const struct checks *checks, const struct finding *f
 
     str_appendf(&message, "%s%s", *remedy ? "\n" : "", remedy);
     for (const struct related_location *related = finding->related;
-         related < finding->related + finding->related_count; related++)
-        json_array_append_new(history, json_pack("{ss so sI so}", "what", related->label, "host",
-                                                 host_json(related->at.host), "event",
-                                                 (json_int_t)related->at.event, "stack",
-                                                 stack_json(stacks, related->at.stack)));
+         related < finding->related + finding->related_count; related++) {
+        const char *thread = model_thread_name(checks, related->at.host, related->at.thread);
+
+        json_array_append_new(
+            history, json_pack("{ss so sI so so}", "what", related->label, "host",
+                               host_json(related->at.host), "event", (json_int_t)related->at.event,
+                               "stack", stack_json(stacks, related->at.stack), "thread_name",
+                               thread ? json_escaped(thread) : json_null()));
+    }
 
     json_t *json = json_pack(
         "{ss ss so so so so sI sI sI sb sb}", "kind", check_kinds[finding->kind].name, "severity",

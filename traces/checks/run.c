@@ -2,22 +2,64 @@
 
 #include <signal.h>
 
+#include "traces/checks/cause.h"
+#include "traces/checks/misuse.h"
 #include "traces/checks/phrases.h"
+#include "traces/checks/recording.h"
 
-void on_crash(struct checks *checks)
+static void report_crash(struct checks *checks, uint64_t signal, const char *detail)
 {
     if (checks->process->sanitizer_reported)
         return;
 
-    const struct crash_fields *crash = AS(crash, checks->event);
-    struct finding finding = finding_draft(
-        CHECK_CRASH, checks->here, "The process got SIG%s%s",
-        sigabbrev_np((int)(crash->signal % (NSIG - 1))) ?: "RT",
-        crash->signal == SIGSEGV ? phrase(" for the address 0x%" PRIx64, crash->addr) : "");
+    struct finding finding =
+        finding_draft(CHECK_CRASH, checks->here, "The process got SIG%s%s",
+                      sigabbrev_np((int)(signal % (NSIG - 1))) ?: "RT", detail);
 
     finding_relate(&finding, "crashed", checks->here);
     finding.rank = RANK_SYMPTOM;
+    checks->process->crashed = true;
+    check_last_cq_event(checks);
+    note_death(checks, finding_report(checks, &finding));
+}
+
+void on_crash(struct checks *checks)
+{
+    const struct crash_fields *crash = AS(crash, checks->event);
+    bool has_address = crash->signal == SIGSEGV || crash->signal == SIGBUS;
+
+    report_crash(checks, crash->signal,
+                 has_address ? phrase(" for the address 0x%" PRIx64, crash->addr) : "");
+}
+
+void on_child_crashed(struct checks *checks)
+{
+    if (!checks->process->crashed)
+        report_crash(checks, AS(child_crashed, checks->event)->signal, "");
+    note_failure(checks, checks->host);
+}
+
+void on_step_failed(struct checks *checks)
+{
+    const char *text = checks->event->text ?: "";
+    int first_line = (int)strcspn(text, "\n");
+    struct finding finding = finding_draft(CHECK_FAILED_STEP, checks->here,
+                                           "A step of the test failed, at %.*s", first_line, text);
+
+    if (text[first_line])
+        finding_explain(&finding, "%s", text + first_line + 1);
+    finding.rank = RANK_SYMPTOM;
     finding_report(checks, &finding);
+    note_failure(checks, NULL);
+}
+
+/* A fault that killed the host or cut it off explains nothing that happens to it from here on. */
+void on_host_restarted(struct checks *checks)
+{
+    checks->host->on_path = (struct model_fault){0};
+    if (checks->path_fault_host == checks->host)
+        checks->path_fault_host = NULL;
+    checks->host->fate.told = (struct event_location){0};
 }
 
 void on_sanitizer_report(struct checks *checks)
@@ -30,8 +72,8 @@ void on_sanitizer_report(struct checks *checks)
     finding.rank = RANK_SYMPTOM;
     finding_report(checks, &finding);
     checks->process->sanitizer_reported = true;
-    if (!checks->first_failure.event)
-        checks->first_failure = checks->here;
+    note_death(checks, NULL);
+    note_failure(checks, checks->host);
 }
 
 /*
@@ -42,12 +84,17 @@ void on_exit_called(struct checks *checks)
 {
     checks->host->last_exit =
         checks->process->objects.count ? checks->here : checks->host->last_exit;
+    check_last_cq_event(checks);
+    note_death(checks, NULL);
 }
 
 /* Only in a simulation is it certain that no more events of the process follow. */
 void on_process_exit(struct checks *checks)
 {
+    if (!checks->config.all_hosts)
+        on_recorded_exit(checks);
     on_process_end(checks);
+    note_process_exit(checks);
     if (checks->config.simulated && checks->process->number)
         model_retire_process(checks);
 }
@@ -60,8 +107,7 @@ void on_host_ended(struct checks *checks)
         end_host_processes(checks);
     if (ended->injected || (!ended->exit && !ended->signal))
         return;
-    if (!checks->first_failure.event)
-        checks->first_failure = checks->here;
+    note_failure(checks, checks->host);
     if (!checks->host->last_exit.event || !ended->exit)
         return;
 

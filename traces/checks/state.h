@@ -4,7 +4,8 @@
  * checks.c hands each event to one reader, named on_*(), which updates the model and makes
  * findings. The model is in processes.h, devices.h, objects.h, verbs.h, queues.h and cm.h. Failures
  * are followed by calls.h, completions.h, wr_errors.h and faults.h, and explained by why.h. The
- * other findings come from misuse.h, hangs.h and run.h.
+ * other findings come from misuse.h, costs.h, stall.h, hangs.h and run.h, and cause.h decides which
+ * of them a failure follows from.
  *
  * A trace may lack any event, so every look-up can give NULL. Assertions are about the model's own
  * bookkeeping, and must hold for any stream of events.
@@ -36,19 +37,28 @@ struct checks {
     TAILQ_HEAD(, model_device) devices;
     TAILQ_HEAD(, model_process) processes;
     TAILQ_HEAD(, model_thread) threads;
-    struct map by_number;                                /* all of those four */
+    struct map by_number; /* all of those four */
+    TAILQ_HEAD(, thread_name) thread_names;
+    struct map name_by_thread;
     struct object_list live[OBJ_TYPES], dead[OBJ_TYPES]; /* oldest first */
     size_t dead_count[OBJ_TYPES];
 
     struct event_location
         first_failure; /* of the run: a failed command, a stall or a sanitizer's report */
+    struct model_host *failed_host; /* whose command or process that was, or NULL */
+    struct event_location stalled;
+    bool stall_proved;
+    const struct model_fault *last_fault; /* or NULL */
+    struct ended_process *ended;          /* those that have findings; see cause.c */
+    size_t ended_count;
     struct model_host *path_fault_host; /* where a fault last hit the network, or NULL */
     struct finding *no_listener; /* the latest connect that found no listener, and its port */
     uint64_t no_listener_port;
-    uint64_t retrying_qps; /* while 0, packets need no look-up */
     struct stall *stall;
     bool has_iwarp, watch_exhausted;
-    bool has_gaps; /* events were lost, so posts and completions cannot be counted */
+    bool has_choices;      /* rdmasim delayed something, so time that is lost proves little */
+    bool has_silent_fault; /* one changed data or completions, which no program is told of */
+    bool has_gaps;         /* events were lost, so posts and completions cannot be counted */
 };
 
 /* Reads the current event. */

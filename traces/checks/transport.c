@@ -1,13 +1,8 @@
 #include "traces/checks/transport.h"
 
+#include "traces/checks/costs.h"
 #include "traces/checks/why.h"
-
-void stop_retrying(struct checks *checks, struct model_qp *qp)
-{
-    assert(checks->retrying_qps || !qp->retry.index);
-    checks->retrying_qps -= qp->retry.index != 0;
-    qp->retry.index = 0;
-}
+#include "traces/losses.h"
 
 void on_qp_failed(struct checks *checks)
 {
@@ -15,7 +10,7 @@ void on_qp_failed(struct checks *checks)
 
     if (!qp || qp->caps.type != IBV_QPT_RC)
         return;
-    stop_retrying(checks, qp);
+    stop_retrying(qp);
     qp->attr.state = IBV_QPS_ERR;
     qp->device_error = checks->here;
 }
@@ -26,9 +21,11 @@ void on_retry(struct checks *checks)
 
     if (!qp || !AS(retry, checks->event)->index)
         return;
-    if (!qp->retry.index)
+    if (!qp->retry.index) {
         qp->retry_began = checks->here;
-    checks->retrying_qps += !qp->retry.index;
+        qp->retry_waited_ns =
+            strcmp(checks->event->text ?: "", "timeout") == 0 ? qp_timeout_ns(qp) : 0;
+    }
     qp->retry = *AS(retry, checks->event);
 }
 
@@ -36,6 +33,42 @@ void on_retry(struct checks *checks)
 static bool psn_at_or_after(uint64_t psn, uint64_t other)
 {
     return ((psn - other) & PSN_MASK) <= PSN_MASK / 2;
+}
+
+static void finish_sent(const struct checks *checks, struct model_qp *qp)
+{
+    qp->wire.finished = qp->wire.sent;
+    qp->wire.finished_at = checks->here;
+}
+
+static void take_response(struct checks *checks, const struct packet_fields *packet)
+{
+    struct model_qp *qp = model_host_qp(model_get_host(checks, packet->to), packet->dest_qpn);
+
+    if (!qp)
+        return;
+    if (qp->retry.index && psn_at_or_after(packet->psn, qp->retry.psn)) {
+        report_retries(checks, qp);
+        stop_retrying(qp);
+    }
+    if (packet->marks & PACKET_LAST &&
+        psn_at_or_after(packet->psn + packet->count - 1, qp->wire.last_psn))
+        finish_sent(checks, qp);
+}
+
+/* A request that is sent again counts once. UC and UD need no response. */
+static void take_end_of_request(struct checks *checks, const struct packet_fields *packet)
+{
+    struct model_qp *qp = model_find_qp(checks, packet->qpn);
+    uint64_t psn = packet->psn + packet->count - 1;
+
+    if (!qp || qp->wire.sent == qp->wire.posted ||
+        (qp->wire.sent && psn_at_or_after(qp->wire.last_psn, psn)))
+        return;
+    qp->wire.sent++;
+    qp->wire.last_psn = psn;
+    if (qp->caps.type != IBV_QPT_RC)
+        finish_sent(checks, qp);
 }
 
 void on_packet(struct checks *checks)
@@ -50,18 +83,22 @@ void on_packet(struct checks *checks)
         qp->address.host = model_get_host(checks, packet->to);
         qp->attr.dest_qpn = packet->dest_qpn;
     }
-    if (checks->retrying_qps &&
-        (qp = model_host_qp(model_get_host(checks, packet->to), packet->dest_qpn)) &&
-        (strcmp(what, "ACK") == 0 || strcmp(what, "READ_RESPONSE") == 0 ||
-         strcmp(what, "ATOMIC_ACK") == 0) &&
-        psn_at_or_after(packet->psn, qp->retry.psn))
-        stop_retrying(checks, qp);
+    if (strcmp(what, "ACK") == 0 || strcmp(what, "READ_RESPONSE") == 0 ||
+        strcmp(what, "ATOMIC_ACK") == 0)
+        take_response(checks, packet);
+    else if (packet->marks & PACKET_LAST && !starts_with(what, "NAK") && !starts_with(what, "RNR"))
+        take_end_of_request(checks, packet);
 }
 
 void on_packet_lost(struct checks *checks)
 {
     struct model_qp *qp = model_find_qp(checks, AS(packet_lost, checks->event)->qpn);
 
+    if (AS(packet_lost, checks->event)->qpn == GSI_QPN)
+        snprintf(checks->host->cm_loss, sizeof(checks->host->cm_loss), "%s",
+                 checks->event->text ?: "");
+    if (strcmp(checks->event->text ?: "", LOST_TO_BACKLOG) == 0)
+        report_full_backlog(checks);
     if (!qp)
         return;
     snprintf(qp->last_loss, sizeof(qp->last_loss), "%s", checks->event->text ?: "");

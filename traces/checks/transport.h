@@ -9,6 +9,9 @@
 
 event_reader on_qp_failed, on_packet, on_packet_lost, on_retry;
 
-void stop_retrying(struct checks *checks, struct model_qp *qp);
+static inline void stop_retrying(struct model_qp *qp)
+{
+    qp->retry.index = 0;
+}
 
 #endif

@@ -1,8 +1,26 @@
 #include "traces/checks/verbs.h"
 
+#include "traces/checks/cause.h"
+#include "traces/checks/costs.h"
 #include "traces/checks/misuse.h"
 #include "traces/checks/phrases.h"
 #include "traces/checks/wr_errors.h"
+#include "traces/filter.h"
+
+void on_query_gid(struct checks *checks)
+{
+    const struct ibv_query_gid_fields *query = AS(ibv_query_gid, checks->event);
+    bool empty = strcmp(checks->event->text ?: "", "::") == 0;
+    struct empty_gid *latest = &checks->process->empty_gid;
+
+    /* In a process that has found a GID, this is the rest of a search through the table. */
+    if (!empty || checks->process->found_gid)
+        *latest = (struct empty_gid){0};
+    else
+        *latest = (struct empty_gid){
+            checks->here, model_device_port(current_device(checks), query->port), query->index};
+    checks->process->found_gid |= !empty;
+}
 
 void on_alloc_pd(struct checks *checks)
 {
@@ -11,7 +29,7 @@ void on_alloc_pd(struct checks *checks)
 
 uint64_t mr_pinned_bytes(const struct ibv_reg_mr_fields *mr)
 {
-    return round_up(mr->addr % PAGE_BYTES + mr->length, PAGE_BYTES);
+    return mr->off_host ? 0 : round_up(mr->addr % PAGE_BYTES + mr->length, PAGE_BYTES);
 }
 
 void on_reg_mr(struct checks *checks)
@@ -158,6 +176,8 @@ static void reset_qp(struct checks *checks, struct model_qp *qp)
     qp->failure = qp->flush_note = qp->awaits_receive = NULL;
     qp->flushes = qp->flush_rounds = 0;
     qp->fault = (struct model_fault){0};
+    qp->wire = (struct wire_progress){0};
+    qp->overlapped_read = (struct overlapped_read){0};
     qp->has_succeeded = qp->last_wqe_seen = false;
     qp->to_reset = checks->here;
 }
@@ -225,6 +245,8 @@ static void end_object(struct checks *checks, struct model_object *object, const
         queue_clear(&((struct model_srq *)object)->receives);
     else if (object->type == OBJ_MR)
         object->process->pinned -= mr_pinned_bytes(&((struct model_mr *)object)->attr);
+    if (!verb && !object->process->crashed)
+        check_failed_destroy(object);
     object->abandoned = !verb;
     model_destroy(checks, object);
 }
@@ -239,6 +261,7 @@ void on_destroy(struct checks *checks)
         return;
     if (type == OBJ_MR)
         check_deregistration(checks, (struct model_mr *)object);
+    checks->process->qps_destroyed += type == OBJ_QP;
     end_object(checks, object, "destroyed");
 }
 
@@ -288,6 +311,7 @@ void on_process_end(struct checks *checks)
         check_leaks(checks, checks->process);
     if (exited)
         checks->process->ended = checks->here;
+    check_growth(checks, checks->process);
     abandon(checks, checks->process, 0);
 }
 
@@ -300,6 +324,7 @@ void end_host_processes(struct checks *checks)
             if (!AS(host_ended, checks->event)->exit && !AS(host_ended, checks->event)->signal)
                 check_leaks(checks, process);
             process->ended = checks->here;
+            check_growth(checks, process);
             abandon(checks, process, 0);
         }
     }
@@ -322,6 +347,7 @@ void on_cq_event(struct checks *checks)
     if (cq) {
         cq->notified = checks->here;
         cq->events_fetched++;
+        cq->event_unanswered = cq->polled.event < cq->armed.event;
     }
 }
 
@@ -343,6 +369,11 @@ void on_async_event(struct checks *checks)
     enum object_type type = async_object_type(async);
     struct model_object *object = type < OBJ_TYPES ? model_find(checks, type, id) : NULL;
 
+    if (fetched)
+        checks->process->last_async_event = checks->here;
+    if (fetched && event_is_error(checks->event))
+        note_error_told(checks, "ibv_get_async_event",
+                        phrase("IBV_EVENT_%s", name_of("async", async)));
     if (!object)
         return;
     if (async == IBV_EVENT_QP_LAST_WQE_REACHED)

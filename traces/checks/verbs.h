@@ -13,6 +13,7 @@ enum {
     GRH_BYTES = 40, /* at the start of every UD receive */
     ATOMIC_BYTES = 8,
     RNR_RETRY_INFINITE = 7,
+    GSI_QPN = 1, /* rdma_cm's messages go from and to this QP */
 };
 
 /*
@@ -42,6 +43,7 @@ struct model_cq {
     uint64_t events_fetched, events_acked;         /* completion events */
     struct event_location armed, notified, polled; /* the latest of each */
     bool solicited_only;
+    bool event_unanswered;        /* the CQE that raised its latest event has not been polled */
     struct cq_state_fields state; /* at a stall */
 };
 
@@ -71,6 +73,20 @@ struct model_qp {
     struct sent_message *sent; /* a ring of MAX_KEPT_MESSAGES, or NULL */
     struct model_wr *last_sent, *last_datagram_in; /* copies, or NULL */
 
+    /* Counts of the WRs that send packets. `finished` catches up whenever nothing is in flight. */
+    struct wire_progress {
+        uint64_t posted, sent, finished, last_psn;
+        struct event_location finished_at;
+    } wire;
+
+    /* The latest READ that was still outstanding when the peer posted a further message. */
+    struct overlapped_read {
+        struct event_location posted, peer_posted;
+        uint64_t addr, rkey;
+        uint64_t received,
+            offered; /* the peer's messages: polled before it, and posted by its end */
+    } overlapped_read;
+
     struct model_fault fault;   /* the latest that hit one of its WRs */
     struct finding *failure;    /* why it is in ERR, which also counts its flushes */
     bool failed_receiving;      /* that was a receive WR */
@@ -83,12 +99,13 @@ struct model_qp {
 
     struct retry_fields retry; /* `index` is 0 unless it is retrying */
     struct event_location retry_began;
-    char last_loss[80]; /* why its latest packet was lost */
+    uint64_t retry_waited_ns; /* for a response, before that */
+    char last_loss[80];       /* why its latest packet was lost */
 };
 
 event_reader on_alloc_pd, on_reg_mr, on_alloc_mw, on_create_ah, on_create_channel, on_create_cq,
     on_resize_cq, on_create_srq, on_modify_srq, on_create_qp, on_modify_qp, on_destroy, on_arm,
-    on_cq_event, on_ack_cq_events, on_async_event, on_process_end, on_close_device;
+    on_cq_event, on_ack_cq_events, on_async_event, on_process_end, on_close_device, on_query_gid;
 
 void end_host_processes(
     struct checks *checks); /* for a real run, where only the end of a command is seen */
@@ -98,6 +115,12 @@ uint64_t mr_pinned_bytes(const struct ibv_reg_mr_fields *mr);
 /* The address vector of the current call, whose text is the destination GID. */
 struct model_address call_address(struct checks *checks, uint64_t port, uint64_t sgid_index,
                                   uint64_t dlid);
+
+/* The local ACK timeout is 4.096 us, times 2 to the power of the QP's `timeout`. */
+static inline uint64_t qp_timeout_ns(const struct model_qp *qp)
+{
+    return UINT64_C(4096) << qp->attr.timeout % 32;
+}
 
 /* Each bind changes the low byte of an MW's rkey, and the rest identifies the MW. */
 static inline uint64_t mw_id(uint64_t rkey)

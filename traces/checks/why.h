@@ -13,7 +13,8 @@ void explain_call(struct checks *checks, struct finding *finding);
 bool over_limit(struct checks *checks, struct finding *finding, const char *field, uint64_t value,
                 const char *limit_name, uint64_t limit);
 
-/* why_post.c and why_modify.c, for the current call */
+/* why_post.c, why_modify.c and why_cm.c, for the current call */
+bool why_cm_call(struct checks *checks, struct finding *finding);
 bool why_post_send(struct checks *checks, struct finding *finding);
 bool why_post_recv(struct checks *checks, struct finding *finding);
 bool why_post_srq_recv(struct checks *checks, struct finding *finding);

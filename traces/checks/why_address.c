@@ -87,6 +87,25 @@ bool why_unreachable(struct checks *checks, struct finding *finding, struct mode
     return true;
 }
 
+/* ibv_query_gid gives zeros for an empty slot, and no error. The peer may have sent those. */
+static bool why_empty_gid(struct checks *checks, struct finding *finding)
+{
+    const struct model_process *process, *asker = checks->process;
+
+    TAILQ_FOREACH (process, &checks->processes, link)
+        if (!asker->empty_gid.port && process->empty_gid.port)
+            asker = process;
+
+    const struct empty_gid *gid = &asker->empty_gid;
+
+    if (!gid->port || gid_at(gid->port, gid->index))
+        return false;
+    finding_explain(finding, "The address has no GID, and on host%u ibv_query_gid gave all zeros.",
+                    asker->host->number);
+    finding_relate(finding, "GID queried", gid->queried);
+    return why_gid_index(finding, gid->port, gid->index);
+}
+
 bool why_address(struct checks *checks, struct finding *finding, struct model_device *device,
                  const struct model_address *address)
 {
@@ -102,7 +121,12 @@ bool why_address(struct checks *checks, struct finding *finding, struct model_de
                         device->name);
         return true;
     }
-    if (!*address->dgid && (device->attr.link == LINK_ROCE || port->attr.needs_grh)) {
+
+    bool lacks_grh = !*address->dgid && (device->attr.link == LINK_ROCE || port->attr.needs_grh);
+
+    if ((lacks_grh || strcmp(address->dgid, "::") == 0) && why_empty_gid(checks, finding))
+        return true;
+    if (lacks_grh) {
         finding_set_kind(finding, CHECK_MISSING_GRH);
         finding_explain(
             finding,

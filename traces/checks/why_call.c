@@ -1,5 +1,4 @@
 /* Why a control-path verb failed, and which function explains each call. See why.h. */
-#include "traces/checks/cm.h"
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
 
@@ -18,13 +17,53 @@ bool over_limit(struct checks *checks, struct finding *finding, const char *fiel
     return true;
 }
 
+/* Names the call that has made most of the live objects of a type, on a device or in a process. */
+static bool name_top_creator(struct checks *checks, struct finding *finding, enum object_type type,
+                             const struct model_device *device)
+{
+    const struct model_object *object, *top = NULL;
+    struct map counts = {0};
+    uintptr_t most = 0;
+
+    TAILQ_FOREACH (object, &checks->live[type], link) {
+        if (device ? object->device != device : object->process != checks->process)
+            continue;
+
+        uintptr_t count = (uintptr_t)map_get(&counts, object->created.stack) + 1;
+
+        map_put(&counts, object->created.stack, (void *)count);
+        top = count > most ? object : top;
+        most = MAX(most, count);
+    }
+    map_clear(&counts);
+    if (top) {
+        finding_explain(finding, "One call has made %s that still exist%s%s.",
+                        counted(most, name_of("thing", type)), most == 1 ? "s" : "",
+                        top->process == checks->process ? "" : ", in another process");
+        finding_relate(finding, "most created", top->created);
+    }
+    return top;
+}
+
+static bool too_many(struct checks *checks, struct finding *finding, enum object_type type,
+                     const char *field, const char *limit_name, uint64_t limit)
+{
+    const struct model_device *device = current_device(checks);
+
+    if (!over_limit(checks, finding, field, device->live[type] + 1, limit_name, limit))
+        return false;
+    name_top_creator(checks, finding, type, device);
+    return true;
+}
+
 /* These use the `checks` and `finding` of the function that they are in. */
 #define OVER(field, value, limit) \
     (current_device(checks) &&    \
      over_limit(checks, finding, field, value, #limit, current_device(checks)->attr.limit))
-#define TOO_MANY(type, limit)                                                  \
-    (current_device(checks) && OVER("With this one, the number of " #type "s", \
-                                    current_device(checks)->live[OBJ_##type] + 1, limit))
+#define TOO_MANY(type, limit)                                                                 \
+    (current_device(checks) &&                                                                \
+     too_many(checks, finding, OBJ_##type, "With this one, the number of " #type "s", #limit, \
+              current_device(checks)->attr.limit))
 
 static bool below_one(struct finding *finding, const char *field, uint64_t value)
 {
@@ -60,6 +99,7 @@ static bool why_memlock(struct checks *checks, struct finding *finding,
                     " already registered, and the "
                     "memlock limit (RLIMIT_MEMLOCK) is %" PRIu64 " bytes (%" PRIu64 " KiB).",
                     bytes, process->pinned, process->memlock, process->memlock >> 10);
+    name_top_creator(checks, finding, OBJ_MR, NULL);
     return true;
 }
 
@@ -260,4 +300,8 @@ void explain_call(struct checks *checks, struct finding *finding)
 
     if (!why || !why(checks, finding))
         explain_errno(checks, finding);
+    if (event_error(checks->event) == EMFILE) {
+        name_top_creator(checks, finding, OBJ_CHANNEL, NULL);
+        name_top_creator(checks, finding, OBJ_CM_CHANNEL, NULL);
+    }
 }

@@ -143,6 +143,14 @@ static bool why_access(struct checks *checks, struct finding *finding,
                mr->base.context != access->through->context || mr->base.pd != access->through->pd) {
         finding_explain(finding, "The region of %s is in another protection domain than %s.",
                         key_text(access), object_text(access->through));
+        if (mr->base.process != access->through->process)
+            finding_explain(finding, "Another process registered it.");
+        else if (mr->base.device && access->through->device &&
+                 mr->base.device != access->through->device)
+            finding_explain(finding, "It is registered with %s, and the queue is on %s.",
+                            mr->base.device->name, access->through->device->name);
+        else if (mr->base.context != access->through->context)
+            finding_explain(finding, "The two come from different calls of ibv_open_device.");
         describe_mr(finding, CHECK_WRONG_KEY, mr);
         finding_relate(finding, "queue created", access->through->created);
     } else if (!covers(mr, access->addr, access->length)) {

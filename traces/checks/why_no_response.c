@@ -11,9 +11,6 @@ enum { PKEY_FULL_MEMBER = 0x8000, PKEY_PARTITION = 0x7fff };
 /* A WR whose qkey has this bit sends its QP's own qkey instead. */
 #define QKEY_CONTROLLED (UINT64_C(1) << 31)
 
-/* The local ACK timeout is this, times 2 to the power of the QP's `timeout`. */
-#define ACK_TIMEOUT_UNIT_NS UINT64_C(4096)
-
 /*
  * How far sq_psn may lie behind the peer's rq_psn for a report at the first post. Only a near
  * miss is reported so early, since a false alarm is worse than a miss.
@@ -103,6 +100,19 @@ static const struct model_qp *partner_of(struct checks *checks, const struct los
     return likely;
 }
 
+/* Such a number comes from a variable that was filled in from the wrong side, or not renewed. */
+static void explain_own_qp(const struct lost_message *c)
+{
+    const struct model_qp *own = model_host_qp(c->qp->base.process->host, c->dest_qpn);
+
+    if (!own || own == c->qp)
+        return;
+    finding_explain(c->finding, "That is the number of this host's own %s%s.", qp_text(own),
+                    own->base.destroyed.event ? ", which has been destroyed" : "");
+    finding_relate(c->finding, "that QP created", own->base.created);
+    finding_relate(c->finding, "it was destroyed", own->base.destroyed);
+}
+
 static bool why_destination(struct checks *checks, const struct lost_message *c)
 {
     const struct model_port *port = port_addressed(checks, c->qp->base.device, c->address, NULL);
@@ -128,6 +138,7 @@ static bool why_destination(struct checks *checks, const struct lost_message *c)
                         "It went to QP number 0x%" PRIx64 ", and host%u has no such QP.%s",
                         c->dest_qpn, port->device->host->number,
                         c->dest_qpn == c->qp->base.id ? " That is the sender's own number." : "");
+        explain_own_qp(c);
     } else {
         return false;
     }
@@ -284,6 +295,8 @@ static bool why_peer_state(struct checks *checks, const struct lost_message *c)
                         peer->base.abandoned ? "gone with its process or its device"
                                              : "been destroyed",
                         peer->base.destroyed.event);
+        if (peer->base.process == c->qp->base.process)
+            finding_explain(finding, "That was a QP of the sender's own process.");
         finding_relate(finding, "peer destroyed", peer->base.destroyed);
     } else {
         return false;
@@ -300,8 +313,7 @@ static void explain_retries(struct checks *checks, struct finding *finding,
         finding_explain(finding,
                         "retry_cnt is %" PRIu64 " and timeout is %" PRIu64
                         ", so it waits %s for each try.",
-                        qp->attr.retry_cnt, qp->attr.timeout,
-                        time_text(ACK_TIMEOUT_UNIT_NS << qp->attr.timeout % 32));
+                        qp->attr.retry_cnt, qp->attr.timeout, time_text(qp_timeout_ns(qp)));
     else
         finding_explain(finding, "timeout is 0, so it waits for ever.");
     finding_relate(finding, "retries set", qp->cm_call.event ? qp->cm_call : qp->to_rts);

@@ -39,7 +39,7 @@ void report_failed_wr(struct checks *checks, struct model_qp *qp, struct model_w
         phrase("ended in IBV_WC_%s (%" PRIu64 ")", name_of("status", status), status);
 
     wr->failed = true;
-    stop_retrying(checks, qp);
+    stop_retrying(qp);
     /* The responder's failed receive and the requester's NAK are one failure. */
     if (is_remote_error(status) && peer && peer->failure && peer->failed_receiving) {
         if (peer->failure->count == 1)
@@ -65,6 +65,7 @@ void report_failed_wr(struct checks *checks, struct model_qp *qp, struct model_w
     if (!finding.why && !qp->fault.at.event)
         explain_status(&finding, qp, wr, status, device_reason);
     finding.rank = RANK_FAILURE;
+    finding.process = qp->base.process->number;
     if (program_at_fault || is_remote_error(status))
         finding.since = wr->posted.event;
     if (qp->fault.at.event || (!program_at_fault && fault_behind(checks, qp, peer)))
@@ -101,7 +102,8 @@ void report_flushed_wr(struct checks *checks, struct model_qp *qp, const struct 
                         "CQ, or a closed connection.");
     finding_relate(&finding, "QP stopped", qp->to_err);
     finding_relate(&finding, "polled", checks->here);
-    finding.rank = RANK_SYMPTOM;
+    /* A program that stops its own QP expects the flush. */
+    finding.rank = qp->to_err.event ? RANK_NONE : RANK_SYMPTOM;
     if (fault || qp->fault.at.event) {
         finding.rank = RANK_FAILURE;
         blame_fault(&finding, fault ?: &qp->fault);
@@ -176,7 +178,7 @@ void report_stuck_wr(struct checks *checks, struct model_qp *qp, bool for_ever)
     /* With a timeout of 0 there is never a retry. */
     if (!wr && for_ever && !report_no_depth(checks, qp) && qp->awaits_response && !qp->attr.timeout)
         wr = TAILQ_FIRST(&qp->sends.wrs);
-    stop_retrying(checks, qp);
+    stop_retrying(qp);
     if (!wr)
         return;
 
@@ -197,5 +199,6 @@ void report_stuck_wr(struct checks *checks, struct model_qp *qp, bool for_ever)
     if (!for_ever && finding.kind == CHECK_ENDLESS_RNR)
         finding.severity = SEVERITY_NOTE;
     finding.rank = for_ever || is_setup_mistake(finding.kind) ? RANK_FAILURE : RANK_HAZARD;
+    finding.process = qp->base.process->number;
     finding_report(checks, &finding);
 }

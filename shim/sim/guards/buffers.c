@@ -7,9 +7,12 @@
  * budget, and watching ends when it is spent. The pages are exposed whenever the kernel or the
  * supervisor might need them.
  *
+ * The undefined part of a datagram's GRH is watched in the same way, after its WR has completed.
+ *
  * With poisoning on, an incoming buffer is also filled with a pattern until its WR completes.
  */
 #include <assert.h>
+#include <netinet/ip.h>
 #include <sys/mman.h>
 
 #include "shim/sim/guards/guards.h"
@@ -24,6 +27,9 @@ enum {
     WATCHES_PER_COST = 128, /* a pass over so many takes as long as one call */
     /* A loop that has found its CQ empty more often does nothing new until that changes. */
     MAX_PROTECTED_POLLS = 2,
+    /* A program reads every GRH in one way, and each watch makes the payload slow to read. */
+    MAX_GRH_WATCHES = 4,
+    UNDEFINED_GRH_BYTES = sizeof(struct ibv_grh) - sizeof(struct iphdr),
     POISON = 0xa5, /* not 0, not text, and not part of a valid pointer */
 };
 
@@ -40,6 +46,8 @@ static struct buffer_watch {
     uint64_t wr_id;
     uint64_t dma_writes; /* how often the device had written to the process at the post */
     bool outgoing;
+    bool aliased;   /* another receive or READ has the same buffer */
+    bool in_grh;    /* its WR has completed, and these bytes are undefined */
     bool muted;     /* it is neither protected nor reported */
     uint8_t *saved; /* what the poison replaced */
 } watches[MAX_WATCHES];
@@ -194,15 +202,23 @@ static void add_watch(struct buffer_watch added)
     buffers_expose();
     if (!added.length || watched_buffers == MAX_WATCHES || !try_access(try_writing, &added))
         return;
-    /* A buffer in several WRs at once is taken to be shared on purpose, unless all only send it. */
+    /*
+     * A buffer in several WRs at once is taken to be shared on purpose, unless all only send it.
+     * Still, one that they all receive into holds nothing to read until the first has completed.
+     */
     EACH_WATCH (watch) {
-        if (overlaps(watch, (uintptr_t)added.start, added.length) &&
-            !(watch->outgoing && added.outgoing)) {
+        if (!overlaps(watch, (uintptr_t)added.start, added.length))
+            continue;
+        if (watch->in_grh) {
+            watch = end_watch(watch, 0);
+        } else if (!(watch->outgoing && added.outgoing)) {
             unpoison(watch, 0);
-            watch->muted = added.muted = true;
+            watch->aliased = added.aliased = true;
+            added.muted |= watch->muted || watch->outgoing || added.outgoing || added.in_grh;
+            watch->muted |= added.muted;
         }
     }
-    if (shared->poison && !added.outgoing && !added.muted)
+    if (shared->poison && !added.outgoing && !added.aliased && !added.in_grh)
         poison(&added);
     added.muted |= shares_stack_or_tls(&added);
     watches[watched_buffers++] = added;
@@ -237,8 +253,37 @@ static bool is_completed_by(const struct buffer_watch *watch, const struct cq_en
     return position->qpn == cqe->wc.qp_num && (int32_t)(cqe->freed - position->index) >= 0;
 }
 
+static void mute_aliases(const struct buffer_watch *of)
+{
+    EACH_WATCH (watch)
+        watch->muted |= of->aliased && overlaps(watch, (uintptr_t)of->start, of->length);
+}
+
+/* With RoCE v2 over IPv4, the IP header fills only the second half of the GRH. */
+static void watch_grh(const struct buffer_watch *receive, const struct ibv_wc *wc)
+{
+    static unsigned count;
+    struct buffer_watch header = {.position = receive->position,
+                                  .start = receive->start,
+                                  .length = UNDEFINED_GRH_BYTES,
+                                  .wr_id = receive->wr_id,
+                                  .in_grh = true};
+    struct iphdr ip;
+
+    if (count == MAX_GRH_WATCHES || !has_budget() || !(wc->wc_flags & IBV_WC_GRH) ||
+        MIN(receive->length, wc->byte_len) < sizeof(struct ibv_grh))
+        return;
+    memcpy(&ip, receive->start + UNDEFINED_GRH_BYTES, sizeof(ip));
+    if (ip.version != IPVERSION || ip.ihl != sizeof(ip) / 4 || ip.protocol != IPPROTO_UDP)
+        return;
+    count++;
+    header.position.qpn = wc->qp_num;
+    add_watch(header);
+}
+
 void buffers_completed(int device_fd, const struct cq_entry *cqe)
 {
+    struct buffer_watch first_sge = {0};
     uint64_t received = !cqe->receive                   ? UINT64_MAX
                         : cqe->wc.opcode == IBV_WC_RECV ? cqe->wc.byte_len
                                                         : 0;
@@ -250,11 +295,18 @@ void buffers_completed(int device_fd, const struct cq_entry *cqe)
     EACH_WATCH (watch) {
         if (watch->position.device_fd != device_fd)
             continue;
-        if (cqe->wc.status || (watch->outgoing && cqe->receive))
+        if (cqe->wc.status || ((watch->outgoing || watch->in_grh) && cqe->receive)) {
             watch = end_watch(watch, 0);
-        else if (is_completed_by(watch, cqe))
+        } else if (is_completed_by(watch, cqe)) {
+            if (cqe->receive && !watch->offset)
+                first_sge = *watch;
+            buffers_expose();
+            mute_aliases(watch);
             watch = end_watch(watch, received);
+        }
     }
+    if (first_sge.start && cqe->wc.opcode == IBV_WC_RECV)
+        watch_grh(&first_sge, &cqe->wc);
 }
 
 void buffers_release(uintptr_t start, uint64_t length)
@@ -287,7 +339,8 @@ static void report(struct buffer_watch *watch, uintptr_t address, bool writing)
     struct event *event =
         EVENT(buffer_touched, NULL, .addr = address, .writing = writing,
               .qpn = position->qpn ?: position->handle, .receive = position->receive,
-              .index = position->qpn ? position->index : 0, .wr_id = watch->wr_id);
+              .index = position->qpn ? position->index : 0, .wr_id = watch->wr_id,
+              .in_grh = watch->in_grh);
     /*
      * Anything that the device has written since may have told the program that the data has left.
      */
@@ -295,8 +348,9 @@ static void report(struct buffer_watch *watch, uintptr_t address, bool writing)
 
     buffers_expose();
     watch->muted = true;
+    mute_aliases(watch);
     event->context = (uint32_t)position->device_fd;
-    if (!may_have_reply)
+    if (!may_have_reply && !(writing && (watch->aliased || watch->in_grh)))
         record_here(event);
     buffers_protect();
 }

@@ -1,0 +1,288 @@
+#include "sim/explore/operations.h"
+
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "sim/core/choice_names.h"
+#include "traces/names.h"
+#include "traces/print.h"
+#include "traces/symbols.h"
+
+/* It bounds the memory, at about 200 MB for two runs. A race that comes later is not named. */
+enum { MAX_OPERATIONS = 1 << 20 };
+
+struct operation {
+    uint64_t identity, time_ns;
+    uint32_t kind; /* of its event: a call, a `device_step`, or a `choice` for the end of a delay */
+    uint32_t host, thread, stack;
+    uint32_t position;
+    uint32_t detail;        /* a step's text, from 1; a delay's scheduling point; a CM event */
+    uint32_t posted_on, qp; /* of a step's WR; the second counts its host's QPs from 1 */
+    uint32_t opcode;
+    uint64_t index;
+    bool receive;
+};
+
+struct operations {
+    struct trace_reader *reader;
+    struct operation *all;
+    size_t count;
+    struct map positions; /* by identity, from 1 */
+    char **steps;         /* the distinct texts of `device_step` events */
+    size_t step_count;
+};
+
+/* What is needed only while the trace is read. The values are numbers. */
+struct reading {
+    struct map occurrences;
+    struct map qp_counts, qp_ordinals; /* by host, and by QP */
+    struct map post_counts;            /* by queue */
+    struct map posts;                  /* a stack and an opcode, by queue and index */
+};
+
+static uintptr_t count_up(struct map *map, uint64_t key)
+{
+    uintptr_t count = (uintptr_t)map_get(map, key) + 1;
+
+    map_put(map, key, (void *)count);
+    return count;
+}
+
+static uint64_t queue_key(uint64_t host, uint64_t qpn, bool receive)
+{
+    return hash64(hash64(host, qpn), receive);
+}
+
+static void learn_queues(struct reading *reading, const struct event *event)
+{
+    bool receive = event->kind == EVENT_ibv_post_recv;
+
+    if (event_error(event))
+        return;
+    if (event->kind == EVENT_ibv_create_qp) {
+        map_put(&reading->qp_ordinals, hash64(event->host, AS(ibv_create_qp, event)->qpn),
+                (void *)count_up(&reading->qp_counts, event->host));
+    } else if (event->kind == EVENT_ibv_modify_qp) {
+        const struct ibv_modify_qp_fields *given = AS(ibv_modify_qp, event);
+
+        for (int i = 0; i < 2 && given->mask & IBV_QP_STATE && given->state == IBV_QPS_RESET; i++)
+            map_remove(&reading->post_counts, queue_key(event->host, given->qpn, i));
+    } else if (receive || event->kind == EVENT_ibv_post_send || event->kind == EVENT_ibv_bind_mw) {
+        uint64_t queue = queue_key(event->host, AS(ibv_post_send, event)->qpn, receive);
+        uint64_t opcode =
+            event->kind == EVENT_ibv_post_send ? AS(ibv_post_send, event)->opcode : IBV_WR_BIND_MW;
+
+        map_put(&reading->posts, hash64(queue, count_up(&reading->post_counts, queue)),
+                (void *)(opcode << 32 | event->stack));
+    }
+}
+
+_Static_assert(offsetof(struct ibv_post_send_fields, qpn) ==
+                       offsetof(struct ibv_post_recv_fields, qpn) &&
+                   offsetof(struct ibv_post_send_fields, qpn) ==
+                       offsetof(struct ibv_bind_mw_fields, qpn),
+               "learn_queues() reads all three through the first");
+
+static uint32_t step_number(struct operations *operations, const char *text)
+{
+    for (size_t i = 0; i < operations->step_count; i++)
+        if (strcmp(operations->steps[i], text) == 0)
+            return (uint32_t)i + 1;
+    APPEND(operations->steps, operations->step_count, xasprintf("%s", text));
+    return (uint32_t)operations->step_count;
+}
+
+static void read_step(struct operations *operations, const struct reading *reading,
+                      const struct event *event, struct operation *operation)
+{
+    const struct device_step_fields *step = AS(device_step, event);
+    const char *text = event->text ?: "";
+    uint64_t wr = hash64(queue_key(step->posted_on, step->qpn, step->receive), step->index);
+    uintptr_t post = (uintptr_t)map_get(&reading->posts, wr);
+
+    operation->detail = step_number(operations, text);
+    operation->posted_on = (uint32_t)step->posted_on;
+    operation->qp =
+        (uint32_t)(uintptr_t)map_get(&reading->qp_ordinals, hash64(step->posted_on, step->qpn));
+    operation->index = step->index;
+    operation->receive = step->receive;
+    operation->stack = (uint32_t)post;
+    operation->opcode = (uint32_t)(post >> 32);
+    operation->identity = XXH3_64bits_withSeed(text, strlen(text), wr);
+}
+
+/* False if the event is no operation. */
+static bool read_operation(struct operations *operations, const struct reading *reading,
+                           const struct event *event, struct operation *operation)
+{
+    struct choice_name name;
+    struct errbuf err;
+
+    *operation = (struct operation){
+        .identity =
+            hash64(stack_hash(trace_stacks(operations->reader), event->stack), event->thread),
+        .time_ns = event->time_ns,
+        .kind = event->kind,
+        .host = event->host,
+        .thread = event->thread,
+        .stack = event->stack,
+        .position = (uint32_t)operations->count};
+    if (event->kind == EVENT_device_step) {
+        read_step(operations, reading, event, operation);
+    } else if (event->kind == EVENT_choice) {
+        if (!choice_name_read(event->text, &name, &err) ||
+            choice_kinds[name.kind].owner != OF_THREAD)
+            return false;
+        operation->time_ns += AS(choice, event)->value;
+        operation->detail = name.point;
+        operation->index = name.kind == CHOICE_AFTER;
+    } else if (event->kind == EVENT_rdma_get_cm_event) {
+        operation->detail = (uint32_t)AS(rdma_get_cm_event, event)->event;
+    }
+    return event->kind < CALL_KINDS || event->kind == EVENT_device_step ||
+           event->kind == EVENT_choice || event->kind == EVENT_exit_called ||
+           event->kind == EVENT_crash;
+}
+
+/* The end of a delay comes before the call that was delayed, as its event came earlier. */
+static int by_time(const void *left, const void *right)
+{
+    const struct operation *a = left, *b = right;
+
+    if (a->time_ns != b->time_ns)
+        return a->time_ns > b->time_ns ? 1 : -1;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+struct operations *operations_read(struct trace_reader *reader)
+{
+    struct operations *operations = NEW(struct operations);
+    struct reading reading = {0};
+    struct operation operation;
+    const struct event *event;
+
+    operations->reader = reader;
+    while (operations->count < MAX_OPERATIONS && trace_read(reader, &event) == TRACE_EVENT) {
+        learn_queues(&reading, event);
+        if (!read_operation(operations, &reading, event, &operation))
+            continue;
+
+        uint64_t sort = hash64(hash64(operation.identity, event->host), event->kind);
+
+        operation.identity = hash64(sort, count_up(&reading.occurrences, sort));
+        APPEND(operations->all, operations->count, operation);
+    }
+    if (operations->count)
+        qsort(operations->all, operations->count, sizeof(operation), by_time);
+    for (size_t i = 0; i < operations->count; i++)
+        map_put(&operations->positions, operations->all[i].identity, (void *)(i + 1));
+    map_clear(&reading.occurrences);
+    map_clear(&reading.qp_counts);
+    map_clear(&reading.qp_ordinals);
+    map_clear(&reading.post_counts);
+    map_clear(&reading.posts);
+    return operations;
+}
+
+void operations_free(struct operations *operations)
+{
+    if (!operations)
+        return;
+    for (size_t i = 0; i < operations->step_count; i++)
+        free(operations->steps[i]);
+    free(operations->steps);
+    free(operations->all);
+    map_clear(&operations->positions);
+    trace_reader_close(operations->reader);
+    free(operations);
+}
+
+static char *step_text(const struct operation *step, const char *verb)
+{
+    char *text = NULL;
+
+    if (!step->index)
+        return xasprintf("The device receives a %s from host%u", verb, step->posted_on);
+    if (step->receive)
+        str_appendf(&text, "The device %s receive %" PRIu64 " of ", verb, step->index);
+    else
+        str_appendf(&text, "The device %s request %" PRIu64 " (%s) of ", verb, step->index,
+                    name_of("wr", step->opcode));
+    if (step->posted_on != step->host)
+        str_appendf(&text, "host%u's ", step->posted_on);
+    str_appendf(&text, "qp %u%s", step->qp, step->stack ? ", posted" : "");
+    return text;
+}
+
+static char *thread_text(const struct operation *operation)
+{
+    char *text = xasprintf("Thread %u ", operation->thread);
+
+    if (operation->kind == EVENT_choice)
+        str_appendf(&text, "%s %s", operation->index ? "goes on after" : "gets to",
+                    point_name(operation->detail));
+    else if (operation->kind == EVENT_rdma_get_cm_event)
+        str_appendf(&text, "gets RDMA_CM_EVENT_%s", name_of("cm", operation->detail));
+    else if (operation->kind < CALL_KINDS)
+        str_appendf(&text, "calls %s", event_rows[operation->kind].name);
+    else
+        str_appendf(&text, "%s", operation->kind == EVENT_crash ? "crashes" : "exits");
+    return text;
+}
+
+static json_t *operation_json(const struct operations *operations,
+                              const struct operation *operation)
+{
+    const char *step =
+        operation->kind == EVENT_device_step ? operations->steps[operation->detail - 1] : NULL;
+    char *what = step ? step_text(operation, step) : thread_text(operation);
+    json_t *stack = json_array();
+
+    for (char *const *line = stack_lines(trace_stacks(operations->reader), operation->stack); *line;
+         line++)
+        json_array_append_new(stack, json_escaped(*line));
+
+    json_t *json = json_pack("{so so ss so sb}", "what", json_escaped(what), "host",
+                             host_json(operation->host), "kind", step ? "device" : "thread",
+                             "stack", stack, "exact", true);
+
+    free(what);
+    return json;
+}
+
+static size_t position_in(const struct operations *operations, const struct operation *operation)
+{
+    return (uintptr_t)map_get(&operations->positions, operation->identity);
+}
+
+/* The time of the first operation that the other run lacks. */
+static uint64_t diverges_at(const struct operations *run, const struct operations *other)
+{
+    for (size_t i = 0; i < run->count; i++)
+        if (run->all[i].kind != EVENT_choice && !position_in(other, &run->all[i]))
+            return run->all[i].time_ns;
+    return NEVER;
+}
+
+json_t *operations_swapped(const struct operations *run, const struct operations *other)
+{
+    uint64_t end_ns = MIN(diverges_at(run, other), diverges_at(other, run));
+    struct map latest = {0}; /* by host: the operation that has come furthest in the other run */
+    json_t *pair = NULL;
+
+    for (const struct operation *second = run->all; !pair && second < run->all + run->count;
+         second++) {
+        const struct operation *first = map_get(&latest, second->host);
+        size_t position = position_in(other, second);
+
+        if (!position)
+            continue;
+        if (!first || position > position_in(other, first))
+            map_put(&latest, second->host, (void *)second);
+        else if (first->time_ns <= end_ns)
+            pair = json_pack("[oo]", operation_json(run, first), operation_json(run, second));
+    }
+    map_clear(&latest);
+    return pair;
+}

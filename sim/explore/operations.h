@@ -1,0 +1,22 @@
+/*
+ * A run as a list of operations, each with an identity that it also has in a similar run: its host,
+ * its thread or queue, what it is, its stack, and which occurrence of all that it is.
+ */
+#ifndef SIM_EXPLORE_OPERATIONS_H
+#define SIM_EXPLORE_OPERATIONS_H
+
+#include "traces/reader.h"
+
+struct operations;
+
+struct operations *operations_read(struct trace_reader *reader); /* takes the reader over */
+void operations_free(struct operations *operations);             /* or NULL */
+
+/*
+ * The first two operations of one host that come in the other order in `other`, as find_race()
+ * gives them. NULL if there are none before the runs begin to do different things, since what
+ * changes places after that is an effect.
+ */
+json_t *operations_swapped(const struct operations *run, const struct operations *other);
+
+#endif

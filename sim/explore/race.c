@@ -1,0 +1,113 @@
+#include "sim/explore/race.h"
+
+#include "sim/explore/operations.h"
+
+enum {
+    /* A shrunk run needs each of its choices, so any will do. The latest is nearest the failure. */
+    MAX_CHOICES_TRIED = 2,
+    /* From one distance between the two runs to the next. The first is 1 ns. */
+    WIDENING_FACTOR = 16,
+};
+
+struct race_search {
+    struct pool *pool;
+    struct trial trial; /* with choices of its own */
+    size_t choice;      /* the one that is varied */
+};
+
+/* An outcome with no result has been interrupted. */
+static struct outcome run_with(struct race_search *search, uint64_t value, enum run_detail detail)
+{
+    search->trial.choices[search->choice].value = value;
+    search->trial.device_steps = detail == DETAIL_TRACE;
+    return pool_run(search->pool, &search->trial, detail);
+}
+
+static bool fails_with(struct race_search *search, uint64_t value)
+{
+    struct outcome outcome = run_with(search, value, DETAIL_RESULT);
+    bool fails = outcome.cause;
+
+    outcome_free(&outcome);
+    return fails;
+}
+
+/* NULL unless the run ends as expected. */
+static struct operations *operations_with(struct race_search *search, uint64_t value, bool fails)
+{
+    struct outcome outcome = run_with(search, value, DETAIL_TRACE);
+    struct operations *operations = outcome.result && (outcome.cause != NULL) == fails
+                                        ? operations_read(outcome_open_trace(&outcome))
+                                        : NULL;
+
+    outcome_free(&outcome);
+    return operations;
+}
+
+static json_t *compare_runs(struct race_search *search, uint64_t passing, uint64_t failing)
+{
+    struct operations *good = operations_with(search, passing, false);
+    struct operations *bad = good ? operations_with(search, failing, true) : NULL;
+    json_t *pair = bad ? operations_swapped(bad, good) : NULL;
+
+    operations_free(good);
+    operations_free(bad);
+    return pair;
+}
+
+static json_t *vary_delay(struct race_search *search, uint64_t given_ns)
+{
+    uint64_t passing = 0, failing = given_ns;
+    json_t *pair = NULL;
+
+    while (failing - passing > 1 && !pool_was_interrupted(search->pool)) {
+        uint64_t middle = passing + (failing - passing) / 2;
+
+        *(fails_with(search, middle) ? &failing : &passing) = middle;
+    }
+    /* A delay of 0 has no event, and so its end could not be one of the two. */
+    for (uint64_t gap = 1; !pair && !pool_was_interrupted(search->pool); gap *= WIDENING_FACTOR) {
+        pair = compare_runs(search, gap < failing ? failing - gap : MIN(passing, 1),
+                            MIN(failing + gap - 1, given_ns));
+        for (size_t i = 0; i < json_array_size(pair) && gap > 1; i++)
+            json_object_set_new(json_array_get(pair, i), "exact", json_false());
+        if (gap >= given_ns)
+            break;
+    }
+    return pair;
+}
+
+json_t *find_race(struct pool *pool, const struct trial *failing)
+{
+    struct race_search search = {pool, *failing};
+    size_t count = failing->choice_count;
+    json_t *pair = NULL;
+
+    if (!count)
+        return NULL;
+    search.trial.choices = xzalloc(count * sizeof(*failing->choices));
+    for (size_t tried = 0; !pair && tried < MIN(count, MAX_CHOICES_TRIED); tried++) {
+        const struct trial_choice *choice = &failing->choices[search.choice = count - 1 - tried];
+
+        memcpy(search.trial.choices, failing->choices, count * sizeof(*failing->choices));
+        if (pool_was_interrupted(pool) || fails_with(&search, 0))
+            continue;
+        pair = choice_kinds[choice->name.kind].is_time ? vary_delay(&search, choice->value)
+                                                       : compare_runs(&search, 0, choice->value);
+    }
+    trial_free(&search.trial);
+    return pair;
+}
+
+bool races_equal(const json_t *a, const json_t *b)
+{
+    for (size_t i = 0; i < json_array_size(a); i++) {
+        const json_t *ours = json_array_get(a, i), *theirs = json_array_get(b, i);
+        const json_t *stack = json_object_get(ours, "stack");
+
+        if (!json_array_size(stack) || !json_equal(stack, json_object_get(theirs, "stack")) ||
+            !json_equal(json_object_get(ours, "kind"), json_object_get(theirs, "kind")))
+            return false;
+    }
+    return json_array_size(a);
+}

@@ -1,0 +1,17 @@
+/*
+ * What only the recording of a real process holds: how it ended, what the preload could not see,
+ * and objects that were imported or re-registered.
+ */
+#ifndef TRACES_CHECKS_RECORDING_H
+#define TRACES_CHECKS_RECORDING_H
+
+#include "traces/checks/state.h"
+
+event_reader on_unseen, on_blocked, on_import_pd, on_import_mr, on_unimport, on_rereg_mr;
+
+/* Where no supervisor says how a host ended. The first comes before the process leaves the model.
+ */
+event_reader on_recorded_exit;
+void report_missing_ends(struct checks *checks);
+
+#endif
