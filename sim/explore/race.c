@@ -69,7 +69,8 @@ static json_t *vary_delay(struct race_search *search, uint64_t given_ns)
     for (uint64_t gap = 1; !pair && !pool_was_interrupted(search->pool); gap *= WIDENING_FACTOR) {
         pair = compare_runs(search, gap < failing ? failing - gap : MIN(passing, 1),
                             MIN(failing + gap - 1, given_ns));
-        for (size_t i = 0; i < json_array_size(pair) && gap > 1; i++)
+        /* The first step apart only separates two operations of one instant. */
+        for (size_t i = 0; i < json_array_size(pair) && gap > WIDENING_FACTOR; i++)
             json_object_set_new(json_array_get(pair, i), "exact", json_false());
         if (gap >= given_ns)
             break;

@@ -154,8 +154,6 @@ bool checks_conclude(struct checks *checks)
     bool is_recording = !checks->config.all_hosts && checks->config.enabled;
 
     conclude_costs(checks);
-    if (is_recording)
-        report_missing_ends(checks);
     /* If no process is known to have failed, an error that it did not recover from must do. */
     if (is_recording && !checks->first_failure.event) {
         checks->event = &end;

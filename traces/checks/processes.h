@@ -58,7 +58,6 @@ struct model_process {
     struct event_location last_async_event, last_cm_event;
     bool found_gid;
     bool sanitizer_reported, crashed;
-    bool end_recorded; /* by its own preload */
     bool retired;      /* no more of its events will come */
     struct event_location ended;
     struct failed_call {

@@ -59,7 +59,6 @@ void on_recorded_exit(struct checks *checks)
     const struct process_exit_fields *end = AS(process_exit, checks->event);
     struct finding finding;
 
-    checks->process->end_recorded = true;
     if (!end->exit && !end->signal)
         return;
     if (!end->signal)
@@ -81,27 +80,6 @@ void on_recorded_exit(struct checks *checks)
     finding.rank = RANK_SYMPTOM;
     finding.key = checks->process->number;
     finding_report(checks, &finding);
-}
-
-void report_missing_ends(struct checks *checks)
-{
-    const struct model_process *process;
-
-    TAILQ_FOREACH (process, &checks->processes, link) {
-        if (!process->number || process->end_recorded)
-            continue;
-
-        struct finding finding =
-            finding_draft(CHECK_UNSEEN, (struct event_location){.host = process->host->number},
-                          "The recording does not say how the process ended");
-
-        finding_explain(&finding,
-                        "It may have got SIGKILL, overflowed its stack or called exec. Or "
-                        "it is still running, or its trace could not be written to the end.");
-        explain_threads(checks, process, &finding);
-        finding.key = hash64(0, process->number);
-        finding_report(checks, &finding);
-    }
 }
 
 void on_import_pd(struct checks *checks)

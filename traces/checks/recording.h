@@ -9,9 +9,7 @@
 
 event_reader on_unseen, on_blocked, on_import_pd, on_import_mr, on_unimport, on_rereg_mr;
 
-/* Where no supervisor says how a host ended. The first comes before the process leaves the model.
- */
+/* Where no supervisor says how a host ended. It comes before the process leaves the model. */
 event_reader on_recorded_exit;
-void report_missing_ends(struct checks *checks);
 
 #endif

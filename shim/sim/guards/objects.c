@@ -133,6 +133,9 @@ static void redirect(const char *library, const char *name, void **slot)
 /* The allocator is replaced in these libraries alone, so that the program keeps its own. */
 void objects_adopt_libraries(void)
 {
+    /* It would not see a page pass from one thread to another. It finds use after free itself. */
+    if (thread_sanitizer_is_loaded())
+        return;
     static unsigned long long loads;
 
     if (!shared->checks || loads == library_loads())
