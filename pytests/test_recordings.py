@@ -24,7 +24,7 @@ def fetch(backend, folder, *names):
 
 def comes_back(traces, symptom, words):
     plan = traces[0].with_name("plan")
-    replays = [call("replay", "--yes", "--save-plan", plan, *traces) for _ in range(3)]
+    replays = [call("replay", "--yes", "--runs", "2", "--save-plan", plan, *traces) for _ in range(3)]
     assert f"the failure came back: {words}" in replays[0].err and replays[0].status == 1
     assert symptom in replays[0].out + replays[0].err
     assert len({(replay.out, replay.err) for replay in replays}) == 1
@@ -48,10 +48,12 @@ def test_a_real_rnr_race_comes_back_and_gives_a_plan(backend, tmp_path):
     assert "status 0xd" in run(f"{program} - ::: {program} host1", f"--plan {plan}").out
 
 
-def test_a_real_failed_call_comes_back(backend, tmp_path):
+def test_a_failed_call_is_only_imitated(backend, tmp_path):
+    """What took the port was not recorded."""
     backend.run(f"env -i rping -s -p 7300 ::: {ALONE}/s rping -s -p 7300", options="--daemon 1")
-    comes_back(fetch(backend, tmp_path, "s"), "rdma_bind_addr: Cannot assign",
-               "rdma_bind_addr failed with EADDRNOTAVAIL")
+    replay = call("replay", "--yes", "--runs", "2", *fetch(backend, tmp_path, "s"))
+    assert replay.status == 2 and "rdma_bind_addr: Cannot assign" in replay.err
+    assert "imitated: " in replay.err and "rdma_bind_addr failed with EADDRNOTAVAIL" in replay.err
 
 
 def record_pair(backend, folder, rounds, variables="", before_client=""):

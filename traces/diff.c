@@ -1,5 +1,7 @@
 #include "traces/diff.h"
 
+#include <infiniband/verbs.h>
+
 #include "traces/base/base.h"
 #include "traces/filter.h"
 
@@ -8,7 +10,8 @@ enum { MAX_AHEAD = 1 << 21 };
 
 struct pending_event {
     STAILQ_ENTRY(pending_event) link;
-    uint64_t essence, number;
+    uint64_t essences[2]; /* for the same kind of device, and for two kinds */
+    uint64_t number;
 };
 
 /* One thread's events that the other run has yet to match. */
@@ -18,14 +21,75 @@ struct backlog {
     uint32_t host, thread;
     bool side; /* which run the entries are from */
     bool diverged;
+    bool has_cm_attributes[2]; /* in each run, its last call was rdma_init_qp_attr */
 };
 
 struct diff_state {
     struct map by_thread;
     struct backlog *all;
     uint64_t ahead[2];
+    uint64_t devices[2];    /* a hash of the kind of each run's first device */
+    struct map first_hosts; /* those that the first run has */
     struct divergence first;
+    bool whole;
+    struct divergence ending; /* unless `whole`, another ending counts only if nothing led to it */
 };
+
+/* The libraries make these by themselves, more or less often, and they change nothing. */
+static bool is_query(const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_ibv_query_device:
+    case EVENT_ibv_query_port:
+    case EVENT_ibv_query_gid:
+    case EVENT_ibv_query_pkey:
+        return !event_error(event);
+    case EVENT_ibv_query_gid_ex:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void clear_what_is_given(struct event *event, bool has_cm_attributes)
+{
+    const struct ibv_modify_qp_fields *change = &event->as_ibv_modify_qp;
+
+    if (event->kind == EVENT_ibv_modify_qp && has_cm_attributes)
+        event->as_ibv_modify_qp =
+            (struct ibv_modify_qp_fields){.error = change->error, .state = change->state};
+    /* ibv_poll_cq(3) defines byte_len only for what brings data. */
+    if (event->kind == EVENT_ibv_poll_cq &&
+        (event->as_ibv_poll_cq.status || !(event->as_ibv_poll_cq.opcode & IBV_WC_RECV)))
+        event->as_ibv_poll_cq.length = 0;
+}
+
+static void clear_what_devices_decide(struct event *event)
+{
+    struct ibv_create_qp_fields *qp = &event->as_ibv_create_qp;
+    struct ibv_modify_qp_fields *change = &event->as_ibv_modify_qp;
+
+    switch (event->kind) {
+    case EVENT_ibv_create_qp:
+        qp->max_send_wr = qp->max_recv_wr = qp->max_send_sge = qp->max_recv_sge = qp->max_inline =
+            0;
+        break;
+    case EVENT_ibv_create_srq:
+        event->as_ibv_create_srq.max_wr = event->as_ibv_create_srq.max_sge = 0;
+        break;
+    case EVENT_ibv_modify_qp:
+        change->mtu = change->sgid_index = change->max_rd_atomic = change->max_dest_rd_atomic = 0;
+        break;
+    case EVENT_ibv_create_ah:
+        event->as_ibv_create_ah.sgid_index = 0;
+        break;
+    case EVENT_rdma_get_cm_event:
+        event->as_rdma_get_cm_event.private_bytes = 0; /* each transport pads them in its own way */
+        break;
+    default:
+        break;
+    }
+}
 
 /* A thread that only stops early has usually been stopped by what went wrong in another. */
 static bool is_earlier(const struct divergence *a, const struct divergence *b)
@@ -43,7 +107,9 @@ static void diverge(struct diff_state *c, struct backlog *backlog, uint64_t othe
 
     divergence.numbers[backlog->side] = STAILQ_FIRST(&backlog->entries)->number;
     divergence.numbers[!backlog->side] = other_number;
-    if (is_earlier(&divergence, &c->first))
+    if (!c->whole && !backlog->thread)
+        c->ending = is_earlier(&divergence, &c->ending) ? divergence : c->ending;
+    else if (is_earlier(&divergence, &c->first))
         c->first = divergence;
     for (struct pending_event *entry; (entry = STAILQ_FIRST(&backlog->entries)); free(entry)) {
         STAILQ_REMOVE_HEAD(&backlog->entries, link);
@@ -73,18 +139,26 @@ static void compare_event(struct diff_state *c, bool side, const struct event *e
 {
     struct backlog *backlog = backlog_for(c, event);
     struct pending_event *first = STAILQ_FIRST(&backlog->entries);
+    struct pending_event new = {.number = number};
+    struct event copy = *event;
+    bool devices_differ = c->devices[0] != c->devices[1];
 
     if (backlog->diverged)
         return;
+    clear_what_is_given(&copy, backlog->has_cm_attributes[side]);
+    backlog->has_cm_attributes[side] = event->kind == EVENT_rdma_init_qp_attr;
+    new.essences[false] = event_essence(&copy);
+    clear_what_devices_decide(&copy);
+    new.essences[true] = event_essence(&copy);
     if (!first || backlog->side == side) {
         struct pending_event *entry = NEW(struct pending_event);
 
-        *entry = (struct pending_event){.essence = event_essence(event), .number = number};
+        *entry = new;
         STAILQ_INSERT_TAIL(&backlog->entries, entry, link);
         backlog->side = side;
         if (++c->ahead[side] > MAX_AHEAD)
             diverge(c, backlog, 0);
-    } else if (first->essence != event_essence(event)) {
+    } else if (first->essences[devices_differ] != new.essences[devices_differ]) {
         diverge(c, backlog, number);
     } else {
         STAILQ_REMOVE_HEAD(&backlog->entries, link);
@@ -93,9 +167,9 @@ static void compare_event(struct diff_state *c, bool side, const struct event *e
     }
 }
 
-bool diff_find(struct merge runs[2], bool with_faults, struct divergence *divergence)
+bool diff_find(struct merge runs[2], bool whole, struct divergence *divergence)
 {
-    struct diff_state c = {0};
+    struct diff_state c = {.whole = whole};
     uint64_t numbers[2] = {0};
 
     for (bool ended[2] = {false}; !ended[0] || !ended[1];) {
@@ -106,15 +180,28 @@ bool diff_find(struct merge runs[2], bool with_faults, struct divergence *diverg
 
         numbers[side]++;
         ended[side] = !event;
-        if (event && event_essence(event) && (with_faults || event->kind != EVENT_fault))
+        if (event && event->kind == EVENT_device && !c.devices[side])
+            c.devices[side] = hash64(hash64(AS(device, event)->vendor, AS(device, event)->part),
+                                     AS(device, event)->link);
+        if (event && !side)
+            map_put(&c.first_hosts, event->host, &c);
+        if (event && event_essence(event) && !is_query(event) &&
+            (whole || event->kind != EVENT_fault))
             compare_event(&c, side, event, numbers[side]);
     }
     for (struct backlog *backlog; (backlog = c.all); free(backlog)) {
+        struct divergence before = c.first, ending = c.ending;
+
         if (!STAILQ_EMPTY(&backlog->entries))
             diverge(&c, backlog, 0);
+        if (!whole && !map_get(&c.first_hosts, backlog->host)) {
+            c.first = before;
+            c.ending = ending;
+        }
         c.all = backlog->next;
     }
     map_clear(&c.by_thread);
-    *divergence = c.first;
+    map_clear(&c.first_hosts);
+    *divergence = c.first.numbers[0] || c.first.numbers[1] ? c.first : c.ending;
     return divergence->numbers[0] || divergence->numbers[1];
 }

@@ -1,6 +1,10 @@
 /*
  * Finds where two runs diverge. Each thread is compared with the same thread of the other run, by
  * event_essence(), so timing and the order between threads do not count.
+ *
+ * Nor does what a program has no say in: the QP attributes that rdma_cm gets from the kernel, the
+ * queries that the libraries make, and, between two kinds of device, the sizes and indexes that
+ * depend on the device.
  */
 #ifndef TRACES_DIFF_H
 #define TRACES_DIFF_H
@@ -14,9 +18,9 @@ struct divergence {
 };
 
 /*
- * False if every thread did the same. Injected faults count only `with_faults`. Both runs are read
- * to their ends.
+ * False if every thread did the same. Injected faults, and hosts that the first run lacks, count
+ * only if the comparison is `whole`. Both runs are read to their ends.
  */
-bool diff_find(struct merge runs[2], bool with_faults, struct divergence *divergence);
+bool diff_find(struct merge runs[2], bool whole, struct divergence *divergence);
 
 #endif

@@ -6,8 +6,8 @@
 
 #include "sim/cli/cli.h"
 #include "sim/cli/outputs.h"
+#include "sim/cli/replay_steps.h"
 #include "sim/cli/run_setup.h"
-#include "sim/explore/plan_file.h"
 #include "sim/replay/locate.h"
 #include "sim/replay/recording.h"
 #include "sim/replay/trace_files.h"
@@ -23,11 +23,15 @@ static void print_commands(const struct run_config *config)
     }
 }
 
+/* As in explore: a replay makes many runs, and one that spins for ever costs this much. */
+#define STEERING_WALL_LIMIT_NS (60 * SECOND)
+
 /* A trace may come from anyone, so its commands run only with the user's consent. */
 static void get_consent(const struct options *options)
 {
     char answer[8] = "";
 
+    print_recorded_surroundings(&options->config);
     print_commands(&options->config);
     if (options->yes)
         return;
@@ -67,8 +71,9 @@ static int replay_simulation(struct options *options, char *path, char **command
         apply_line(options, path,
                    xasprintf("%s", json_string_value(json_array_get(plan, i)) ?: ""));
     replay_force_choices(config, path);
-    add_commands(config,
-                 commands ?: located(recorded_command_words(path, recorded_commands), &path, 1));
+    if (!take_recorded_steps(config, path, commands))
+        add_commands(
+            config, commands ?: located(recorded_command_words(path, recorded_commands), &path, 1));
     if (config->host_count != json_array_size(recorded_commands))
         die("%s has %zu hosts, but %u commands were given", path,
             json_array_size(recorded_commands), config->host_count);
@@ -77,7 +82,7 @@ static int replay_simulation(struct options *options, char *path, char **command
                                                   options->config.suppression_count);
     if (options->stop_at)
         replay_set_stop(config, path, options->stop_at);
-    if (!commands)
+    if (!commands || trace_sets_surroundings(config))
         get_consent(options);
     complete_config(options);
     check_outputs(config, options->saved_plan_path);
@@ -109,6 +114,18 @@ static void apply_recorded_hosts(struct options *options, const struct recording
     free(settings);
 }
 
+/* The user has not agreed to the trace's variables, and may count on the usual addresses. */
+static void fit_to_own_commands(struct recorded_hosts *hosts, const struct run_config *config)
+{
+    for (uint32_t i = 0; i < config->command_count; i++)
+        for (char **word = config->commands[i].argv; *word; word++)
+            hosts->keeps_addresses &= !strstr(*word, "198.18.");
+    for (size_t i = 0; i < hosts->count; i++)
+        for (size_t j = 0; j < hosts->rows[i].variable_count; j++)
+            log_msg("host%zu was recorded with %s; your own command must set that, if it matters",
+                    i + 1, hosts->rows[i].variables[j]);
+}
+
 static int replay_recording(struct options *options, char **paths, size_t count, char **commands)
 {
     struct run_config *config = &options->config;
@@ -116,23 +133,29 @@ static int replay_recording(struct options *options, char **paths, size_t count,
     if (options->stop_at)
         die("--stop-at needs a trace of the simulator; make one with replay --trace FILE");
 
-    /* The user's own commands are in the order of the paths, so that order must stay. */
-    struct recording *recording = recording_open(paths, count, !commands);
+    if (commands)
+        add_commands(config, commands);
 
-    add_commands(config, commands ?: located(recording_commands(recording), paths, count));
+    struct recording *recording = recording_open(paths, count, config);
+
+    if (commands)
+        fit_to_own_commands(&recording->hosts, config);
+    else
+        add_commands(config, located(recording_commands(recording), paths, count));
     apply_recorded_hosts(options, recording);
     if (!commands)
         get_consent(options);
     if (recording->summary.has_gap)
         log_msg("the recording lacks its middle, so the replay is steered to fail earlier, and not "
                 "to the order of completions");
+    config->wall_limit_ns = config->wall_limit_ns ?: STEERING_WALL_LIMIT_NS;
     complete_config(options);
     check_outputs(config, options->saved_plan_path);
 
-    struct steered_run steered = steer(config, &recording->summary);
+    struct steered_run steered = steer(config, &recording->summary, options->search.runs);
 
     if (options->saved_plan_path)
-        plan_file_write(&steered.trial, config, NULL, options->saved_plan_path);
+        recording_write_plan(recording, &steered, config, options->saved_plan_path);
     open_outputs(config);
 
     int status = recording_replay(recording, &steered, config);

@@ -32,7 +32,7 @@ static void print_side(FILE *out, const struct diff_side sides[2], size_t side,
     struct merge merge;
     uint64_t number = 0, count = 0;
 
-    open_merged(&merge, sides[side].paths, sides[side].count);
+    open_as_hosts(&merge, sides[side].paths, sides[side].count, sides[side].hosts);
     while ((event = merge_next(&merge)) && ++number != where->numbers[side]) {
         if (side || event->host != where->host || event->thread != where->thread ||
             !event_essence(event))
@@ -58,7 +58,7 @@ static void print_side(FILE *out, const struct diff_side sides[2], size_t side,
 static void open_both(struct merge runs[2], const struct diff_side sides[2])
 {
     for (size_t i = 0; i < 2; i++)
-        open_merged(&runs[i], sides[i].paths, sides[i].count);
+        open_as_hosts(&runs[i], sides[i].paths, sides[i].count, sides[i].hosts);
 }
 
 static bool find_in_calls(const struct diff_side sides[2], bool with_faults,
@@ -120,9 +120,10 @@ bool print_difference(FILE *out, const struct diff_side sides[2], enum diff_scop
         free(name);
     }
     if (!in_calls)
-        fputs("Each thread did the same in both. They first differ in timing, addresses or "
-              "output:\n",
-              out);
+        fputs(
+            "Each thread did the same in both. They first differ in timing, addresses, devices or "
+            "output:\n",
+            out);
     else if (where.thread)
         fprintf(out, "They first differ in thread %u of host%u:\n", where.thread, where.host);
     else

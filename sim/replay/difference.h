@@ -3,6 +3,7 @@
 #define SIM_REPLAY_DIFFERENCE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 /* One run. Its traces are read several times, so they must be regular files. */
@@ -10,6 +11,7 @@ struct diff_side {
     const char *name;
     char **paths;
     size_t count;
+    const uint32_t *hosts; /* of each trace; NULL: they are numbered in order */
 };
 
 enum diff_scope {

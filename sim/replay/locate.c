@@ -166,18 +166,24 @@ void locate_files(char **words, char **trace_paths, size_t trace_count)
 {
     struct locator locator = {trace_paths, trace_count};
     struct trace_reader *reader = open_trace(trace_paths[0]);
-    bool is_first = true;
+    bool is_program = true;
 
     locator.scrubbed = trace_is_scrubbed(reader);
     trace_reader_close(reader);
     for (char **word = words; *word; word++) {
-        bool separates = strcmp(*word, ":::") == 0;
+        if (strcmp(*word, ":::") == 0) {
+            is_program = true;
+            continue;
+        }
 
-        if (!separates && is_first)
+        /* The program follows `env` and its variables, unless that changes the folder. */
+        bool is_prefix = is_program && (strcmp(*word, "env") == 0 || strchr(*word, '='));
+
+        if (is_program && !is_prefix)
             *word = locate_program(&locator, *word);
-        else if (!separates && locator.scrubbed)
+        else if (locator.scrubbed)
             *word = locate_arguments(&locator, *word);
-        is_first = separates;
+        is_program = is_prefix && **word != '-';
     }
     stacks_free(&locator.binaries);
 }

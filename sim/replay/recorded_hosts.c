@@ -1,45 +1,57 @@
 #include "sim/replay/recorded_hosts.h"
-#include "sim/fabric/profile.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdarg.h>
+#include <unistd.h>
 
 #include "sim/core/config.h"
-#include "traces/names.h"
 
 enum {
-    /* These two bound what a damaged trace can make us keep and compare. */
+    /* Bounds what a damaged trace can make us keep and compare. */
     MAX_ARGUMENTS = 4096,
-    MAX_NAMES = 8,
-    /* The vendor_id that rxe reports. */
-    SOFT_ROCE_VENDOR = 0xffffff,
-    /* Enough for a full GID table. */
-    SETTING_VALUE_BYTES = 256,
 };
 
 #define IPV4_GID_PREFIX "::ffff:"
 
-struct recorded_host {
-    char **arguments;
-    size_t argument_count;
-    char *names[MAX_NAMES]; /* host names and IPv4 addresses */
-    size_t name_count;
-    uint64_t memlock; /* UINT64_MAX: unlimited */
-    bool listens;
+/* The simulator's own network, which the lab has too. */
+#define OWN_NETWORK "198.18."
 
-    char *device_name; /* NULL: it showed no device */
-    struct device_fields device;
-    struct port_fields port;
-    const char *gids[MAX_GIDS]; /* as the setting gids= names their kinds; NULL: empty */
-    char *pkeys;                /* as the setting pkeys= lists them */
-    bool device_is_complete;    /* further events describe another device or port */
-};
-
-static void add_name(struct recorded_host *host, const char *name, size_t length)
+/* The text may end in a port. */
+static void add_address(struct recorded_host *host, const char *text)
 {
-    if (length && host->name_count < MAX_NAMES)
-        host->names[host->name_count++] = xasprintf("%.*s", (int)length, name);
+    char *address = xasprintf("%.*s", (int)strcspn(text, ":"), text);
+    struct in_addr binary;
+    bool is_new =
+        inet_pton(AF_INET, address, &binary) == 1 && binary.s_addr && !starts_with(address, "127.");
+
+    for (size_t i = 0; i < host->address_count; i++)
+        is_new &= strcmp(address, host->addresses[i]) != 0;
+    if (is_new && host->address_count < MAX_RECORDED_NAMES)
+        host->addresses[host->address_count++] = address;
+    else
+        free(address);
+}
+
+static void add_grant(struct grants *grants, const struct event *event)
+{
+    const struct ibv_create_qp_fields *qp = AS(ibv_create_qp, event);
+    const struct ibv_create_cq_fields *cq = AS(ibv_create_cq, event);
+    bool is_new = event->kind == EVENT_ibv_create_cq && grants->cq_count < MAX_GRANTS;
+
+    if (event->kind == EVENT_ibv_create_qp && grants->qp_count < MAX_GRANTS)
+        grants->qps[grants->qp_count++] = (struct ibv_qp_cap){
+            (uint32_t)qp->max_send_wr, (uint32_t)qp->max_recv_wr, (uint32_t)qp->max_send_sge,
+            (uint32_t)qp->max_recv_sge, (uint32_t)qp->max_inline};
+    for (uint32_t i = 0; i < grants->cq_count; i++)
+        is_new &= grants->cqs[i].asked != cq->asked;
+    if (is_new)
+        grants->cqs[grants->cq_count++] = (struct cq_grant){(uint32_t)cq->asked, (uint32_t)cq->cqe};
+}
+
+static void keep_first(char **kept, const char *text)
+{
+    *kept = *kept ?: xasprintf("%s", text);
 }
 
 static void add_gid(struct recorded_host *host, const struct gid_fields *gid, const char *text)
@@ -52,7 +64,7 @@ static void add_gid(struct recorded_host *host, const struct gid_fields *gid, co
         const char *address = text + strlen(IPV4_GID_PREFIX);
 
         host->gids[gid->index] = v2 ? "ipv4-v2" : "ipv4-v1";
-        add_name(host, address, strlen(address));
+        add_address(host, address);
     } else if (starts_with(text, "fe80:")) {
         host->gids[gid->index] = v2 ? "link-v2" : "link-v1";
     } else {
@@ -86,13 +98,27 @@ static void read_event(struct recorded_host *host, const struct event *event)
     if (event->kind == EVENT_argument && AS(argument, event)->index == host->argument_count &&
         host->argument_count < MAX_ARGUMENTS) {
         APPEND(host->arguments, host->argument_count, xasprintf("%s", text));
+    } else if (event->kind == EVENT_variable && strchr(text, '=') && *text != '-' &&
+               host->variable_count < MAX_ARGUMENTS) {
+        APPEND(host->variables, host->variable_count, xasprintf("%s", text));
     } else if (event->kind == EVENT_machine) {
-        add_name(host, text, strlen(text));
-        add_name(host, text, strcspn(text, ".")); /* without its domain */
+        keep_first(&host->machine, text);
+    } else if (event->kind == EVENT_folder) {
+        keep_first(&host->folder, text);
+    } else if (event->kind == EVENT_process_exec) {
+        keep_first(&host->program, text);
+    } else if (event->kind == EVENT_forked) {
+        host->is_forked = true;
+    } else if (event->kind == EVENT_rdma_resolve_addr || event->kind == EVENT_rdma_connect) {
+        host->connects = true;
+    } else if ((event->kind == EVENT_ibv_create_qp || event->kind == EVENT_ibv_create_cq) &&
+               !event_error(event)) {
+        add_grant(&host->grants, event);
     } else if (event->kind == EVENT_memlock) {
         host->memlock = AS(memlock, event)->bytes;
     } else if (event->kind == EVENT_rdma_listen) {
         host->listens = true;
+        add_address(host, text);
     } else {
         read_device_event(host, event, text);
     }
@@ -100,14 +126,20 @@ static void read_event(struct recorded_host *host, const struct event *event)
 
 void recorded_hosts_read(struct recorded_hosts *hosts, struct merge *merge)
 {
-    *hosts = (struct recorded_hosts){0};
+    *hosts = (struct recorded_hosts){.keeps_addresses = true};
     for (const struct event *event; (event = merge_next(merge));) {
         if (event->host > MAX_HOSTS)
             die("the recording has more than %d hosts", MAX_HOSTS);
         while (hosts->count < event->host)
             APPEND(hosts->rows, hosts->count, (struct recorded_host){.memlock = UINT64_MAX});
-        if (event->host)
-            read_event(&hosts->rows[event->host - 1], event);
+        if (!event->host)
+            continue;
+
+        struct recorded_host *host = &hosts->rows[event->host - 1];
+
+        if (!host->program)
+            host->began_ns = event->time_ns;
+        read_event(host, event);
     }
 }
 
@@ -116,8 +148,14 @@ void recorded_hosts_free(struct recorded_hosts *hosts)
     for (struct recorded_host *host = hosts->rows; host < hosts->rows + hosts->count; host++) {
         for (size_t i = 0; i < host->argument_count; i++)
             free(host->arguments[i]);
-        for (size_t i = 0; i < host->name_count; i++)
-            free(host->names[i]);
+        for (size_t i = 0; i < host->variable_count; i++)
+            free(host->variables[i]);
+        for (size_t i = 0; i < host->address_count; i++)
+            free(host->addresses[i]);
+        free(host->variables);
+        free(host->program);
+        free(host->machine);
+        free(host->folder);
         free(host->arguments);
         free(host->device_name);
         free(host->pkeys);
@@ -136,30 +174,39 @@ static bool starts_with_name(const char *text, const char *name)
     return !next || (!isalnum(next) && !strchr("._-/", next));
 }
 
-/*
- * The host with the longest name that the text begins with, or 0. Of several hosts on one machine
- * it gives the first, since servers come first.
- */
-static size_t find_named_host(const struct recorded_hosts *hosts, const char *text, size_t *length)
+size_t recorded_host_named(const struct recorded_hosts *hosts, const char *text, size_t *length)
 {
-    static const char *const loopback[] = {"localhost", "127.0.0.1"};
     size_t found = 0;
 
     *length = 0;
     for (size_t number = 1; number <= hosts->count; number++) {
         const struct recorded_host *host = &hosts->rows[number - 1];
+        const char *machine = host->machine ?: "";
+        char *short_name = xasprintf("%.*s", (int)strcspn(machine, "."), machine);
+        const char *const names[] = {machine, short_name, "localhost", "127.0.0.1"};
 
-        for (size_t i = 0; i < host->name_count + COUNT(loopback); i++) {
-            const char *name =
-                i < host->name_count ? host->names[i] : loopback[i - host->name_count];
+        for (size_t i = 0; i < COUNT(names) + host->address_count; i++) {
+            const char *name = i < COUNT(names) ? names[i] : host->addresses[i - COUNT(names)];
 
             if (strlen(name) > *length && starts_with_name(text, name)) {
                 *length = strlen(name);
                 found = number;
             }
         }
+        free(short_name);
     }
     return found;
+}
+
+const char *recorded_host_address(const struct recorded_hosts *hosts, size_t host)
+{
+    const char *address = hosts->rows[host - 1].addresses[0];
+    size_t length;
+
+    return hosts->keeps_addresses && address && !starts_with(address, OWN_NETWORK) &&
+                   recorded_host_named(hosts, address, &length) == host
+               ? address
+               : NULL;
 }
 
 /* As in NAME, -aNAME, --peer=NAME, user@NAME, one,NAME or tcp://NAME. */
@@ -169,19 +216,23 @@ static bool name_may_start(const char *argument, size_t at)
            (at > 2 && starts_with(argument + at - 2, "//"));
 }
 
-static char *with_simulated_addresses(const struct recorded_hosts *hosts, const char *argument)
+static char *with_simulated_addresses(const struct recorded_hosts *hosts, const char *argument,
+                                      bool *names_a_host)
 {
     char *out = xasprintf("%s", "");
 
     for (size_t at = 0; argument[at];) {
         size_t length = 0;
         size_t host =
-            name_may_start(argument, at) ? find_named_host(hosts, argument + at, &length) : 0;
+            name_may_start(argument, at) ? recorded_host_named(hosts, argument + at, &length) : 0;
 
-        if (host)
-            str_appendf(&out, "198.18.%zu.%zu", host >> 8, host & 0xff);
-        else
+        if (!host)
             str_appendf(&out, "%c", argument[at]);
+        else if (recorded_host_address(hosts, host))
+            str_appendf(&out, "%s", recorded_host_address(hosts, host));
+        else
+            str_appendf(&out, OWN_NETWORK "%zu.%zu", host >> 8, host & 0xff);
+        *names_a_host |= host != 0;
         at += length ?: 1;
     }
     return out;
@@ -192,21 +243,34 @@ bool recorded_host_is_client(const struct recorded_hosts *hosts, size_t host)
     assert(host >= 1 && host <= hosts->count);
 
     const struct recorded_host *row = &hosts->rows[host - 1];
-    bool names_a_host = false;
+    bool is_client = row->connects;
 
-    for (size_t i = 1; i < row->argument_count; i++) {
-        char *changed = with_simulated_addresses(hosts, row->arguments[i]);
+    for (size_t i = 1; i < row->argument_count; i++)
+        free(with_simulated_addresses(hosts, row->arguments[i], &is_client));
+    for (size_t i = 0; i < row->variable_count; i++)
+        free(with_simulated_addresses(hosts, row->variables[i], &is_client));
+    return is_client && !row->listens;
+}
 
-        names_a_host |= strcmp(changed, row->arguments[i]) != 0;
-        free(changed);
-    }
-    return names_a_host && !row->listens;
+static bool needs_its_folder(const struct recorded_host *host)
+{
+    const char *program = host->arguments[0];
+
+    if (!host->folder || *program == '/' || !strchr(program, '/') || !access(program, X_OK))
+        return false;
+
+    char *path = xasprintf("%s/%s", host->folder, program);
+    bool is_there = !access(path, X_OK);
+
+    free(path);
+    return is_there;
 }
 
 char **recorded_hosts_commands(const struct recorded_hosts *hosts)
 {
     char **words = NULL;
     size_t count = 0;
+    bool unused = false;
 
     for (size_t number = 1; number <= hosts->count; number++) {
         const struct recorded_host *host = &hosts->rows[number - 1];
@@ -216,90 +280,16 @@ char **recorded_hosts_commands(const struct recorded_hosts *hosts)
                 number);
         if (number > 1)
             APPEND(words, count, ":::");
+        if (host->variable_count || needs_its_folder(host))
+            APPEND(words, count, xasprintf("env"));
+        if (needs_its_folder(host))
+            APPEND(words, count, xasprintf("--chdir=%s", host->folder));
+        for (size_t i = 0; i < host->variable_count; i++)
+            APPEND(words, count, with_simulated_addresses(hosts, host->variables[i], &unused));
         APPEND(words, count, xasprintf("%s", host->arguments[0]));
         for (size_t i = 1; i < host->argument_count; i++)
-            APPEND(words, count, with_simulated_addresses(hosts, host->arguments[i]));
+            APPEND(words, count, with_simulated_addresses(hosts, host->arguments[i], &unused));
     }
     APPEND(words, count, NULL);
     return words;
-}
-
-const char *recorded_hosts_profile(const struct recorded_hosts *hosts)
-{
-    for (size_t i = 0; i < hosts->count; i++) {
-        const struct recorded_host *host = &hosts->rows[i];
-
-        if (!host->device_name)
-            continue;
-        if (host->device.vendor == SOFT_ROCE_VENDOR || starts_with(host->device_name, "rxe"))
-            return "rxe";
-        return value_name("link", host->device.link) ?: "roce";
-    }
-    return NULL;
-}
-
-struct setting_list {
-    struct host_setup defaults; /* the profile's */
-    size_t host;                /* whose settings are being added */
-    char **settings;
-    size_t count;
-};
-
-/* A value that the simulator cannot take, such as a limit above its own, stays the profile's. */
-static PRINTF_LIKE(3) void add_if_different(struct setting_list *list, const char *key,
-                                            const char *format, ...)
-{
-    char value[SETTING_VALUE_BYTES], scratch[sizeof(value)];
-    struct host_setup setup;
-    struct errbuf err;
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(value, sizeof(value), format, arguments);
-    va_end(arguments);
-    memcpy(scratch, value, sizeof(scratch));        /* setup_set() takes its value apart */
-    memcpy(&setup, &list->defaults, sizeof(setup)); /* with the padding, so memcmp() is sound */
-    if (setup_set(&setup, key, scratch, &err) &&
-        memcmp(&setup, &list->defaults, sizeof(setup)) != 0) // NOLINT(bugprone-suspicious-memory-*)
-        APPEND(list->settings, list->count, xasprintf("host%zu.%s=%s", list->host, key, value));
-}
-
-static void add_host_settings(struct setting_list *list, const struct recorded_host *host)
-{
-    size_t gid_count = MAX_GIDS;
-    char *gids = NULL;
-
-    while (gid_count && !host->gids[gid_count - 1])
-        gid_count--;
-    for (size_t i = 0; i < gid_count; i++)
-        str_appendf(&gids, "%s%s", i ? "," : "", host->gids[i] ?: "empty");
-    add_if_different(list, "device", "%s", host->device_name);
-    add_if_different(list, "mtu", "%" PRIu64, host->port.mtu);
-    add_if_different(list, "gids", "%s", gids ?: "empty");
-    add_if_different(list, "pkeys", "%s", host->pkeys ?: "0xffff");
-    if (host->memlock != UINT64_MAX)
-        add_if_different(list, "memlock", "%" PRIu64, host->memlock);
-    if (host->device.link == LINK_IB && host->port.needs_grh)
-        add_if_different(list, "grh_required", "on");
-    add_if_different(list, "max_qp", "%" PRIu64, host->device.max_qp);
-    add_if_different(list, "max_qp_wr", "%" PRIu64, host->device.max_qp_wr);
-    add_if_different(list, "max_sge", "%" PRIu64, host->device.max_sge);
-    add_if_different(list, "max_cqe", "%" PRIu64, host->device.max_cqe);
-    add_if_different(list, "max_srq_wr", "%" PRIu64, host->device.max_srq_wr);
-    add_if_different(list, "max_qp_rd_atom", "%" PRIu64, host->device.max_rd_atom);
-    free(gids);
-}
-
-char **recorded_hosts_settings(const struct recorded_hosts *hosts, const char *profile)
-{
-    struct setting_list list = {0};
-    struct errbuf err;
-
-    if (!setup_from_profile(&list.defaults, profile, &err))
-        die("%s", err.text);
-    for (list.host = 1; list.host <= hosts->count; list.host++)
-        if (hosts->rows[list.host - 1].device_name)
-            add_host_settings(&list, &hosts->rows[list.host - 1]);
-    APPEND(list.settings, list.count, NULL);
-    return list.settings;
 }

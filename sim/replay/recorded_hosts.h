@@ -8,23 +8,58 @@
 #ifndef SIM_REPLAY_RECORDED_HOSTS_H
 #define SIM_REPLAY_RECORDED_HOSTS_H
 
+#include "sim/fabric/profile.h"
 #include "traces/merge.h"
+
+/* Bounds what a damaged trace can make us keep and compare. */
+enum { MAX_RECORDED_NAMES = 8 };
+
+struct recorded_host {
+    char **arguments, **variables;
+    size_t argument_count, variable_count;
+    char *program, *machine, *folder;    /* or NULL */
+    char *addresses[MAX_RECORDED_NAMES]; /* IPv4, from its GIDs and its own ends of connections */
+    size_t address_count;
+    uint64_t began_ns; /* in the merge's time */
+    uint64_t memlock;  /* UINT64_MAX: unlimited */
+    bool listens, connects, is_forked;
+
+    char *device_name; /* NULL: it showed no device */
+    struct device_fields device;
+    struct port_fields port;
+    const char *gids[MAX_GIDS]; /* as the setting gids= names their kinds; NULL: empty */
+    char *pkeys;                /* as the setting pkeys= lists them */
+    struct grants grants;
+    bool device_is_complete; /* further events describe another device or port */
+};
 
 struct recorded_hosts {
     struct recorded_host *rows;
     size_t count;
+    bool keeps_addresses; /* the simulated hosts get the recorded ones; true unless it is changed */
 };
 
 /* Reads the merge to its end. */
 void recorded_hosts_read(struct recorded_hosts *hosts, struct merge *merge);
 void recorded_hosts_free(struct recorded_hosts *hosts);
 
-/* Whether the host's arguments name one of the hosts, and it does not listen itself. */
+/*
+ * The host with the longest name that the text begins with, or 0. Of several hosts on one machine
+ * it gives the first, since servers come first.
+ */
+size_t recorded_host_named(const struct recorded_hosts *hosts, const char *text, size_t *length);
+
+/* The recorded address that the host has in the simulation, or NULL. Only one host can have each.
+ */
+const char *recorded_host_address(const struct recorded_hosts *hosts, size_t host);
+
+/* Whether the host's arguments name one of the hosts or it connects, and it does not listen. */
 bool recorded_host_is_client(const struct recorded_hosts *hosts, size_t host);
 
 /*
- * A new command line for all hosts, joined by ":::" and ending in NULL. Each host's name or IPv4
- * address in an argument is replaced by its simulated address.
+ * A new command line for all hosts, joined by ":::" and ending in NULL. A host's name in an
+ * argument is replaced by its address in the simulation. `env` sets the recorded variables, and the
+ * recorded folder if the program can be found only from there.
  */
 char **recorded_hosts_commands(const struct recorded_hosts *hosts);
 

@@ -1,54 +1,56 @@
 #include "sim/replay/recording.h"
 #include "sim/run/simulate.h"
 
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "sim/core/result.h"
+#include "sim/explore/plan_file.h"
 #include "sim/replay/difference.h"
+#include "sim/replay/match.h"
+#include "sim/replay/pairing.h"
 #include "sim/replay/replay.h"
 #include "sim/replay/trace_files.h"
-#include "traces/names.h"
+#include "traces/base/quote.h"
+#include "traces/print.h"
+
+static const char *const outcome_names[] = {[REPLAY_NOT_REPRODUCED] = "not-reproduced",
+                                            [REPLAY_REPRODUCED] = "reproduced",
+                                            [REPLAY_IMITATED] = "imitated"};
 
 static void read_hosts(struct recording *recording)
 {
     struct merge merge;
 
-    open_merged(&merge, recording->paths, recording->path_count);
+    open_as_hosts(&merge, recording->paths, recording->path_count, recording->path_hosts);
     recorded_hosts_read(&recording->hosts, &merge);
-    close_merged(&merge);
+    if (recording->path_hosts)
+        merge_close(&merge);
+    else
+        close_merged(&merge);
 }
 
-/* A command starts once those before it are waiting, so a client must come after its server. */
-static void put_servers_first(struct recording *recording)
-{
-    char **clients = NULL;
-    size_t server_count = 0, client_count = 0;
-
-    for (size_t i = 0; i < recording->path_count; i++) {
-        if (recorded_host_is_client(&recording->hosts, i + 1))
-            APPEND(clients, client_count, recording->paths[i]);
-        else
-            recording->paths[server_count++] = recording->paths[i];
-    }
-    for (size_t i = 0; i < client_count; i++)
-        recording->paths[server_count + i] = clients[i];
-    free(clients);
-    /* The order of the paths gives the hosts their numbers. */
-    recorded_hosts_free(&recording->hosts);
-    read_hosts(recording);
-}
-
-struct recording *recording_open(char **paths, size_t count, bool reorder)
+struct recording *recording_open(char **paths, size_t count, struct run_config *config)
 {
     struct recording *recording = NEW(struct recording);
+    struct trace_reader *first = open_trace(paths[0]);
     struct merge merge;
 
     recording->paths = paths;
     recording->path_count = count;
+    recording->commands = json_incref(json_object_get(trace_header(first), "commands"));
     read_hosts(recording);
-    if (reorder && recording->hosts.count == count)
-        put_servers_first(recording);
-    open_merged(&merge, paths, count);
-    recording->commands =
-        json_incref(json_object_get(trace_header(merge.sources[0].reader), "commands"));
+    if (trace_is_of(first, BACKEND_BARE)) {
+        if (recording->hosts.count != count)
+            die("one of the traces has no events of a process, so there is nothing to replay");
+        recording->path_hosts = pair_traces(&recording->hosts, config);
+        recorded_hosts_free(&recording->hosts);
+        read_hosts(recording);
+    }
+    trace_reader_close(first);
     recording->binaries_changed = report_changed_modules(paths, count);
+    open_as_hosts(&merge, paths, count, recording->path_hosts);
     run_summary_read(&recording->summary, &merge, checks_config_for(&merge));
     merge_close(&merge);
     return recording;
@@ -59,6 +61,7 @@ void recording_free(struct recording *recording)
     recorded_hosts_free(&recording->hosts);
     run_summary_free(&recording->summary);
     json_decref(recording->commands);
+    free(recording->path_hosts);
     free(recording);
 }
 
@@ -68,77 +71,91 @@ char **recording_commands(const struct recording *recording)
                                : recorded_hosts_commands(&recording->hosts);
 }
 
-static char *describe_failure(const struct failed_op *op)
+/* Takes over the line. */
+static void add_comment(json_t *comments, char *line)
 {
-    const char *what = op->wr.receive ? "receive" : "request";
-
-    if (op->call)
-        return xasprintf("%s failed with %s on host%u", event_rows[op->call].name,
-                         name_of("errno", op->error), op->host);
-    if (op->error == STATUS_NEVER_COMPLETED)
-        return xasprintf("a %s on qp %u of host%u never completed", what, op->wr.qp, op->host);
-    return xasprintf("a %s on qp %u of host%u ended in IBV_WC_%s", what, op->wr.qp, op->host,
-                     name_of("status", op->error));
+    json_array_append_new(comments, json_escaped(line));
+    free(line);
 }
 
-/* Describes the first failure or ending of the recording that the replay lacks; or NULL. */
-static char *describe_missing(const struct run_summary *recorded,
-                              const struct run_summary *replayed, uint32_t host_count)
+void recording_write_plan(const struct recording *recording, const struct steered_run *steered,
+                          const struct run_config *config, const char *path)
 {
-    bool one_was_killed = false;
+    char *failure = describe_failure(&recording->summary);
+    json_t *comments = json_array();
 
-    for (size_t i = 0; i < recorded->failure_count; i++)
-        if (!run_summary_has_failure(replayed, &recorded->failures[i]))
-            return describe_failure(&recorded->failures[i]);
-    for (uint32_t host = 1; host <= host_count; host++)
-        one_was_killed |= run_summary_ending(recorded, host) == ENDING_UNKNOWN;
-    for (uint32_t host = 1; host <= host_count; host++) {
-        int ending = run_summary_ending(recorded, host);
-        int replayed_ending = run_summary_ending(replayed, host);
+    if (failure)
+        add_comment(comments, xasprintf("The recorded failure was %s: %s.",
+                                        outcome_names[steered->how], failure));
+    if (steered->how == REPLAY_IMITATED)
+        add_comment(comments, xasprintf("A rule below makes that symptom. So this plan fails a "
+                                        "correct program too, and is no regression test."));
+    else if (failure && steered->how == REPLAY_NOT_REPRODUCED)
+        add_comment(comments, xasprintf("This plan does not bring it."));
+    for (uint32_t i = 0; i < config->command_count; i++) {
+        char *line = shell_command(config->commands[i].argv);
 
-        /* Killing one process of a hang often ends its peers. In the replay they still hang. */
-        if (one_was_killed && replayed_ending == ENDING_UNKNOWN)
-            continue;
-        if (ending != ENDING_UNKNOWN && ending != replayed_ending)
-            return xasprintf("host%u ended with %s %d", host,
-                             ending >= ENDING_SIGNAL ? "signal" : "status", ending % ENDING_SIGNAL);
+        add_comment(comments, xasprintf("host%u ran: %s", i + 1, line));
+        free(line);
     }
-    return NULL;
+    plan_file_write(&steered->trial, config, comments, path);
+    json_decref(comments);
+    free(failure);
 }
 
-static bool all_succeeded(const struct run_summary *summary, uint32_t host_count)
+/* The run writes its result to a scratch file, so that the outcome can be added to it. */
+static int simulate_with_outcome(struct run_config *config, enum replay_outcome how)
 {
-    for (uint32_t host = 1; host <= host_count; host++)
-        if (run_summary_ending(summary, host) != EXIT_SUCCESS)
-            return false;
-    return true;
+    int json_fd = config->json_fd;
+
+    if (json_fd < 0)
+        return simulate(config);
+    if ((config->json_fd = memfd_create("rdmasim-result", MFD_CLOEXEC)) < 0)
+        die("memfd_create: %s", strerror(errno));
+
+    int status = simulate(config);
+    FILE *file = fdopen(config->json_fd, "r");
+    json_t *result = file && !fseek(file, 0, SEEK_SET) ? json_loadf(file, 0, NULL) : NULL;
+
+    json_object_set_new(
+        result, "replay",
+        json_string(outcome_names[status > EXIT_PROGRAMS_FAILED ? REPLAY_NOT_REPRODUCED : how]));
+    if (!result || !write_json(result, json_fd, config->json_path))
+        status = MAX(status, EXIT_TOOL_ERROR);
+    json_decref(result);
+    if (file)
+        fclose(file);
+    return status;
 }
 
-/* Tells the user whether the replay did what was recorded, and returns that. */
-static bool report_match(const struct run_summary *recorded, const struct run_summary *replayed,
-                         uint32_t host_count, bool replay_passed)
+/* What the user can do about a failure that did not come by itself. */
+static void advise(const struct recording *recording, const struct steered_run *steered,
+                   const struct run_config *config)
 {
-    char *missing = describe_missing(recorded, replayed, host_count);
-    char *failure = recorded->failure_count ? describe_failure(recorded->failures) : NULL;
-    size_t out_of_order = count_out_of_order(recorded, replayed);
-    bool recording_passed = all_succeeded(recorded, host_count);
+    size_t out_of_order = count_out_of_order(&recording->summary, &steered->summary);
+    const struct recorded_host *only = recording->hosts.rows;
 
     if (out_of_order)
         log_msg("%zu completions could not be brought into their recorded order", out_of_order);
-    if (!missing && replay_passed && !failure && !recording_passed)
-        missing = xasprintf("a process hung, crashed or was killed");
-    if (missing)
-        log_msg("the failure did not come back: in the recording, %s", missing);
-    else if (recording_passed)
-        log_msg("the recording shows no failure, and the programs ended alike in the replay");
-    else
-        log_msg("the failure came back%s%s", failure ? ": " : "", failure ?: "");
+    if (config->host_count == 1 && recording->hosts.count == 1 &&
+        (only->listens || recorded_host_is_client(&recording->hosts, 1) || only->connects))
+        log_msg("the peer is missing. Ask the reporter for its program, its command line and its "
+                "trace; or give both commands after --");
+    else if (steered->seeds_tried)
+        log_msg("%" PRIu64 " seeds did not bring it by timing; --runs tries more. It may depend on "
+                "input or variables that were not recorded: ask the reporter for those",
+                steered->seeds_tried);
+}
 
-    bool matches = !missing;
+static void print_parting(const struct recording *recording, const struct steered_run *steered)
+{
+    char *path = outcome_trace_path(&steered->outcome);
+    const struct diff_side sides[] = {
+        {"recorded", recording->paths, recording->path_count, recording->path_hosts},
+        {"replayed", &path, 1}};
 
-    free(missing);
-    free(failure);
-    return matches;
+    print_difference(stderr, sides, DIFF_CALLS);
+    free(path);
 }
 
 int recording_replay(const struct recording *recording, const struct steered_run *steered,
@@ -146,17 +163,33 @@ int recording_replay(const struct recording *recording, const struct steered_run
 {
     trial_apply(&steered->trial, config);
 
-    int status = simulate(config);
+    int status = simulate_with_outcome(config, steered->how);
 
-    if (status > EXIT_PROGRAMS_FAILED || report_match(&recording->summary, &steered->summary,
-                                                      config->host_count, status == EXIT_PASS))
+    if (status > EXIT_PROGRAMS_FAILED)
         return status;
 
-    char *path = outcome_trace_path(&steered->outcome);
-    const struct diff_side sides[] = {{"recorded", recording->paths, recording->path_count},
-                                      {"replayed", &path, 1}};
+    char *failure = describe_failure(&recording->summary);
+    char *missing = describe_missing(&recording->summary, &steered->summary);
 
-    print_difference(stderr, sides, DIFF_CALLS);
-    free(path);
-    return recording->binaries_changed ? status : EXIT_TOOL_ERROR;
+    if (steered->how == REPLAY_REPRODUCED) {
+        log_msg("reproduced: the failure came back: %s", failure);
+        status = EXIT_PROGRAMS_FAILED;
+    } else if (steered->how == REPLAY_IMITATED) {
+        advise(recording, steered, config);
+        log_msg("imitated: only an injected rule gave the symptom, so its cause was not found: %s",
+                failure);
+        status = EXIT_TOOL_ERROR;
+    } else if (!missing && !failure) {
+        log_msg("the recording shows no failure, and the programs ended alike in the replay");
+    } else {
+        advise(recording, steered, config);
+        log_msg("not reproduced: %s: in the recording, %s",
+                failure ? "the failure did not come back" : "the replay ended otherwise",
+                missing ?: failure);
+        print_parting(recording, steered);
+        status = recording->binaries_changed ? status : EXIT_TOOL_ERROR;
+    }
+    free(failure);
+    free(missing);
+    return status;
 }

@@ -8,10 +8,13 @@
  *
  *   recording       the whole procedure, and its verdict
  *   recorded_hosts  the commands and device settings that the recording shows
+ *   pairing         which trace goes with which host and command
  *   run_summary     what happened, in terms that a real and a simulated run share
- *   steer           adds choices and rules until the simulation does the same
+ *   match           whether a simulated run has the recorded failure
+ *   steer           searches for the choices and rules that bring it
  *
- * trace_files and difference open and compare traces, also for the commands that only read them.
+ * locate finds the files of a trace's commands. trace_files, coverage and difference open, judge
+ * and compare traces, also for the commands that only read them.
  *
  * A trace may come from anyone. Nothing in it is trusted, and bad contents end the command with a
  * message. This folder may use traces/ and the sim/ layers up to sim/explore, but not sim/cli.

@@ -1,47 +1,83 @@
 #include "sim/replay/run_summary.h"
 
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+#include <xxhash.h>
+
+#include "traces/rules/rule.h"
 
 /* These bound the memory for a long recording. A replay can steer far fewer than either. */
-enum { MAX_WRS = 1 << 20, MAX_FAILURES = 256 };
+enum { MAX_WRS = 1 << 20, MAX_FAILURES = 256, MAX_ENDINGS = 4096, MAX_THREADS = 4096 };
 
-/* As many values as wait() can report. A trace may hold any number. */
-enum { EXIT_STATUSES = 256, SIGNAL_NUMBERS = 128 };
+/* A shorter pause is within what the seeds try by themselves. */
+#define MIN_PAUSE_NS MILLISECOND
 
-_Static_assert((int)ENDING_SIGNAL >= (int)EXIT_STATUSES, "a signal must differ from any status");
+struct reading {
+    struct run_summary *summary;
+    struct stacks *stacks;
+    uint32_t ending_host;   /* only its unfinished WRs count; 0: those of all hosts */
+    struct map call_counts; /* by host and kind */
+    struct map threads;     /* an index into last_calls, plus 1 */
+};
+
+static struct site site_of(const struct stacks *stacks, uint32_t number)
+{
+    const struct stack *stack = stack_at(stacks, number);
+
+    for (uint32_t i = 0; stack && i < stack->count; i++) {
+        const struct module *module = module_of(stacks, stack->frames[i]);
+
+        if (module && module->build_id && !is_system_library(basename(module->path)))
+            return (struct site){XXH3_64bits(module->build_id, strlen(module->build_id)),
+                                 frame_offset(stack->frames[i])};
+    }
+    return (struct site){0};
+}
 
 static uint64_t wr_identity(const struct completed_wr *wr)
 {
     return hash64(hash64(wr->posted.host, wr->qp * 2 + wr->receive), wr->index);
 }
 
-bool run_summary_has_failure(const struct run_summary *summary, const struct failed_op *like)
+static void add_failure(struct run_summary *summary, struct failed_op new)
 {
+    for (const struct failed_op *op = summary->failures;
+         op && op < summary->failures + summary->failure_count; op++)
+        if (op->host == new.host && op->call == new.call && op->error == new.error &&
+            op->wr.qp == new.wr.qp && op->site.offset == new.site.offset)
+            return;
+    if (summary->failure_count < MAX_FAILURES)
+        APPEND(summary->failures, summary->failure_count, new);
+}
+
+/* A host whose WRs go on completing has recovered from its failed calls. */
+static void forget_failed_calls(struct run_summary *summary, uint32_t host, uint64_t before_event)
+{
+    size_t kept = 0;
+
     for (size_t i = 0; i < summary->failure_count; i++) {
         const struct failed_op *op = &summary->failures[i];
 
-        if (op->host == like->host && op->call == like->call && op->error == like->error &&
-            op->wr.qp == like->wr.qp)
-            return true;
+        if (!op->call || op->host != host || op->event > before_event)
+            summary->failures[kept++] = *op;
     }
-    return false;
-}
-
-static void add_failure(struct run_summary *summary, struct failed_op op)
-{
-    if (summary->failure_count < MAX_FAILURES && !run_summary_has_failure(summary, &op))
-        APPEND(summary->failures, summary->failure_count, op);
+    summary->failure_count = kept;
 }
 
 static void on_completed(const struct completed_wr *wr, void *data)
 {
-    struct run_summary *summary = data;
+    const struct reading *reading = data;
+    struct run_summary *summary = reading->summary;
 
     /* A flush is only the consequence of an earlier error. */
     if (wr->status != IBV_WC_SUCCESS && wr->status != IBV_WC_WR_FLUSH_ERR)
-        add_failure(summary, (struct failed_op){wr->polled.event, wr->posted.host,
-                                                .error = wr->status, .wr = *wr});
-    if (wr->status != IBV_WC_SUCCESS || summary->wr_count == MAX_WRS)
+        add_failure(summary, (struct failed_op){
+                                 wr->polled.event, wr->posted.host, .error = wr->status, .wr = *wr,
+                                 .site = site_of(reading->stacks, wr->posted.stack)});
+    if (wr->status != IBV_WC_SUCCESS)
+        return;
+    forget_failed_calls(summary, wr->posted.host, wr->posted.event);
+    if (summary->wr_count == MAX_WRS)
         return;
     APPEND(summary->wrs, summary->wr_count, *wr);
     map_put(&summary->wr_by_identity, wr_identity(wr), (void *)summary->wr_count);
@@ -49,21 +85,48 @@ static void on_completed(const struct completed_wr *wr, void *data)
         map_put(&summary->receive_by_send, wr->sent.posted.event, (void *)summary->wr_count);
 }
 
-/* A host that ended by itself was not waiting for its outstanding WRs. */
 static void on_unfinished(const struct completed_wr *wr, void *data)
 {
-    struct run_summary *summary = data;
+    const struct reading *reading = data;
 
-    if (run_summary_ending(summary, wr->posted.host) == ENDING_UNKNOWN)
-        add_failure(summary, (struct failed_op){wr->posted.event, wr->posted.host,
-                                                .error = STATUS_NEVER_COMPLETED, .wr = *wr});
+    if (!reading->ending_host || reading->ending_host == wr->posted.host)
+        add_failure(reading->summary,
+                    (struct failed_op){wr->posted.event, wr->posted.host,
+                                       .error = STATUS_NEVER_COMPLETED, .wr = *wr,
+                                       .site = site_of(reading->stacks, wr->posted.stack)});
 }
 
-static void set_ending(struct run_summary *summary, uint32_t host, uint64_t exit, uint64_t signal)
+/* A crash comes first, with its site. The events of the process's and the host's end repeat it. */
+static void add_ending(struct run_summary *summary, struct ending new)
 {
-    uintptr_t ending = signal ? ENDING_SIGNAL + signal % SIGNAL_NUMBERS : exit % EXIT_STATUSES;
+    for (const struct ending *ending = summary->endings;
+         ending && ending < summary->endings + summary->ending_count; ending++)
+        if (ending->host == new.host && ending->exit == new.exit && ending->signal == new.signal &&
+            (!new.site.build || ending->site.offset == new.site.offset))
+            return;
+    if (summary->ending_count < MAX_ENDINGS)
+        APPEND(summary->endings, summary->ending_count, new);
+}
 
-    map_put(&summary->ending_by_host, host, (void *)(ending + 1));
+static void read_ending(struct reading *reading, const struct event *event, uint64_t number)
+{
+    struct ending ending = {number, event->host};
+
+    if (event->kind == EVENT_crash) {
+        ending.signal = AS(crash, event)->signal;
+        ending.site = site_of(reading->stacks, event->stack);
+    } else if (event->kind == EVENT_process_exit) {
+        ending.exit = AS(process_exit, event)->exit;
+        ending.signal = AS(process_exit, event)->signal;
+    } else if (event->kind == EVENT_host_ended) {
+        ending.exit = AS(host_ended, event)->exit;
+        ending.signal = AS(host_ended, event)->signal;
+    } else {
+        return;
+    }
+    /* What ends after a stall was ended by the supervisor. */
+    if (!reading->summary->is_stalled)
+        add_ending(reading->summary, ending);
 }
 
 static int by_event(const void *left, const void *right)
@@ -80,46 +143,149 @@ static bool is_routine_error(const struct event *event, uint64_t error)
            (error == EBADF && event->kind == EVENT_rdma_get_cm_event);
 }
 
+static uint64_t result_of(const struct event *event)
+{
+    if (event->kind == EVENT_ibv_poll_cq)
+        return AS(ibv_poll_cq, event)->status;
+    if (event->kind == EVENT_rdma_get_cm_event)
+        return hash64(event_error(event), AS(rdma_get_cm_event, event)->event);
+    return event_error(event);
+}
+
+static bool shows_lost_peer(const struct event *event)
+{
+    if (event->kind == EVENT_ibv_poll_cq)
+        return AS(ibv_poll_cq, event)->status == IBV_WC_RETRY_EXC_ERR ||
+               AS(ibv_poll_cq, event)->status == IBV_WC_WR_FLUSH_ERR;
+    return event->kind == EVENT_rdma_get_cm_event &&
+           AS(rdma_get_cm_event, event)->event == RDMA_CM_EVENT_DISCONNECTED;
+}
+
+/* Only before these does a pause change what the peer or the device sees. Set-up is slow anyway. */
+static bool is_racy_call(const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_ibv_poll_cq:
+        return !AS(ibv_poll_cq, event)->empty_polls;
+    case EVENT_ibv_post_send:
+    case EVENT_ibv_post_recv:
+    case EVENT_ibv_post_srq_recv:
+    case EVENT_ibv_req_notify_cq:
+    case EVENT_ibv_modify_qp:
+    case EVENT_ibv_dereg_mr:
+    case EVENT_ibv_destroy_qp:
+    case EVENT_rdma_listen:
+    case EVENT_rdma_disconnect:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void add_pause(struct run_summary *summary, const struct call_mark *call)
+{
+    size_t index = MAX_PAUSES;
+
+    for (; index && summary->pauses[index - 1].pause_ns < call->pause_ns; index--)
+        if (index < MAX_PAUSES)
+            summary->pauses[index] = summary->pauses[index - 1];
+    if (index < MAX_PAUSES)
+        summary->pauses[index] = *call;
+}
+
+static void read_call(struct reading *reading, const struct event *event, uint64_t number)
+{
+    struct run_summary *summary = reading->summary;
+    uint64_t key = hash64(event->host, event->kind), thread = hash64(event->host, event->thread);
+    uintptr_t ordinal = (uintptr_t)map_get(&reading->call_counts, key) + 1;
+    uintptr_t slot = (uintptr_t)map_get(&reading->threads, thread);
+    struct call_mark call = {event->host,      event->kind, ordinal,
+                             result_of(event), number,      event->time_ns};
+
+    map_put(&reading->call_counts, key, (void *)ordinal);
+    call.site = site_of(reading->stacks, event->stack);
+    if (event_error(event) && !is_routine_error(event, event_error(event)))
+        add_failure(summary, (struct failed_op){number, event->host, event->kind, ordinal,
+                                                event_error(event), .site = call.site});
+    if (slot) {
+        call.pause_ns = event->time_ns - summary->last_calls[slot - 1].time_ns;
+        summary->last_calls[slot - 1] = call;
+    } else if (summary->thread_count < MAX_THREADS) {
+        APPEND(summary->last_calls, summary->thread_count, call);
+        map_put(&reading->threads, thread, (void *)summary->thread_count);
+    }
+    if (call.pause_ns >= MIN_PAUSE_NS && is_racy_call(event) && !summary->has_gap)
+        add_pause(summary, &call);
+}
+
+static void read_event(struct reading *reading, const struct event *event, uint64_t number)
+{
+    struct run_summary *summary = reading->summary;
+
+    summary->duration_ns = event->time_ns;
+    summary->has_gap |= event->kind == EVENT_gap;
+    summary->is_stalled |= event->kind == EVENT_stalled;
+    if (!event->host || event->host > MAX_HOSTS)
+        return;
+    while (summary->host_count < event->host)
+        APPEND(summary->hosts, summary->host_count, (struct host_facts){0});
+
+    struct host_facts *host = &summary->hosts[event->host - 1];
+
+    host->is_recorded = true;
+    host->has_fault |= event->kind == EVENT_fault;
+    host->completions += event->kind == EVENT_ibv_poll_cq && !AS(ibv_poll_cq, event)->status;
+    if (!host->lost_peer && shows_lost_peer(event))
+        host->lost_peer = number;
+    if (event->kind < CALL_KINDS)
+        read_call(reading, event, number);
+    else
+        read_ending(reading, event, number);
+}
+
+/* The kinds from injected-fault on say that the run failed, and not why. */
+static bool is_mistake(const struct finding *cause)
+{
+    return cause && cause->kind < CHECK_INJECTED_FAULT && cause->kind != CHECK_NO_ANSWER &&
+           cause->rank == RANK_FAILURE;
+}
+
 void run_summary_read(struct run_summary *summary, struct merge *merge, struct checks_config config)
 {
-    struct map call_counts = {0};
-    uint64_t number = 0;
+    struct reading reading = {summary, merge->stacks};
 
     *summary = (struct run_summary){0};
     config.on_wr_done = on_completed;
-    config.data = summary;
+    config.data = &reading;
 
     struct checks *checks = checks_new(config);
 
     for (const struct event *event; (event = merge_next(merge));) {
-        uint64_t key = hash64(event->host, event->kind), error = event_error(event);
-        uintptr_t ordinal = (uintptr_t)map_get(&call_counts, key) + 1;
-
-        map_put(&call_counts, key, (void *)ordinal);
-        checks_add_event(checks, event, ++number);
-        if (error && !is_routine_error(event, error))
-            add_failure(summary,
-                        (struct failed_op){number, event->host, event->kind, ordinal, error});
-        if (event->kind == EVENT_host_ended && !AS(host_ended, event)->injected)
-            set_ending(summary, event->host, AS(host_ended, event)->exit,
-                       AS(host_ended, event)->signal);
-        /* With no supervisor to see a host end, a process's own last event must do. */
-        if (event->kind == EVENT_process_exit && !config.all_hosts)
-            set_ending(summary, event->host, AS(process_exit, event)->exit, 0);
-        summary->has_gap |= event->kind == EVENT_gap;
+        /* The checks forget the WRs of a process that has ended. */
+        if (event->kind == EVENT_process_exit &&
+            (AS(process_exit, event)->exit || AS(process_exit, event)->signal)) {
+            reading.ending_host = event->host;
+            checks_each_unfinished(checks, on_unfinished, &reading);
+            reading.ending_host = 0;
+        }
+        checks_add_event(checks, event, ++summary->event_count);
+        read_event(&reading, event, summary->event_count);
     }
-    checks_each_unfinished(checks, on_unfinished, summary);
+    checks_each_unfinished(checks, on_unfinished, &reading);
+    if (!config.simulated) {
+        checks_conclude(checks);
+        summary->blames_program = is_mistake(checks_cause(checks));
+    }
     checks_free(checks);
-    map_clear(&call_counts);
+    map_clear(&reading.call_counts);
+    map_clear(&reading.threads);
     if (summary->failure_count)
         qsort(summary->failures, summary->failure_count, sizeof(*summary->failures), by_event);
 }
 
-int run_summary_ending(const struct run_summary *summary, uint32_t host)
+struct host_facts run_summary_host(const struct run_summary *summary, uint32_t host)
 {
-    uintptr_t stored = (uintptr_t)map_get(&summary->ending_by_host, host);
-
-    return stored ? (int)stored - 1 : ENDING_UNKNOWN;
+    return host && host <= summary->host_count ? summary->hosts[host - 1] : (struct host_facts){0};
 }
 
 static const struct completed_wr *look_up_wr(const struct run_summary *summary,
@@ -146,8 +312,10 @@ const struct completed_wr *run_summary_receive_of(const struct run_summary *summ
 void run_summary_free(struct run_summary *summary)
 {
     free(summary->failures);
+    free(summary->endings);
+    free(summary->last_calls);
+    free(summary->hosts);
     free(summary->wrs);
     map_clear(&summary->wr_by_identity);
     map_clear(&summary->receive_by_send);
-    map_clear(&summary->ending_by_host);
 }

@@ -1,10 +1,18 @@
 /*
- * Steers a simulation towards what a recording of a real device shows.
+ * Steers a simulation towards the failure that a recording of a real device shows.
  *
- * The programs run several times, and a choice or a rule is added only for what does not happen by
- * itself. First, completions are delayed until each CQ has its recorded order. Then each missing
- * failure is forced, by its likely cause if that works (lost packets, a late receive), and else by
- * injecting the error itself. An attempt that does not give the failure is taken back.
+ * The programs run many times. The means are tried in this order, and the first that brings the
+ * failure is kept:
+ *
+ *   1. nothing: the default schedule;
+ *   2. timing from the recording: the order of completions, a late receive, the longest pauses;
+ *   3. timing from seeds, as in explore, which is then shrunk;
+ *   4. outside events of which the recording has evidence: a killed peer, lost packets, and faults
+ *      that were injected into it;
+ *   5. any rule that gives the same error.
+ *
+ * Only the last imitates the failure. With the others it arises from the programs themselves.
+ * steer.c has the first three, and steer_faults.c the others.
  */
 #ifndef SIM_REPLAY_STEER_H
 #define SIM_REPLAY_STEER_H
@@ -12,15 +20,23 @@
 #include "sim/explore/pool.h"
 #include "sim/replay/run_summary.h"
 
-/* The last run that was made. */
+enum replay_outcome { REPLAY_NOT_REPRODUCED, REPLAY_REPRODUCED, REPLAY_IMITATED };
+
+/* The run that brought the failure, or else one that follows the recorded order of completions. */
 struct steered_run {
     struct trial trial;
     struct outcome outcome; /* with a trace */
     struct run_summary summary;
+    enum replay_outcome how;
+    uint64_t seeds_tried;
 };
 
-/* Dies if it is interrupted. */
-struct steered_run steer(const struct run_config *config, const struct run_summary *recorded);
+/*
+ * With 0 seeds, their number depends on the length of a run. Dies if it is interrupted. It lowers
+ * the configuration's time limit, and adds that to its plan if the run reaches it.
+ */
+struct steered_run steer(struct run_config *config, const struct run_summary *recorded,
+                         uint64_t seeds);
 void steered_run_free(struct steered_run *steered);
 
 /* How many completions before the first failure came earlier on their CQ than was recorded. */

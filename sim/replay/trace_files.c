@@ -45,6 +45,13 @@ void open_merged(struct merge *merge, char **paths, size_t count)
         causes_find(merge);
 }
 
+void open_as_hosts(struct merge *merge, char **paths, size_t count, const uint32_t *hosts)
+{
+    open_merged(merge, paths, count);
+    for (size_t i = 0; hosts && i < count; i++)
+        merge->sources[i].host = hosts[i];
+}
+
 bool source_is_cut_short(const struct merge_source *source)
 {
     return source->status == TRACE_TRUNCATED || trace_was_cut_short(source->reader);

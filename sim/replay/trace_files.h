@@ -16,6 +16,9 @@ void look_for_binaries_beside(const char *path);
 /* Takes one trace of a whole run, or any number of traces of single processes. */
 void open_merged(struct merge *merge, char **paths, size_t count);
 
+/* The same, where `hosts` gives the host of each trace of a single process. It may be NULL. */
+void open_as_hosts(struct merge *merge, char **paths, size_t count, const uint32_t *hosts);
+
 bool source_is_cut_short(const struct merge_source *source); /* once it has been read */
 
 /* Like merge_close(), but reports a damaged or truncated trace, and a failure to write stdout. */
