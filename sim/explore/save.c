@@ -8,6 +8,7 @@
 
 #include "sim/explore/judge.h"
 #include "sim/explore/plan_file.h"
+#include "sim/explore/race.h"
 #include "sim/explore/story.h"
 #include "traces/base/files.h"
 #include "traces/base/quote.h"
@@ -66,39 +67,6 @@ static char *unprotected_stem(char *stem)
     return stem;
 }
 
-static void print_indented(const char *text)
-{
-    char *copy = xasprintf("%s", text), *rest = copy;
-
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        fputs("  ", stderr);
-        print_escaped(stderr, line);
-        fputc('\n', stderr);
-    }
-    free(copy);
-}
-
-static void print_details(const json_t *entry, const json_t *finding)
-{
-    const json_t *story = json_object_get(entry, "story");
-    const json_t *history = json_object_get(finding, "history");
-
-    for (size_t i = 0; i < json_array_size(story); i++)
-        print_indented(json_string_value(json_array_get(story, i)));
-    if (finding)
-        print_indented(json_member_text(finding, "message"));
-    for (size_t i = 0; i < json_array_size(history); i++) {
-        const json_t *step = json_array_get(history, i), *stack = json_object_get(step, "stack");
-        const char *caller = json_string_value(json_array_get(stack, 1));
-        char *line = xasprintf("%s at %s%s%s", json_member_text(step, "what"),
-                               json_string_value(json_array_get(stack, 0)) ?: "?",
-                               caller ? ", from " : "", caller ?: "");
-
-        print_indented(line);
-        free(line);
-    }
-}
-
 static void print_files(const char *stem)
 {
     const char *start = *stem == '-' ? "./" : ""; /* or it would be taken for an option */
@@ -130,6 +98,25 @@ static void write_files(const struct outcome *outcome, const struct run_config *
     free(log);
 }
 
+static json_t *entry_with_race(const json_t *entries, const json_t *race)
+{
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (races_equal(race, json_object_get(json_array_get(entries, i), "race")))
+            return json_array_get(entries, i);
+    return NULL;
+}
+
+static void add_symptom(json_t *entry, const char *kind, const struct failure_report *report)
+{
+    json_t *count = json_object_get(entry, "count");
+
+    json_integer_set(count, json_integer_value(count) + (json_int_t)report->count);
+    log_msg("the race of seed %lld also shows as %s, in %" PRIu64
+            " more runs, first with seed %" PRIu64,
+            json_integer_value(json_object_get(entry, "first_seed")), kind, report->count,
+            report->first_seed);
+}
+
 json_t *save_failure(struct pool *pool, const struct run_config *config, const char *out_dir,
                      const struct failure_report *report)
 {
@@ -144,6 +131,16 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
     const char *verdict = json_member_text(outcome.result, "verdict");
     const char *kind = finding ? json_member_text(finding, "kind") : verdict;
     const char *host = json_member_text(finding, "host");
+    json_t *race = report->is_shrunk && outcome.cause ? find_race(pool, report->trial) : NULL;
+    json_t *same = entry_with_race(report->earlier, race);
+
+    if (same) {
+        add_symptom(same, kind, report);
+        json_decref(race);
+        outcome_free(&outcome);
+        return NULL;
+    }
+
     char *stem = unprotected_stem(xasprintf("%s/%s-%" PRIu64, out_dir, kind, report->first_seed));
     json_t *entry = json_incref(outcome.result), *story = story_of(&outcome);
 
@@ -156,12 +153,13 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
                            json_pack("{sI sI sI so}", "first_seed", (json_int_t)report->first_seed,
                                      "count", (json_int_t)report->count, "departures",
                                      (json_int_t)report->trial->choice_count, "story", story));
+    json_object_set_new(entry, "race", race ?: json_null());
     log_msg("%s: %s%s%s, in %" PRIu64 " of %" PRIu64 " runs, first with seed %" PRIu64, verdict,
             kind, *host ? " on " : "", host, report->count, report->runs, report->first_seed);
     if (!outcome.cause)
         log_msg("warning: the failure did not repeat, so the run depends on something outside the "
                 "simulation");
-    print_details(entry, finding);
+    story_print(entry, finding);
     print_files(stem);
     outcome_free(&outcome);
     free(stem);

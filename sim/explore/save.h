@@ -12,9 +12,14 @@ struct failure_report {
     uint64_t first_seed;       /* of the first run that failed with this cause */
     uint64_t count, runs;      /* `count` of the search's `runs` did */
     bool is_first;             /* its trace also goes to the file of --trace */
+    bool is_shrunk;            /* only then is its race looked for */
+    const json_t *earlier;     /* the entries so far, or NULL */
 };
 
-/* Returns the failure's entry for --json; or NULL, with nothing saved, if it was interrupted. */
+/*
+ * Returns the failure's entry for --json. It returns NULL, with nothing saved, if it was
+ * interrupted, or if an earlier entry has the same race; that one then counts these runs too.
+ */
 json_t *save_failure(struct pool *pool, const struct run_config *config, const char *out_dir,
                      const struct failure_report *report);
 

@@ -59,7 +59,8 @@ void replay_set_stop(struct run_config *config, const char *path, uint64_t event
     const struct event *event;
 
     config->debug_host = config->debug_host ?: target.host;
-    config->stop = (struct debug_stop){.thread = target.thread, .kind = target.kind};
+    config->stop = (struct debug_stop){
+        .process = target.process, .thread = target.thread, .kind = target.kind};
     /* A watched buffer faults, which would stop gdb. But only a watch gives an observation. */
     config->watch_budget = is_observation(&target) ? UINT64_MAX : 0;
     for (uint64_t number = 0; number < event_number && trace_read(reader, &event) == TRACE_EVENT;
