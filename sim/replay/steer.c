@@ -297,6 +297,7 @@ static void shrink_latest(struct steering *steering, uint64_t max_runs)
 {
     struct trial *trial = &steering->latest.trial;
 
+    trial->default_schedule = true; /* no seed makes a choice in it any more */
     shrink(trial, &(struct shrink_config){.run_candidates = run_candidates,
                                           .context = steering,
                                           .jobs = pool_size(steering->pool),
