@@ -51,7 +51,6 @@ def test_messages_show_no_control_characters(tmp_path):
     assert "\\x1b[2J\\x0ardmasim: pass" in said[-1]
 
 
-@pytest.mark.sanitized
 @pytest.mark.parametrize("pattern", ["x\njson notes", "x\rjson notes", "x #y", "a\u00a0b", "x "])
 def test_a_saved_plan_reads_back_the_same(tmp_path, pattern):
     call("run", "--suppress", f"*:{pattern}", "--trace", "first", "--", "true", cwd=tmp_path)

@@ -139,16 +139,20 @@ void print_json_string(FILE *out, const char *text)
 static void print_json_value(FILE *out, const struct field_info *field, const struct event *event)
 {
     uint64_t value = field_value(field, event);
-    const char *name = *field->type ? value_name(field->type, value) : NULL;
+    bool hex = *field->type && is_hex(field);
+    const char *name = *field->type && !hex ? value_name(field->type, value) : NULL;
 
-    if (name || field_has_type(field, "text"))
-        print_json_string(out, name ?: event->text);
-    else if (is_hex(field)) /* keys and addresses use all 64 bits, which many readers would round */
+    /* Keys and addresses use all 64 bits, which many readers would round. Most fields are 0. */
+    if (hex && value)
         fprintf(out, "\"0x%" PRIx64 "\"", value);
-    else if (!value)
-        fputs_unlocked(field_has_type(field, "errno") ? "null" : "0", out);
-    else
+    else if (hex)
+        fputs_unlocked("\"0x0\"", out);
+    else if (name || field_has_type(field, "text"))
+        print_json_string(out, name ?: event->text);
+    else if (value)
         fprintf(out, "%" PRId64, (int64_t)value);
+    else
+        fputs_unlocked(field_has_type(field, "errno") ? "null" : "0", out);
 }
 
 bool fields_print_json(FILE *out, const struct event *event, bool compact)
@@ -158,8 +162,9 @@ bool fields_print_json(FILE *out, const struct event *event, bool compact)
     for (const struct field_info *field = first; field->name; field++) {
         if (field != first)
             fputs_unlocked(compact ? "," : ", ", out);
-        print_json_string(out, field->name);
-        fputs_unlocked(compact ? ":" : ": ", out);
+        putc_unlocked('"', out);
+        fputs_unlocked(field->name, out);
+        fputs_unlocked(compact ? "\":" : "\": ", out);
         print_json_value(out, field, event);
     }
     return first->name;
