@@ -41,6 +41,10 @@ syscall_handler sys_futex, sys_kill, sys_tkill;
 syscall_handler sys_alarm, sys_setitimer, sys_getitimer, sys_timer_create, sys_timer,
     sys_timerfd_create, sys_timerfd;
 syscall_handler sys_uname, sys_sysinfo, sys_getrandom, sys_rlimit, sys_next_child_on;
+syscall_handler sys_semget, sys_semctl, sys_semop; /* semaphores.c */
+void semaphores_undo(struct process *process);
+void semaphores_remove_all(struct host *host);
+void timers_follow_cpu(struct run *run);
 void timers_drop(struct process *process, bool at_exec);
 void random_bytes(struct host *host, void *bytes, size_t length);
 long random_open(struct thread *thread, int flags);

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "shim/abi/clocks.h"
+#include "shim/abi/virtual_files.h"
 #include "sim/kernel/interfaces.h"
+#include "sim/kernel/vfs.h"
 
 enum { VIRTUAL_FILE_SYSTEM = 0x5a }; /* st_dev of every virtual file; arbitrary */
 
@@ -66,8 +68,10 @@ void file_changed(struct file *file, bool new_input)
 /* This costs system calls, so it is done late: a blocked reader often takes the data first. */
 void files_show_readiness(struct run *run)
 {
+    passed_files_collect(run);
     TAILQ_DRAIN (file, &run->kernel->changed_files, in_changed) {
-        file_show_readiness(file);
+        if (file->fd >= 0)
+            file_show_readiness(file);
         file->changed = file->has_new_input = false;
     }
 }
@@ -87,6 +91,13 @@ static void set_slot(struct process *process, size_t fd, struct file *file)
     process->kernel->files[fd] = file;
     if (old)
         file_put(old);
+}
+
+void file_install(struct process *process, int fd, struct file *file)
+{
+    assert(fd >= 0 && fd < MAX_VIRTUAL_FD);
+    file_hold(file);
+    set_slot(process, (size_t)fd, file);
 }
 
 struct file *file_at(const struct process *process, int fd)
@@ -169,7 +180,9 @@ void files_publish(struct process *process, uint64_t fd_map_address)
     for (size_t fd = 0; fd < process->kernel->file_slots; fd++)
         if (process->kernel->files[fd])
             map[fd / 8] |= (uint8_t)(1 << fd % 8);
-    if (process->kernel->file_slots)
+    if (process->kernel->directory)
+        map[WORKING_DIRECTORY_BIT / 8] |= 1 << WORKING_DIRECTORY_BIT % 8;
+    if (process->kernel->file_slots || process->kernel->directory)
         poke(process, fd_map_address, map, sizeof(map));
 }
 
@@ -194,13 +207,16 @@ long sys_close(struct thread *thread, const uint64_t *args)
 /* Calls that only make sense on a regular file. */
 long sys_on_disk(struct thread *thread, const uint64_t *args)
 {
-    const struct file *file = call_file(thread);
+    struct file *file = call_file(thread);
     uint64_t number = thread->request.syscall;
 
     if (!file)
         return -EBADF;
     if (number == SYS_fsync || number == SYS_fdatasync || number == SYS_ftruncate)
         return -EINVAL;
+    if (S_ISREG(file->mode))
+        return number == SYS_pread64 || number == SYS_preadv ? text_file_read_at(file, args[3])
+                                                             : -EBADF;
     return S_ISDIR(file->mode) ? -EISDIR : -ESPIPE;
 }
 
@@ -216,8 +232,7 @@ long sys_dup2(struct thread *thread, const uint64_t *args)
 
     if (!file || args[1] >= MAX_VIRTUAL_FD)
         return -EBADF;
-    file_hold(file);
-    set_slot(thread->process, args[1], file);
+    file_install(thread->process, (int)args[1], file);
     return 0;
 }
 

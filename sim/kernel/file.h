@@ -54,8 +54,8 @@ struct file {
     const struct file_ops *ops;
     struct run *run;
     uint32_t id, references;
-    int fd;                /* the supervisor's copy of what the program holds */
-    int control_fd;        /* the other end of the pair, or -1 */
+    int fd;         /* the supervisor's copy of what the program holds; see passed_files.c for -1 */
+    int control_fd; /* the other end of the pair, or -1 */
     unsigned shown_events; /* what polling `fd` gives now */
     bool changed;          /* it is in changed_files */
     bool has_new_input;    /* since its readiness was last shown */
@@ -78,6 +78,7 @@ void file_changed(struct file *file, bool new_input); /* also wakes its waiters 
 long file_give(struct thread *thread, struct file *file, int flags, uint64_t fd_address);
 long fd_give(struct thread *thread, int fd, int flags); /* a plain one, which it takes over */
 
+void file_install(struct process *process, int fd, struct file *file); /* with a new reference */
 struct file *file_at(const struct process *process, int fd);
 struct file *call_file(struct thread *thread); /* that of the call's first argument, or NULL */
 
@@ -91,6 +92,11 @@ void files_publish(struct process *process, uint64_t fd_map_address);
 void files_close_all(struct process *process);
 
 void file_show_readiness(struct file *file); /* readiness.c */
+
+/* passed_files.c. The first closes the files whose messages have been discarded. */
+void passed_files_collect(struct run *run);
+syscall_handler sys_fd_sent, sys_fd_received;
+
 struct stat stat_for(mode_t mode, dev_t device, uint64_t inode);
 
 syscall_handler sys_close, sys_dup2, sys_ioctl, sys_fcntl, sys_on_disk, sys_fstat, sys_transfer,

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <sys/syscall.h>
 
+#include "shim/abi/virtual_files.h"
 #include "sim/core/journal.h"
 #include "sim/core/result.h"
 #include "sim/kernel/socket.h"
@@ -14,6 +15,7 @@
 static syscall_handler *const handlers[] = {
     CALL(futex), CALL(uname), CALL(sysinfo), CALL(getrandom),
     VIA(getrlimit, rlimit), VIA(setrlimit, rlimit), VIA(prlimit64, rlimit),
+    CALL(semget), CALL(semctl), CALL(semop), VIA(semtimedop, semop),
     CALL(kill), VIA(rt_sigqueueinfo, kill), CALL(tkill), VIA(tgkill, tkill),
     VIA(rt_tgsigqueueinfo, tkill),
     CALL(alarm), CALL(setitimer), CALL(getitimer), CALL(timer_create), VIA(timer_settime, timer),
@@ -34,7 +36,7 @@ static syscall_handler *const handlers[] = {
     VIA(open, path), VIA(openat, path), VIA(stat, path), VIA(lstat, path), VIA(newfstatat, path),
     VIA(statx, path), VIA(access, path), VIA(faccessat, path), VIA(faccessat2, path),
     VIA(readlink, path), VIA(readlinkat, path), VIA(getxattr, path), VIA(lgetxattr, path),
-    VIA(listxattr, path), VIA(llistxattr, path), VIA(chdir, path),
+    VIA(listxattr, path), VIA(llistxattr, path), VIA(chdir, path), CALL(fchdir), CALL(getcwd),
 };
 /* clang-format on */
 
@@ -85,13 +87,39 @@ void kernel_thread_ended(struct thread *thread)
     thread->kernel = NULL;
 }
 
+static syscall_handler *handler_for(uint64_t number)
+{
+    switch (number) {
+    case SYSCALL_NEXT_CHILD_ON:
+        return sys_next_child_on;
+    case SYSCALL_FD_SENT:
+        return sys_fd_sent;
+    case SYSCALL_FD_RECEIVED:
+        return sys_fd_received;
+    case SYSCALL_LEFT_DIRECTORY:
+        return sys_left_directory;
+    default:
+        return number < COUNT(handlers) ? handlers[number] : NULL;
+    }
+}
+
+/* The preload carries these out itself, and forwards only the uses that it cannot. */
+static const char *unsupported_use(uint64_t number)
+{
+    if (number == SYS_clone || number == SYS_prctl)
+        return " with these flags";
+    if (number == SYS_io_submit)
+        return " with IOCB_CMD_POLL";
+    if (number == SYS_io_pgetevents)
+        return " with a signal mask";
+    return number == SYS_sendfile ? " from a socket or a device into a pipe" : "";
+}
+
 void kernel_call(struct thread *thread, bool again)
 {
     uint64_t number = thread->request.syscall;
-    syscall_handler *handler = number < COUNT(handlers) ? handlers[number] : NULL;
+    syscall_handler *handler = handler_for(number);
 
-    if (number == SYSCALL_NEXT_CHILD_ON)
-        handler = sys_next_child_on;
     if (!thread->kernel)
         thread->kernel = NEW(struct kernel_thread);
     if (!again) {
@@ -101,11 +129,9 @@ void kernel_call(struct thread *thread, bool again)
     }
     thread->kernel->again = again;
 
-    long result =
-        handler
-            ? handler(thread, thread->request.args)
-            : unsupported(thread, ENOSYS, "the system call %s%s", syscall_name(number),
-                          number == SYS_clone || number == SYS_prctl ? " with these flags" : "");
+    long result = handler ? handler(thread, thread->request.args)
+                          : unsupported(thread, ENOSYS, "the system call %s%s",
+                                        syscall_name(number), unsupported_use(number));
 
     if (result == CALL_PASS)
         thread->reply.kind = REPLY_PASS;
@@ -129,17 +155,28 @@ void kernel_new(struct run *run, const struct kernel_driver *driver)
     run->kernel->driver = driver;
     TAILQ_INIT(&run->kernel->changed_files);
     TAILQ_INIT(&run->kernel->shared_futex_waiters);
+    TAILQ_INIT(&run->kernel->pi_futex_waiters);
+    TAILQ_INIT(&run->kernel->passed_files);
+    TAILQ_INIT(&run->kernel->cpu_timers);
     EACH_HOST (host, run) {
         host->kernel = NEW(struct kernel_host);
         host->kernel->tree = NEW(struct vfs_tree);
         TAILQ_INIT(&host->kernel->bound_sockets);
+        TAILQ_INIT(&host->kernel->semaphore_sets);
         TAILQ_INIT(&host->kernel->time_waits);
         TAILQ_INIT(&host->kernel->held_segments);
     }
 }
 
+void kernel_sync(struct run *run)
+{
+    timers_follow_cpu(run);
+    files_show_readiness(run);
+}
+
 void kernel_host_rebooted(struct host *host)
 {
+    semaphores_remove_all(host);
     time_wait_expire(host, NEVER);
     TAILQ_DRAIN (segment, &host->kernel->held_segments, link)
         free(segment);
@@ -157,6 +194,8 @@ void kernel_process_started(struct process *process, const struct process *paren
     TAILQ_INIT(&process->kernel->timers);
     process->kernel->memlock_bytes = inherits ? parent->kernel->memlock_bytes : memlock;
     process->kernel->memlock_ceiling = inherits ? parent->kernel->memlock_ceiling : memlock;
+    if (parent && parent->kernel->directory)
+        process->kernel->directory = xasprintf("%s", parent->kernel->directory);
     if (parent)
         files_inherit(process, parent);
 }
@@ -171,6 +210,8 @@ void kernel_process_ended(struct process *process)
 {
     timers_drop(process, false);
     files_close_all(process);
+    semaphores_undo(process);
+    free(process->kernel->directory);
     free(process->kernel);
     process->kernel = NULL;
 }
@@ -190,6 +231,9 @@ enum waiting kernel_describe_wait(FILE *out, const struct thread *thread)
                 syscall_name(request->syscall));
     else if (thread->kernel->file)
         fprintf(out, "waits on %s (%s)", thread->kernel->file->ops->name,
+                syscall_name(request->syscall));
+    else if (request->syscall != SYS_futex)
+        fprintf(out, "waits on System V semaphore set %d (%s)", (int)request->args[0],
                 syscall_name(request->syscall));
     else
         fprintf(out, "waits for another thread (futex at 0x%lx)", request->args[0]);

@@ -50,7 +50,10 @@ void ip_paths_changed(struct run *run);
 /* A lost host, whose processes have gone, is back. It has forgotten all that they left behind. */
 void kernel_host_rebooted(struct host *host);
 
-void files_show_readiness(struct run *run); /* before any real descriptor is polled */
+/* Before a thread runs, a descriptor is polled, or time skips ahead. It includes the second. */
+void kernel_sync(struct run *run);
+void files_show_readiness(struct run *run);
+
 void futex_recheck(struct run *run); /* the real kernel may have changed words, as a thread ended */
 
 /* For the report of a stall: what a blocked thread waits for. */

@@ -21,6 +21,7 @@ void netlink_reply_send(struct netlink_exchange *exchange)
 {
     struct segment *segment = segment_create(((struct nlmsghdr *)exchange->buffer)->nlmsg_len);
 
+    assert(segment->length <= sizeof(exchange->buffer));
     memcpy(segment->data, exchange->buffer, segment->length);
     socket_queue(exchange->socket, segment);
 }

@@ -14,7 +14,7 @@ struct netlink_exchange {
     struct thread *thread;
     const struct nlmsghdr *request;
     bool dump;
-    _Alignas(struct nlmsghdr) char buffer[1024];
+    _Alignas(struct nlmsghdr) char buffer[2048];
 };
 
 /* A reply is built in the exchange's buffer, and then queued on its socket. */

@@ -14,10 +14,11 @@ static void write_hosts(FILE *out, struct host *host)
 
     fputs("127.0.0.1 localhost\n::1 localhost ip6-localhost\n", out);
     for (uint32_t i = 0; i < host->run->config->host_count; i++)
-        fprintf(out, "%s host%u\n",
+        fprintf(out, "%s host%u%s%s\n",
                 inet_ntop(AF_INET, &host->run->hosts[i].node->ports[0].ipv4.s6_addr32[3], address,
                           sizeof(address)),
-                i + 1);
+                i + 1, *host->run->config->setups[i].name ? " " : "",
+                host->run->config->setups[i].name);
 }
 
 /* The frequency is that of the simulated TSC. */
@@ -103,8 +104,8 @@ void procfs_build(struct vfs_tree *tree, const struct host *host)
         {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nnetworks: files\n"
                                "protocols: files\nservices: files\n"},
         {"/proc/cpuinfo", .write_text = write_cpuinfo},
-        {"/proc/stat", .write_text = write_stat},
-        {"/proc/uptime", .write_text = write_uptime},
+        {"/proc/stat", .write_text = write_stat, .changes = true},
+        {"/proc/uptime", .write_text = write_uptime, .changes = true},
         {"/proc/meminfo", .write_text = write_meminfo},
         {"/proc/loadavg", "0.00 0.00 0.00 1/1 1\n"},
         {"/proc/net/route", .write_text = write_routes},
@@ -118,6 +119,7 @@ void procfs_build(struct vfs_tree *tree, const struct host *host)
                                          entry->text ? xasprintf("%s", entry->text) : NULL);
 
         copy->write_text = entry->write_text;
+        copy->changes = entry->changes;
         copy->open = entry->open;
         copy->device = entry->open ? makedev(1, 9) : 0;
     }

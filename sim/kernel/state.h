@@ -10,9 +10,11 @@ struct kernel {
     uint32_t last_file_id;
     TAILQ_HEAD(, file) changed_files; /* their descriptors may not show their readiness yet */
     struct map files_in_transit;      /* by id: given to a thread, with no descriptor number yet */
-    struct map sockets;               /* by file id */
-    struct timer paths_timer;         /* see ip_paths_changed() */
-    struct thread_list shared_futex_waiters;
+    TAILQ_HEAD(, passed_file) passed_files; /* over Unix sockets */
+    TAILQ_HEAD(, signal_timer) cpu_timers;  /* those that count a process's CPU time */
+    struct map sockets;                     /* by file id */
+    struct timer paths_timer;               /* see ip_paths_changed() */
+    struct thread_list shared_futex_waiters, pi_futex_waiters;
     char **unsupported; /* the texts that have been reported */
     size_t unsupported_count;
 };
@@ -24,6 +26,8 @@ struct kernel_host {
     TAILQ_HEAD(, segment) held_segments; /* in the order of their sending */
     uint64_t last_arrival_ns;            /* of the segments that belong to no open socket */
     unsigned next_ephemeral_port;
+    TAILQ_HEAD(, semaphore_set) semaphore_sets;
+    int next_semaphore_id;
     struct vfs_tree *tree;
     uint64_t random_words; /* how many it has drawn */
 };
@@ -31,6 +35,7 @@ struct kernel_host {
 struct kernel_process {
     struct file **files; /* by descriptor; NULL for one that is closed or real */
     size_t file_slots;
+    char *directory;                  /* the working directory if it is virtual, and else NULL */
     struct thread_list futex_waiters; /* on private futexes */
     TAILQ_HEAD(, signal_timer) timers;
     int next_timer_id;

@@ -14,7 +14,7 @@ static void add_interface(struct vfs_tree *tree, const struct host *host,
     PUT("mtu", "%u\n", interface->mtu);
     PUT("type", "%u\n", interface->type);
     PUT("flags", "0x%x\n", interface->flags & 0xffff);
-    PUT("operstate", interface->flags & IFF_RUNNING ? "up\n" : "down\n");
+    PUT("operstate", interface->flags & IFF_RUNNING ? "up\n" : "down\n")->changes = true;
     if (interface->port)
         PUT("speed", "%lu\n", host->node->setup.megabits);
     free(in);

@@ -1,4 +1,5 @@
 /* What a host says about itself, and its randomness. */
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
@@ -110,6 +111,8 @@ long sys_getrandom(struct thread *thread, const uint64_t *args)
 {
     struct iovec buffer = {(void *)args[0], args[1]};
 
+    if ((unsigned)args[2] & ~(GRND_NONBLOCK | GRND_RANDOM | GRND_INSECURE))
+        return -EINVAL;
     return read_random(
         NULL, &(struct io){.thread = thread, .vector = &buffer, .count = 1, .bytes = args[1]});
 }

@@ -11,13 +11,14 @@ struct countdown {
     struct timer timer;
     struct run *run;
     uint64_t period_ns;
+    uint64_t paused_ns; /* what is left while a CPU timer stands still, and else 0 */
     clockid_t clock;
 };
 
 /* The three interval timers have the ids -1, -2 and -3. */
 struct signal_timer {
     struct countdown countdown;
-    TAILQ_ENTRY(signal_timer) link;
+    TAILQ_ENTRY(signal_timer) link, in_cpu_timers;
     struct process *process;
     int id;
     struct sigevent event;
@@ -33,9 +34,10 @@ static struct itimerspec countdown_get(const struct countdown *countdown)
 {
     const struct timer *timer = &countdown->timer;
 
-    return (struct itimerspec){
-        timespec_of(countdown->period_ns),
-        timespec_of(timer_armed(timer) ? MAX(timer->due_ns - now(countdown->run), 1) : 0)};
+    return (struct itimerspec){timespec_of(countdown->period_ns),
+                               timespec_of(timer_armed(timer)
+                                               ? MAX(timer->due_ns - now(countdown->run), 1)
+                                               : countdown->paused_ns)};
 }
 
 static long countdown_set(struct countdown *countdown, const struct itimerspec *new, bool absolute)
@@ -45,6 +47,7 @@ static long countdown_set(struct countdown *countdown, const struct itimerspec *
     if (!timespec_valid(&new->it_value) || !timespec_valid(&new->it_interval))
         return -EINVAL;
     countdown->period_ns = timespec_ns(&new->it_interval);
+    countdown->paused_ns = 0;
     if (!span_ns)
         timer_cancel(&countdown->run->timeline, &countdown->timer);
     else
@@ -103,6 +106,40 @@ static struct signal_timer *find_timer(const struct process *process, int id)
     return timer;
 }
 
+static bool counts_cpu_time(clockid_t clock)
+{
+    return clock < 0 || clock == CLOCK_PROCESS_CPUTIME_ID || clock == CLOCK_THREAD_CPUTIME_ID;
+}
+
+static bool uses_cpu(const struct process *process)
+{
+    const struct thread *thread;
+
+    TAILQ_FOREACH (thread, &process->threads, in_process)
+        if (thread->state != THREAD_BLOCKED && thread->state != THREAD_DELAYED)
+            return true;
+    return false;
+}
+
+/* A timer of CPU time stands still while its whole process waits, so it interrupts no sleep. */
+void timers_follow_cpu(struct run *run)
+{
+    struct signal_timer *timer;
+
+    TAILQ_FOREACH (timer, &run->kernel->cpu_timers, in_cpu_timers) {
+        struct countdown *countdown = &timer->countdown;
+
+        if (timer_armed(&countdown->timer) && !uses_cpu(timer->process)) {
+            countdown->paused_ns = MAX(countdown->timer.due_ns - now(run), 1);
+            timer_cancel(&run->timeline, &countdown->timer);
+        } else if (countdown->paused_ns && uses_cpu(timer->process)) {
+            timer_arm(&run->timeline, &countdown->timer,
+                      time_after(now(run), countdown->paused_ns));
+            countdown->paused_ns = 0;
+        }
+    }
+}
+
 static struct signal_timer *add_timer(struct process *process, int id, clockid_t clock,
                                       struct sigevent event)
 {
@@ -114,6 +151,8 @@ static struct signal_timer *add_timer(struct process *process, int id, clockid_t
         .id = id,
         .event = event};
     TAILQ_INSERT_TAIL(&process->kernel->timers, timer, link);
+    if (counts_cpu_time(clock))
+        TAILQ_INSERT_TAIL(&process->host->run->kernel->cpu_timers, timer, in_cpu_timers);
     return timer;
 }
 
@@ -121,6 +160,8 @@ static void delete_timer(struct signal_timer *timer)
 {
     timer_cancel(&timer->countdown.run->timeline, &timer->countdown.timer);
     TAILQ_REMOVE(&timer->process->kernel->timers, timer, link);
+    if (counts_cpu_time(timer->countdown.clock))
+        TAILQ_REMOVE(&timer->countdown.run->kernel->cpu_timers, timer, in_cpu_timers);
     free(timer);
 }
 
@@ -142,7 +183,8 @@ static struct countdown *interval_timer(struct process *process, unsigned which)
     struct signal_timer *timer = find_timer(process, id);
 
     if (!timer)
-        timer = add_timer(process, id, CLOCK_MONOTONIC,
+        timer = add_timer(process, id,
+                          which == ITIMER_REAL ? CLOCK_MONOTONIC : CLOCK_PROCESS_CPUTIME_ID,
                           (struct sigevent){.sigev_signo = signals[which]});
     return &timer->countdown;
 }
@@ -215,8 +257,10 @@ long sys_timer(struct thread *thread, const uint64_t *args)
         return countdown_swap(&timer->countdown, thread, args);
     if (thread->request.syscall == SYS_timer_gettime)
         return countdown_give(&timer->countdown, thread, args[1]);
-    if (thread->request.syscall == SYS_timer_delete)
-        delete_timer(timer);
+    if (thread->request.syscall == SYS_timer_getoverrun)
+        return timer->countdown.period_ns ? unsupported(thread, 0, "counting a timer's overruns")
+                                          : 0;
+    delete_timer(timer);
     return 0;
 }
 
@@ -227,8 +271,9 @@ static void expire(struct timer *fired)
 {
     struct timer_file *timer = CONTAINER_OF(fired, struct timer_file, countdown.timer);
 
-    timer->expirations = 1;
-    timer->due_ns = now(timer->countdown.run);
+    if (!timer->expirations)
+        timer->due_ns = fired->due_ns;
+    timer->expirations = MAX(timer->expirations, 1);
     file_changed(&timer->file, true);
 }
 
@@ -276,7 +321,8 @@ static const struct file_ops timer_ops = {
 
 long sys_timerfd_create(struct thread *thread, const uint64_t *args)
 {
-    if (!clock_exists((clockid_t)args[0]))
+    if (!clock_exists((clockid_t)args[0]) || counts_cpu_time((clockid_t)args[0]) ||
+        (int)args[1] & ~(TFD_CLOEXEC | TFD_NONBLOCK))
         return -EINVAL;
 
     struct timer_file *timer = NEW(struct timer_file);
@@ -293,6 +339,7 @@ long sys_timerfd(struct thread *thread, const uint64_t *args)
 
     if (!timer || timer->file.ops != &timer_ops)
         return -EINVAL;
+    catch_up(timer);
     if (thread->request.syscall == SYS_timerfd_gettime)
         return countdown_give(&timer->countdown, thread, args[1]);
     timer->expirations = 0;

@@ -121,8 +121,6 @@ long sys_transfer(struct thread *thread, const uint64_t *args)
     struct iovec buffer = {(void *)args[1], args[2]};
     struct io io = {.thread = thread, .vector = &buffer, .count = 1};
 
-    if (!file && number == SYS_sendmsg)
-        return unsupported(thread, EOPNOTSUPP, "passing its own descriptors over a Unix socket");
     if (!file)
         return -EBADF;
     if (plain || vectored)

@@ -3,11 +3,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 #include <xxhash.h>
+
+#include "shim/abi/virtual_files.h"
 
 /* Below these, what the tree lacks does not exist. Elsewhere it is the machine's. */
 static const char *const roots[] = {
@@ -62,8 +63,7 @@ static bool is_within(const char *path, const char *directory)
     return strncmp(path, directory, length) == 0 && path[length] == '/';
 }
 
-/* Sets `*entry` to NULL for a directory. */
-static long look_up(const struct host *host, const char *path, const struct vfs_entry **entry)
+long vfs_look_up(const struct host *host, const char *path, const struct vfs_entry **entry)
 {
     const struct vfs_tree *tree = tree_of(host);
 
@@ -116,15 +116,6 @@ static struct directory *call_directory(struct thread *thread)
     return file && file->ops == &directory_ops ? (struct directory *)file : NULL;
 }
 
-static int memory_file(void)
-{
-    int fd = memfd_create("rdmasim", MFD_CLOEXEC);
-
-    if (fd < 0)
-        die("memfd_create: %s", strerror(errno));
-    return fd;
-}
-
 static long open_entry(struct thread *thread, const char *path, const struct vfs_entry *entry,
                        int flags)
 {
@@ -134,31 +125,50 @@ static long open_entry(struct thread *thread, const char *path, const struct vfs
         return entry->open(thread, entry, flags);
     if ((flags & O_ACCMODE) != O_RDONLY)
         return entry ? -EACCES : -EISDIR;
-    if (entry && !entry->text && !entry->write_text)
+    if (entry && !entry->text && !entry->write_text && !entry->counter)
         return -EINVAL;
 
-    int fd = memory_file();
+    if (entry)
+        return text_file_open(thread, entry, flags);
 
-    if (!entry) {
-        struct directory *directory = NEW(struct directory);
+    struct directory *directory = NEW(struct directory);
 
-        file_init(&directory->file, run_of(thread), &directory_ops, fd);
-        directory->file.mode = S_IFDIR | 0555;
-        directory->path = xasprintf("%s", path);
-        return file_give(thread, &directory->file, flags, 0);
-    }
+    file_init(&directory->file, run_of(thread), &directory_ops, memory_file());
+    directory->file.mode = S_IFDIR | 0555;
+    directory->path = xasprintf("%s", path);
+    return file_give(thread, &directory->file, flags, 0);
+}
 
-    FILE *out = fdopen(dup(fd), "w");
+long sys_left_directory(struct thread *thread, const uint64_t *args)
+{
+    free(thread->process->kernel->directory);
+    thread->process->kernel->directory = NULL;
+    return 0;
+}
 
-    if (!out)
-        die("cannot make a descriptor for a program: %s", strerror(errno));
-    if (entry->text)
-        fputs(entry->text, out);
-    else
-        entry->write_text(out, host_of(thread));
-    fclose(out);
-    lseek(fd, 0, SEEK_SET);
-    return fd_give(thread, fd, flags);
+static long enter(struct thread *thread, const char *path)
+{
+    sys_left_directory(thread, NULL);
+    thread->process->kernel->directory = xasprintf("%s", path);
+    return ENTERED_VIRTUAL_DIRECTORY;
+}
+
+long sys_fchdir(struct thread *thread, const uint64_t *args)
+{
+    const struct directory *directory = call_directory(thread);
+
+    return directory ? enter(thread, directory->path) : -ENOTDIR;
+}
+
+long sys_getcwd(struct thread *thread, const uint64_t *args)
+{
+    const char *path = thread->process->kernel->directory;
+
+    if (!path)
+        return CALL_PASS;
+    if (args[1] <= strlen(path))
+        return -ERANGE;
+    return poke(thread->process, args[0], path, strlen(path) + 1) ?: (long)strlen(path) + 1;
 }
 
 static long give_status(struct thread *thread, const uint64_t *args, const struct stat *status)
@@ -204,7 +214,12 @@ static long act_on(struct thread *thread, const uint64_t *args, const char *path
     case SYS_lgetxattr:
         return -ENODATA;
     case SYS_chdir:
-        return unsupported(thread, EACCES, "changing into one of its own directories");
+        return entry ? -ENOTDIR : enter(thread, path);
+    case SYS_access:
+    case SYS_faccessat:
+    case SYS_faccessat2:
+        /* The three bits of each class are those of R_OK, W_OK and X_OK. */
+        return args[thread->request.syscall == SYS_access ? 1 : 2] & S_IRWXO & ~mode ? -EACCES : 0;
     default:
         return 0;
     }
@@ -231,12 +246,19 @@ long sys_path(struct thread *thread, const uint64_t *args)
     }
     if (base && base->ops != &directory_ops)
         return -ENOTDIR;
-    snprintf(path, sizeof(path), "%s/%s", base ? ((const struct directory *)base)->path : "", name);
+
+    const char *from =
+        base ? ((const struct directory *)base)->path : thread->process->kernel->directory;
+    bool is_relative = from && name[0] != '/';
+
+    if (!name[0] && !is_stat)
+        return -ENOENT;
+    snprintf(path, sizeof(path), "%s/%s", is_relative ? from : "", name);
     normalize(path);
-    result = look_up(host_of(thread), path, &entry);
-    if (result)
-        return base ? -ENOENT : result;
-    return act_on(thread, args, path, entry);
+    result = vfs_look_up(host_of(thread), path, &entry);
+    if (result == CALL_PASS && is_relative)
+        return unsupported(thread, ENOENT, "a relative path that leads out of %s", from);
+    return result ?: act_on(thread, args, path, entry);
 }
 
 long sys_lseek(struct thread *thread, const uint64_t *args)
@@ -244,7 +266,7 @@ long sys_lseek(struct thread *thread, const uint64_t *args)
     struct directory *directory = call_directory(thread);
 
     if (!directory)
-        return -ESPIPE;
+        return call_file(thread) && S_ISREG(call_file(thread)->mode) ? CALL_PASS : -ESPIPE;
     if ((int)args[2] == SEEK_SET)
         directory->position = args[1];
     return (long)directory->position;

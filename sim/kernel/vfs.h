@@ -14,6 +14,8 @@ struct vfs_entry {
     void (*write_text)(FILE *out, struct host *host); /* or it is made at each open */
     long (*open)(struct thread *thread, const struct vfs_entry *entry, int flags); /* of a device */
     dev_t device;
+    const uint64_t *counter; /* or its text is this number */
+    bool changes;            /* a reader that keeps it open must see the new text */
 };
 
 struct vfs_tree {
@@ -31,6 +33,14 @@ void sysfs_build(struct vfs_tree *tree, const struct host *host);
 void procfs_build(struct vfs_tree *tree, const struct host *host);
 void vfs_changed(const struct host *host); /* its tree is built again at the next look-up */
 
-syscall_handler sys_path, sys_lseek, sys_getdents64;
+/* Returns 0, -ENOENT, or CALL_PASS for a path of the machine's. A directory's entry is NULL. */
+long vfs_look_up(const struct host *host, const char *path, const struct vfs_entry **entry);
+
+/* text_file.c */
+int memory_file(void);
+long text_file_open(struct thread *thread, const struct vfs_entry *entry, int flags);
+long text_file_read_at(struct file *file, uint64_t offset);
+
+syscall_handler sys_path, sys_lseek, sys_getdents64, sys_fchdir, sys_getcwd, sys_left_directory;
 
 #endif

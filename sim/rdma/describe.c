@@ -55,7 +55,9 @@ static void describe_cq(const struct object *object, const struct process *proce
                         struct thread *thread)
 {
     uint64_t held = ring_held(object);
-    bool notified = object->channel && events_pending(object->channel);
+    /* An event that jitter holds back is on its way. */
+    bool notified = object->channel &&
+                    (events_pending(object->channel) || timer_armed(&object->cq->notify_timer));
     struct event *event =
         EVENT(cq_state, NULL, .cq = object->handle, .held = held, .receives = ring_receives(object),
               .armed = object->cq->armed, .notified = notified);
@@ -102,13 +104,29 @@ static void describe_qp(const struct object *object)
               .stalled = qp->requester.parked_period_ns ? 1U + qp->requester.rnr_wait : 0));
 }
 
+static void describe_unread(const struct process *process)
+{
+    for (size_t fd = 0; fd < process->kernel->file_slots; fd++) {
+        struct file *file = process->kernel->files[fd];
+        struct event *event = EVENT(unread_events, NULL);
+
+        if (file && (async_events_unread(file, &event->as_unread_events) ||
+                     cm_events_unread(file, &event->as_unread_events))) {
+            event->process = (uint32_t)journal_pid(process->host->run, process->pid);
+            journal_at(process->host, event);
+        }
+    }
+}
+
 void rdma_describe_queues(struct run *run)
 {
     const struct process *process;
     const struct context *context;
 
-    TAILQ_FOREACH (process, processes_of(run), link)
+    TAILQ_FOREACH (process, processes_of(run), link) {
         describe_cqs(process, NULL);
+        describe_unread(process);
+    }
     TAILQ_FOREACH (context, &run->rdma->contexts, link)
         for (uint32_t handle = 0; handle < context->handle_count; handle++)
             if (object_find(context, OBJECT_QP, handle))

@@ -25,7 +25,9 @@ struct rdma {
 };
 
 struct rdma_host {
-    bool described; /* its devices are in the journal */
+    bool described;                 /* its devices are in the journal */
+    struct port_counters *counters; /* by the index of the port */
+    uint32_t last_resource_id;
 
     /* librdmacm indexes a table by the numbers of ucma's handles, so they are reused. */
     struct ucma_handle **handles;
@@ -64,6 +66,11 @@ static inline bool port_is_active(const struct port *port)
 /* sysfs.c and nldev.c */
 void rdma_add_files(struct vfs_tree *tree, const struct host *host);
 int rdma_netlink(struct netlink_exchange *exchange);
+struct nlmsghdr *nldev_reply_about(struct netlink_exchange *exchange, const struct nic *nic);
+
+/* resources.c. The second returns 0 or a negative errno. */
+void resources_send_summary(struct netlink_exchange *exchange, const struct nic *nic);
+int resources_send(struct netlink_exchange *exchange, const struct nic *nic, unsigned command);
 
 /* jitter.c */
 uint64_t jitter_delay(const struct qp *qp, enum jitter what, uint64_t index, uint32_t variant);

@@ -1,4 +1,5 @@
 /* Completion channels and the file of asynchronous events. */
+#include "sim/rdma/counters.h"
 #include "sim/rdma/uverbs.h"
 
 struct pending_event {
@@ -44,6 +45,20 @@ static long events_read(struct file *file, struct io *io)
 bool events_pending(const struct event_file *events)
 {
     return !TAILQ_EMPTY(&events->queue);
+}
+
+bool async_events_unread(const struct file *file, struct unread_events_fields *unread)
+{
+    const struct pending_event *pending;
+
+    if (file->ops != &async_ops)
+        return false;
+    TAILQ_FOREACH (pending, &((const struct event_file *)file)->queue, link) {
+        unread->newest = pending->record.event_type;
+        if (!unread->count++)
+            unread->oldest = unread->newest;
+    }
+    return unread->count;
 }
 
 static unsigned events_readiness(const struct file *file)
@@ -117,6 +132,8 @@ void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsign
     const struct context *context;
 
     host_wake_pollers(host_of_nic(nic));
+    if (type == IBV_EVENT_PORT_ERR)
+        counters_on_port_error(nic_port(nic, port));
     if (type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE)
         ip_paths_changed(run_of_nic(nic));
     if (type == IBV_EVENT_GID_CHANGE)

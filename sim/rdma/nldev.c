@@ -1,4 +1,7 @@
-/* RDMA netlink: how libibverbs finds devices, and learns that each belongs to the rxe provider. */
+/*
+ * RDMA netlink. libibverbs finds the devices through it, and learns that each belongs to the rxe
+ * provider. The `rdma` tool reads their ports, resources and counters.
+ */
 #include <endian.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/rdma_netlink.h>
@@ -6,9 +9,9 @@
 
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/netlink.h"
-#include "sim/rdma/device.h"
+#include "sim/rdma/counters.h"
 
-static struct nlmsghdr *begin_about(struct netlink_exchange *exchange, const struct nic *nic)
+struct nlmsghdr *nldev_reply_about(struct netlink_exchange *exchange, const struct nic *nic)
 {
     struct nlmsghdr *reply = netlink_reply_begin(exchange, exchange->request->nlmsg_type);
 
@@ -21,7 +24,7 @@ static void send_device(struct netlink_exchange *exchange, const struct nic *nic
 {
     static const char *const protocols[] = {
         [LINK_ROCE] = "roce", [LINK_IB] = "ib", [LINK_IWARP] = "iw"};
-    struct nlmsghdr *reply = begin_about(exchange, nic);
+    struct nlmsghdr *reply = nldev_reply_about(exchange, nic);
 
     mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_PORT_INDEX, (uint32_t)nic->setup->ports);
     mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_NODE_GUID, be64toh(nic->guid));
@@ -33,7 +36,7 @@ static void send_device(struct netlink_exchange *exchange, const struct nic *nic
 
 static void send_port(struct netlink_exchange *exchange, const struct port *port)
 {
-    struct nlmsghdr *reply = begin_about(exchange, port->nic);
+    struct nlmsghdr *reply = nldev_reply_about(exchange, port->nic);
     struct interface interface;
 
     interface_at(exchange->socket->host, FIRST_INTERFACE + (int)port->index, &interface);
@@ -68,6 +71,44 @@ static int send_character_device(struct netlink_exchange *exchange, const struct
     return 0;
 }
 
+/* Counters cannot be bound to QPs, so a request for those finds none. */
+static void send_counters(struct netlink_exchange *exchange, const struct port *port)
+{
+    struct hardware_counter counter;
+
+    if (netlink_attribute(exchange, 0, RDMA_NLDEV_ATTR_STAT_RES, MNL_TYPE_U32))
+        return;
+
+    struct nlmsghdr *reply = nldev_reply_about(exchange, port->nic);
+
+    mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_PORT_INDEX, port->number);
+
+    struct nlattr *table = mnl_attr_nest_start(reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
+
+    for (size_t i = 0; hardware_counter_at(port, i, &counter); i++) {
+        struct nlattr *entry = mnl_attr_nest_start(reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY);
+
+        mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_NAME, counter.name);
+        mnl_attr_put_u64(reply, RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE, *counter.value);
+        mnl_attr_nest_end(reply, entry);
+    }
+    mnl_attr_nest_end(reply, table);
+    netlink_reply_send(exchange);
+}
+
+/* Returns 0 or a negative errno. */
+static int send_about_device(struct netlink_exchange *exchange, const struct nic *nic,
+                             unsigned command)
+{
+    if (command == RDMA_NLDEV_CMD_GET)
+        send_device(exchange, nic);
+    else if (command == RDMA_NLDEV_CMD_RES_GET)
+        resources_send_summary(exchange, nic);
+    else
+        return resources_send(exchange, nic, command);
+    return 0;
+}
+
 int rdma_netlink(struct netlink_exchange *exchange)
 {
     const struct node *node = exchange->socket->host->node;
@@ -90,16 +131,21 @@ int rdma_netlink(struct netlink_exchange *exchange)
         netlink_reply_send(exchange);
         return 0;
     }
-    if (command != RDMA_NLDEV_CMD_GET && command != RDMA_NLDEV_CMD_PORT_GET)
-        return (int)unsupported(exchange->thread, EOPNOTSUPP, "RDMA netlink command %u", command);
-    for (const struct port *port = node->ports; port < node->ports + node->port_count; port++) {
+    if (!exchange->dump && command == RDMA_NLDEV_CMD_STAT_GET &&
+        netlink_attribute(exchange, 0, RDMA_NLDEV_ATTR_STAT_RES, MNL_TYPE_U32))
+        return (int)unsupported(exchange->thread, EOPNOTSUPP, "counters that are bound to QPs");
+
+    bool per_port = command == RDMA_NLDEV_CMD_PORT_GET || command == RDMA_NLDEV_CMD_STAT_GET;
+    int error = 0;
+
+    for (const struct port *port = node->ports; !error && port < node->ports + node->port_count;
+         port++) {
         if (port->nic->removed || (only && port->nic != only))
             continue;
-        if (command == RDMA_NLDEV_CMD_GET && port->number == 1)
-            send_device(exchange, port->nic);
-        else if (command != RDMA_NLDEV_CMD_GET &&
-                 (!number || mnl_attr_get_u32(number) == port->number))
-            send_port(exchange, port);
+        if (!per_port && port->number == 1)
+            error = send_about_device(exchange, port->nic, command);
+        else if (per_port && (!number || mnl_attr_get_u32(number) == port->number))
+            (command == RDMA_NLDEV_CMD_PORT_GET ? send_port : send_counters)(exchange, port);
     }
-    return 0;
+    return error;
 }

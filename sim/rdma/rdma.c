@@ -7,6 +7,7 @@
 #include "sim/core/journal.h"
 #include "sim/core/rules.h"
 #include "sim/fabric/packet.h"
+#include "sim/rdma/counters.h"
 #include "sim/rdma/faults.h"
 #include "sim/rdma/uverbs.h"
 
@@ -25,6 +26,7 @@ static void on_wire(const struct packet *packet, struct packet_verdict *verdict)
                     packet->kind == PACKET_CM ? CM_PACKET_BYTES : packet->length, verdict);
     if (choices_are_made(run))
         jitter_on_wire(packet, end, verdict);
+    counters_on_wire(packet, end, verdict->lost);
     /* A rule that counts, or that ends, may let the next retry through. */
     if (verdict->lost && (verdict->recoverable || rules_loss_may_end(run)))
         fabric_changed(fabric_of(nic));
@@ -32,6 +34,7 @@ static void on_wire(const struct packet *packet, struct packet_verdict *verdict)
 
 static void on_record(const struct nic *nic, struct event *event)
 {
+    counters_on_event(nic, event);
     journal(run_of_nic(nic), event);
 }
 
@@ -65,9 +68,11 @@ void rdma_new(struct run *run)
     TAILQ_INIT(&run->rdma->contexts);
     fabric->owner = run;
     fabric->has_jitter = choices_are_made(run);
+    fabric->records_steps = run->config->device_steps;
     EACH_HOST (host, run) {
         host->node = &fabric->nodes[host->number - 1];
         host->rdma = NEW(struct rdma_host);
+        host->rdma->counters = counters_new(host->node);
     }
     rdma_rules_changed(run);
 }

@@ -1,7 +1,7 @@
 /* The device nodes in /dev/infiniband, and what sysfs says of the RDMA devices. */
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/topology.h"
-#include "sim/rdma/device.h"
+#include "sim/rdma/counters.h"
 
 /* "fe80:0000:...", as sysfs writes GUIDs and GIDs. */
 static char *in_groups(const void *bytes, size_t length)
@@ -38,8 +38,8 @@ static void add_port(struct vfs_tree *tree, const char *device, const struct por
     struct link_rate rate = link_rate_of(setup);
     char *in = xasprintf("%s/ports/%u", device, port->number);
 
-    PUT("state", port_is_active(port) ? "4: ACTIVE\n" : "1: DOWN\n");
-    PUT("phys_state", port_is_active(port) ? "5: LinkUp\n" : "3: Disabled\n");
+    PUT("state", port_is_active(port) ? "4: ACTIVE\n" : "1: DOWN\n")->changes = true;
+    PUT("phys_state", port_is_active(port) ? "5: LinkUp\n" : "3: Disabled\n")->changes = true;
     PUT("link_layer", setup->link == LINK_IB ? "InfiniBand\n" : "Ethernet\n");
     PUT("rate", "%g Gb/sec (%uX %s)\n", rate.lanes * rate.lane_megabits / 1000.0, rate.lanes,
         rate.name);
@@ -51,6 +51,7 @@ static void add_port(struct vfs_tree *tree, const char *device, const struct por
     for (unsigned i = 0; i < pkey_slots(setup); i++)
         vfs_add(tree, xasprintf("%s/pkeys/%u", in, i), xasprintf("0x%04x\n", setup->pkeys[i]));
     add_gids(tree, in, port, interface);
+    counters_add_files(tree, in, port);
     vfs_add(tree, xasprintf("%s/device/net/%s/dev_port", device, interface),
             xasprintf("%u\n", port->number - 1));
     if (port->number == 1)

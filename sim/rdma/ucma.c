@@ -300,6 +300,7 @@ long ucma_open(struct thread *thread, int flags)
     struct ucma_channel *channel = NEW(struct ucma_channel);
 
     channel->host = host_of(thread);
+    channel->pid = thread->process->pid;
     TAILQ_INIT(&channel->handles);
     TAILQ_INIT(&channel->events);
     file_init(&channel->file, run_of(thread), &channel_ops, -1);

@@ -44,6 +44,7 @@
 struct ucma_channel {
     struct file file;
     struct host *host;
+    pid_t pid; /* of the process that opened it */
     TAILQ_HEAD(, ucma_handle) handles;
     TAILQ_HEAD(, cm_pending) events;
 };

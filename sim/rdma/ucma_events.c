@@ -1,5 +1,6 @@
 /* Event channels: whose ids they hold, and the events that wait in them. */
 #include "sim/rdma/ucma.h"
+#include "sim/rdma/uverbs.h"
 
 struct cm_pending {
     TAILQ_ENTRY(cm_pending) link;
@@ -108,6 +109,21 @@ void handle_migrate(struct ucma_handle *handle, struct ucma_channel *to)
 unsigned channel_readiness(const struct file *file)
 {
     return TAILQ_EMPTY(&((const struct ucma_channel *)file)->events) ? 0 : POLLIN;
+}
+
+bool cm_events_unread(const struct file *file, struct unread_events_fields *unread)
+{
+    const struct cm_pending *pending;
+
+    if (file->ops->readiness != channel_readiness)
+        return false;
+    unread->from_cm = true;
+    TAILQ_FOREACH (pending, &((const struct ucma_channel *)file)->events, link) {
+        unread->newest = pending->record.event;
+        if (!unread->count++)
+            unread->oldest = unread->newest;
+    }
+    return unread->count;
 }
 
 void channel_release(struct file *file)

@@ -27,6 +27,7 @@ struct object *object_add(struct context *context, enum object_kind kind, void *
     else
         die("a program has more than %d verbs objects on one open device", MAX_HANDLES - 1);
     *object = (struct object){context, kind, handle, {target}, user_handle};
+    object->resource_id = ++host_of_nic(context->nic)->rdma->last_resource_id;
     if (kind == OBJECT_QP || kind == OBJECT_SRQ || kind == OBJECT_CQ)
         *slot_of(object) = (union object_slot){.bytes = {0}};
     return context->objects[handle] = object;
@@ -285,6 +286,8 @@ long uverbs_open(struct thread *thread, struct nic *nic, int flags)
 
     *context = (struct context){.nic = nic, .memory = memory, .rings_end = device_rings_offset()};
     file_init(&context->file, run_of(thread), &context_ops, fd);
+    context->pid = thread->process->pid;
+    context->resource_id = ++host_of_nic(nic)->rdma->last_resource_id;
     context->file.mode |= S_IFCHR;
     context->file.device = uverbs_number(nic);
     ((struct rxe_queue_buf *)memory)->log2_elem_size = LOG_COMPLETION_BYTES;

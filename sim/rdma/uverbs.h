@@ -38,6 +38,7 @@ struct object {
         struct qp *qp;
     };
     uint64_t user_handle;
+    uint32_t resource_id; /* unique on its host, for `rdma resource` */
     uint32_t async_events_read, completion_events_read; /* libibverbs waits for as many acks */
 
     /* The supervisor's own copies, since the program can write to the slot. All but the last are a
@@ -53,6 +54,8 @@ struct context {
     struct file file;
     TAILQ_ENTRY(context) link;
     struct nic *nic;
+    pid_t pid; /* of the process that opened it */
+    uint32_t resource_id;
     char *memory; /* laid out as in shim/abi/queues.h */
     struct event_file *async;
     struct object **objects; /* by handle */
@@ -100,6 +103,10 @@ struct event_file *channel_at(const struct process *process, int fd);
 struct file *file_of(struct event_file *events);
 void events_forget(struct event_file *events, const struct object *object);
 bool events_pending(const struct event_file *events);
+/* These two count what waits in a file. They return false if it is empty, or of another kind. */
+bool async_events_unread(const struct file *file, struct unread_events_fields *unread);
+bool cm_events_unread(const struct file *file,
+                      struct unread_events_fields *unread); /* ucma_events.c */
 void events_notify(struct cq *cq);
 void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsigned port);
 

@@ -9,8 +9,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "shim/abi/virtual_files.h"
+#include "shim/sim/process/files.h"
 #include "shim/sim/process/signals.h"
-#include "shim/sim/process/syscalls.h"
 
 #define LOCK_RETRY_NS MILLISECOND /* short for a program, yet few hand-offs in a long wait */
 
@@ -23,14 +24,33 @@ static bool is_reserved(long fd)
     return (int)fd >= FD_SHARED && (int)fd <= FD_PASSING;
 }
 
+/*
+ * In a virtual directory, the real working directory is one where nothing can be made or removed.
+ * So a call that is not simulated cannot touch a file of the same name in the previous directory.
+ */
+static long note_directory(const struct trapped_call *call, long result)
+{
+    if (result < 0 || (call->number != SYS_chdir && call->number != SYS_fchdir))
+        return result;
+    if (!result && fd_is_virtual(WORKING_DIRECTORY_BIT))
+        notify_supervisor(&(struct trapped_call){.number = SYSCALL_LEFT_DIRECTORY});
+    fd_set_virtual(WORKING_DIRECTORY_BIT, result == ENTERED_VIRTUAL_DIRECTORY);
+    return result == ENTERED_VIRTUAL_DIRECTORY ? RAW(SYS_chdir, "/proc") : 0;
+}
+
+long on_getcwd(struct trapped_call *call)
+{
+    return fd_is_virtual(WORKING_DIRECTORY_BIT) ? forward(call) : run_native(call);
+}
+
 long on_fd(struct trapped_call *call)
 {
-    return fd_is_virtual(call->args[0]) ? forward(call) : run_native(call);
+    return note_directory(call, fd_is_virtual(call->args[0]) ? forward(call) : run_native(call));
 }
 
 static void forget_virtual_fd(int fd)
 {
-    if (!fd_is_virtual(fd))
+    if (!fd_is_virtual(fd) || is_reserved(fd))
         return;
     fd_set_virtual(fd, false);
     notify_supervisor(&(struct trapped_call){.number = SYS_close, .args = {fd}});
@@ -146,23 +166,28 @@ long on_mkdir(struct trapped_call *call)
     return is_process_registry((const char *)call->args[0]) ? -EACCES : run_native(call);
 }
 
-static long on_absolute(struct trapped_call *call, const char *path)
+static long on_name(struct trapped_call *call, const char *path)
 {
     if (is_process_registry(path))
         return -EACCES;
-    return path && path_may_be_virtual(path) ? forward(call) : run_native(call);
+
+    bool may_be_virtual =
+        path && (path[0] == '/' ? path_may_be_virtual(path) : fd_is_virtual(WORKING_DIRECTORY_BIT));
+
+    return note_directory(call, may_be_virtual ? forward(call) : run_native(call));
 }
 
 long on_path(struct trapped_call *call)
 {
-    return on_absolute(call, (const char *)call->args[0]);
+    return on_name(call, (const char *)call->args[0]);
 }
 
 long on_path_at(struct trapped_call *call)
 {
     const char *path = (const char *)call->args[1];
 
-    return path && path[0] == '/' ? on_absolute(call, path) : on_fd(call);
+    return path && (path[0] == '/' || (int)call->args[0] == AT_FDCWD) ? on_name(call, path)
+                                                                      : on_fd(call);
 }
 
 long on_socket(struct trapped_call *call)

@@ -1,6 +1,7 @@
 /* Forwarding a system call to the supervisor, and waiting there in place of a real call. */
 #include <assert.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/socket.h>
 
 #include "shim/abi/fd_passing.h"
@@ -63,6 +64,14 @@ long notify_supervisor(const struct trapped_call *call)
     return supervisor_request(request_for(call)).value;
 }
 
+/* Linux restarts this whatever SA_RESTART says, and glibc would take EINTR for success. */
+static bool locks_pi_futex(const struct trapped_call *call)
+{
+    int command = (int)call->args[1] & FUTEX_CMD_MASK;
+
+    return call->number == SYS_futex && (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2);
+}
+
 long forward(struct trapped_call *call)
 {
     for (struct request request = request_for(call);; request.resumed = true) {
@@ -74,8 +83,11 @@ long forward(struct trapped_call *call)
             return receive_fd(&reply);
         if (reply.kind == REPLY_DONE)
             return reply.value;
-        if (check_interrupted(call, reply.interrupted.restartable && !reply.interrupted.bytes_done))
+        if (check_interrupted(call,
+                              reply.interrupted.restartable && !reply.interrupted.bytes_done)) {
+            call->restart |= locks_pi_futex(call);
             return reply.interrupted.bytes_done ? (long)reply.interrupted.bytes_done : -EINTR;
+        }
     }
 }
 

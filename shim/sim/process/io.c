@@ -8,8 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "shim/sim/process/files.h"
 #include "shim/sim/process/signals.h"
-#include "shim/sim/process/syscalls.h"
 
 /* Nothing signals that a Unix socket's backlog has room again, so connect() is repeated. */
 #define BACKLOG_RETRY_NS MILLISECOND
@@ -138,25 +138,12 @@ long on_read(struct trapped_call *call)
     if (call->number == SYS_recvfrom &&
         (message_flags(call) & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL)
         return whole_buffer(call, POLLIN);
-    return until_ready(call, call, POLLIN);
-}
 
-/* The receiver would not know that the descriptor is virtual, so such a call is forwarded. */
-static bool sends_virtual_fd(const struct trapped_call *call)
-{
-    struct msghdr *message = (struct msghdr *)call->args[1];
+    long result = until_ready(call, call, POLLIN);
 
-    for (struct cmsghdr *header = CMSG_FIRSTHDR(message); header;
-         header = CMSG_NXTHDR(message, header)) {
-        const int *fds = (const int *)CMSG_DATA(header);
-
-        for (size_t i = 0;
-             header->cmsg_type == SCM_RIGHTS && CMSG_LEN((i + 1) * sizeof(int)) <= header->cmsg_len;
-             i++)
-            if (fd_is_virtual(fds[i]))
-                return true;
-    }
-    return false;
+    if (result >= 0)
+        note_passed_fds(call, result);
+    return result;
 }
 
 long on_write(struct trapped_call *call)
@@ -164,12 +151,14 @@ long on_write(struct trapped_call *call)
     int fd = (int)call->args[0];
     long result;
 
-    if (fd_is_virtual(fd) || (call->number == SYS_sendmsg && sends_virtual_fd(call)))
+    if (fd_is_virtual(fd))
         return forward(call);
     if (call->number == SYS_write || call->number == SYS_sendto)
         result = whole_buffer(call, POLLOUT);
     else
         result = call->number == SYS_writev ? whole_vector(call) : until_ready(call, call, POLLOUT);
+    if (result >= 0)
+        note_passed_fds(call, result);
     /* Ending the timeslice keeps the two streams in the order in which they were written. */
     if (fd == STDOUT_FILENO || fd == STDERR_FILENO)
         shared->deadline_ns = 0;
@@ -211,10 +200,4 @@ long on_connect(struct trapped_call *call)
             return check_interrupted(call, true);
     }
     return run_native(call);
-}
-
-/* sendfile() and splice() fail as for files that lack them. Most callers then read and write. */
-long on_splice(struct trapped_call *call)
-{
-    return call->number == SYS_copy_file_range ? run_native(call) : -EINVAL;
 }
