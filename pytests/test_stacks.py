@@ -51,6 +51,9 @@ MPIRUN = ("mpirun --allow-run-as-root -H host1,host2,host3,host4"
           f" --mca plm_rsh_agent '{RDMASIM[0]} ssh' --mca btl self --mca pml ucx"
           " --mca pml_ucx_tls any --mca pml_ucx_devices any")
 
+MPIEXEC = (f"env RDMASIM_COMMAND={RDMASIM[0]} mpiexec.mpich -hosts host1,host2,host3,host4"
+           f" -launcher ssh -launcher-exec {SOURCES}/remote.sh")
+
 DEBIAN = {
     "libfabric-msg": libfabric("msg"),
     "libfabric-dgram": libfabric("dgram"),
@@ -60,6 +63,12 @@ DEBIAN = {
     "ucx-tag": ucp("ucx_perftest", "rc_verbs,ud_verbs"),
     "openmpi": Stack(f"{MPIRUN} {BUILT}/collectives", "rank 3 of 4 on host4: right",
                      fault="timeout host=3 size=4096..", options="--hosts 4"),
+    "mpich": Stack(f"{MPIEXEC} {BUILT}/collectives_mpich", "rank 3 of 4 on host4: right",
+                   fault="timeout host=3 size=4096..", options="--hosts 4"),
+    # libiscsi gives up after 1 s, long before a QP's retries are used up.
+    "iser": Stack(pair(f"{SOURCES}/iser.sh"), "Total size:8388608", fault="", options="--daemon 1"),
+    "go": Stack(pair(f"{BUILT}/swap_go"), "sum=5050"),
+    "c++": Stack(pair(f"{BUILT}/swap_cc"), "sum=5050"),
     "fio": Stack(f"{FIO} --rw=read ::: {FIO} --rw=write --hostname=host1 --verb=write",
                  "io=64.0KiB"),
     "java": Stack(pair(f"java -cp {BUILT} -Djava.library.path={BUILT} Swap"),
@@ -88,7 +97,7 @@ def test_passes_and_repeats_under_load(name):
     assert outcomes[0].result["replayable"] and not outcomes[0].message("unsupported")
 
 
-@pytest.mark.parametrize("name", STACKS)
+@pytest.mark.parametrize("name", [name for name, stack in STACKS.items() if stack.fault])
 def test_shows_a_timeout_as_its_own_error(name):
     stack = STACKS[name]
     outcome = run(stack.commands,

@@ -62,7 +62,7 @@ struct machine_question {
         } affinity;
         struct file_status file;
         struct {
-            uint64_t device, address, bytes;
+            uint64_t fd, mode, device, address, bytes; /* the first three are the folder's */
         } entries;
         struct {
             uint64_t start, end;

@@ -1,9 +1,13 @@
 #include "sim/os/machine.h"
 
+#include <sys/stat.h>
+
+#include "sim/core/result.h"
 #include "sim/fabric/profile.h"
 #include "sim/os/file_status.h"
 #include "sim/os/os.h"
 #include "sim/os/proc_view.h"
+#include "sim/os/scratch.h"
 #include "sim/os/x86_64/leaky_code.h"
 
 struct machine {
@@ -140,6 +144,23 @@ static bool serve_proc_file(const struct machine *machine, const struct thread *
     return filled;
 }
 
+/* What a folder such as /tmp holds changes with whatever else the machine does. */
+static void note_public_folder(const struct thread *thread, const struct machine_question *question)
+{
+    const uint64_t public = S_ISVTX | S_IWOTH;
+
+    if ((question->entries.mode & public) != public)
+        return;
+
+    char *path = proc_view_path(thread, (int)question->entries.fd);
+
+    if (!starts_with(path, SCRATCH_FOLDER))
+        result_not_replayable(
+            run_of(thread),
+            "a program listed a folder that all of the machine's users write to, such as /tmp");
+    free(path);
+}
+
 long machine_serve(struct machine *machine, struct thread *thread)
 {
     struct machine_question question = machine->view->question;
@@ -158,6 +179,7 @@ long machine_serve(struct machine *machine, struct thread *thread)
         file_removed(machine->files, &question.file);
         break;
     case ASK_ENTRIES:
+        note_public_folder(thread, &question);
         entries_renumber(machine->files, thread->process, question.entries.device,
                          question.entries.address, question.entries.bytes);
         break;

@@ -126,9 +126,10 @@ long on_getdents(struct trapped_call *call)
     long bytes = on_fd(call);
 
     if (bytes > 0 && !fd_is_virtual(call->args[0]) && !RAW(SYS_fstat, call->args[0], &folder))
-        machine_ask(&(struct machine_question){
-            .kind = ASK_ENTRIES,
-            .entries = {folder.st_dev, (uint64_t)call->args[1], (uint64_t)bytes}});
+        machine_ask(&(struct machine_question){.kind = ASK_ENTRIES,
+                                               .entries = {(uint64_t)call->args[0], folder.st_mode,
+                                                           folder.st_dev, (uint64_t)call->args[1],
+                                                           (uint64_t)bytes}});
     return bytes;
 }
 
