@@ -38,6 +38,7 @@ enum {
 enum {
     MAX_THREADS = 1 << 16, /* at one time */
     MAX_VIRTUAL_FD = 1 << 16,
+    MAX_JUMPS = 512,       /* that get breakpoints in one go */
     FDS_PER_MESSAGE = 250, /* just below the kernel's SCM_MAX_FD */
     OUTBOX_BYTES = 256 << 10,
     OBSERVATION_BYTES = 64 << 10, /* the part of the outbox that is kept for observations */
@@ -74,10 +75,10 @@ enum request_kind {
     REQUEST_WAIT,        /* wait; value. A real call would block */
     REQUEST_UNMAP,       /* range. Registered memory may be about to go */
     REQUEST_MOVED,       /* range. Registered memory may have been moved by mremap */
-    REQUEST_SPIN_STEP,   /* spin_step; spin_order and back_edge. `cpu` has the thread's registers */
+    REQUEST_SPIN_STEP,   /* spin_step; spin_order. `cpu` has the thread's registers */
     REQUEST_FAULT,       /* fault; value, an errno or 0. Should the verbs call fail? */
     REQUEST_POINT,       /* point. Should the thread be delayed here? */
-    REQUEST_YIELD_POINT, /* none; back_edge. New code is mapped, and may have a --yield-at jump */
+    REQUEST_YIELD_POINT, /* new code is mapped. The answer is in `jumps` */
     REQUEST_MACHINE,     /* none; value. The question is in `machine` of struct shared */
     REQUEST_KINDS
 };
@@ -89,13 +90,16 @@ enum idleness {
     IDLE_SPUN = 4,       /* it went round a loop that is known to only wait */
     IDLE_CALLED = 8,     /* it made a system call that found nothing to do */
     IDLE_PREEMPTED = 16, /* set by the supervisor, with --preempt */
-    IDLE_BOUNDED = 32,   /* its loop is a LOOP_BOUNDED */
+    IDLE_BOUNDED = 32,   /* its loop may give up by itself */
 };
 
 enum wait_reason { WAIT_SLEEP, WAIT_FDS, WAIT_CHILD, WAIT_SIGNAL };
 
-/* The first two leave the thread running, and so leave no trace in the run. */
-enum spin_order { SPIN_RESUME, SPIN_STEP, SPIN_PROVED, SPIN_PREEMPTED };
+/* Why a thread reports a step. Only the watchdog's begins at a moment that real time decides. */
+enum step_cause { STEP_NEXT, STEP_WATCHDOG, STEP_UNKNOWN_LOOP, STEP_RUNNING_OUT };
+
+/* The first three leave the thread running. SPIN_WAITS and SPIN_PROVED come with `jumps`. */
+enum spin_order { SPIN_RESUME, SPIN_STEP, SPIN_WAITS, SPIN_PROVED, SPIN_PREEMPTED };
 
 /* Members are plain numbers of one size, since the supervisor cannot trust them to be in range. */
 struct request {
@@ -131,7 +135,8 @@ struct request {
             uint64_t new_start;
         } range;
         struct {
-            uint64_t first;
+            uint64_t cause;
+            uint64_t jump; /* the address of the breakpoint that began the steps, or 0 */
         } spin_step;
         struct {
             uint64_t op, size, qpn; /* of the WR, if the call is a post */
@@ -154,13 +159,14 @@ enum reply_kind {
 
     /* These are out of band: the program does not run. The thread sets `oob_done`, and sleeps on.
      */
-    REPLY_UNWIND,         /* put the stack into `frames` */
-    REPLY_EXPOSE_BUFFERS, /* lift the protection from watched buffers */
-    REPLY_SET_BREAKPOINT, /* on `back_edge` */
+    REPLY_UNWIND,          /* put the stack into `frames` */
+    REPLY_EXPOSE_BUFFERS,  /* lift the protection from watched buffers */
+    REPLY_SET_BREAKPOINTS, /* on `jumps` */
 };
 
 struct reply {
     uint32_t kind;
+    uint32_t slot; /* of the thread that it is for */
     union {
         int64_t value;         /* the call's result, or a negative errno */
         uint64_t output_inode; /* of the pipe that is the host's standard output */
@@ -175,7 +181,6 @@ struct reply {
         uint64_t address; /* 0: it is the call's result. Else it is stored there, in 32 bits */
         bool close_on_exec;
     } new_fd;
-    struct back_edge back_edge; /* to put a breakpoint on; its address is 0 if there is none */
 };
 
 enum record_kind { RECORD_EVENT, RECORD_SEND, RECORD_RECEIVE, RECORD_SRQ_RECEIVE, RECORD_NEW_FD };
@@ -200,7 +205,7 @@ struct record {
 
 struct shared {
     /* The supervisor writes these at the start of the run. */
-    uint32_t checks, poison, has_yield_points, debugged;
+    uint32_t checks, poison, debugged;
     uint32_t choosing;     /* the run has a seed or forced choices */
     uint64_t watch_budget; /* how many posted buffers a process may watch */
     struct strategy strategy;
@@ -218,9 +223,13 @@ struct shared {
     uint64_t pinned_start, pinned_end; /* all of the process's registered memory is within */
     uint64_t dma_writes;               /* how often the device has written to the process */
     uint64_t delayed_until_ns;         /* when the last injected delay ends */
-    uint32_t nothing_will_come;        /* so a LOOP_BOUNDED may as well run out */
+    uint32_t nothing_will_come;        /* so a bounded loop may as well run out */
     struct reply reply;
     struct machine_view machine;
+
+    /* The supervisor writes these for the running thread, which gives them breakpoints. */
+    uint32_t jump_count;
+    struct loop_jump jumps[MAX_JUMPS];
 
     /* The supervisor sets these at each hand-off, and the running thread updates them. */
     uint64_t now_ns;
@@ -230,7 +239,7 @@ struct shared {
     uint32_t did_io;         /* ... and may have made a real descriptor ready */
     uint32_t wrote;          /* it has written or sent something */
     uint32_t timeout_weight; /* of its sleeps and timed waits that ran out */
-    uint32_t running_out;    /* it goes round a LOOP_BOUNDED with no breakpoint */
+    uint32_t running_out;    /* a bounded loop has been left to run out */
     uint32_t in_call;        /* the real system call under way, plus 1 */
     uint32_t forking;        /* it waits for a new process to report itself */
 

@@ -6,6 +6,15 @@
 #include <stdint.h>
 #include <sys/ucontext.h>
 
+#include "traces/base/basics.h"
+
+enum {
+    GENERAL_REGISTERS = 16,
+    MAX_JUMP_BYTES = 8,
+    ALWAYS_TAKEN = 16,
+    BREAKPOINT = 0xcc /* int3 */
+};
+
 /* A thread, between two instructions. */
 struct cpu_state {
     gregset_t registers;
@@ -15,20 +24,41 @@ struct cpu_state {
 
 /* What is known of a loop that has a breakpoint. */
 enum loop_kind {
+    LOOP_UNKNOWN, /* its code looks like a wait. It is stepped when it first goes round */
     LOOP_PURE,    /* it was proved to change nothing, though the same code may also compute */
     LOOP_ENDLESS, /* it may count, and was proved or declared never to end by itself */
     LOOP_NAMED,   /* the user named its function or line, so it may be a part of a longer wait */
-    LOOP_BOUNDED, /* it seems to wait, and may give up after some number of rounds */
+    LOOP_BRIEF,   /* it waits, and may give up after some number of rounds */
+    LOOP_BOUNDED, /* the same, and that number was seen to be large */
 };
 
-/* A jump that a waiting loop makes in each round. Most often it is the one that closes the loop. */
-struct back_edge {
+/* A jump that a waiting loop makes in each round. A PAUSE counts as a jump to what follows it. */
+struct loop_jump {
     uint64_t address, target;
-    uint64_t stack; /* not 0: it is in an interpreter or generated code, and holds for this frame */
     uint8_t length, condition; /* the low four bits of a Jcc opcode, or ALWAYS_TAKEN */
-    uint8_t kind;              /* enum loop_kind */
+    uint8_t code[MAX_JUMP_BYTES];
+
+    uint8_t kind;     /* enum loop_kind */
+    bool falls;       /* the loop goes on when the jump is not taken */
+    bool only_leaves; /* another jump of the same loop counts the rounds */
+
+    /*
+     * In an interpreter or in generated code, the same jump serves other loops too. This one is
+     * then told by the values of some registers, of which the stack pointer is always one.
+     */
+    uint16_t registers;
+    uint64_t registers_hash;
 };
 
-enum { GENERAL_REGISTERS = 16, ALWAYS_TAKEN = 16, BREAKPOINT = 0xcc /* int3 */ };
+#define back_edge loop_jump /* TRANSITIONAL */
+
+static inline uint64_t hash_some_registers(const greg_t *registers, unsigned which)
+{
+    uint64_t hash = 0;
+
+    for (int i = 0; i < GENERAL_REGISTERS; i++)
+        hash = which >> i & 1 ? hash64(hash, (uint64_t)registers[i]) : hash;
+    return hash;
+}
 
 #endif

@@ -16,6 +16,8 @@
 #include "sim/os/lifecycle.h"
 #include "sim/os/machine.h"
 #include "sim/os/memory.h"
+#include "sim/os/restart.h"
+#include "sim/os/x86_64/loops.h"
 #include "sim/os/x86_64/spin.h"
 
 /* A spin costs two of these before its proof begins. A shorter tick would slow every run. */
@@ -33,6 +35,7 @@ struct handoff {
     int shared_fd, request_fd, fd_sockets[2], epoll_fd, tick_fd;
     uint32_t slots_used, free_count, free_slots[MAX_THREADS];
     unsigned skips;
+    struct map code_files;
     struct machine *machine;
 
     /* The watchdog's: the count of calls at its last tick, and when that last grew. */
@@ -58,7 +61,6 @@ static void publish_config(const struct run *run, struct shared *shared)
     const struct run_config *config = run->config;
 
     shared->debugged = config->debug_host != 0;
-    shared->has_yield_points = config->yield_point_count != 0;
     shared->strategy = *choices_strategy(run);
     shared->choosing = choices_are_made(run);
     for (size_t i = 0; i < config->choices.count; i++) {
@@ -156,6 +158,7 @@ static void wake(const struct thread *thread, struct reply reply)
     struct shared *shared = run_of(thread)->os->shared;
     uint32_t *word = &shared->wake_words[thread->os->slot];
 
+    reply.slot = thread->os->slot;
     shared->reply = reply;
     shared->request.kind = REQUEST_NONE;
     __atomic_store_n(word, 1, __ATOMIC_RELEASE);
@@ -167,7 +170,7 @@ bool handoff_out_of_band(struct thread *thread, enum reply_kind kind)
     const struct timespec timeout = timespec_of(BLOCKED_TIMEOUT_NS);
     uint32_t *done = &run_of(thread)->os->shared->oob_done;
 
-    assert(kind == REPLY_UNWIND || kind == REPLY_EXPOSE_BUFFERS);
+    assert(kind == REPLY_UNWIND || kind == REPLY_EXPOSE_BUFFERS || kind == REPLY_SET_BREAKPOINTS);
     if (thread->process->loading || thread_in_vfork(thread) ||
         strchr("ZX", thread_kernel_state(thread)))
         return false;
@@ -270,7 +273,7 @@ static void on_tick(struct thread *thread, bool first)
 
 /*
  * Some requests are answered here, and leave no trace in the run: the steps of a spin proof, a
- * scheduling point at which there is no delay, and questions about the machine.
+ * scheduling point at which there is no delay, and questions about new code or the machine.
  */
 static bool take_request(struct thread *thread)
 {
@@ -283,12 +286,16 @@ static bool take_request(struct thread *thread)
     struct request request = *mailbox;
 
     if (request.kind == REQUEST_SPIN_STEP) {
-        enum spin_order order = spin_step(thread, request.spin_step.first);
+        enum spin_order order = spin_step(thread, &request);
 
-        if (order == SPIN_RESUME || order == SPIN_STEP) {
+        if (order == SPIN_RESUME || order == SPIN_STEP || order == SPIN_WAITS) {
             wake(thread, (struct reply){.spin_order = order});
             return false;
         }
+    } else if (request.kind == REQUEST_YIELD_POINT) {
+        loops_publish_jumps(thread->process, &run_of(thread)->os->handoff->code_files);
+        wake(thread, (struct reply){0});
+        return false;
     } else if (request.kind == REQUEST_POINT) {
         thread->os->delay = delay_decide(thread, &request);
         if (!thread->os->delay.length_ns) {
@@ -349,6 +356,8 @@ bool handoff_run(struct thread *thread, struct timeslice *slice)
 {
     struct shared *shared = run_of(thread)->os->shared;
 
+    restarts_before_timeslice(thread);
+    spin_publish_jump(thread);
     shared->deadline_ns = slice->deadline_ns;
     shared->quiet = slice->quiet;
     shared->nothing_will_come = slice->nothing_will_come;

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "sim/os/restart.h"
 #include "sim/os/streams.h"
 
 enum { EXIT_TRY_NEXT = 99 }; /* the supervisor could not set its namespaces up */
@@ -80,7 +81,8 @@ static bool set_up_namespaces(int flags, uid_t user, gid_t group)
 }
 
 static _Noreturn void become_supervisor(const struct run_config *config,
-                                        void (*carry_out)(struct run *, int), int clone_flags)
+                                        void (*carry_out)(struct run *, int), int clone_flags,
+                                        struct restarts *restarts)
 {
     setsid();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -88,8 +90,10 @@ static _Noreturn void become_supervisor(const struct run_config *config,
     struct run *run = run_new(config);
 
     os_new(run);
+    restarts_begin(run, restarts);
     on_exit(end_processes, run);
     carry_out(run, clone_flags);
+    restarts_end(run);
     outputs_flush(run);
     exit(result_report(run));
 }
@@ -112,6 +116,7 @@ int supervise(const struct run_config *config, void (*carry_out)(struct run *run
 {
     uid_t user = geteuid();
     gid_t group = getegid();
+    struct restarts *restarts = restarts_new(config);
     sigset_t awaited;
 
     stop_signals(&awaited);
@@ -121,20 +126,26 @@ int supervise(const struct run_config *config, void (*carry_out)(struct run *run
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count;) {
         pid_t supervisor = (pid_t)syscall(SYS_clone, attempts[i] | SIGCHLD, 0, 0, 0, 0);
 
         if (!supervisor) {
             prctl(PR_SET_PDEATHSIG, SIGHUP);
             if (!set_up_namespaces(attempts[i], user, group))
                 _exit(EXIT_TRY_NEXT);
-            become_supervisor(config, carry_out, attempts[i]);
+            become_supervisor(config, carry_out, attempts[i], restarts);
         }
 
         int status = supervisor < 0 ? EXIT_TRY_NEXT : wait_for(supervisor, &awaited);
 
-        if (status != EXIT_TRY_NEXT)
+        if (status == EXIT_RESTART) {
+            restarts_rewind(restarts);
+        } else if (status == EXIT_TRY_NEXT) {
+            i++;
+        } else {
+            restarts_free(restarts);
             return status;
+        }
     }
     die("cannot start the supervisor: %s", strerror(errno));
 }

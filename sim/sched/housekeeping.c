@@ -3,7 +3,7 @@
 
 enum {
     /* So many timeouts are a standstill if they took STANDSTILL_NS. They cost about a second. */
-    STANDSTILL_WEIGHT = TIMEOUT_WEIGHT << 15,
+    STANDSTILL_WEIGHT = TIMEOUT_WEIGHT << 14,
     /* So many are one in any case. */
     QUICK_STANDSTILL_WEIGHT = TIMEOUT_WEIGHT << 17,
     /* After so many, more delays would find nothing, and only make the plan long. */
@@ -16,7 +16,7 @@ enum {
     QUICK_GRACE_WEIGHT = TIMEOUT_WEIGHT << 17,
 };
 
-#define STANDSTILL_NS (300 * SECOND) /* longer than programs wait by counting, as a rule */
+#define STANDSTILL_NS (120 * SECOND) /* longer than programs wait by counting, as a rule */
 #define HUNG_NS (3600 * SECOND)      /* a time limit that comes sooner proves nothing */
 #define GRACE_NS (120 * SECOND)      /* enough for the retries of a QP and of the CM to run out */
 

@@ -1,4 +1,6 @@
 /* The scheduler's loop: picking a thread, giving it a deadline, and proving a hang. */
+#include <sys/syscall.h>
+
 #include "sim/core/choices.h"
 #include "sim/core/journal.h"
 #include "sim/sched/state.h"
@@ -107,6 +109,9 @@ static struct thread *pick_ready(struct sched *sched)
         thread = TAILQ_NEXT(thread, in_queue);
     if (thread != sched->current)
         sched->slice_end_ns = now(run) + TIMESLICE_NS;
+    sched->current_has_spun =
+        thread->request.kind == REQUEST_SPIN_STEP ||
+        (thread->request.kind == REQUEST_IDLE && thread->request.idle.idleness & IDLE_SPUN);
     thread_dequeue(thread);
     return sched->current = thread;
 }
@@ -181,6 +186,11 @@ static void run_thread(struct sched *sched, struct thread *thread, bool quiet)
             break;
         quiet &= slice.quiet;
         account(sched, thread, began_ns, &slice, quiet);
+        /* It may have slept with a lock held, and would take it again before the waiter ran. */
+        if (sched->current_has_spun && thread->request.kind == REQUEST_SYSCALL &&
+            thread->request.syscall == SYS_futex)
+            sched->slice_end_ns = now(sched->run);
+        sched->current_has_spun = false;
         sched->ops->serve(thread);
         thread = sched->continuing;
     }

@@ -39,7 +39,8 @@ struct sched {
     struct thread *current;    /* it owns the timeslice that ends at slice_end_ns */
     struct thread *continuing; /* see thread_continue() */
     uint64_t slice_end_ns;
-    uint64_t quiet_ns; /* how long the pollers have found nothing in a quiet run */
+    bool current_has_spun; /* it has made no request since it slept in a spin loop */
+    uint64_t quiet_ns;     /* how long the pollers have found nothing in a quiet run */
 
     struct startup startup;
     struct housekeeping housekeeping;

@@ -5,6 +5,7 @@
 
 #include "shim/base/stack.h"
 #include "shim/sim/guards/guards.h"
+#include "shim/sim/process/loops.h"
 #include "shim/sim/process/process.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/timeouts.h"
@@ -24,10 +25,15 @@ static void unwind_for_supervisor(void *unused)
 /* False if the reply is an ordinary one. */
 static bool serve_out_of_band(void)
 {
+    /* The run was stopped between this thread's wake-up and its start, and asks another. */
+    if (shared->reply.slot != self->slot)
+        return true;
     if (shared->reply.kind == REPLY_UNWIND)
         try_access(unwind_for_supervisor, NULL);
     else if (shared->reply.kind == REPLY_EXPOSE_BUFFERS)
         buffers_expose();
+    else if (shared->reply.kind == REPLY_SET_BREAKPOINTS)
+        loops_set_breakpoints();
     else
         return false;
     __atomic_store_n(&shared->oob_done, 1, __ATOMIC_RELEASE);
@@ -58,6 +64,8 @@ struct reply supervisor_request(struct request request)
     /* The supervisor may need the watched pages. But a spin step must leave no trace in the run. */
     if (kind != REQUEST_SPIN_STEP)
         buffers_expose();
+    if (kind != REQUEST_SPIN_STEP && kind != REQUEST_POINT)
+        loops_restore();
     shared->request = request;
     __atomic_store_n(&shared->request.kind, kind, __ATOMIC_RELEASE);
     RAW(SYS_write, FD_REQUEST, &one, sizeof(one));

@@ -1,7 +1,9 @@
 #include "shim/sim/process/idle.h"
 
 #include "shim/sim/process/handoff.h"
+#include "shim/sim/process/loops.h"
 #include "shim/sim/process/points.h"
+#include "shim/sim/process/spin.h"
 #include "shim/sim/process/thread.h"
 #include "shim/sim/process/timeouts.h"
 #include "shim/sim/process/virtual_time.h"
@@ -37,11 +39,27 @@ enum {
     CLOCK_STEP_DIVISOR = 8,
     /* One read adds at most this fraction of the time waited, which bounds the overshoot. */
     MAX_CLOCK_STEP_DIVISOR = 16,
+
+    /* The nth round of a loop that counts adds n * n / 256 ns: 1.5 ms for 1000, 1.3 s for 10000. */
+    ROUND_STEP_DIVISOR = 256,
+    /* It sleeps this often even with no deadline near. Fewer are cheaper than lifting breakpoints.
+     */
+    ROUNDS_PER_SLEEP = 256,
+    /* Fewer rounds than this are a glance before the thread blocks, and no retry budget. */
+    MIN_BUDGET_ROUNDS = 16,
+
+    /* A thread that has only read a clock so many times may be counting between the reads. */
+    READS_BEFORE_STEPS = 32,
+    /* Steps are slow, so after these they are taken more and more seldom. */
+    EAGER_LOOKS = 4,
 };
 
 #define CLOCK_READ_NS UINT64_C(20)       /* about that of a real call into the vDSO */
 #define MIN_SLEEP_NS (20 * MICROSECOND)  /* less would not be worth a hand-off */
 #define MAX_SLEEP_NS (100 * MILLISECOND) /* a poller still looks ten times a second */
+#define ROUND_NS UINT64_C(200)           /* a few PAUSEs */
+/* A loop that takes longer than this to run out is found by the watchdog, and is LOOP_BOUNDED. */
+#define BRIEF_LOOP_NS (100 * MILLISECOND)
 
 _Static_assert(SYSCALL_LOOP_COST_RATIO < TRAP_COST_FACTOR, "a loop of system calls must reach it");
 _Static_assert(COST_BETWEEN_SLEEPS < SYSCALL_LOOP_BUDGET, "the first sleep comes at the budget");
@@ -53,11 +71,24 @@ static inline void extend(struct idle_run *run, enum idleness idleness, unsigned
     run->length += weight;
     run->cost += weight > WEIGHT_DIRECT ? weight * TRAP_COST_FACTOR : weight;
     run->idleness |= idleness;
+    if (run->rounds)
+        loops_restore();
+    run->rounds = 0;
     if (idleness & ~IDLE_READ_CLOCK) {
         run->polled = true;
         run->passive_calls = 0;
     }
     shared->progress++;
+}
+
+static void sleep_for(struct idle_run *run, uint64_t sleep_ns)
+{
+    struct request request = {.kind = REQUEST_IDLE,
+                              .idle = {.sleep_ns = sleep_ns, .idleness = run->idleness}};
+
+    run->idleness = 0;
+    run->cost_at_sleep = run->cost;
+    supervisor_request_masked(request);
 }
 
 static void idle_sleep(struct idle_run *run, uint64_t at_least_ns)
@@ -66,13 +97,8 @@ static void idle_sleep(struct idle_run *run, uint64_t at_least_ns)
     uint64_t divisor = run->idleness & IDLE_READ_CLOCK ? TIMED_SLEEP_DIVISOR : SLEEP_DIVISOR;
     uint64_t sleep_ns = MAX(MIN(waited_ns / divisor, MAX_SLEEP_NS),
                             MAX(waited_ns / LONG_WAIT_DIVISOR, MIN_SLEEP_NS));
-    struct request request = {
-        .kind = REQUEST_IDLE,
-        .idle = {.sleep_ns = MAX(sleep_ns, at_least_ns), .idleness = run->idleness}};
 
-    run->idleness = 0;
-    run->cost_at_sleep = run->cost;
-    supervisor_request_masked(request);
+    sleep_for(run, MAX(sleep_ns, at_least_ns));
 }
 
 static uint64_t budget_of(const struct idle_run *run)
@@ -103,6 +129,42 @@ void idle_poll(enum idleness idleness, unsigned weight)
         idle_sleep(run, 0);
 }
 
+bool idle_loop_may_run_out(enum loop_kind kind)
+{
+    const struct idle_run *run = &self->idle_run;
+
+    if ((kind != LOOP_BRIEF && kind != LOOP_BOUNDED) || run->rounds < ROUNDS_PER_SLEEP)
+        return false;
+    return shared->nothing_will_come ||
+           (kind == LOOP_BRIEF &&
+            shared->now_ns >= MAX(run->rounds_since_ns, shared->delayed_until_ns) + BRIEF_LOOP_NS);
+}
+
+/* An injected delay is the simulator's doing, so it passes in one round of a retry budget. */
+void idle_counted_round(enum loop_kind kind)
+{
+    struct idle_run *run = &self->idle_run;
+    uint64_t rounds = run->rounds + 1;
+    uint64_t step_ns = MIN(ROUND_NS + rounds * rounds / ROUND_STEP_DIVISOR, MAX_SLEEP_NS);
+    bool may_give_up = kind != LOOP_NAMED;
+
+    extend(run, IDLE_SPUN | (may_give_up && rounds > ROUNDS_PER_SLEEP ? IDLE_BOUNDED : 0),
+           WEIGHT_TRAPPED);
+    run->rounds = rounds;
+    if (rounds == 1)
+        run->rounds_since_ns = shared->now_ns;
+    if (shared->quiet)
+        step_ns = POLL_NS * WEIGHT_TRAPPED * TRAP_COST_FACTOR;
+    else if (may_give_up && rounds >= MIN_BUDGET_ROUNDS &&
+             shared->delayed_until_ns > shared->now_ns)
+        step_ns += shared->delayed_until_ns - shared->now_ns;
+    if (shared->now_ns + step_ns < shared->deadline_ns &&
+        (shared->quiet || rounds % ROUNDS_PER_SLEEP))
+        shared->now_ns += step_ns;
+    else
+        sleep_for(run, step_ns);
+}
+
 bool idle_poll_fast(void)
 {
     struct idle_run *run = &self->idle_run;
@@ -126,6 +188,16 @@ void idle_passive_syscall(void)
         idle_poll(0, WEIGHT_TRAPPED);
     else
         vtime_advance(POLL_NS);
+}
+
+/* A loop that looks at a deadline now and then would take hours to get there by reads alone. */
+static void look_for_loop(struct idle_run *run)
+{
+    static uint64_t occasions;
+
+    if (!run->polled && ++run->clock_reads == READS_BEFORE_STEPS &&
+        (++occasions <= EAGER_LOOKS || !(occasions & (occasions - 1))))
+        spin_look_ahead();
 }
 
 /*
@@ -155,5 +227,6 @@ uint64_t idle_read_clock(bool is_tsc, unsigned weight)
         shared->now_ns += step_ns;
     else if (run->length >= (uint64_t)MIN_IDLE_RUN * weight)
         idle_sleep(run, step_ns);
+    look_for_loop(run);
     return shared->now_ns;
 }

@@ -20,7 +20,8 @@ enum { WEIGHT_DIRECT = 1, WEIGHT_TRAPPED = 16, WEIGHT_FORWARDED = 64 };
 struct idle_run {
     uint64_t length; /* the sum of its calls' weights */
     uint64_t since_ns;
-    uint64_t length_at_clock_read;
+    uint64_t length_at_clock_read, clock_reads;
+    uint64_t rounds, rounds_since_ns;      /* of a loop that counts, with no call between them */
     uint64_t cost;                         /* in real time, counted in direct polls */
     uint64_t cost_at_sleep;                /* what that was at the last idle-sleep */
     unsigned idleness;                     /* enum idleness, since the last idle-sleep */
@@ -45,6 +46,13 @@ void idle_poll(enum idleness idleness, unsigned weight);
  * nothing, if idle_poll() might sleep, or if the call is a scheduling point.
  */
 bool idle_poll_fast(void);
+
+/*
+ * Accounts for a round of a loop that may give up, or that may be only a part of a wait. Its rounds
+ * lengthen slowly, since a hundred of them may pass before it looks at what it waits for.
+ */
+void idle_counted_round(enum loop_kind kind);
+bool idle_loop_may_run_out(enum loop_kind kind); /* it has been held back for long enough */
 
 /* Accounts for a system call that changes nothing which another thread could wait for. */
 void idle_passive_syscall(void);

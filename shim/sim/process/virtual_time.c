@@ -1,6 +1,7 @@
 #include "shim/sim/process/virtual_time.h"
 
 #include "shim/sim/process/handoff.h"
+#include "shim/sim/process/loops.h"
 #include "shim/sim/process/thread.h"
 
 void vtime_advance(uint64_t cost_ns)
@@ -21,7 +22,8 @@ void vtime_spend(uint64_t cost_ns)
     /* The deadline of a quiet run was set for a thread that only polls. */
     if (shared->quiet)
         timeslice_shorten();
-    shared->quiet = false;
+    shared->quiet = shared->nothing_will_come = false;
+    loops_restore();
     self->idle_run = (struct idle_run){0};
     vtime_advance(cost_ns);
     shared->worked = true;

@@ -1,4 +1,4 @@
-/* Loops that make no call and cannot be proved to only spin: naming them, and --yield-at. */
+/* Loops that make no call: which get breakpoints when their code is mapped, and how to name one. */
 #ifndef SIM_OS_X86_64_LOOPS_H
 #define SIM_OS_X86_64_LOOPS_H
 
@@ -7,7 +7,9 @@
 /* "is in a loop ...", with what the user can do about it. `jump` closes the loop, or is 0. */
 char *loop_in_words(struct thread *thread, uint64_t jump);
 
-/* Serves a REQUEST_YIELD_POINT, with the next jump that its process has yet to plant. */
-void loops_give_yield_point(struct thread *thread);
+/* Answers a REQUEST_YIELD_POINT. `files` keeps what has been found in each file, by its inode. */
+void loops_publish_jumps(struct process *process, struct map *files);
+
+#define loops_give_yield_point thread_continue /* TRANSITIONAL */
 
 #endif

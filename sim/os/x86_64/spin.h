@@ -6,6 +6,9 @@
  * itself. It is stepped on to the cycle's lowest address, and sleeps there until that memory
  * changes.
  *
+ * A loop that also counts never comes round, and rounds.h decides whether it waits. If the watchdog
+ * found it, the run starts again (restart.h).
+ *
  * Invariant: the moment of the interruption, which is real time, leaves no trace in the run. Nor
  * does a proof that fails, except with --preempt.
  */
@@ -21,8 +24,9 @@ void spin_reset(struct run *run);
 void spin_suspect(struct thread *thread, uint64_t stuck_cpu_ns);
 
 /* Takes one REQUEST_SPIN_STEP. After SPIN_PROVED or SPIN_PREEMPTED, the second serves it. */
-enum spin_order spin_step(struct thread *thread, bool first);
+enum spin_order spin_step(struct thread *thread, const struct request *request);
 void spin_deschedule(struct thread *thread);
+void spin_publish_jump(const struct thread *thread); /* before any thread runs */
 
 char *spin_unproved_loop(struct thread *thread); /* that of the running thread, in words; or NULL */
 

@@ -1,4 +1,4 @@
-/* Breakpoints on jumps. INT3 replaces the jump's first byte for good, so the jump is emulated. */
+/* Breakpoints on jumps. INT3 replaces the jump's first byte, so the jump is emulated. */
 #include <assert.h>
 
 #include "shim/sim/process/patch.h"
@@ -40,10 +40,10 @@ static bool is_taken(unsigned condition, greg_t flags)
     return condition == ALWAYS_TAKEN || tests[condition / 2] != condition % 2;
 }
 
-bool cpu_emulate_jump(ucontext_t *context, const struct back_edge *edge)
+bool cpu_emulate_jump(ucontext_t *context, const struct loop_jump *jump)
 {
-    bool taken = is_taken(edge->condition, context->uc_mcontext.gregs[REG_EFL]);
+    bool taken = is_taken(jump->condition, context->uc_mcontext.gregs[REG_EFL]);
 
-    cpu_set_pc(context, taken ? edge->target : edge->address + edge->length);
+    cpu_set_pc(context, taken ? jump->target : jump->address + jump->length);
     return taken;
 }
