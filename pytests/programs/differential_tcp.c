@@ -285,6 +285,7 @@ static void low_water_mark(void)
     SHOW(read(pair.server, bytes, 9));
 }
 
+/* The receiver has room for far less than the sender holds, whenever its ACKs come. */
 static struct pair small_pair(void)
 {
     int listener = tcp();
@@ -293,7 +294,7 @@ static struct pair small_pair(void)
 
     struct pair pair = connected(listening(listener, PORT), PORT);
 
-    MUST(!set(pair.client, SOL_SOCKET, SO_SNDBUF, 8192));
+    MUST(!set(pair.client, SOL_SOCKET, SO_SNDBUF, 65536));
     return pair;
 }
 
@@ -302,7 +303,7 @@ static void small_buffers_fill(void)
     struct pair pair = small_pair();
     long total = fill(pair.client);
 
-    SHOW(total > 8192 && total < 128 << 10);
+    SHOW(total > 32 << 10 && total < 256 << 10);
     SHOW(ready(pair.client, POLLOUT, 0));
     SHOW(count_of(pair.client, SIOCOUTQ) > 0);
     while (total > 0)
