@@ -23,10 +23,10 @@ static void unwind_for_supervisor(void *unused)
 }
 
 /* False if the reply is an ordinary one. */
-static bool serve_out_of_band(void)
+static bool serve_out_of_band(uint32_t slot)
 {
     /* The run was stopped between this thread's wake-up and its start, and asks another. */
-    if (shared->reply.slot != self->slot)
+    if (shared->reply.slot != slot)
         return true;
     if (shared->reply.kind == REPLY_UNWIND)
         try_access(unwind_for_supervisor, NULL);
@@ -43,12 +43,13 @@ static bool serve_out_of_band(void)
 
 void supervisor_wait(void)
 {
-    uint32_t *word = &shared->wake_words[self->slot];
+    uint32_t slot = self->slot; /* the child of a vfork changes `self` */
+    uint32_t *word = &shared->wake_words[slot];
 
     do
         while (!__atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE))
             RAW(SYS_futex, word, FUTEX_WAIT, 0);
-    while (serve_out_of_band());
+    while (serve_out_of_band(slot));
 }
 
 struct reply supervisor_request(struct request request)
