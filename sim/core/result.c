@@ -12,6 +12,8 @@
 
 enum { EXIT_BY_SIGNAL = 128 }; /* plus the signal's number, as a shell has it */
 
+enum { MAX_HOSTS_SHOWN = 3 }; /* with their last lines, so that a finding still fits the screen */
+
 static const char *const verdict_names[] = {
 #define X(id, name) name,
     VERDICTS(X)
@@ -195,6 +197,35 @@ static void print_options_used(const struct run *run)
             print_unused_yield_point(&config->yield_points[i]);
 }
 
+/* The hosts that failed come first. */
+static json_t *last_lines_of_run(const struct run *run)
+{
+    json_t *by_host = json_object();
+
+    for (int failed = 1; failed >= 0; failed--) {
+        EACH_HOST (host, run) {
+            if ((host->exit_status > 0 || host->exit_signal) != failed ||
+                !host->last_lines.length || json_object_size(by_host) == MAX_HOSTS_SHOWN)
+                continue;
+
+            char *name = xasprintf("host%u", host->number);
+
+            json_object_set_new(by_host, name, last_lines_json(&host->last_lines));
+            free(name);
+        }
+    }
+    return by_host;
+}
+
+static void print_unexplained(const struct run *run)
+{
+    json_t *by_host = last_lines_of_run(run);
+
+    log_msg("no finding explains this failure");
+    last_lines_print(by_host);
+    json_decref(by_host);
+}
+
 static void print_report(const struct run *run, const char *digest)
 {
     const struct result *result = run->result;
@@ -202,6 +233,8 @@ static void print_report(const struct run *run, const char *digest)
     const struct finding *cause = checks_cause(checks);
     bool failed = result->verdict != VERDICT_PASS;
 
+    if (failed && !result->stop_signal && run->config->checks && !checks_explain_failure(checks))
+        print_unexplained(run);
     checks_print(checks, stderr, failed || run->config->notes);
     if (failed && checks_watch_exhausted(checks) && !run->config->recorded &&
         (!cause || cause->rank < RANK_FAILURE))
@@ -240,7 +273,15 @@ int result_report(struct run *run)
         print_report(run, digest);
 
     json_t *json = result_json(run, digest);
+
+    /* The trace gets the result too, but never the programs' output. */
+    json_object_set_new(json, "last_lines",
+                        result->verdict == VERDICT_PASS ? json_object() : last_lines_of_run(run));
+
     bool written = write_json(json, run->config->json_fd, run->config->json_path);
+
+    json_object_del(json, "last_lines");
+
     bool closed = journal_close(run, json);
 
     json_decref(json);

@@ -10,6 +10,7 @@
 #define SIM_CORE_RUN_H
 
 #include "sim/core/config.h"
+#include "sim/core/last_lines.h"
 #include "sim/core/timeline.h"
 
 struct host {
@@ -21,6 +22,7 @@ struct host {
     int exit_status, exit_signal; /* -1 and 0 where there is none */
 
     struct node *node; /* the host as sim/fabric sees it */
+    struct last_lines last_lines;
     struct sched_host *sched;
     struct kernel_host *kernel;
     struct rdma_host *rdma;

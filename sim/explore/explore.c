@@ -310,7 +310,9 @@ static json_t *save_failures(struct search *search)
                                         .first_seed = group->examples->number,
                                         .count = group->count,
                                         .runs = search->runs_done,
-                                        .is_first = !json_array_size(entries)};
+                                        .is_first = !json_array_size(entries),
+                                        .is_shrunk = shrinks && search->options->shrink_runs,
+                                        .earlier = entries};
 
         search->interrupted |= pool_clear_interrupt(search->pool);
 
@@ -329,7 +331,7 @@ static json_t *save_failures(struct search *search)
     return entries;
 }
 
-static void print_totals(const struct search *search)
+static void print_totals(const struct search *search, size_t cause_count)
 {
     const struct run_config *config = search->config;
     char *causes = NULL;
@@ -337,8 +339,8 @@ static void print_totals(const struct search *search)
     for (size_t i = 0; i < config->rule_count; i++)
         if (!search->rule_fired[i] && !rule_has_key(&config->rules[i], KEY_OPTIONAL))
             log_msg("the rule '%s' never fired", config->rules[i].text);
-    if (search->group_count > 1)
-        causes = xasprintf(", for %zu causes", search->group_count);
+    if (cause_count > 1)
+        causes = xasprintf(", for %zu causes", cause_count);
     log_msg("%s%" PRIu64 " of %" PRIu64 " runs failed%s",
             search->interrupted ? "interrupted; " : "", search->runs_failed, search->runs_done,
             causes ?: "");
@@ -376,7 +378,7 @@ int explore(const struct run_config *config, const struct search_config *options
         status = EXIT_TOOL_ERROR; /* those runs showed nothing, so this is no pass */
     if (options->junit)
         search_result_save_junit(result, options->junit);
-    print_totals(&search);
+    print_totals(&search, json_array_size(failures));
     if (!write_json(result, config->json_fd, config->json_path))
         status = EXIT_TOOL_ERROR;
     json_decref(result);

@@ -138,6 +138,7 @@ bool output_drain(struct output *output)
                EVENT(output, NULL, .stream = (uint64_t)output->stream, .length = length,
                      .hash = XXH3_64bits(chunk, length)));
     execution_capture(output->execution, output->stream, chunk, length);
+    last_lines_add(&output->execution->host->last_lines, chunk, length);
     if (run->config->host_count > 1 || run->config->prefix)
         write_prefixed(output, chunk, length);
     else

@@ -44,10 +44,12 @@ static bool take_event(struct thread *thread, const struct record *record)
     memcpy(event.fields, bytes, field_bytes);
     if (kind == EVENT_sanitizer_report)
         result_judge(run_of(thread), VERDICT_CRASH);
-    if (kind == EVENT_stack)
+    if (kind == EVENT_stack) {
         define_stack(thread->process, &event);
-    else
+        record_thread_name(thread); /* a new stack is rare enough to look */
+    } else {
         journal_by(thread, &event);
+    }
     return true;
 }
 
