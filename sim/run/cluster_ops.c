@@ -98,11 +98,14 @@ static void rules_changed(void *backend)
 {
     struct run *run = ((struct simulated_cluster *)backend)->run;
 
+    rdma_rules_changed(run);
     fabric_changed(run->hosts->node->fabric);
+    ip_paths_changed(run);
 }
 
 static void host_returned(void *backend, struct host *host)
 {
+    kernel_host_rebooted(host);
     rules_changed(backend);
 }
 

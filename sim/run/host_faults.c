@@ -3,6 +3,7 @@
 #include "sim/cluster/cluster.h"
 #include "sim/core/rules.h"
 #include "sim/fabric/cm.h"
+#include "sim/kernel/kernel.h"
 #include "sim/kernel/vfs.h"
 
 static bool has_processes(const struct host *host)
@@ -58,6 +59,7 @@ static bool inject(void *data, const struct rule *rule, struct host *host, bool 
 {
     struct run *run = host->run;
 
+    ip_paths_changed(run);
     switch (rule->fault) {
     case FAULT_CM_DISCONNECT:
         return cm_break_connections(host->node);

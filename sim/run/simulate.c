@@ -9,6 +9,7 @@
 #include "sim/os/deaths.h"
 #include "sim/os/debugger.h"
 #include "sim/os/handoff.h"
+#include "sim/os/limits.h"
 #include "sim/os/real_fds.h"
 #include "sim/os/scratch.h"
 #include "sim/os/supervisor.h"
@@ -62,7 +63,7 @@ static void start_host(struct host *host)
 
 static void poll_fds(struct run *run)
 {
-    files_show_readiness(run);
+    kernel_sync(run);
     real_fds_poll(run);
 }
 
@@ -193,6 +194,7 @@ void check_machine(void)
         die("rdmasim cannot run inside a simulation (%s is set)", SIM_VARIABLE);
     if (prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0))
         die("this kernel has no Syscall User Dispatch; simulation needs Linux 5.11 or later");
+    limits_check();
 }
 
 int simulate(const struct run_config *config)
