@@ -28,7 +28,8 @@ def is_plain(text):
 @pytest.mark.sanitized
 def test_printed_commands_give_the_same_words(tmp_path):
     call("run", "--trace", tmp_path / "t", "--", "true", *AWKWARD)
-    asked, summary = call("replay", tmp_path / "t").err, call("show", "--summary", tmp_path / "t").out
+    asked = call("replay", tmp_path / "t").err
+    summary = call("show", "--summary", tmp_path / "t").out
     for text, start in ((asked, "host1: true "), (summary, "command true ")):
         assert is_plain(text)
         assert words_of(text.split(start)[1].splitlines()[0]) == list(map(os.fsencode, AWKWARD))

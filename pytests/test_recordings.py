@@ -24,7 +24,8 @@ def fetch(backend, folder, *names):
 
 def comes_back(traces, symptom, words):
     plan = traces[0].with_name("plan")
-    replays = [call("replay", "--yes", "--runs", "2", "--save-plan", plan, *traces) for _ in range(3)]
+    replays = [call("replay", "--yes", "--runs", "2", "--save-plan", plan, *traces)
+               for _ in range(3)]
     assert f"the failure came back: {words}" in replays[0].err and replays[0].status == 1
     assert symptom in replays[0].out + replays[0].err
     assert len({(replay.out, replay.err) for replay in replays}) == 1

@@ -58,8 +58,8 @@ def test_each_kind_of_private_word(tmp_path):
     call("run", "--trace", tmp_path / "t", "--", "true", *(word for word, _ in WORDS))
     copy = scrubbed(tmp_path / "t", env={**os.environ, "USER": "dave"})
     line = call("show", "--summary", copy).out.split("  command true ")[1].splitlines()[0]
-    shown = subprocess.run(["bash", "-c", f"printf '%s\\n' {line}"], capture_output=True, check=True)
-    assert shown.stdout.splitlines() == [os.fsencode(wanted) for _, wanted in WORDS]
+    shown = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {line}"])
+    assert shown.splitlines() == [os.fsencode(wanted) for _, wanted in WORDS]
     assert b"secret" not in contents(copy).lower()
 
 

@@ -34,7 +34,7 @@ static const enum text_role roles[EVENT_KINDS] = {
     [EVENT_step_failed] = TEXT_PROSE, [EVENT_process_exec] = TEXT_PATH,
     [EVENT_module] = TEXT_PATH,       [EVENT_folder] = TEXT_FOLDER,
     [EVENT_argument] = TEXT_ARGUMENT, [EVENT_variable] = TEXT_VARIABLE,
-    [EVENT_step] = TEXT_STEP,
+    [EVENT_step] = TEXT_STEP,         [EVENT_device_step] = TEXT_OWN,
 };
 
 /* One reading of one trace. */

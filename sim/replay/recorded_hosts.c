@@ -111,6 +111,8 @@ static void read_event(struct recorded_host *host, const struct event *event)
         host->is_forked = true;
     } else if (event->kind == EVENT_rdma_resolve_addr || event->kind == EVENT_rdma_connect) {
         host->connects = true;
+        if (event->text)
+            keep_first(&host->peer_address, text);
     } else if ((event->kind == EVENT_ibv_create_qp || event->kind == EVENT_ibv_create_cq) &&
                !event_error(event)) {
         add_grant(&host->grants, event);
@@ -122,6 +124,31 @@ static void read_event(struct recorded_host *host, const struct event *event)
     } else {
         read_device_event(host, event, text);
     }
+}
+
+static bool has_owner(const struct recorded_hosts *hosts, const char *address)
+{
+    size_t length;
+
+    return recorded_host_named(hosts, address, &length);
+}
+
+/*
+ * A server that no client has reached has opened no device, and so shows no address. It has those
+ * of its machine's other processes, or else one that a client asked for and nobody has.
+ */
+static void infer_address(const struct recorded_hosts *hosts, struct recorded_host *host)
+{
+    const struct recorded_host *end = hosts->rows + hosts->count;
+
+    for (const struct recorded_host *other = hosts->rows; other < end; other++)
+        if (!host->address_count && other->address_count && host->machine &&
+            strcmp(host->machine, other->machine ?: "") == 0)
+            add_address(host, other->addresses[0]);
+    for (const struct recorded_host *other = hosts->rows; other < end; other++)
+        if (!host->address_count && host->listens && other->peer_address &&
+            !has_owner(hosts, other->peer_address))
+            add_address(host, other->peer_address);
 }
 
 void recorded_hosts_read(struct recorded_hosts *hosts, struct merge *merge)
@@ -141,6 +168,8 @@ void recorded_hosts_read(struct recorded_hosts *hosts, struct merge *merge)
             host->began_ns = event->time_ns;
         read_event(host, event);
     }
+    for (size_t i = 0; i < hosts->count; i++)
+        infer_address(hosts, &hosts->rows[i]);
 }
 
 void recorded_hosts_free(struct recorded_hosts *hosts)
@@ -156,6 +185,7 @@ void recorded_hosts_free(struct recorded_hosts *hosts)
         free(host->program);
         free(host->machine);
         free(host->folder);
+        free(host->peer_address);
         free(host->arguments);
         free(host->device_name);
         free(host->pkeys);

@@ -17,7 +17,7 @@ enum { MAX_RECORDED_NAMES = 8 };
 struct recorded_host {
     char **arguments, **variables;
     size_t argument_count, variable_count;
-    char *program, *machine, *folder;    /* or NULL */
+    char *program, *machine, *folder, *peer_address; /* or NULL */
     char *addresses[MAX_RECORDED_NAMES]; /* IPv4, from its GIDs and its own ends of connections */
     size_t address_count;
     uint64_t began_ns; /* in the merge's time */

@@ -12,9 +12,13 @@ enum { MAX_WRS = 1 << 20, MAX_FAILURES = 256, MAX_ENDINGS = 4096, MAX_THREADS = 
 /* A shorter pause is within what the seeds try by themselves. */
 #define MIN_PAUSE_NS MILLISECOND
 
+/* A longer one is more likely the distance between two clocks. */
+#define MAX_SILENCE_NS (600 * SECOND)
+
 struct reading {
     struct run_summary *summary;
     struct stacks *stacks;
+    uint64_t last_ns;
     uint32_t ending_host;   /* only its unfinished WRs count; 0: those of all hosts */
     struct map call_counts; /* by host and kind */
     struct map threads;     /* an index into last_calls, plus 1 */
@@ -222,7 +226,8 @@ static void read_event(struct reading *reading, const struct event *event, uint6
 {
     struct run_summary *summary = reading->summary;
 
-    summary->duration_ns = event->time_ns;
+    summary->duration_ns += MIN(event->time_ns - reading->last_ns, MAX_SILENCE_NS);
+    reading->last_ns = event->time_ns;
     summary->has_gap |= event->kind == EVENT_gap;
     summary->is_stalled |= event->kind == EVENT_stalled;
     if (!event->host || event->host > MAX_HOSTS)
