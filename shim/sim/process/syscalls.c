@@ -1,6 +1,7 @@
 /* The table of system calls. The supervisor serves, or reports, any that has no row. */
 #include <linux/prctl.h>
 
+#include "shim/sim/process/files.h"
 #include "shim/sim/process/huge_pages.h"
 #include "shim/sim/process/syscalls.h"
 #include "shim/sim/process/timeouts.h"
@@ -139,6 +140,10 @@ static const struct {
     ACTIVE(select, on_select), ACTIVE(pselect6, on_select), ACTIVE(epoll_wait, on_epoll_wait),
     ACTIVE(epoll_pwait, on_epoll_wait), ACTIVE(epoll_pwait2, on_epoll_wait),
 
+    ACTIVE(tee, on_splice), ACTIVE(vmsplice, on_splice), ACTIVE(io_setup, on_aio),
+    ACTIVE(io_destroy, on_aio), ACTIVE(io_submit, on_aio), ACTIVE(io_cancel, on_aio),
+    ACTIVE(io_getevents, on_aio), ACTIVE(io_pgetevents, on_aio),
+
     /* Sockets */
     ACTIVE(socket, on_socket), ACTIVE(socketpair, run_native), ACTIVE(bind, on_bind),
     ACTIVE(listen, on_fd), ACTIVE(accept, on_accept), ACTIVE(accept4, on_accept),
@@ -154,7 +159,7 @@ static const struct {
     PASSIVE(faccessat, on_path_at), PASSIVE(faccessat2, on_path_at), PASSIVE(readlink, on_path),
     PASSIVE(readlinkat, on_path_at), PASSIVE(getxattr, on_path), PASSIVE(lgetxattr, on_path),
     PASSIVE(listxattr, on_path), PASSIVE(llistxattr, on_path), ACTIVE(chdir, on_path),
-    PASSIVE(getcwd, run_native), PASSIVE(statfs, on_statfs), ACTIVE(mkdir, on_mkdir),
+    PASSIVE(getcwd, on_getcwd), PASSIVE(statfs, on_statfs), ACTIVE(mkdir, on_mkdir),
     ACTIVE(mkdirat, run_native), ACTIVE(rmdir, on_remove), ACTIVE(unlink, on_remove),
     ACTIVE(unlinkat, on_remove), ACTIVE(rename, on_remove), ACTIVE(renameat, on_remove),
     ACTIVE(renameat2, on_remove), ACTIVE(link, run_native), ACTIVE(linkat, run_native),
