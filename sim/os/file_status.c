@@ -106,7 +106,7 @@ static uint64_t show_time(const struct known_files *files, const struct file_sta
     if (!S_ISDIR(status->mode) &&
         (real_ns < files->began_ns || real_ns > real_time_ns(CLOCK_REALTIME)))
         return real_ns;
-    if (real_ns != time->real_ns)
+    if (!time->real_ns || (real_ns != time->real_ns && status->links))
         *time = (struct shown_time){real_ns, now_ns};
     return time->shown_ns;
 }
@@ -122,8 +122,12 @@ void file_status_replace(struct known_files *files, struct file_status *status, 
     if (file->size != status->size)
         file->modified.real_ns = file->changed.real_ns = 0;
     file->size = status->size;
-    /* A write to an empty file shows in its size, so that common case need not wait. */
-    if (status->size && (S_ISREG(status->mode) || S_ISDIR(status->mode)) &&
+    /*
+     * Two common cases need not wait. A write to an empty file shows in its size. And for a file
+     * with no name, as each text file of the simulated sysfs is, only a new size counts as a
+     * change.
+     */
+    if (status->size && status->links && (S_ISREG(status->mode) || S_ISDIR(status->mode)) &&
         status->changed_ns >= files->began_ns)
         await_tick_after(status->changed_ns);
     status->modified_ns = show_time(files, status, &file->modified, status->modified_ns, now_ns);
