@@ -1,6 +1,7 @@
 #include "traces/checks/cause.h"
 
 #include "traces/checks/phrases.h"
+#include "traces/symbols.h"
 
 /* A pattern that comes more often than this is the program's design, and no accident. */
 enum { MAX_ACCIDENTS = 3 };
@@ -187,7 +188,7 @@ static const struct model_host *waiting_host(const struct checks *checks)
         const struct host_fate *fate = &thread->host->fate;
         int score = fate->told.event ? 4 : *fate->unread ? 3 : thread->last_call ? 2 : 1;
 
-        if (thread->waiting.how && score > best_score) {
+        if (thread->in_stall && score > best_score) {
             best = thread->host;
             best_score = score;
         }
@@ -216,7 +217,7 @@ static struct finding draft_hung_over(const struct checks *checks, const struct 
         finding_explain(&finding, "No call, completion or event of this host reported an error.");
     finding_relate(&finding, "error given", host->fate.told);
     TAILQ_FOREACH (thread, &checks->threads, link)
-        if (thread->host == host && thread->waiting.how && thread->last_call)
+        if (thread->host == host && thread->in_stall && thread->last_call)
             finding_relate(&finding, "waiting", thread->waits_at);
     return finding;
 }
@@ -276,8 +277,13 @@ static void add_context(struct checks *checks, struct finding *cause)
                         "Earlier, rule %" PRIu64 " injected %s, on host%u at event %" PRIu64 ".",
                         fault->rule, fault->kind, fault->at.host, fault->at.event);
     if (fate && fate->crash && fate->crash != cause && !fate->crash->suppressed &&
-        fate->death.event > cause->at.event)
+        fate->death.event > cause->at.event) {
+        const char *site = stack_site(checks->config.stacks, fate->death.stack);
+
+        finding_explain(cause, "Then, on host%u: %s%s%s.", fate->death.host, fate->crash->what,
+                        site ? ", at " : "", site ?: "");
         finding_relate(cause, "then crashed", fate->death);
+    }
 }
 
 void conclude_cause(struct checks *checks, uint64_t failure_event, enum cause_rank least)

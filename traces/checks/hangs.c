@@ -339,7 +339,7 @@ static void check_all_wait_for_threads(struct checks *checks, const struct model
     bool all = true, any = false;
 
     TAILQ_FOREACH (thread, &checks->threads, link) {
-        if (thread->process != process || !thread->waiting.how)
+        if (thread->process != process || !thread->in_stall)
             continue;
         any = true;
         all &= thread->waiting.how == WAITING_FUTEX && destroyed_by(thread->call) == OBJ_TYPES;

@@ -83,6 +83,7 @@ struct model_thread {
     struct event_location waits_at;
     struct event_location stopped_at; /* by the signal that killed its recorded process */
     struct waiting_fields waiting;
+    bool in_stall; /* it existed when the run stalled, be it waiting or running */
 };
 
 /* Makes the event the current one, and finds or makes its host, process and thread. */

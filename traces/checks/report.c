@@ -6,7 +6,10 @@
 #include "traces/symbols.h"
 
 /* What a terminal shows. The JSON has every frame, and every finding that was kept. */
-enum { MAX_FRAMES_SHOWN = 8, MAX_OF_A_KIND_SHOWN = 5 };
+enum { MAX_OF_A_KIND_SHOWN = 5 };
+
+/* By severity: for a finding's first location, and for its others. Notes must not bury the cause. */
+static const size_t frames_shown[SEVERITIES][2] = {{8, 5}, {6, 3}, {3, 2}};
 
 static char *message_of(const struct finding *finding)
 {
@@ -28,8 +31,10 @@ static void print_related(FILE *out, const struct checks *checks, const struct f
     char *const *lines = stack_lines(checks->config.stacks, related->at.stack);
     const char *thread = model_thread_name(checks, related->at.host, related->at.thread);
     char *label = xasprintf("%s at", related->label);
+    size_t most = frames_shown[finding->kind == CHECK_CRASH ? SEVERITY_ERROR : finding->severity]
+                              [related != finding->related];
 
-    for (size_t i = 0; lines[i] && i < MAX_FRAMES_SHOWN; i++) {
+    for (size_t i = 0; lines[i] && i < most; i++) {
         fprintf(out, "  %-18s ", i ? "  from" : label);
         print_escaped(out, lines[i]);
         if (!i && thread) {

@@ -68,6 +68,7 @@ void on_waiting(struct checks *checks)
 
     thread->waiting = *AS(waiting, checks->event);
     thread->waits_at = checks->here;
+    thread->in_stall = true;
     checks->stall->threads_waiting++;
     checks->stall->threads_left_out += !group;
     if (!group)
