@@ -115,7 +115,7 @@ def test_a_handled_failure_is_a_note_until_the_run_fails():
     (note,), outcome = findings("device_limit", "wrong")
     assert (note["severity"], outcome.verdict) == ("note", "pass") and "max_cqe" not in outcome.err
     assert "max_cqe" in findings("device_limit", "wrong", "--notes")[1].err
-    failed = run(f"sh -c '{MISTAKES} device_limit wrong' ::: false")
+    failed = run(f"{MISTAKES} device_limit wrong ::: false")
     assert [f["kind"] for f in failed.result["findings"] if f["cause"]] == ["device-limit"]
     assert "error: device-limit" in failed.err
 

@@ -124,7 +124,7 @@ static bool was_got_over(struct checks *checks, const struct finding *finding)
     bool connecting = finding->kind == CHECK_NO_LISTENER || finding->kind == CHECK_CONNECT_FAILED ||
                       finding->kind == CHECK_CM_ADDRESS || finding->kind == CHECK_CONNECT_RESENT;
 
-    if (harms_data(checks, finding->kind))
+    if (harms_data(checks, finding->kind) || is_only_a_symptom(finding->kind))
         return false;
     /* Discarded work stays lost when the QP is connected again. */
     if (finding->kind != CHECK_WORK_DISCARDED && host->fate.working_qp > finding->latest)
@@ -140,18 +140,17 @@ static bool directly_precedes_failure(const struct checks *checks, const struct 
 
     if (!host)
         return finding->latest >= checks->first_failure.event;
-    return finding->at.host == host->number && host->fate.death.event &&
-           finding->latest >= (host->fate.last_call ?: host->fate.death.event);
+    return finding->at.host == host->number &&
+           finding->latest >= (host->fate.death.event ? host->fate.last_call : host->last_call);
 }
 
 static void lower_ranks(struct checks *checks)
 {
     EACH_FINDING(checks, finding)
     {
-        if (finding->rank == RANK_SYMPTOM
-                ? !directly_precedes_failure(checks, finding)
-                : was_got_over(checks, finding) ||
-                      (finding->kind == CHECK_BUFFER_REUSED && finding->count > MAX_ACCIDENTS))
+        if (was_got_over(checks, finding) ||
+            (finding->rank == RANK_SYMPTOM && !directly_precedes_failure(checks, finding)) ||
+            (finding->kind == CHECK_BUFFER_REUSED && finding->count > MAX_ACCIDENTS))
             finding->rank = RANK_NONE;
     }
 }

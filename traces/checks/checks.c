@@ -130,7 +130,7 @@ static void read_call(struct checks *checks)
         if (readers[event->kind])
             readers[event->kind](checks);
     }
-    thread->last_call = checks->here.event;
+    thread->last_call = checks->host->last_call = checks->here.event;
     if (event->kind != EVENT_ibv_ack_cq_events && event->kind != EVENT_ibv_req_notify_cq)
         thread->last_work = checks->here.event;
 }

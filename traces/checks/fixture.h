@@ -109,8 +109,9 @@ static inline void connect_qp(struct fixture *f, uint32_t host, uint64_t mtu, ui
                .ah_port = 1, .mtu = mtu, .dest_qpn = qpn_of(peer), .rq_psn = FIRST_PSN));
     call(f, host,
          EVENT(ibv_modify_qp, NULL, .qpn = qpn_of(host), .state = IBV_QPS_RTS,
-               .mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT,
-               .sq_psn = sq_psn, .timeout = 14, .retry_cnt = 7));
+               .mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                       IBV_QP_RNR_RETRY,
+               .sq_psn = sq_psn, .timeout = 14, .retry_cnt = 7, .rnr_retry = 6));
 }
 
 static inline void connect_both(struct fixture *f)

@@ -37,6 +37,7 @@ struct model_host {
     struct model_fault on_path, on_call, on_completion; /* the latest fault of each sort */
     struct model_fault last_fault;                      /* and of any */
     struct event_location last_exit;
+    uint64_t last_call; /* the event */
     struct host_fate fate;
     char cm_loss[80]; /* why its latest rdma_cm message was lost, or empty */
 };
@@ -58,7 +59,7 @@ struct model_process {
     struct event_location last_async_event, last_cm_event;
     bool found_gid;
     bool sanitizer_reported, crashed;
-    bool retired;      /* no more of its events will come */
+    bool retired; /* no more of its events will come */
     struct event_location ended;
     struct failed_call {
         struct finding *finding;

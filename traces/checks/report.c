@@ -8,7 +8,8 @@
 /* What a terminal shows. The JSON has every frame, and every finding that was kept. */
 enum { MAX_OF_A_KIND_SHOWN = 5 };
 
-/* By severity: for a finding's first location, and for its others. Notes must not bury the cause. */
+/* By severity: for a finding's first location, and for its others. Notes must not bury the cause.
+ */
 static const size_t frames_shown[SEVERITIES][2] = {{8, 5}, {6, 3}, {3, 2}};
 
 static char *message_of(const struct finding *finding)
