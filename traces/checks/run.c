@@ -125,7 +125,7 @@ void on_unsupported(struct checks *checks)
     const char *error_name = error <= INT32_MAX ? strerrorname_np((int)error) : NULL;
     struct finding finding = finding_draft(CHECK_UNSUPPORTED, checks->here,
                                            "The simulator does not support %s; the program got %s",
-                                           what, error_name ?: "an error");
+                                           what, error ? error_name ?: "an error" : "no error");
 
     finding_relate(&finding, "called", checks->here);
     /* The simulator reports each distinct text once, and two of them may share a stack. */
