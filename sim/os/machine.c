@@ -98,8 +98,6 @@ static const struct thread *thread_with_tid(const struct thread *caller, uint64_
     const struct process *process;
     const struct thread *thread;
 
-    if (!tid)
-        return caller;
     TAILQ_FOREACH (process, processes_of(run_of(caller)), link)
         TAILQ_FOREACH (thread, &process->threads, in_process)
             if ((uint64_t)thread->tid == tid && process->host == host_of(caller))
@@ -110,7 +108,8 @@ static const struct thread *thread_with_tid(const struct thread *caller, uint64_
 static long serve_affinity(struct machine *machine, const struct thread *caller,
                            struct machine_question *question)
 {
-    const struct thread *target = thread_with_tid(caller, question->affinity.tid);
+    const struct thread *target =
+        thread_with_tid(caller, question->affinity.tid ?: (uint64_t)caller->tid);
     struct cpu_mask *mask = &question->affinity.mask;
 
     if (!target)

@@ -94,16 +94,17 @@ static bool enter_handler(ucontext_t *context, const struct kernel_sigaction *ac
     return entered;
 }
 
-void signal_deliver(int signal, siginfo_t *info, ucontext_t *context)
+/* False if the signal has a handler, and the stack has no room for it. */
+static bool apply_action(int signal, siginfo_t *info, ucontext_t *context)
 {
     struct kernel_sigaction *shadow = &self->process->actions[signal], action = *shadow;
     bool sent = info->si_code <= 0; /* by a process; a fault cannot be ignored */
 
     if (action.handler == SIG_IGN && sent)
-        return;
+        return true;
     if (action.handler == SIG_DFL || action.handler == SIG_IGN) {
         raise_fatal(signal, *info);
-        return;
+        return true;
     }
     if (action.flags & SA_RESETHAND) {
         shadow->handler = SIG_DFL;
@@ -123,13 +124,24 @@ void signal_deliver(int signal, siginfo_t *info, ucontext_t *context)
     if (cpu_sp(context) - (uintptr_t)self->stack < THREAD_STACK_BYTES) {
         RAW(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
         ((void (*)(int, siginfo_t *, void *))action.handler)(signal, info, context);
-    } else if (enter_handler(context, &action, info)) {
-        *context_mask(context) = mask;
-    } else if (signal == SIGSEGV) {
-        raise_fatal(signal, *info);
-    } else {
-        signal_deliver(SIGSEGV, &(siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL}, context);
+        return true;
     }
+    if (!enter_handler(context, &action, info))
+        return false;
+    *context_mask(context) = mask;
+    return true;
+}
+
+void signal_deliver(int signal, siginfo_t *info, ucontext_t *context)
+{
+    siginfo_t no_room = {.si_signo = SIGSEGV, .si_code = SI_KERNEL};
+
+    if (apply_action(signal, info, context))
+        return;
+    if (signal == SIGSEGV)
+        raise_fatal(signal, *info);
+    else if (!apply_action(SIGSEGV, &no_room, context))
+        raise_fatal(SIGSEGV, no_room);
 }
 
 void on_program_signal(int signal, siginfo_t *info, void *context)

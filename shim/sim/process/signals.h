@@ -13,10 +13,9 @@
 #include "shim/sim/process/handoff.h"
 
 #define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
-#define PRELOAD_SIGNALS                                               \
-    (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGTRAP) | \
-     SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL) |   \
-     SIGNAL_BIT(SIGNAL_WATCHDOG(shared)))
+#define PRELOAD_SIGNALS                                                                    \
+    (SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGBUS) | \
+     SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGNAL_WATCHDOG(shared)))
 
 /* What is blocked inside the preload: all but the signals that its own instructions can raise. */
 #define HANDLER_MASK (~PRELOAD_SIGNALS | SIGNAL_BIT(SIGNAL_WATCHDOG(shared)))
