@@ -45,8 +45,11 @@ void result_free(struct result *result)
 
 void result_judge(struct run *run, enum verdict verdict)
 {
-    if (run->result->verdict == VERDICT_PASS)
-        run->result->verdict = verdict;
+    if (run->result->verdict != VERDICT_PASS)
+        return;
+    run->result->verdict = verdict;
+    EACH_HOST (host, run)
+        host->lines_at_failure = host->last_lines;
 }
 
 enum verdict result_verdict(const struct run *run)
@@ -197,20 +200,29 @@ static void print_options_used(const struct run *run)
             print_unused_yield_point(&config->yield_points[i]);
 }
 
-/* The hosts that failed come first. */
+/* SIGKILL and SIGTERM are how a fault, or the end of the run, stops a host. */
+static bool has_failed(const struct host *host)
+{
+    return host->exit_status > 0 ||
+           (host->exit_signal && host->exit_signal != SIGKILL && host->exit_signal != SIGTERM);
+}
+
+/* The hosts that failed come first. What the others printed afterwards is only an effect. */
 static json_t *last_lines_of_run(const struct run *run)
 {
     json_t *by_host = json_object();
 
     for (int failed = 1; failed >= 0; failed--) {
         EACH_HOST (host, run) {
-            if ((host->exit_status > 0 || host->exit_signal) != failed ||
-                !host->last_lines.length || json_object_size(by_host) == MAX_HOSTS_SHOWN)
+            const struct last_lines *lines = failed ? &host->last_lines : &host->lines_at_failure;
+
+            if (has_failed(host) != failed || !lines->length ||
+                json_object_size(by_host) == MAX_HOSTS_SHOWN)
                 continue;
 
             char *name = xasprintf("host%u", host->number);
 
-            json_object_set_new(by_host, name, last_lines_json(&host->last_lines));
+            json_object_set_new(by_host, name, last_lines_json(lines));
             free(name);
         }
     }
