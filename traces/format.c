@@ -2,14 +2,18 @@
 
 #include <string.h>
 
+/* Nearly all values fit in one byte. Returns the new end. */
+static inline uint8_t *put_varint(uint8_t *out, uint64_t value)
+{
+    for (; __builtin_expect(value >= 0x80, 0); value >>= 7)
+        *out++ = (uint8_t)(value | 0x80);
+    *out = (uint8_t)value;
+    return out + 1;
+}
+
 size_t varint_encode(uint8_t *out, uint64_t value)
 {
-    size_t used = 0;
-
-    for (; value >= 0x80; value >>= 7)
-        out[used++] = (uint8_t)(value | 0x80);
-    out[used++] = (uint8_t)value;
-    return used;
+    return (size_t)(put_varint(out, value) - out);
 }
 
 /* An event's flags. Above these is a bit for each field that has changed. */
@@ -28,47 +32,98 @@ static uint64_t unzigzag(uint64_t coded)
     return coded >> 1 ^ -(coded & 1);
 }
 
-size_t event_encode(uint8_t out[EVENT_MAX_BYTES], const struct event *event, struct codec *codec)
+static __attribute__((noinline)) uint8_t *put_owner(uint8_t *out, const struct event *event,
+                                                    struct event *last)
 {
-    struct event *last = &codec->last[event->kind];
-    size_t text_bytes = event->text ? strnlen(event->text, EVENT_MAX_TEXT) : 0;
     const uint32_t owner[] = {event->host, event->process, event->thread, event->context,
                               event->count};
-    uint64_t flags = (text_bytes ? HAS_TEXT : 0) | (event->stack != last->stack ? NEW_STACK : 0),
-             changed = 0;
+
+    for (size_t i = 0; i < sizeof(owner) / sizeof(*owner); i++)
+        out = put_varint(out, owner[i]);
+    last->host = event->host;
+    last->process = event->process;
+    last->thread = event->thread;
+    last->context = event->context;
+    last->count = event->count;
+    memset(last->fields + last->count, 0, (EVENT_MAX_FIELDS - last->count) * sizeof(uint64_t));
+    return out;
+}
+
+static __attribute__((noinline)) uint8_t *put_text(uint8_t *out, const char *text)
+{
+    size_t bytes = strnlen(text, EVENT_MAX_TEXT);
+
+    return mempcpy(put_varint(out, bytes), text, bytes);
+}
+
+/*
+ * All that follows the kind; it is a third of what recording a WR costs. The flags get room for a
+ * bit for every field, whether they need it or not, so that one pass over the fields is enough.
+ */
+static __attribute__((noinline)) size_t encode_body(uint8_t *restrict start,
+                                                    const struct event *restrict event,
+                                                    struct event *restrict last,
+                                                    uint64_t elapsed_ns)
+{
+    size_t count = event->count, flag_bytes = (FIRST_FIELD_BIT + count + 6) / 7;
+    uint8_t *out = put_varint(start + flag_bytes, elapsed_ns);
+    uint64_t flags = 0;
 
     if (event->host != last->host || event->process != last->process ||
-        event->thread != last->thread || event->context != last->context ||
-        event->count != last->count)
+        event->thread != last->thread || event->context != last->context || count != last->count) {
         flags |= NEW_OWNER;
-    for (uint32_t i = event->count; i--;)
-        changed = 2 * changed + (event->fields[i] != last->fields[i]);
+        out = put_owner(out, event, last);
+    }
+    if (event->stack != last->stack) {
+        flags |= NEW_STACK;
+        out = put_varint(out, last->stack = event->stack);
+    }
+#pragma GCC unroll 28
+    for (size_t i = 0; i < EVENT_MAX_FIELDS; i++) {
+        if (i == count)
+            break;
+        if (__builtin_expect(event->fields[i] != last->fields[i], 0)) {
+            flags |= UINT64_C(1) << (FIRST_FIELD_BIT + i);
+            out = put_varint(out, zigzag(event->fields[i] - last->fields[i]));
+            last->fields[i] = event->fields[i];
+        }
+    }
+    if (event->text && *event->text) {
+        flags |= HAS_TEXT;
+        out = put_text(out, event->text);
+    }
+    for (size_t i = 0; i + 1 < flag_bytes; i++, flags >>= 7)
+        start[i] = (uint8_t)(flags | 0x80);
+    start[flag_bytes - 1] = (uint8_t)flags;
+    return (size_t)(out - start);
+}
 
+static size_t encode_after_kind(uint8_t *out, const struct event *event, struct codec *codec)
+{
+    uint64_t elapsed_ns = event->time_ns - codec->time_ns;
+
+    codec->time_ns = event->time_ns;
+    return encode_body(out, event, &codec->last[event->kind], elapsed_ns);
+}
+
+size_t event_encode(uint8_t out[EVENT_MAX_BYTES], const struct event *event, struct codec *codec)
+{
     size_t used = varint_encode(out, event->kind);
 
-    used += varint_encode(out + used, flags | changed << FIRST_FIELD_BIT);
-    used += varint_encode(out + used, event->time_ns - codec->time_ns);
-    for (size_t i = 0; flags & NEW_OWNER && i < sizeof(owner) / sizeof(*owner); i++)
-        used += varint_encode(out + used, owner[i]);
-    if (flags & NEW_STACK)
-        used += varint_encode(out + used, last->stack = event->stack);
-    for (; changed; changed &= changed - 1) {
-        int i = __builtin_ctzll(changed);
-        uint64_t delta = event->fields[i] - last->fields[i];
+    return used + encode_after_kind(out + used, event, codec);
+}
 
-        used += varint_encode(out + used, zigzag(delta));
-        last->fields[i] = event->fields[i];
-    }
-    if (flags & NEW_OWNER) {
-        memcpy(last, event, offsetof(struct event, fields));
-        memset(last->fields + last->count, 0, (EVENT_MAX_FIELDS - last->count) * sizeof(uint64_t));
-    }
-    if (text_bytes) {
-        used += varint_encode(out + used, text_bytes);
-        memcpy(out + used, event->text, text_bytes);
-    }
-    codec->time_ns = event->time_ns;
-    return used + text_bytes;
+_Static_assert(EVENT_KINDS < 1 << 14, "a kind has at most two bytes");
+
+size_t event_publish(uint8_t *target, const struct event *event, struct codec *codec)
+{
+    size_t used = event->kind < 0x80 ? 1 : 2;
+
+    target[1] = (uint8_t)(event->kind >> 7);
+    used += encode_after_kind(target + used, event, codec);
+    __atomic_store_n(target, (uint8_t)(event->kind < 0x80 ? event->kind : event->kind | 0x80),
+                     __ATOMIC_RELEASE);
+    return used;
 }
 
 bool varint_decode(struct byte_source source, uint64_t *value)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "traces/blocks.h"
 #include "traces/format.h"
 
 enum {
@@ -30,6 +31,9 @@ struct trace_reader {
     const struct event *event;
     uint64_t left;                    /* of the plain bytes that may still be read */
     uint64_t next_offset, next_bytes; /* a ring's second half */
+    struct blocks *blocks;            /* in that encoding, it reads all but the header */
+    FILE *copy;                       /* of the blocks, if the file is a pipe */
+    uint64_t plain_bytes;             /* read from the file so far */
     bool in_ring;
     bool reset_codec; /* before the next event */
     char text[EVENT_MAX_TEXT + 1];
@@ -47,6 +51,7 @@ static bool refill(struct trace_reader *reader)
         reader->held =
             fread(reader->plain, 1, MIN(sizeof(reader->plain), reader->left), reader->file);
         reader->left -= reader->held;
+        reader->plain_bytes += reader->held;
         reader->at_eof = !reader->held;
         return reader->held;
     }
@@ -162,6 +167,27 @@ static bool find_ring(struct trace_reader *reader)
     return reader->in_ring = seek_part(reader, start + older * bytes + head, bytes - head);
 }
 
+/* Lanes are read side by side, so what comes from a pipe is first copied to a temporary file. */
+static bool open_blocks(struct trace_reader *reader)
+{
+    uint64_t header_end = TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES + reader->plain_bytes -
+                          (reader->held - reader->taken);
+
+    if (ftello(reader->file) < 0) {
+        if (!(reader->copy = tmpfile()) || fseeko(reader->copy, (off_t)header_end, SEEK_SET))
+            return false;
+        do
+            fwrite(reader->plain + reader->taken, 1, reader->held - reader->taken, reader->copy);
+        while (refill(reader));
+        if (fflush(reader->copy) || ferror(reader->copy))
+            return false;
+    }
+    reader->blocks =
+        blocks_open(fileno(reader->copy ?: reader->file), round_up(header_end, PAGE_BYTES),
+                    reader->kinds, reader->row_count);
+    return true;
+}
+
 static bool read_preamble(struct trace_reader *reader, char err[TRACE_ERROR_BYTES])
 {
     uint8_t start[TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES];
@@ -178,19 +204,22 @@ static bool read_preamble(struct trace_reader *reader, char err[TRACE_ERROR_BYTE
 
     reader->is_plain = encoding != TRACE_ZSTD;
     reader->left = UINT64_MAX;
-    if (version != TRACE_VERSION) {
+    if (!version || version > TRACE_BLOCKS_VERSION) {
         snprintf(err, TRACE_ERROR_BYTES,
                  "trace format %u, but this rdmasim reads only up to %d: use a newer one", version,
-                 TRACE_VERSION);
+                 TRACE_BLOCKS_VERSION);
         return false;
     }
-    if (encoding > TRACE_RING || !read_header(reader) ||
+    if (encoding > TRACE_BLOCKS ||
+        (encoding == TRACE_BLOCKS) != (version == TRACE_BLOCKS_VERSION) || !read_header(reader) ||
         (encoding == TRACE_RING && !find_ring(reader)))
         snprintf(err, TRACE_ERROR_BYTES, "the trace's header is %s",
                  reader->at_eof ? "cut short" : "damaged");
     else if (reader->is_newer)
         snprintf(err, TRACE_ERROR_BYTES,
                  "it has events that this rdmasim does not know: use a newer one");
+    else if (encoding == TRACE_BLOCKS && !open_blocks(reader))
+        snprintf(err, TRACE_ERROR_BYTES, "cannot copy it to a temporary file: %s", strerror(errno));
     else
         return true;
     return false;
@@ -217,6 +246,9 @@ void trace_reader_close(struct trace_reader *reader)
         return;
     if (reader->file)
         fclose(reader->file);
+    if (reader->copy)
+        fclose(reader->copy);
+    blocks_close(reader->blocks);
     ZSTD_freeDCtx(reader->zstd);
     json_decref(reader->header);
     json_decref(reader->result);
@@ -235,6 +267,8 @@ static enum trace_status read_record(struct trace_reader *reader)
     struct byte_source source = {next_byte, reader};
     uint64_t kind;
 
+    if (reader->blocks)
+        return blocks_read(reader->blocks, &reader->event);
     if (reader->result)
         return TRACE_END;
     while (reader->is_plain && plain_part_ends(reader)) {

@@ -111,17 +111,19 @@ def recording() -> None:
 
 
 def wrapper() -> None:
-    def costs(**variables: str) -> list[float]:
-        return [float(word) for word in output([BUILD / "bench/calls"], env=variables).split()]
+    def costs(threads: int, **variables: str) -> list[float]:
+        words = output([BUILD / "bench/calls", str(threads)], env=variables).split()
+        return [float(word) for word in words]
 
-    with tempfile.TemporaryDirectory() as folder:
-        samples = [costs(LD_PRELOAD=str(LIBRARY), RDMASIM_TRACE=f"{folder}/trace") + costs()
-                   for _ in range(7)]
-    post, poll, bare_post, bare_poll = (float(statistics.median(each)) for each in zip(*samples))
-    row("the wrapper, a recorded request", f"{post:.1f} ns", f"direct, {bare_post:.1f} ns",
-        post - bare_post, " ns more", most=100)
-    row("the wrapper, an empty poll", f"{poll:.1f} ns", f"direct, {bare_poll:.1f} ns",
-        poll - bare_poll, " ns more", most=5)
+    for threads, name in ((1, "the wrapper"), (4, "the wrapper in 4 threads")):
+        with tempfile.TemporaryDirectory() as folder:
+            samples = [costs(threads, LD_PRELOAD=str(LIBRARY), RDMASIM_TRACE=f"{folder}/trace")
+                       + costs(threads) for _ in range(7)]
+        post, poll, bare_post, bare_poll = (float(statistics.median(x)) for x in zip(*samples))
+        row(f"{name}, a recorded request", f"{post:.1f} ns", f"direct, {bare_post:.1f} ns",
+            post - bare_post, " ns more", most=100)
+        row(f"{name}, an empty poll", f"{poll:.1f} ns", f"direct, {bare_poll:.1f} ns",
+            poll - bare_poll, " ns more", most=5)
 
 
 def trace_size() -> None:

@@ -9,25 +9,39 @@ struct symbol_search {
     void *found;
 };
 
-static uintptr_t dynamic_value(const struct dl_phdr_info *module, long tag)
+/* A loaded file, as the loader's list and dl_iterate_phdr() both describe it. */
+struct module {
+    uintptr_t base;
+    const ElfW(Dyn) * dynamic; /* or NULL */
+};
+
+/* The last library that was loaded with the program. NULL: no other has been loaded yet. */
+static const struct link_map *last_initial;
+
+static struct module module_of(const struct dl_phdr_info *info)
 {
-    for (size_t i = 0; i < module->dlpi_phnum; i++) {
-        if (module->dlpi_phdr[i].p_type != PT_DYNAMIC)
-            continue;
-        for (const ElfW(Dyn) *entry = (void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
-             entry->d_tag != DT_NULL; entry++)
-            if (entry->d_tag == tag)
-                return entry->d_un.d_ptr;
-    }
+    struct module module = {info->dlpi_addr};
+
+    for (size_t i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            module.dynamic = (void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
+    return module;
+}
+
+static uintptr_t dynamic_value(struct module module, long tag)
+{
+    for (const ElfW(Dyn) *entry = module.dynamic; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_ptr;
     return 0;
 }
 
 /* The loader relocates a dynamic section only where it is writable, and the vDSO's is not. */
-static const void *dynamic_entry(const struct dl_phdr_info *module, long tag)
+static const void *dynamic_entry(struct module module, long tag)
 {
     uintptr_t address = dynamic_value(module, tag);
 
-    return (void *)(address && address < module->dlpi_addr ? module->dlpi_addr + address : address);
+    return (void *)(address && address < module.base ? module.base + address : address);
 }
 
 static uint32_t gnu_hash(const char *name)
@@ -40,7 +54,7 @@ static uint32_t gnu_hash(const char *name)
 }
 
 /* Names are compared without strcmp(), for the reason given at starts_with(). */
-static void *look_up(const struct dl_phdr_info *module, const char *name)
+static void *look_up(struct module module, const char *name)
 {
     const uint32_t *table = dynamic_entry(module, DT_GNU_HASH);
     const ElfW(Sym) *symbols = dynamic_entry(module, DT_SYMTAB);
@@ -63,18 +77,81 @@ static void *look_up(const struct dl_phdr_info *module, const char *name)
         if (symbols[i].st_shndx != SHN_UNDEF && !(versions && versions[i] & VERSION_HIDDEN) &&
             starts_with(strings + symbols[i].st_name, name) &&
             starts_with(name, strings + symbols[i].st_name))
-            return (void *)(module->dlpi_addr + symbols[i].st_value);
+            return (void *)(module.base + symbols[i].st_value);
     return NULL;
+}
+
+static const char *last_part(const char *path)
+{
+    for (const char *c = path; *c; c++)
+        if (*c == '/')
+            path = c + 1;
+    return path;
 }
 
 static const char *file_name(const struct dl_phdr_info *module)
 {
-    const char *file = module->dlpi_name;
+    return last_part(module->dlpi_name);
+}
 
-    for (const char *c = file; *c; c++)
-        if (*c == '/')
-            file = c + 1;
-    return file;
+__attribute__((constructor(101))) static void note_initial_libraries(void)
+{
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
+        last_initial = map;
+}
+
+void *next_symbol(const char *library, const char *name)
+{
+    bool after_preload = false;
+
+    for (const struct link_map *map = _r_debug.r_map; map;
+         map = map == last_initial ? NULL : map->l_next) {
+        void *found = after_preload && starts_with(last_part(map->l_name), library)
+                          ? look_up((struct module){map->l_addr, map->l_ld}, name)
+                          : NULL;
+
+        if (found)
+            return found;
+        after_preload |= map->l_ld == _DYNAMIC;
+    }
+    return NULL;
+}
+
+void *own_symbol(const char *name)
+{
+    extern const char image_start[] __asm__("__ehdr_start");
+
+    return look_up((struct module){(uintptr_t)image_start, _DYNAMIC}, name);
+}
+
+struct caller_search {
+    uintptr_t address;
+    const char *name;
+    bool defines;
+};
+
+static int search_caller(struct dl_phdr_info *module, size_t size, void *data)
+{
+    struct caller_search *search = data;
+
+    for (size_t i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+
+        if (segment->p_type == PT_LOAD &&
+            search->address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            search->defines = look_up(module_of(module), search->name);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool library_at_defines(const void *address, const char *name)
+{
+    struct caller_search search = {(uintptr_t)address, name};
+
+    dl_iterate_phdr(search_caller, &search);
+    return search.defines;
 }
 
 static int search_module(struct dl_phdr_info *module, size_t size, void *data)
@@ -82,7 +159,7 @@ static int search_module(struct dl_phdr_info *module, size_t size, void *data)
     struct symbol_search *search = data;
 
     if (starts_with(file_name(module), search->library))
-        search->found = look_up(module, search->name);
+        search->found = look_up(module_of(module), search->name);
     return search->found != NULL;
 }
 
@@ -102,7 +179,7 @@ struct symbol_walk {
 static int visit_definition(struct dl_phdr_info *module, size_t size, void *data)
 {
     const struct symbol_walk *walk = data;
-    void *address = look_up(module, walk->name);
+    void *address = look_up(module_of(module), walk->name);
 
     if (address)
         walk->visit(address);
@@ -127,13 +204,14 @@ static int visit_imports(struct dl_phdr_info *module, size_t size, void *data)
     if (!starts_with(file_name(module), walk->library))
         return 0;
 
-    const ElfW(Sym) *symbols = dynamic_entry(module, DT_SYMTAB);
-    const char *strings = dynamic_entry(module, DT_STRTAB);
+    const ElfW(Sym) *symbols = dynamic_entry(module_of(module), DT_SYMTAB);
+    const char *strings = dynamic_entry(module_of(module), DT_STRTAB);
 
     for (size_t i = 0; i < COUNT(tables); i++) {
-        const ElfW(Rela) *entry = dynamic_entry(module, tables[i][0]);
+        const ElfW(Rela) *entry = dynamic_entry(module_of(module), tables[i][0]);
 
-        for (size_t left = dynamic_value(module, tables[i][1]) / sizeof(*entry); left--; entry++)
+        for (size_t left = dynamic_value(module_of(module), tables[i][1]) / sizeof(*entry); left--;
+             entry++)
             if (ELF64_R_SYM(entry->r_info))
                 walk->visit(file_name(module),
                             strings + symbols[ELF64_R_SYM(entry->r_info)].st_name,

@@ -12,6 +12,23 @@
 /* The default version of a symbol in the first such library that has it; or NULL. */
 void *library_symbol(const char *library, const char *name);
 
+/*
+ * The same, among the libraries that were loaded with the program and come after the preload. With
+ * a `library` of "" that is what RTLD_NEXT gives. It calls nothing and takes no lock, so it works
+ * in a signal handler, and while a sanitizer is still looking for the functions that it intercepts.
+ */
+void *next_symbol(const char *library, const char *name);
+
+/* The function that one of the preload's own exports stands in for. It is looked up once. */
+#define NEXT(name)                                                          \
+    ({                                                                      \
+        static void *cached;                                                \
+        (__typeof__(&(name)))(cached ?: (cached = next_symbol("", #name))); \
+    })
+
+void *own_symbol(const char *name); /* one of the preload's exports, or NULL */
+bool library_at_defines(const void *address, const char *name);
+
 /* Visits the symbol's definition in each library that has one. */
 void every_symbol(const char *name, void (*visit_symbol)(void *address));
 

@@ -2,11 +2,15 @@
  * The wrappers' table on a real device. It holds only what the settings need, so that plain
  * recording leaves ibv_post_send(), ibv_post_recv() and polling to the provider.
  */
-#include <stdlib.h>
+#include <unistd.h>
 
 #include "shim/device/lab_host.h"
 #include "shim/device/wr_faults.h"
-#include "shim/verbs/side_data.h"
+
+enum {
+    SERIALS_PER_RUN = 1024, /* so many that the counter's cache line no longer shows in a profile */
+    MAX_UNSEEN = 32,        /* more than there are texts */
+};
 
 /* A process that finds no device gets no trace. */
 static void devices_listed(int count)
@@ -22,14 +26,37 @@ static void devices_listed(int count)
 
 static void device_opened(struct ibv_context *context)
 {
+    trace_enable(); /* an imported device was never listed */
     host_start_clock();
+}
+
+/* Once for each text in each process. */
+static void unseen(uint32_t qpn, const char *what)
+{
+    static struct {
+        const char *what;
+        pid_t said_by;
+    } said[MAX_UNSEEN];
+
+    for (size_t i = 0; i < MAX_UNSEEN; i++) {
+        const char *there = NULL;
+
+        if (!__atomic_compare_exchange_n(&said[i].what, &there, what, false, __ATOMIC_RELAXED,
+                                         __ATOMIC_RELAXED) &&
+            there != what)
+            continue;
+        if (__atomic_exchange_n(&said[i].said_by, getpid(), __ATOMIC_RELAXED) == getpid())
+            return;
+        break;
+    }
+    warn("the preload cannot see %s", what);
+    trace_append(EVENT(unseen, what, .qpn = qpn));
 }
 
 static void unsupported_send_ops(const struct ibv_qp *qp, uint64_t unknown)
 {
-    warn("QP 0x%x uses ibv_wr_* calls that the preload does not know, so it neither records that "
-         "QP's sends nor injects faults into them",
-         qp->qp_num);
+    unseen(qp->qp_num, "the ibv_wr_* WRs of a QP with special operations in time to inject faults "
+                       "into them; they are only recorded");
 }
 
 static void polling_began(void)
@@ -59,26 +86,16 @@ static bool loses_notification(void)
     return host_match_and_fire(FAULT_LOST_NOTIFICATION, (struct match_context){0}) != NULL;
 }
 
-static void qp_created(const struct ibv_qp *qp, const struct ibv_qp_init_attr *attr)
+static void object_dying(const void *object, enum object_type type, uint64_t id)
 {
-    struct qp_info *info =
-        check_alloc(side_data_create(BACKEND_KEY(struct ibv_qp, qp), sizeof(*info)));
-
-    info->ordinal = __atomic_add_fetch(&settings.state->qps_created, 1, __ATOMIC_RELAXED);
-    info->signal_all = attr->sq_sig_all;
-}
-
-const struct qp_info *qp_info_of(const struct ibv_qp *qp)
-{
-    static const struct qp_info none;
-
-    return side_data_of(BACKEND_KEY(struct ibv_qp, qp)) ?: &none;
+    if (type == OBJ_QP)
+        __atomic_store_n(&qp_info_of(object)->qp, NULL, __ATOMIC_RELAXED);
+    if (type == OBJ_MR)
+        host_mr_remove(object);
 }
 
 static void object_destroyed(const void *object, enum object_type type)
 {
-    if (type == OBJ_QP)
-        free(side_data_take(BACKEND_KEY(struct ibv_qp, object)));
     if (type == OBJ_CQ)
         backlog_discard(object);
     else
@@ -93,25 +110,32 @@ struct backend_ops device_backend_start(char **argv, char **environment)
 
     struct backend_ops ops = {
         .record = trace_append,
+        .real_device = true,
+        .unseen = unseen,
+        .before_call = settings.trace_path ? trace_before_call : NULL,
         .filter_devices = lab_keep_own_device,
         .devices_listed = devices_listed,
         .device_opened = device_opened,
         .describe_device = record_inventory,
         .source_address = lab_source_address,
-        .post_batch = post_batch_to_provider,
-        .unsupported_send_ops = unsupported_send_ops,
         .polling_began = settings.supervised ? polling_began : NULL,
     };
 
+    serials_reserve_in_runs(SERIALS_PER_RUN);
     if (settings.rule_count) {
         ops.may_fail = may_fail;
         ops.injected_error = injected_error;
         ops.loses_notification = loses_notification;
-        ops.qp_created = qp_created;
-        ops.object_destroyed = object_destroyed;
-        ops.poll_cq = provider_poll_cq;
+        ops.qp_created = qp_info_create;
     }
     if (settings.faults_wrs) {
+        ops.qp_moving = qp_info_moving;
+        ops.host_mr_registered = host_mr_add;
+        ops.mr_reregistered = host_mr_update;
+        ops.object_dying = object_dying;
+        ops.object_destroyed = object_destroyed;
+        ops.post_batch = post_batch_to_provider;
+        ops.unsupported_send_ops = unsupported_send_ops;
         ops.post_send = post_send_with_faults;
         ops.post_recv = post_recv_with_faults;
         ops.poll_cq = poll_with_faults;

@@ -61,14 +61,16 @@ int post_batch_to_provider(struct ibv_qp_ex *qp, const struct ibv_qp_ex *provide
     uint64_t wr_id = qp->wr_id;
     unsigned flags = qp->wr_flags;
     struct faulted_wr *first = NULL, **end = &first;
+    struct qp_info *info = qp_info_of(&qp->qp_base);
+    int32_t signaled = 0;
 
     provider->wr_start(qp);
     for (const struct ibv_send_wr *wr = list; wr; wr = wr->next) {
         struct ibv_send_wr copy = *wr;
 
-        if (settings.faults_wrs)
-            *end = inject_into_send(&qp->qp_base, &copy, serial_assign(serials),
-                                    provider->wr_rdma_write);
+        *end =
+            inject_into_send(&qp->qp_base, &copy, serial_assign(serials), provider->wr_rdma_write);
+        signaled += info->signal_all || copy.send_flags & IBV_SEND_SIGNALED;
         if (*end)
             end = &(*end)->next_in_batch;
         add_wr(provider, qp, &copy);
@@ -76,6 +78,7 @@ int post_batch_to_provider(struct ibv_qp_ex *qp, const struct ibv_qp_ex *provide
 
     int error = provider->wr_complete(qp);
 
+    qp_count(&info->signaled, error ? 0 : signaled);
     /* Once posted, the records belong to whichever thread polls their completions. */
     while (error && first) {
         struct faulted_wr *faulted = first;

@@ -25,6 +25,9 @@ struct device_settings {
     char *trace_path;
     uint64_t trace_limit; /* in bytes; 0: none */
     char **arguments;     /* the process's own, as they were at its start */
+    char *folder;         /* likewise; or NULL */
+    char **variables; /* those that RDMASIM_TRACE_ENV names: NAME=VALUE, or NAME if it is unset */
+    size_t variable_count;
     uint64_t seed, host;
     struct rule rules[MAX_RULES];
     size_t rule_count;
@@ -52,6 +55,7 @@ void host_rule_fired(const struct rule *rule, uint32_t qpn, uint64_t wr_id, uint
  * trace.c: events are dropped until the trace is enabled, and the first one then creates the file.
  */
 void trace_enable(void);
+void trace_before_call(void);
 void trace_append(struct event *event);
 
 /* inventory.c */

@@ -3,10 +3,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "shim/abi/queues.h"
 #include "shim/device/wr_faults.h"
+
+#undef ibv_reg_mr
 
 /*
  * A substitute wr_id is this plus an index. It looks like no address, count or mask of a program's.
@@ -14,11 +15,7 @@
 #define SUBSTITUTE_ID_TAG (UINT64_C(0xd1a5f417) << 32)
 #define BAD_LKEY 0x7ffffe01U /* an index far beyond those that devices hand out */
 
-enum {
-    /* Some devices fail the QP at once, so the WRs before a failing one get this long to finish. */
-    DRAIN_US = 20000,
-    MIN_TABLE_SIZE = 64,
-};
+enum { MIN_TABLE_SIZE = 64 };
 
 /* The process's faulted WRs that have not completed, by the index in their substitute wr_id. */
 static struct {
@@ -76,6 +73,8 @@ static void drop_scratch(struct faulted_wr *faulted)
 
 void faulted_wr_free(struct faulted_wr *faulted)
 {
+    if (faulted->failing_on)
+        qp_count(&faulted->failing_on->failing[faulted->is_receive], -1);
     drop_scratch(faulted);
     free(faulted);
 }
@@ -124,9 +123,11 @@ static struct faulted_wr *match_rules(const void *queue, struct match_context co
 static uint8_t *use_scratch(struct faulted_wr *faulted, struct ibv_pd *pd)
 {
     uint8_t *bytes = check_alloc(calloc(1, faulted->length));
+    uint32_t call = current.call;
 
-    faulted->scratch = REAL(ibv_reg_mr_iova2)(pd, bytes, faulted->length, (uintptr_t)bytes,
-                                              IBV_ACCESS_LOCAL_WRITE);
+    current.call = EVENT_ibv_reg_mr; /* so that the wrappers let libibverbs' inner call pass */
+    faulted->scratch = REAL(ibv_reg_mr)(pd, bytes, faulted->length, IBV_ACCESS_LOCAL_WRITE);
+    current.call = call;
     if (!faulted->scratch)
         give_up("cannot register %lu bytes for a buffer fault: %s", faulted->length,
                 strerror(errno));
@@ -139,10 +140,28 @@ static uint8_t *use_scratch(struct faulted_wr *faulted, struct ibv_pd *pd)
  * With a bad lkey the device itself fails the WR when it gets there, fails the QP and flushes the
  * rest.
  */
-static void use_bad_lkey(struct faulted_wr *faulted)
+static void use_bad_lkey(struct faulted_wr *faulted, const struct ibv_qp *qp)
 {
     faulted->substitute =
-        (struct ibv_sge){(uintptr_t)faulted, (uint32_t)MAX(faulted->length, 1), BAD_LKEY};
+        (struct ibv_sge){(uintptr_t)faulted->cqe_data, (uint32_t)MAX(faulted->length, 1), BAD_LKEY};
+    if (qp) {
+        faulted->failing_on = qp_info_of(qp);
+        qp_count(&faulted->failing_on->failing[faulted->is_receive], 1);
+    }
+}
+
+/* The WR's data fault, if it has one that can be injected. Inline data needs no MR. */
+static const struct rule *data_fault_of(struct faulted_wr *faulted,
+                                        const struct ibv_context *context, uint32_t qpn,
+                                        bool is_inline)
+{
+    const struct rule *rule = faulted->length ? wr_data_fault(&faulted->faults) : NULL;
+
+    if (!rule || is_inline || host_locate(context, faulted->sges, faulted->sge_count))
+        return rule;
+    report_unseen(qpn, "the data of a WR that a buffer fault matched: the CPU cannot reach it "
+                       "through a known MR, so the WR is left as it is");
+    return NULL;
 }
 
 static void spoil_outgoing(struct faulted_wr *faulted, struct ibv_pd *pd,
@@ -151,8 +170,7 @@ static void spoil_outgoing(struct faulted_wr *faulted, struct ibv_pd *pd,
     uint8_t *bytes = use_scratch(faulted, pd), *end = bytes;
 
     for (int i = 0; i < faulted->sge_count; end += faulted->sges[i++].length)
-        if (faulted->sges[i].addr)
-            memcpy(end, (const void *)faulted->sges[i].addr, faulted->sges[i].length);
+        host_copy(end, (const void *)faulted->sges[i].addr, faulted->sges[i].length);
     if (data_fault->fault == FAULT_CORRUPT_BUFFER)
         bytes[0] = (uint8_t)~bytes[0];
     faulted->substitute.length = (uint32_t)bytes_in_time(data_fault, faulted->length);
@@ -161,7 +179,7 @@ static void spoil_outgoing(struct faulted_wr *faulted, struct ibv_pd *pd,
 struct faulted_wr *inject_into_send(struct ibv_qp *qp, struct ibv_send_wr *wr, uint64_t serial,
                                     bool may_write)
 {
-    const struct qp_info *info = qp_info_of(qp);
+    struct qp_info *info = qp_info_of(qp);
     bool rd_atomic = opcode_has(wr->opcode, OPCODE_RD_ATOMIC);
     struct match_context context = {.qp = info->ordinal,
                                     .call = EVENT_ibv_post_send,
@@ -174,11 +192,14 @@ struct faulted_wr *inject_into_send(struct ibv_qp *qp, struct ibv_send_wr *wr, u
     if (!faulted)
         return NULL;
 
-    const struct rule *data_fault = faulted->length ? wr_data_fault(&faulted->faults) : NULL;
+    bool fails = wr_failure_fault(&faulted->faults, &status);
+    bool is_inline = wr->send_flags & IBV_SEND_INLINE && !rd_atomic;
+    const struct rule *data_fault =
+        fails ? NULL : data_fault_of(faulted, qp->context, qp->qp_num, is_inline);
 
-    if (wr_failure_fault(&faulted->faults, &status)) {
-        usleep(DRAIN_US);
-        use_bad_lkey(faulted);
+    if (fails) {
+        qp_await_earlier_sends(info);
+        use_bad_lkey(faulted, qp);
         /* The peer would carry out a READ or atomic before the device noticed the bad lkey. */
         if (may_write && rd_atomic)
             wr->opcode = IBV_WR_RDMA_WRITE;
@@ -220,8 +241,9 @@ static struct faulted_wr *inject_into_recv(struct recv_target target, struct ibv
     faulted->is_receive = true;
     faulted->has_grh = qp && qp->qp_type == IBV_QPT_UD;
     if (wr_failure_fault(&faulted->faults, &status))
-        use_bad_lkey(faulted);
-    else if ((faulted->incoming = faulted->length && wr_data_fault(&faulted->faults)))
+        use_bad_lkey(faulted, qp);
+    else if ((faulted->incoming = data_fault_of(faulted, qp ? qp->context : target.srq->context,
+                                                qp ? qp->qp_num : 0, false)))
         use_scratch(faulted, qp ? qp->pd : target.srq->pd);
     if (faulted->substitute.addr) {
         wr->sg_list = &faulted->substitute;
@@ -241,9 +263,12 @@ int post_send_with_faults(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_
     struct faulted_wr *faulted =
         is_copy ? inject_into_send(qp, wr, serial_assign(serials), true) : NULL;
     int error = provider_of(qp->context)->ops.post_send(qp, wr, bad);
+    struct qp_info *info = qp_info_of(qp);
 
     if (error)
         faulted_wr_cancel(faulted);
+    else if (is_copy && (info->signal_all || wr->send_flags & IBV_SEND_SIGNALED))
+        qp_count(&info->signaled, 1);
     return error;
 }
 

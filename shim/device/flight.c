@@ -52,7 +52,12 @@ static struct object_change change_of(const struct event *event)
         SETS_UP(ibv_alloc_pd, PD, pd);
         DESTROYS(ibv_dealloc_pd, PD, pd);
         SETS_UP(ibv_reg_mr, MR, lkey);
+        SETS_UP(ibv_rereg_mr, MR, lkey);
+        SETS_UP(ibv_import_mr, MR, lkey);
         DESTROYS(ibv_dereg_mr, MR, lkey);
+        DESTROYS(ibv_unimport_mr, MR, lkey);
+        SETS_UP(ibv_import_pd, PD, pd);
+        DESTROYS(ibv_unimport_pd, PD, pd);
         SETS_UP(ibv_alloc_mw, MW, rkey);
         DESTROYS(ibv_dealloc_mw, MW, rkey);
         SETS_UP(ibv_create_ah, AH, ah);
@@ -104,6 +109,10 @@ static bool is_kept_for_good(uint32_t kind)
     case EVENT_process_exec:
     case EVENT_library:
     case EVENT_argument:
+    case EVENT_folder:
+    case EVENT_variable:
+    case EVENT_forked:
+    case EVENT_unseen:
     case EVENT_machine:
     case EVENT_kernel:
     case EVENT_clock:
@@ -182,11 +191,8 @@ static bool has_room(struct flight *flight, uint64_t up_to)
 
 static void put(struct flight *flight, const struct event *event)
 {
-    uint8_t bytes[EVENT_MAX_BYTES];
-    size_t length = event_encode(bytes, event, &flight->codec);
-
-    publish_record((uint8_t *)current_half(flight) + flight->used, bytes, length);
-    flight->used += length;
+    flight->used +=
+        event_publish((uint8_t *)current_half(flight) + flight->used, event, &flight->codec);
 }
 
 /*

@@ -18,15 +18,4 @@ struct flight *flight_new(uint8_t *room, uint64_t bytes);
 bool flight_put(struct flight *flight,
                 const struct event *event); /* false: the stacks no longer fit */
 
-/*
- * Appends to a mapped trace. The first byte goes in last: until then, the zero there ends the
- * trace.
- */
-static inline void publish_record(uint8_t *target, const uint8_t *bytes, size_t length)
-{
-    for (size_t i = 1; i < length; i++) /* too few for memcpy() to pay */
-        ((volatile uint8_t *)target)[i] = bytes[i];
-    __atomic_store_n(target, *bytes, __ATOMIC_RELEASE);
-}
-
 #endif

@@ -136,6 +136,33 @@ static char **copy_arguments(char *const *arguments)
     return copy;
 }
 
+static void keep_variable(const char *setting)
+{
+    settings.variables = check_alloc(
+        reallocarray(settings.variables, settings.variable_count + 1, sizeof(*settings.variables)));
+    settings.variables[settings.variable_count++] = check_alloc(strdup(setting));
+}
+
+/* `names` are separated by commas, and one that ends in * is a prefix. */
+static void keep_variables(char *names, char **environment)
+{
+    if (names && !settings.trace_path && !settings.supervised)
+        give_up("RDMASIM_TRACE_ENV needs RDMASIM_TRACE, which names the file");
+    for (char *rest = names, *name; (name = strsep(&rest, ","));) {
+        size_t length = strcspn(name, "*= "), before = settings.variable_count;
+        bool is_prefix = strcmp(name + length, "*") == 0;
+
+        if (!length || (name[length] && !is_prefix))
+            give_up("RDMASIM_TRACE_ENV: '%s' is neither a name nor a prefix such as UCX_*", name);
+        for (char **setting = environment; *setting; setting++)
+            if (strncmp(*setting, name, length) == 0 && (is_prefix || (*setting)[length] == '='))
+                keep_variable(*setting);
+        if (!is_prefix && settings.variable_count == before)
+            keep_variable(name);
+    }
+    free(names);
+}
+
 void settings_read(char **arguments, char **environment)
 {
     int kept_errno = errno;
@@ -144,8 +171,11 @@ void settings_read(char **arguments, char **environment)
     settings.supervised = state;
     settings.trace_path = absolute_path(read_variable(environment, "RDMASIM_TRACE"));
     read_limit(read_variable(environment, "RDMASIM_TRACE_LIMIT"));
-    if (settings.trace_path)
+    if (settings.trace_path) {
         settings.arguments = copy_arguments(arguments);
+        settings.folder = getcwd(NULL, 0);
+    }
+    keep_variables(read_variable(environment, "RDMASIM_TRACE_ENV"), environment);
     read_variables(environment);
     check_rules();
     if (settings.active)

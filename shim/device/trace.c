@@ -1,194 +1,296 @@
-/* What goes into a process's own trace: its events, with the modules and stacks that they name. */
+/* Putting each thread's events into the process's trace, with their times and stacks. */
+#include "shim/device/trace.h"
+
 #include <assert.h>
 #include <errno.h>
-#include <link.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/single_threaded.h>
-#include <sys/utsname.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "shim/base/lock.h"
 #include "shim/base/stack.h"
-#include "shim/device/device.h"
 #include "shim/device/trace_file.h"
 
 enum {
-    MAX_KNOWN_MODULES = 256, /* that appear in stacks; frames in any more are recorded as 0 */
-    MAX_BUILD_ID_BYTES = 64, /* the usual ones have 20 */
-    NOTE_ALIGNMENT = 4,      /* of the ELF notes among which the build id is */
+    /* A thread's copies of its stacks. One call site may be reached by several paths. */
+    STACK_SET_BITS = 6,
+    STACK_WAYS = 8,
 };
 
-_Static_assert((int)MAX_KNOWN_MODULES < MAX_MODULES, "readers must accept each module's number");
-
-/* A loaded segment. An address minus `bias` is an offset in its file. */
-struct known_module {
-    uintptr_t start, end, bias;
+/* What a thread records with. When the thread ends, the next new one takes it over. */
+struct recorder {
+    struct recorder *next_free;
+    struct lane lane;
+    struct stack_set {
+        uint32_t replaced; /* how many so far */
+        struct cached_stack stacks[STACK_WAYS];
+    } sets[1 << STACK_SET_BITS];
 };
 
 /* The process's trace. `lock` guards it, and the child of a fork starts a new one. */
 static struct process_trace {
-    bool begun;
-    uint64_t previous_ns;
-    struct known_module modules[MAX_KNOWN_MODULES];
-    size_t module_count;
+    pid_t pid; /* 0: it has not begun */
+    uint32_t lane_count;
+    struct recorder *first_free;
+    struct lane shared;
 } trace;
 static struct trace_file file;
 
-static bool lock, enabled, is_child;
+static bool lock, enabled, is_child, parent_recorded;
 static uint32_t threads_seen;
-static THREAD_LOCAL uint32_t thread_number;
-static THREAD_LOCAL bool appending;
+static pthread_key_t recorder_key; /* only for its destructor */
 
-static void put_event(struct event *event)
+/*
+ * The time of the latest event outside the data path. All later events get a later time, so lanes
+ * merge in the right order even if the clock is coarse. The data path only reads it.
+ */
+static _Alignas(64) uint64_t settled_ns;
+
+static THREAD_LOCAL struct {
+    struct recorder *recorder;
+    uint32_t number;
+    bool appending, has_lock;
+    int pending_signal;
+    uint64_t previous_ns, post_began_ns;
+} thread;
+
+static bool is_post(uint32_t kind)
 {
-    uint64_t now_ns = host_now_ns();
-
-    assert(trace.begun && appending);
-    event->time_ns = trace.previous_ns = MAX(now_ns, trace.previous_ns);
-    event->host = (uint32_t)settings.host;
-    event->process = 1;
-    trace_file_put(&file, event);
+    return kind == EVENT_ibv_post_send || kind == EVENT_ibv_post_recv ||
+           kind == EVENT_ibv_post_srq_recv;
 }
 
-static void put_build_id(const struct dl_phdr_info *info, const ElfW(Phdr) * segment,
-                         uint64_t number)
+/* A post gets the time of its start, since another thread may poll its completion before it ends.
+ */
+void trace_before_call(void)
 {
-    const char *at = (const char *)info->dlpi_addr + segment->p_vaddr, *end = at + segment->p_memsz;
-    char text[2 * MAX_BUILD_ID_BYTES + 1] = "";
+    if (is_post(current.call))
+        thread.post_began_ns = host_now_ns();
+}
 
-    while (at + sizeof(ElfW(Nhdr)) <= end) {
-        const ElfW(Nhdr) *note = (const void *)at;
-        const uint8_t *bytes =
-            (const uint8_t *)(note + 1) + round_up(note->n_namesz, NOTE_ALIGNMENT);
+static inline __attribute__((always_inline)) void put(struct lane *lane, struct event *event)
+{
+    bool in_post = is_post(event->kind) || event->kind == EVENT_sge;
+    uint64_t now_ns = in_post && thread.post_began_ns ? thread.post_began_ns : host_now_ns();
+    uint64_t latest_ns = MAX(MAX(thread.previous_ns, lane->codec.time_ns),
+                             __atomic_load_n(&settled_ns, __ATOMIC_RELAXED));
 
-        at = (const char *)bytes + round_up(note->n_descsz, NOTE_ALIGNMENT);
-        if (note->n_type != NT_GNU_BUILD_ID || at > end)
+    event->time_ns = thread.previous_ns = MAX(now_ns, latest_ns + 1);
+    event->host = (uint32_t)settings.host;
+    event->process = 1;
+    if (lane == &trace.shared ||
+        !(in_post || event->kind == EVENT_ibv_poll_cq || event->kind == EVENT_call_begun))
+        for (uint64_t seen_ns = 0;
+             seen_ns < event->time_ns &&
+             !__atomic_compare_exchange_n(&settled_ns, &seen_ns, event->time_ns, false,
+                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED);)
             continue;
-        for (size_t i = 0; i < MIN(note->n_descsz, MAX_BUILD_ID_BYTES); i++)
-            snprintf(text + 2 * i, 3, "%02x", bytes[i]);
-        put_event(EVENT(build_id, text, .module = number));
-        return;
+    trace_file_put(&file, lane, event);
+}
+
+void trace_put(struct event *event)
+{
+    assert(thread.has_lock);
+    put(&trace.shared, event);
+}
+
+static void lock_trace(void)
+{
+    thread.has_lock = true;
+    lock_acquire(&lock);
+}
+
+static void unlock_trace(void)
+{
+    lock_release(&lock);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread.has_lock = false;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+
+    int signal = thread.pending_signal;
+
+    if (signal) {
+        thread.pending_signal = 0;
+        raise(signal);
     }
 }
 
-static void put_module(const struct dl_phdr_info *info, uint64_t number)
+bool trace_locked_by_this_thread(void)
 {
-    char path[PATH_MAX];
-
-    put_event(EVENT(module,
-                    realpath(info->dlpi_name[0] ? info->dlpi_name : "/proc/self/exe", path)
-                        ?: info->dlpi_name,
-                    .number = number));
-    for (size_t i = 0; i < info->dlpi_phnum; i++)
-        if (info->dlpi_phdr[i].p_type == PT_NOTE && info->dlpi_phdr[i].p_align == NOTE_ALIGNMENT)
-            put_build_id(info, &info->dlpi_phdr[i], number);
+    return thread.has_lock;
 }
 
-static int learn_module(struct dl_phdr_info *info, size_t size, void *data)
+void trace_raise_on_unlock(int signal)
 {
-    uintptr_t address = *(const uintptr_t *)data;
+    thread.pending_signal = signal;
+}
 
-    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
-         segment++) {
-        uintptr_t start = info->dlpi_addr + segment->p_vaddr;
+bool trace_is_ours(void)
+{
+    return trace.pid && trace.pid == getpid();
+}
 
-        if (segment->p_type == PT_LOAD && address - start < segment->p_memsz) {
-            trace.modules[trace.module_count++] =
-                (struct known_module){start, start + segment->p_memsz, start - segment->p_offset};
-            put_module(info, trace.module_count);
+/* A thread that is cancelled in here would never release the lock. */
+static void begin_trace(void)
+{
+    int cancelling;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    trace.pid = getpid();
+    trace_file_open(&file, settings.trace_path, settings.trace_limit, is_child);
+    put_description(is_child, parent_recorded);
+    if (file.writable)
+        ending_watch_signals();
+    pthread_setcancelstate(cancelling, NULL);
+}
+
+/* NULL: this thread has to use the shared lane. */
+static struct recorder *take_recorder(void)
+{
+    struct recorder *recorder = trace.first_free;
+
+    if (recorder) {
+        trace.first_free = recorder->next_free;
+    } else {
+        if (settings.trace_limit || trace.lane_count + 1 == TRACE_MAX_LANES)
+            return NULL;
+        recorder = mmap(NULL, sizeof(*recorder), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (recorder == MAP_FAILED)
+            return NULL;
+        recorder->lane.number = ++trace.lane_count;
+    }
+    pthread_setspecific(recorder_key, recorder);
+    return recorder;
+}
+
+static void release_recorder(void *unused)
+{
+    struct recorder *recorder = thread.recorder;
+
+    if (!recorder)
+        return;
+    thread.appending = true;
+    lock_trace();
+    thread.recorder = NULL;
+    recorder->next_free = trace.first_free;
+    trace.first_free = recorder;
+    unlock_trace();
+    thread.appending = false;
+}
+
+static struct stack_set *set_of_call(struct recorder *recorder)
+{
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15); /* Fibonacci hashing */
+
+    return &recorder->sets[(current.site + current.frame) * golden_ratio >> (64 - STACK_SET_BITS)];
+}
+
+/* False: the thread has no lane yet, or has not met this stack. */
+static bool append_alone(struct event *event)
+{
+    struct recorder *recorder = thread.recorder;
+
+    if (!recorder || !current.call)
+        return false;
+
+    const struct stack_set *set = set_of_call(recorder);
+
+    for (size_t i = 0; i < MIN(set->replaced, STACK_WAYS); i++) {
+        if (stack_is_current(&set->stacks[i])) {
+            event->thread = thread.number;
+            event->stack = set->stacks[i].number;
+            put(&recorder->lane, event);
             return true;
         }
     }
     return false;
 }
 
-/* A return address as traces hold it: a module's number and an offset. 0 if it is in none. */
-static uint64_t frame_of(uintptr_t address)
+static void number_thread(struct event *event)
 {
-    size_t i = 0;
-
-    while (i < trace.module_count &&
-           (address < trace.modules[i].start || address >= trace.modules[i].end))
-        i++;
-    if (i == trace.module_count &&
-        (i == MAX_KNOWN_MODULES || !dl_iterate_phdr(learn_module, &address)))
-        return 0;
-    return (uint64_t)(i + 1) << FRAME_OFFSET_BITS | (address - trace.modules[i].bias);
+    if (!thread.number)
+        thread.number = ++threads_seen;
+    event->thread = thread.number;
 }
 
-static void put_stack(const struct event *definition)
+static __attribute__((noinline)) void append_under_lock(struct event *event)
 {
-    struct event located = *definition;
+    int kept_errno = errno;
 
-    for (uint32_t i = 1; i < located.count; i++)
-        located.fields[i] = frame_of(located.fields[i]);
-    put_event(&located);
-}
+    lock_trace();
+    if (!trace.pid)
+        begin_trace();
+    if (!thread.recorder)
+        thread.recorder = take_recorder();
+    number_thread(event);
 
-/* A thread that is cancelled in here would never release the lock. */
-static void begin_trace(void)
-{
-    struct utsname system;
-    int cancelling;
+    const struct cached_stack *stack = current.call ? stack_entry_of_call(modules_put_stack) : NULL;
 
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    trace.begun = true;
-    trace_file_open(&file, settings.trace_path, settings.trace_limit, is_child);
-    put_event(EVENT(process_exec, program_invocation_short_name, .pid = 1));
-    for (uint64_t i = 0; !is_child && settings.arguments[i]; i++)
-        put_event(EVENT(argument, settings.arguments[i], .index = i));
-    if (!uname(&system)) {
-        put_event(EVENT(machine, system.nodename));
-        put_event(EVENT(kernel, system.release));
+    event->stack = stack ? stack->number : 0;
+    if (stack && thread.recorder) {
+        struct stack_set *set = set_of_call(thread.recorder);
+
+        set->stacks[set->replaced++ % STACK_WAYS] = *stack;
     }
-    pthread_setcancelstate(cancelling, NULL);
+    put(thread.recorder ? &thread.recorder->lane : &trace.shared, event);
+    unlock_trace();
+    errno = kept_errno;
 }
 
 void trace_append(struct event *event)
 {
-    /* A signal handler that makes a call in the midst of this must not wait for its own thread. */
-    if (!enabled || appending)
+    /* A signal handler that makes a call in the midst of this must not spoil the record. */
+    if (!enabled || thread.appending)
         return;
+    thread.appending = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (!append_alone(event))
+        append_under_lock(event);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread.appending = false;
+}
 
-    int kept_errno = errno;
+void trace_append_last(struct event *event, bool with_stack)
+{
+    bool was_appending = thread.appending;
 
-    appending = true;
-    if (!__libc_single_threaded)
-        lock_acquire(&lock);
-    if (!trace.begun)
-        begin_trace();
-    if (!thread_number)
-        thread_number = ++threads_seen;
-    event->thread = thread_number;
-    event->stack = stack_of_call(put_stack);
-    put_event(event);
-    lock_release(&lock);
-    appending = false;
-    errno = kept_errno;
+    thread.appending = true;
+    lock_trace();
+    if (event->kind != EVENT_blocked || with_stack)
+        number_thread(event);
+    event->stack = with_stack ? stack_from_here(modules_put_stack) : 0;
+    trace_put(event);
+    unlock_trace();
+    thread.appending = was_appending;
 }
 
 static void restart_in_child(void)
 {
-    trace_file_abandon(&file);
-    trace = (struct process_trace){0};
-    lock = false;
-    stacks_forget();
+    parent_recorded |= trace.pid != 0;
     is_child = true;
-}
-
-/* A supervisor records the end itself. */
-static void record_exit(int status, void *unused)
-{
-    if (trace.begun && !settings.supervised)
-        trace_append(EVENT(process_exit, NULL, .pid = 1, .exit = (uint8_t)status));
+    if (trace.pid) {
+        trace_file_abandon(&file);
+        trace = (struct process_trace){0};
+        stacks_forget();
+        modules_forget();
+    }
+    thread.recorder = NULL;
+    lock = false;
 }
 
 static void enable_once(void)
 {
-    pthread_atfork(NULL, NULL, restart_in_child);
-    on_exit(record_exit, NULL);
-    enabled = settings.trace_path;
+    if (!settings.trace_path)
+        return;
+    if (pthread_key_create(&recorder_key, release_recorder)) {
+        warn("cannot record, since the program has taken every pthread key");
+        return;
+    }
+    pthread_atfork(NULL, ending_after_fork, restart_in_child);
+    ending_watch_exits();
+    enabled = true;
 }
 
 void trace_enable(void)
@@ -196,13 +298,4 @@ void trace_enable(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, enable_once);
-}
-
-__attribute__((destructor)) static void trim_at_exit(void)
-{
-    if (appending)
-        return;
-    lock_acquire(&lock);
-    trace_file_trim(&file);
-    lock_release(&lock);
 }

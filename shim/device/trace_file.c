@@ -17,86 +17,78 @@
 #include "shim/device/flight.h"
 
 enum {
-    /* A window is this much larger than the file so far, up to the maximum. */
-    MIN_WINDOW_BYTES = 8 * PAGE_BYTES,
-    MAX_WINDOW_BYTES = 1 << 20,
-    MAX_HEADER_BYTES = 16 << 10, /* of its JSON, which lists the rows of traces/event.h */
+    /* A block is this fraction of its lane so far, so little of the file is left unused. */
+    BLOCK_FRACTION = 4,
+    MAX_BLOCK_BYTES = 1 << 20,
+    MAX_HEADER_BYTES = 32 << 10, /* of its JSON, which lists the rows of traces/event.h */
     MAX_NAME_TRIES = 100,        /* a name is taken only by an earlier process with the same pid */
 };
 
-static bool fail(struct trace_file *file, int error)
+static void fail(struct trace_file *file, int error)
 {
-    warn("cannot write the trace %s: %s; the program goes on without it", file->path,
-         strerror(error));
-    file->writable = false;
-    return false;
+    if (__atomic_exchange_n(&file->writable, false, __ATOMIC_RELAXED))
+        warn("cannot write the trace %s: %s; the program goes on without it", file->path,
+             strerror(error));
 }
 
-/* Disk space is allocated before it is used, since a mapping reports a full disk by SIGBUS. */
-static bool move_window(struct trace_file *file, uint64_t bytes)
+/*
+ * Maps that part of the file, with the rest of its first page before it. Returns the part, or NULL.
+ * Disk space is allocated before it is used, since a mapping reports a full disk by SIGBUS.
+ */
+static uint8_t *map_part(struct trace_file *file, uint64_t start, uint64_t bytes, void **mapping)
 {
-    uint64_t start = file->used - file->used % PAGE_BYTES;
+    uint64_t before = start % (uint64_t)getpagesize();
     struct rlimit limit;
-
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && start + bytes > limit.rlim_cur)
-        return fail(file, EFBIG);
-
-    int cancelling;
+    int cancelling, error = EFBIG;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    if (getrlimit(RLIMIT_FSIZE, &limit) || start + bytes <= limit.rlim_cur) {
+        int fd = open(file->path, O_RDWR | O_CLOEXEC);
 
-    int fd = open(file->path, O_RDWR | O_CLOEXEC);
-    int error = fd < 0 ? errno : posix_fallocate(fd, (off_t)start, (off_t)bytes);
-    void *window = error ? MAP_FAILED
-                         : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)start);
-
-    error = window == MAP_FAILED ? (error ?: errno) : 0;
-    if (fd >= 0)
-        close(fd);
+        error = fd < 0 ? errno : EINTR;
+        while (fd >= 0 && error == EINTR)
+            error = posix_fallocate(fd, (off_t)start, (off_t)bytes);
+        if (!error && (*mapping = mmap(NULL, before + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                                       (off_t)(start - before))) == MAP_FAILED)
+            error = errno;
+        if (fd >= 0)
+            close(fd);
+    }
     if (error)
         fail(file, error);
     pthread_setcancelstate(cancelling, NULL);
-    if (error)
-        return false;
-    if (file->window)
-        munmap(file->window, file->window_bytes);
-    file->window = window;
-    file->window_start = start;
-    file->window_bytes = bytes;
-    return true;
+    return error ? NULL : (uint8_t *)*mapping + before;
 }
 
-/* A short run leaves a small file even if it is killed, and a long one seldom moves its window. */
-static uint64_t next_window_bytes(struct trace_file *file)
+static __attribute__((noinline)) bool begin_block(struct trace_file *file, struct lane *lane)
 {
-    return file->limit
-               ?: MIN(MAX_WINDOW_BYTES, round_up(file->used, PAGE_BYTES) + MIN_WINDOW_BYTES);
+    uint64_t bytes = MIN(MAX_BLOCK_BYTES, round_up(lane->bytes / BLOCK_FRACTION + 1, PAGE_BYTES));
+    struct block_head head = {(uint32_t)bytes, lane->number};
+    int kept_errno = errno;
+    void *mapping;
+    uint8_t *block =
+        map_part(file, __atomic_fetch_add(&file->end, bytes, __ATOMIC_RELAXED), bytes, &mapping);
+
+    if (block) {
+        if (lane->mapping)
+            munmap(lane->mapping, (size_t)(lane->end - (uint8_t *)lane->mapping));
+        memcpy(block, &head, sizeof(head)); /* one store */
+        lane->mapping = mapping;
+        lane->at = block + sizeof(head);
+        lane->end = block + bytes;
+        lane->bytes += bytes;
+    }
+    errno = kept_errno;
+    return block;
 }
 
-static void put(struct trace_file *file, const void *bytes, size_t length)
-{
-    if (!file->writable ||
-        ((!file->window || file->used + length + 1 > file->window_start + file->window_bytes) &&
-         !move_window(file, next_window_bytes(file))))
-        return;
+_Static_assert(sizeof(struct block_head) + 1 + EVENT_MAX_BYTES <= PAGE_BYTES, "any event fits");
 
-    publish_record(file->window + (file->used - file->window_start), bytes, length);
-    file->used += length;
-}
-
-static void put_json(struct trace_file *file, const char *text)
-{
-    uint8_t head[1 + VARINT_MAX_BYTES] = {EVENT_NONE};
-
-    put(file, head, 1 + varint_encode(head + 1, strlen(text)));
-    put(file, text, strlen(text));
-}
-
-static void put_header(struct trace_file *file)
+static void put_header(struct trace_file *file, uint64_t limit)
 {
     static char text[MAX_HEADER_BYTES];
-    const uint8_t format[TRACE_FORMAT_BYTES] = {TRACE_VERSION, 0,
-                                                file->limit ? TRACE_RING : TRACE_PLAIN, 0};
+    uint8_t head[TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES + 1 + VARINT_MAX_BYTES] = TRACE_MAGIC;
+    size_t head_bytes = TRACE_MAGIC_BYTES + TRACE_FORMAT_BYTES + 1; /* with the kind, which is 0 */
     char *end =
         stpcpy(text, "{\"rdmasim\":\"" RDMASIM_VERSION "\",\"backend\":\"preload\",\"events\":[");
 
@@ -106,9 +98,24 @@ static void put_header(struct trace_file *file)
                         kind + 1 < EVENT_KINDS ? "," : "]}");
         assert(end < text + sizeof(text));
     }
-    put(file, TRACE_MAGIC, TRACE_MAGIC_BYTES);
-    put(file, format, sizeof(format));
-    put_json(file, text);
+
+    size_t text_bytes = (size_t)(end - text);
+    void *mapping;
+
+    head[TRACE_MAGIC_BYTES] = limit ? TRACE_VERSION : TRACE_BLOCKS_VERSION;
+    head[TRACE_MAGIC_BYTES + 2] = limit ? TRACE_RING : TRACE_BLOCKS;
+    head_bytes += varint_encode(head + head_bytes, text_bytes);
+    file->end = round_up(head_bytes + text_bytes, PAGE_BYTES);
+
+    uint8_t *start = map_part(file, 0, limit ?: file->end, &mapping);
+
+    if (!start)
+        return;
+    memcpy(mempcpy(start, head, head_bytes), text, text_bytes);
+    if (limit)
+        file->flight = flight_new(start + file->end, limit - file->end);
+    else
+        munmap(mapping, file->end);
 }
 
 /* %p is the pid. Further tries add the pid, and then a number. */
@@ -129,8 +136,7 @@ void trace_file_open(struct trace_file *file, const char *pattern, uint64_t limi
     bool numbered = strstr(pattern, "%p");
     int error = EEXIST;
 
-    assert(!file->window && !file->used);
-    file->limit = limit;
+    assert(!file->end);
     for (unsigned try = is_child && !numbered; error == EEXIST && try < MAX_NAME_TRIES; try++) {
         name_file(file, pattern, try);
 
@@ -150,37 +156,26 @@ void trace_file_open(struct trace_file *file, const char *pattern, uint64_t limi
     file->writable = true;
     if (error)
         fail(file, error);
-    put_header(file);
-    file->used = file->limit ? round_up(file->used, PAGE_BYTES) : file->used;
-    if (file->limit && file->writable)
-        file->flight = flight_new(file->window + file->used, file->limit - file->used);
+    else
+        put_header(file, limit);
 }
 
-void trace_file_put(struct trace_file *file, const struct event *event)
+void trace_file_put(struct trace_file *file, struct lane *lane, const struct event *event)
 {
-    uint8_t bytes[EVENT_MAX_BYTES];
-
-    if (file->writable && !file->limit)
-        put(file, bytes, event_encode(bytes, event, &file->codec));
-    else if (file->writable && !flight_put(file->flight, event))
-        fail(file, EFBIG);
+    if (!__atomic_load_n(&file->writable, __ATOMIC_RELAXED))
+        return;
+    if (file->flight) {
+        if (!flight_put(file->flight, event))
+            fail(file, EFBIG);
+    } else if (event_room(event) <= (size_t)(lane->end - lane->at) || begin_block(file, lane)) {
+        lane->at += event_publish(lane->at, event, &lane->codec);
+    }
 }
 
+/* Nothing else is freed: another thread may have been changing it at the fork. */
 void trace_file_abandon(struct trace_file *file)
 {
-    if (file->window)
-        munmap(file->window, file->window_bytes);
     if (file->lock_mapping)
         munmap(file->lock_mapping, PAGE_BYTES);
-    /* The flight recorder is not freed: another thread may have been changing it at the fork. */
     *file = (struct trace_file){0};
-}
-
-void trace_file_trim(struct trace_file *file)
-{
-    if (!file->window || file->limit)
-        return;
-    munmap(file->window, file->window_bytes);
-    file->window = NULL;
-    (void)!truncate(file->path, (off_t)file->used);
 }

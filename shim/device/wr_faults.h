@@ -12,13 +12,43 @@
 #include "shim/device/device.h"
 #include "shim/verbs/wrappers.h"
 
-/* backend.c: what rules need to know of a QP. It is all zero for one that a vendor's call made. */
+/* faulted_qps.c: what rules need to know of a QP. Its counts are updated atomically. */
 struct qp_info {
-    uint32_t ordinal; /* on its host, from 1; what qp= selects */
+    struct ibv_qp *qp; /* NULL: it is being destroyed, or a call with no wrapper made it */
+    uint32_t ordinal;  /* on its host, from 1; what qp= selects */
     bool signal_all;
+    bool failed;      /* since its last RESET, a WR has failed or the program has moved it to ERR */
+    int32_t signaled; /* its signalled sends that have not completed */
+    int32_t failing[2]; /* its sends and its receives that are made to fail, and have not yet */
 };
 
-const struct qp_info *qp_info_of(const struct ibv_qp *qp);
+struct qp_info *qp_info_by_number(const struct ibv_context *context, uint32_t qpn);
+void qp_info_create(struct ibv_qp *qp, const struct ibv_qp_init_attr *attr);
+void qp_info_moving(const struct ibv_qp *qp, enum ibv_qp_state to);
+void qp_count(int32_t *counter, int32_t change);
+
+static inline struct qp_info *qp_info_of(const struct ibv_qp *qp)
+{
+    return qp_info_by_number(qp->context, qp->qp_num);
+}
+
+/* Both wait, within a limit, and meanwhile poll the QP's CQs into their backlogs. */
+void qp_await_earlier_sends(struct qp_info *info);
+void qp_await_injected_errors(struct qp_info *info);
+
+/* host_memory.c: where the CPU finds the bytes of an SGE. */
+void host_mr_add(const struct ibv_mr *mr, uint64_t iova);
+void host_mr_update(const struct ibv_mr *mr, uint32_t old_lkey, bool moved);
+void host_mr_remove(const struct ibv_mr *mr);
+
+/* Turns each SGE's address into a pointer. False: the CPU cannot reach some of the bytes. */
+bool host_locate(const struct ibv_context *context, struct ibv_sge *sges, int count);
+
+/* Through the kernel, since the program may have unmapped its buffer. False: it has. */
+bool host_copy(void *target, const void *source, size_t length);
+
+/* mlx5 puts up to this much of a message in the CQE, and its provider copies that, with no key. */
+enum { MAX_CQE_DATA_BYTES = 64 };
 
 /* A WR that a rule has matched, from its post until its completion is polled. */
 struct faulted_wr {
@@ -31,9 +61,11 @@ struct faulted_wr {
     bool incoming;   /* the device writes to the scratch MR, and the data is copied on polling */
     struct ibv_sge substitute; /* posted in place of the program's SGEs, if its address is set */
     struct ibv_mr *scratch;
+    struct qp_info *failing_on;           /* the QP that counts it as `failing`, or NULL */
+    uint8_t cqe_data[MAX_CQE_DATA_BYTES]; /* the address of an SGE with a bad lkey */
     uint64_t length;
     int sge_count;
-    struct ibv_sge sges[]; /* the program's */
+    struct ibv_sge sges[]; /* the program's; under a data fault, with pointers for addresses */
 };
 
 /*
@@ -49,6 +81,7 @@ void faulted_wr_free(struct faulted_wr *faulted);
 void faulted_wrs_drop_scratch(const void *destroyed_queue);
 
 /* faulted_completions.c */
+void backlog_fill(struct ibv_cq *cq); /* with all that the device has completed */
 void backlog_discard(const struct ibv_cq *destroyed);
 
 /* Members of struct backend_ops, which describes them. */

@@ -29,6 +29,15 @@ struct backend_ops {
     /* Adds the thread's stack to the event, and stores it. It must keep errno. */
     void (*record)(struct event *event);
 
+    /*
+     * The device is a real one. Its provider's own calls then run wherever no rule needs otherwise,
+     * and other threads run at the same time.
+     */
+    bool real_device;
+
+    /* The program uses something that the wrappers cannot follow. `what` is a string constant. */
+    void (*unseen)(uint32_t qpn, const char *what);
+
     /* Around each call that the program itself makes. The last runs when `current` is clear. */
     void (*before_call)(void);
     void (*after_call)(void);
@@ -61,7 +70,10 @@ struct backend_ops {
     /*
      * Objects. The destruction of a dying object may still fail. A destroyed one is freed memory.
      */
-    void (*qp_created)(const struct ibv_qp *qp, const struct ibv_qp_init_attr *attr);
+    void (*qp_created)(struct ibv_qp *qp, const struct ibv_qp_init_attr *attr);
+    void (*qp_moving)(const struct ibv_qp *qp, enum ibv_qp_state to);   /* to RESET or ERR */
+    void (*host_mr_registered)(const struct ibv_mr *mr, uint64_t iova); /* at its `addr` */
+    void (*mr_reregistered)(const struct ibv_mr *mr, uint32_t old_lkey, bool moved);
     void (*object_dying)(const void *object, enum object_type type, uint64_t id);
     void (*object_destroyed)(const void *object, enum object_type type); /* a QP, an SRQ or a CQ */
 
@@ -84,10 +96,10 @@ struct backend_ops {
                    struct wr_serials *serials);
 
     /*
-     * The ibv_wr_* calls. A backend that has device_opened() must have both of these. The first
-     * posts all of the list or none, as ibv_wr_complete(3) does; `provider` holds the provider's
-     * own calls. The second reports a QP whose calls cannot be wrapped, with the IBV_QP_EX_WITH_*
-     * bits that are unknown.
+     * The ibv_wr_* calls. The first posts all of the list or none, as ibv_wr_complete(3) does;
+     * `provider` holds the provider's own calls. The second must come with it, and reports a QP
+     * whose calls cannot be turned into a list, with the IBV_QP_EX_WITH_* bits that are unknown.
+     * The calls of such a QP go straight to the provider.
      */
     int (*post_batch)(struct ibv_qp_ex *qp, const struct ibv_qp_ex *provider,
                       const struct ibv_send_wr *list, struct wr_serials *serials);

@@ -1,6 +1,9 @@
 /*
  * The ibv_wr_* calls; see ibv_wr_post(3). They build a list of ordinary WRs, which the backend
  * posts at ibv_wr_complete(). The builders return nothing, so an error is kept until then.
+ *
+ * If the backend does not take lists, or the QP has calls that a list cannot hold, each call is
+ * forwarded to the provider at once. The list is then only for the events.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +29,8 @@ struct batch_entry {
 /* A QP's side data. The lock is held from ibv_wr_start() until the batch completes or aborts. */
 struct wr_batch {
     struct ibv_qp_ex provider; /* the provider's calls */
-    bool lock;
+    bool lock, forwards;
+    const void *holder; /* names the thread that has the lock */
     int error;
     struct batch_entry *entries, spare; /* the spare takes what comes after an error */
     size_t count, capacity;
@@ -116,16 +120,18 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
     for (size_t i = 0; i < count; i++)
         length += buffers[i].length;
 
-    struct ibv_send_wr *wr = reserve_sges(qp, 1, length);
+    /* A provider has copied the data by now, or has refused it unread. */
+    bool forwards = ((const struct wr_batch *)side_data_of(qp))->forwards;
+    struct ibv_send_wr *wr = reserve_sges(qp, 1, forwards ? 0 : length);
 
     if (!wr)
         return;
 
-    char *data = (char *)(wr->sg_list + 1);
+    char *data = forwards && count ? buffers->addr : (char *)(wr->sg_list + 1);
 
     wr->send_flags |= IBV_SEND_INLINE;
     wr->sg_list[0] = (struct ibv_sge){(uintptr_t)data, (uint32_t)length, 0};
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; !forwards && i < count; i++)
         data = mempcpy(data, buffers[i].addr, buffers[i].length);
 }
 
@@ -138,6 +144,8 @@ static void wr_set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn
 {
     struct ibv_send_wr *wr = &last_entry(side_data_of(qp))->wr;
 
+    if (qp->qp_base.qp_type != IBV_QPT_UD) /* an SRD WR may have a remote address in this union */
+        return;
     wr->wr.ud.ah = ah;
     wr->wr.ud.remote_qpn = qpn;
     wr->wr.ud.remote_qkey = qkey;
@@ -213,18 +221,72 @@ static void wr_send_inv(struct ibv_qp_ex *qp, uint32_t rkey)
     add_wr(qp, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
 }
 
+static void wr_send_tso(struct ibv_qp_ex *qp, void *header, uint16_t header_bytes, uint16_t mss)
+{
+    add_wr(qp, IBV_WR_TSO);
+}
+
+static int wr_complete(struct ibv_qp_ex *qp);
+
+/* mlx5 stores a new wr_complete when its QP reaches RTS or RESET. */
+static void keep_wrapped(struct ibv_qp_ex *qp, struct wr_batch *batch)
+{
+    if (qp->wr_complete != wr_complete) {
+        batch->provider.wr_complete = qp->wr_complete;
+        qp->wr_complete = wr_complete;
+    }
+}
+
+static void unlock(struct wr_batch *batch)
+{
+    batch->holder = NULL;
+    lock_release(&batch->lock);
+}
+
 static void wr_start(struct ibv_qp_ex *qp)
 {
     struct wr_batch *batch = side_data_of(qp);
 
     lock_acquire(&batch->lock);
+    batch->holder = &current;
     batch->count = 0;
     batch->error = 0;
+    keep_wrapped(qp, batch);
+    if (batch->forwards)
+        batch->provider.wr_start(qp);
 }
 
 static void wr_abort(struct ibv_qp_ex *qp)
 {
-    lock_release(&((struct wr_batch *)side_data_of(qp))->lock);
+    struct wr_batch *batch = side_data_of(qp);
+
+    if (batch->forwards)
+        batch->provider.wr_abort(qp);
+    unlock(batch);
+}
+
+/* The lock keeps another thread's batch from ending in the provider's new call, past the wrapper.
+ */
+int batch_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+    struct wr_batch *batch = backend.real_device ? side_data_of(qp) : NULL;
+    struct ibv_qp_ex *extended = batch ? REAL(ibv_qp_to_qp_ex)(qp) : NULL;
+
+    if (!extended || extended->wr_start != wr_start || !(mask & IBV_QP_STATE) ||
+        (attr->qp_state != IBV_QPS_RTS && attr->qp_state != IBV_QPS_RESET))
+        return REAL(ibv_modify_qp)(qp, attr, mask);
+
+    bool in_own_batch = __atomic_load_n(&batch->holder, __ATOMIC_RELAXED) == &current;
+
+    if (!in_own_batch)
+        lock_acquire(&batch->lock);
+
+    int result = REAL(ibv_modify_qp)(qp, attr, mask);
+
+    keep_wrapped(extended, batch);
+    if (!in_own_batch)
+        lock_release(&batch->lock);
+    return result;
 }
 
 static int wr_complete(struct ibv_qp_ex *qp)
@@ -239,47 +301,84 @@ static int wr_complete(struct ibv_qp_ex *qp)
     }
 
     struct wr_serials serials = {0};
-    int error = batch->error;
+    int error = batch->forwards ? 0 : batch->error;
 
     for (const struct ibv_send_wr *wr = list; wr && !error; wr = wr->next)
         error = injected_send_error(&qp->qp_base, wr);
-    if (!error)
+    if (batch->forwards && error)
+        batch->provider.wr_abort(qp);
+    else if (batch->forwards)
+        error = batch->provider.wr_complete(qp);
+    else if (!error)
         error = backend.post_batch(qp, &batch->provider, list, &serials);
 
     if (!batch->error)
         record_sends(&qp->qp_base, list, NULL, error, &serials);
+    else if (!error)
+        report_unseen(qp->qp_base.qp_num, "a batch of ibv_wr_* calls that made no list of WRs");
     serials_free(&serials);
-    lock_release(&batch->lock);
+    unlock(batch);
     return error;
 }
 
 /* clang-format off */
-#define OPERATIONS(X) \
-    X(wr_atomic_cmp_swp) X(wr_atomic_fetch_add) X(wr_atomic_write) X(wr_bind_mw) X(wr_local_inv) \
-    X(wr_rdma_read) X(wr_rdma_write) X(wr_rdma_write_imm) X(wr_send) X(wr_send_imm) X(wr_send_inv) \
-    X(wr_set_ud_addr) X(wr_set_inline_data) X(wr_set_inline_data_list) X(wr_set_sge) \
-    X(wr_set_sge_list) X(wr_start) X(wr_complete) X(wr_abort)
+/* The builders and setters, each with its parameters after the QP, and their names. */
+#define BUILDERS(X) \
+    X(wr_atomic_cmp_swp, (, uint32_t rkey, uint64_t addr, uint64_t compare, uint64_t swap), \
+      (, rkey, addr, compare, swap)) \
+    X(wr_atomic_fetch_add, (, uint32_t rkey, uint64_t addr, uint64_t add), (, rkey, addr, add)) \
+    X(wr_atomic_write, (, uint32_t rkey, uint64_t addr, const void *value), (, rkey, addr, value)) \
+    X(wr_bind_mw, (, struct ibv_mw *mw, uint32_t rkey, const struct ibv_mw_bind_info *info), \
+      (, mw, rkey, info)) \
+    X(wr_local_inv, (, uint32_t rkey), (, rkey)) \
+    X(wr_rdma_read, (, uint32_t rkey, uint64_t addr), (, rkey, addr)) \
+    X(wr_rdma_write, (, uint32_t rkey, uint64_t addr), (, rkey, addr)) \
+    X(wr_rdma_write_imm, (, uint32_t rkey, uint64_t addr, __be32 imm), (, rkey, addr, imm)) \
+    X(wr_send, (), ()) \
+    X(wr_send_imm, (, __be32 imm), (, imm)) \
+    X(wr_send_inv, (, uint32_t rkey), (, rkey)) \
+    X(wr_send_tso, (, void *header, uint16_t bytes, uint16_t mss), (, header, bytes, mss)) \
+    X(wr_set_ud_addr, (, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey), (, ah, qpn, qkey)) \
+    X(wr_set_inline_data, (, void *addr, size_t length), (, addr, length)) \
+    X(wr_set_inline_data_list, (, size_t count, const struct ibv_data_buf *list), (, count, list)) \
+    X(wr_set_sge, (, uint32_t lkey, uint64_t addr, uint32_t length), (, lkey, addr, length)) \
+    X(wr_set_sge_list, (, size_t count, const struct ibv_sge *list), (, count, list))
 /* clang-format on */
 
-void batch_attach(struct ibv_qp *qp, uint64_t operations)
+#define X(name, parameters, arguments)                                                   \
+    static void forward_##name(struct ibv_qp_ex *qp SPREAD parameters)                   \
+    {                                                                                    \
+        ((const struct wr_batch *)side_data_of(qp))->provider.name(qp SPREAD arguments); \
+        name(qp SPREAD arguments);                                                       \
+    }
+BUILDERS(X)
+#undef X
+
+void batch_attach(struct ibv_qp *qp, uint64_t operations, bool has_vendor_calls)
 {
     /* Every operation below TSO, and one above it. */
-    const uint64_t known = (IBV_QP_EX_WITH_TSO - 1) | IBV_QP_EX_WITH_ATOMIC_WRITE;
+    const uint64_t listed = (IBV_QP_EX_WITH_TSO - 1) | IBV_QP_EX_WITH_ATOMIC_WRITE;
     struct ibv_qp_ex *extended = REAL(ibv_qp_to_qp_ex)(qp);
+    bool fits_list = !(operations & ~listed) && qp->qp_type <= IBV_QPT_UD && !has_vendor_calls;
 
     if (!extended)
         return;
-    if (operations & ~known || qp->qp_type > IBV_QPT_UD) {
-        backend.unsupported_send_ops(qp, operations & ~known);
-        return;
-    }
-    ((struct wr_batch *)check_alloc(side_data_create(qp, sizeof(struct wr_batch))))->provider =
-        *extended;
+    if (backend.post_batch && !fits_list)
+        backend.unsupported_send_ops(qp, operations & ~listed);
+    if (operations & ~(listed | IBV_QP_EX_WITH_TSO))
+        report_unseen(qp->qp_num, "WRs of ibv_wr_flush, and of newer ibv_wr_* calls");
 
-#define X(operation)         \
-    if (extended->operation) \
-        extended->operation = operation;
-    OPERATIONS(X)
+    struct wr_batch *batch = check_alloc(side_data_create(qp, sizeof(*batch)));
+
+    batch->provider = *extended;
+    batch->forwards = !backend.post_batch || !fits_list;
+    extended->wr_start = wr_start;
+    extended->wr_complete = wr_complete;
+    extended->wr_abort = wr_abort;
+#define X(name, parameters, arguments) \
+    if (extended->name)                \
+        extended->name = batch->forwards ? forward_##name : (name);
+    BUILDERS(X)
 #undef X
 }
 

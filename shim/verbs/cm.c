@@ -154,7 +154,8 @@ EXPORTED int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd,
     int result = REAL(rdma_create_qp)(id, pd, qp_init_attr);
 
     RECORD(rdma_create_qp, NULL, .error = error_of(result), .id = (uintptr_t)id,
-           .qpn = result ? 0 : id->qp->qp_num);
+           .qpn = result ? 0 : id->qp->qp_num,
+           .foreign_pd = pd && id->verbs && pd->context != id->verbs);
     return result;
 }
 
@@ -174,6 +175,17 @@ EXPORTED int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_
 {
     ENTER_OR_FAIL(rdma_reject, MINUS_ONE);
     int result = REAL(rdma_reject)(id, private_data, private_data_len);
+
+    RECORD(rdma_reject, NULL, .error = error_of(result), .id = (uintptr_t)id,
+           .private_bytes = private_data_len);
+    return result;
+}
+
+EXPORTED int rdma_reject_ece(struct rdma_cm_id *id, const void *private_data,
+                             uint8_t private_data_len)
+{
+    ENTER_OR_FAIL(rdma_reject, MINUS_ONE);
+    int result = REAL(rdma_reject_ece)(id, private_data, private_data_len);
 
     RECORD(rdma_reject, NULL, .error = error_of(result), .id = (uintptr_t)id,
            .private_bytes = private_data_len);

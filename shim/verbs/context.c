@@ -1,6 +1,7 @@
 /* Opening and querying devices, and their asynchronous events. */
 #include <assert.h>
 
+#include "shim/base/lock.h"
 #include "shim/verbs/wrappers.h"
 #include "traces/names.h"
 
@@ -55,15 +56,15 @@ static void wrap_device(struct ibv_context *context)
     context->ops.req_notify_cq = wrapped_req_notify_cq;
     if (!extended)
         return;
-    provider->query_port = extended->query_port;
-    provider->create_cq_ex = extended->create_cq_ex;
-    provider->create_qp_ex = extended->create_qp_ex;
-    provider->create_srq_ex = extended->create_srq_ex;
-    /* Programs take a missing entry to mean that the device lacks the call. */
-    extended->query_port = extended->query_port ? query_port : NULL;
-    extended->create_cq_ex = extended->create_cq_ex ? wrapped_create_cq_ex : NULL;
-    extended->create_qp_ex = extended->create_qp_ex ? wrapped_create_qp_ex : NULL;
-    extended->create_srq_ex = extended->create_srq_ex ? wrapped_create_srq_ex : NULL;
+    WRAP_ENTRY(extended, provider, query_port, query_port);
+    WRAP_ENTRY(extended, provider, create_cq_ex, wrapped_create_cq_ex);
+    WRAP_ENTRY(extended, provider, create_qp_ex, wrapped_create_qp_ex);
+    WRAP_ENTRY(extended, provider, create_srq_ex, wrapped_create_srq_ex);
+    if (backend.real_device) {
+        WRAP_ENTRY(extended, provider, alloc_parent_domain, wrapped_alloc_parent_domain);
+        wrap_special_mrs(extended, provider);
+        wrap_unseen_calls(extended, provider);
+    }
 }
 
 EXPORTED struct ibv_device **ibv_get_device_list(int *num_devices)
@@ -85,22 +86,48 @@ EXPORTED struct ibv_device **ibv_get_device_list(int *num_devices)
     return list;
 }
 
-EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
+struct ibv_context *device_open_done(struct ibv_context *context, const char *name)
 {
-    ENTER_OR_FAIL(ibv_open_device, NO_OBJECT);
-    struct ibv_context *context = REAL(ibv_open_device)(device);
+    int kept_errno = errno;
 
     if (context)
         scope_set_device(context);
     if (context && backend.device_opened) {
-        assert(backend.post_batch && backend.unsupported_send_ops);
+        assert(!backend.post_batch || backend.unsupported_send_ops);
         backend.device_opened(context);
         wrap_device(context);
         NOTIFY_BACKEND(describe_device, context);
     }
     NOTIFY_BACKEND(libraries_loaded);
-    RECORD(ibv_open_device, device->name, .error = error_unless(context));
+    errno = kept_errno;
+    RECORD(ibv_open_device, name, .error = error_unless(context));
     return context;
+}
+
+void adopt_device(struct ibv_context *context)
+{
+    static bool lock;
+
+    if (!backend.real_device || provider_of(context))
+        return;
+    lock_acquire(&lock);
+    if (!provider_of(context))
+        device_open_done(context, context->device->name);
+    lock_release(&lock);
+}
+
+EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    ENTER_OR_FAIL(ibv_open_device, NO_OBJECT);
+    return device_open_done(REAL(ibv_open_device)(device), device->name);
+}
+
+EXPORTED struct ibv_context *ibv_import_device(int cmd_fd)
+{
+    ENTER_OR_FAIL(ibv_open_device, NO_OBJECT);
+    struct ibv_context *context = REAL(ibv_import_device)(cmd_fd);
+
+    return device_open_done(context, context ? context->device->name : NULL);
 }
 
 EXPORTED int ibv_close_device(struct ibv_context *context)

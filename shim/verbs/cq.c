@@ -36,6 +36,7 @@ EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void
                                       struct ibv_comp_channel *channel, int comp_vector)
 {
     ENTER_OR_FAIL(ibv_create_cq, NO_OBJECT);
+    adopt_device(context);
     scope_set_device(context);
 
     struct ibv_cq *cq = REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
@@ -44,18 +45,67 @@ EXPORTED struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void
     return cq;
 }
 
+/*
+ * A completion cannot be checked without its QP and length, so the provider is asked for those
+ * even if the program is not interested. That only selects readers: the CQ itself is the same.
+ */
+static uint64_t fields_to_add(const struct ibv_cq_init_attr_ex *attr)
+{
+    const uint32_t known = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD;
+
+    if (!backend.real_device || attr->comp_mask & ~known)
+        return 0;
+    return (IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_BYTE_LEN) & ~attr->wc_flags;
+}
+
+struct ibv_cq_ex *create_extended_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+                                     cq_creator *create, void *vendor)
+{
+    adopt_device(context);
+    scope_set_device(context);
+
+    uint64_t added = fields_to_add(attr);
+    struct ibv_cq_ex *cq = NULL;
+    int asked = (int)attr->cqe;
+
+    if (added) {
+        /* By its members, since an older program's structure is shorter. */
+        struct ibv_cq_init_attr_ex own = {
+            .cqe = attr->cqe,
+            .cq_context = attr->cq_context,
+            .channel = attr->channel,
+            .comp_vector = attr->comp_vector,
+            .wc_flags = attr->wc_flags | added,
+            .comp_mask = attr->comp_mask,
+            .flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0,
+            .parent_domain =
+                attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain : NULL};
+
+        cq = create(context, &own, vendor);
+        if (cq && own.cqe != attr->cqe) /* some providers round it up in place */
+            attr->cqe = own.cqe;
+    }
+    if (!cq) {
+        added = 0;
+        cq = create(context, attr, vendor);
+    }
+    if (cq && backend.device_opened)
+        extended_cq_attach(cq, attr->wc_flags, added);
+    record_creation(ibv_cq_ex_to_cq(cq), asked, attr->channel, attr->comp_vector);
+    return cq;
+}
+
+static struct ibv_cq_ex *create_by_table(struct ibv_context *context,
+                                         struct ibv_cq_init_attr_ex *attr, void *unused)
+{
+    return provider_of(context)->create_cq_ex(context, attr);
+}
+
 struct ibv_cq_ex *wrapped_create_cq_ex(struct ibv_context *context,
                                        struct ibv_cq_init_attr_ex *attr)
 {
     ENTER_OR_FAIL(ibv_create_cq, NO_OBJECT);
-    scope_set_device(context);
-
-    struct ibv_cq_ex *cq = provider_of(context)->create_cq_ex(context, attr);
-
-    if (cq)
-        extended_cq_attach(cq, attr->wc_flags);
-    record_creation(ibv_cq_ex_to_cq(cq), (int)attr->cqe, attr->channel, attr->comp_vector);
-    return cq;
+    return create_extended_cq(context, attr, create_by_table, NULL);
 }
 
 EXPORTED int ibv_resize_cq(struct ibv_cq *cq, int cqe)

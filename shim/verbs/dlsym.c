@@ -11,45 +11,35 @@
 #include "shim/base/symbols.h"
 #include "shim/verbs/wrappers.h"
 
-/* They were in libdl before glibc 2.34. */
-static void *from_libc(void **cached, const char *name)
-{
-    if (!*cached && !(*cached = library_symbol("libc.so", name)))
-        *cached = library_symbol("libdl.so", name);
-    return *cached;
-}
-
 static bool may_be_wrapped(const void *handle, const char *name)
 {
-    return handle != RTLD_NEXT &&
-           (starts_with(name + (name[0] == '_'), "ibv_") || starts_with(name, "rdma_"));
+    return handle != RTLD_NEXT && rdma_library_of(name);
 }
 
-static void *wrapper_for(const char *name, void *found)
+static void *wrapper_for(const char *name, void *found, const void *caller)
 {
-    void *wrapper = library_symbol("librdmasim", name), *original = verbs_symbol(name);
+    void *wrapper = own_symbol(name);
 
-    if (found == wrapper && !original)
-        return NULL; /* the program asks whether the library is there, and it is not */
-    return wrapper && found && found == original ? wrapper : found;
+    if (!wrapper || !found)
+        return found;
+    if (found == wrapper) /* the program may be asking whether the library is there */
+        return verbs_symbol(name) ? wrapper : NULL;
+    /* Another wrapper of this call is looking for the real one, and ours leads back to it. */
+    if (library_at_defines(caller, name) && next_symbol("", name))
+        return found;
+    return found == library_symbol(rdma_library_of(name), name) ? wrapper : found;
 }
 
 EXPORTED void *dlsym(void *handle, const char *name)
 {
-    static void *cached;
-    void *(*original)(void *, const char *) = from_libc(&cached, "dlsym");
-
     if (may_be_wrapped(handle, name))
-        return wrapper_for(name, original(handle, name));
-    return original(handle, name);
+        return wrapper_for(name, NEXT(dlsym)(handle, name), __builtin_return_address(0));
+    return NEXT(dlsym)(handle, name);
 }
 
 EXPORTED void *dlvsym(void *handle, const char *name, const char *version)
 {
-    static void *cached;
-    void *(*original)(void *, const char *, const char *) = from_libc(&cached, "dlvsym");
-
     if (may_be_wrapped(handle, name))
-        return wrapper_for(name, original(handle, name, version));
-    return original(handle, name, version);
+        return wrapper_for(name, NEXT(dlvsym)(handle, name, version), __builtin_return_address(0));
+    return NEXT(dlvsym)(handle, name, version);
 }

@@ -1,7 +1,7 @@
 /*
  * The extended polling calls; see ibv_create_cq_ex(3). If the backend has a poll_cq, they are
  * emulated on it, one completion at a time. Otherwise the provider's own calls run, and are only
- * recorded.
+ * recorded, or failed by a rule.
  */
 #include <stdlib.h>
 
@@ -14,11 +14,10 @@ struct extended_cq {
     /* For emulation. The lock is held from a successful ibv_start_poll() until ibv_end_poll(). */
     bool lock;
     struct ibv_wc wc;
+    struct wc_extras extras;
 
-    /* For recording: the provider's calls, and the IBV_WC_EX_WITH_* fields that may be read. */
-    int (*start_poll)(struct ibv_cq_ex *, struct ibv_poll_cq_attr *);
-    int (*next_poll)(struct ibv_cq_ex *);
-    uint64_t fields;
+    struct ibv_cq_ex provider; /* the provider's calls */
+    uint64_t fields;           /* the IBV_WC_EX_WITH_* fields that those may read */
 };
 
 static int take_next(struct ibv_cq_ex *cq, struct extended_cq *state)
@@ -70,21 +69,92 @@ static void end_poll(struct ibv_cq_ex *cq)
 READERS(X)
 #undef X
 
+#define EXTRA_READERS(X) X(completion_ts) X(completion_wallclock_ns) X(cvlan) X(flow_tag)
+
+#define X(field)                                                                                   \
+    static __typeof__(((struct ibv_cq_ex *)0)->read_##field(0)) read_##field(struct ibv_cq_ex *cq) \
+    {                                                                                              \
+        return ((const struct extended_cq *)side_data_of(cq))->extras.field;                       \
+    }
+EXTRA_READERS(X)
+#undef X
+
+static void read_tm_info(struct ibv_cq_ex *cq, struct ibv_wc_tm_info *tm_info)
+{
+    *tm_info = ((const struct extended_cq *)side_data_of(cq))->extras.tm_info;
+}
+
+#define READ(field) (state->provider.read_##field ? state->provider.read_##field(cq) : 0)
+#define READ_IF(flag, field) (state->fields & IBV_WC_EX_WITH_##flag ? READ(field) : 0)
+
+/* The provider's current completion, as far as its event needs it. */
+static struct ibv_wc read_for_event(struct ibv_cq_ex *cq, const struct extended_cq *state)
+{
+    struct ibv_wc wc = {
+        .wr_id = cq->wr_id, .status = cq->status, .qp_num = READ_IF(QP_NUM, qp_num)};
+
+    if (wc.status) {
+        wc.vendor_err = READ(vendor_err);
+        return wc;
+    }
+    wc.opcode = READ(opcode);
+    wc.byte_len = READ_IF(BYTE_LEN, byte_len);
+    if (wc.opcode & IBV_WC_RECV && state->fields & IBV_WC_EX_WITH_IMM) {
+        wc.wc_flags = READ(wc_flags);
+        wc.imm_data = READ(imm_data);
+    }
+    return wc;
+}
+
+struct wc_extras *extended_cq_extras(const struct ibv_cq *cq)
+{
+    struct extended_cq *state = side_data_of(cq);
+
+    return state && state->fields & ~(uint64_t)IBV_WC_STANDARD_FLAGS ? &state->extras : NULL;
+}
+
+int extended_cq_poll_provider(struct ibv_cq *plain, struct ibv_wc *wc, struct wc_extras *extras)
+{
+    struct ibv_cq_ex *cq = (struct ibv_cq_ex *)plain;
+    const struct extended_cq *state = side_data_of(cq);
+    uint64_t wr_id = cq->wr_id;
+    enum ibv_wc_status status = cq->status;
+    int error = state->provider.start_poll(cq, &(struct ibv_poll_cq_attr){0});
+
+    if (error)
+        return error == ENOENT ? 0 : -error;
+    *wc = read_for_event(cq, state);
+    *extras = (struct wc_extras){0};
+    if (!wc->status) {
+        wc->wc_flags = READ(wc_flags);
+        wc->src_qp = READ_IF(SRC_QP, src_qp);
+        wc->slid = (uint16_t)READ_IF(SLID, slid);
+        wc->sl = READ_IF(SL, sl);
+        wc->dlid_path_bits = READ_IF(DLID_PATH_BITS, dlid_path_bits);
+        extras->completion_ts = READ_IF(COMPLETION_TIMESTAMP, completion_ts);
+        extras->completion_wallclock_ns =
+            READ_IF(COMPLETION_TIMESTAMP_WALLCLOCK, completion_wallclock_ns);
+        extras->cvlan = READ_IF(CVLAN, cvlan);
+        extras->flow_tag = READ_IF(FLOW_TAG, flow_tag);
+        if (state->fields & IBV_WC_EX_WITH_TM_INFO)
+            state->provider.read_tm_info(cq, &extras->tm_info);
+    }
+    /* A post may come here while the program is still reading the completion before. */
+    cq->wr_id = wr_id;
+    cq->status = status;
+    state->provider.end_poll(cq);
+    return 1;
+}
+
 static int record_poll(struct ibv_cq_ex *cq, const struct extended_cq *state, int error)
 {
     if (error == ENOENT)
         count_empty_poll(ibv_cq_ex_to_cq(cq));
-    if (!error)
-        record_completion(
-            ibv_cq_ex_to_cq(cq),
-            &(struct ibv_wc){
-                .wr_id = cq->wr_id,
-                .status = cq->status,
-                .opcode = cq->status ? 0 : cq->read_opcode(cq),
-                .vendor_err = cq->status ? cq->read_vendor_err(cq) : 0,
-                .byte_len = state->fields & IBV_WC_EX_WITH_BYTE_LEN ? cq->read_byte_len(cq) : 0,
-                .qp_num = state->fields & IBV_WC_EX_WITH_QP_NUM ? cq->read_qp_num(cq) : 0},
-            0);
+    if (!error) {
+        struct ibv_wc wc = read_for_event(cq, state);
+
+        record_completion(ibv_cq_ex_to_cq(cq), &wc, 0);
+    }
     return error;
 }
 
@@ -93,7 +163,7 @@ static int recorded_start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *at
     ENTER(ibv_poll_cq);
     const struct extended_cq *state = side_data_of(cq);
 
-    return record_poll(cq, state, state->start_poll(cq, attr));
+    return injected_call_error() ?: record_poll(cq, state, state->provider.start_poll(cq, attr));
 }
 
 static int recorded_next_poll(struct ibv_cq_ex *cq)
@@ -101,23 +171,26 @@ static int recorded_next_poll(struct ibv_cq_ex *cq)
     ENTER(ibv_poll_cq);
     const struct extended_cq *state = side_data_of(cq);
 
-    return record_poll(cq, state, state->next_poll(cq));
+    return injected_call_error() ?: record_poll(cq, state, state->provider.next_poll(cq));
 }
 
-void extended_cq_attach(struct ibv_cq_ex *cq, uint64_t fields)
+void extended_cq_attach(struct ibv_cq_ex *cq, uint64_t fields, uint64_t added)
 {
     struct extended_cq *state = check_alloc(side_data_create(cq, sizeof(*state)));
 
-    *state = (struct extended_cq){
-        .start_poll = cq->start_poll, .next_poll = cq->next_poll, .fields = fields};
+    *state = (struct extended_cq){.provider = *cq, .fields = fields | added};
+    /* The program finds only the readers that it asked for. */
+    if (added & IBV_WC_EX_WITH_QP_NUM)
+        cq->read_qp_num = NULL;
+    if (added & IBV_WC_EX_WITH_BYTE_LEN)
+        cq->read_byte_len = NULL;
+    if (!(state->fields & IBV_WC_EX_WITH_QP_NUM))
+        report_unseen(0, "the QP numbers in the completions of an extended CQ");
     if (!backend.poll_cq) {
         cq->start_poll = recorded_start_poll;
         cq->next_poll = recorded_next_poll;
         return;
     }
-    if (fields & ~(uint64_t)IBV_WC_STANDARD_FLAGS)
-        give_up("faults are not supported with a CQ that has timestamps, VLANs, flow tags or tag "
-                "matching");
     cq->start_poll = start_poll;
     cq->next_poll = next_poll;
     cq->end_poll = end_poll;
@@ -125,6 +198,8 @@ void extended_cq_attach(struct ibv_cq_ex *cq, uint64_t fields)
     if (cq->read_##field) \
         cq->read_##field = read_##field;
     READERS(X)
+    EXTRA_READERS(X)
+    X(tm_info)
 #undef X
 }
 

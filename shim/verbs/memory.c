@@ -1,12 +1,13 @@
-/* Protection domains, memory regions, memory windows and address handles. */
-#include "shim/verbs/wrappers.h"
+/* Protection domains, memory windows and address handles. */
+#include <stdlib.h>
 
-#undef ibv_reg_mr
-#undef ibv_reg_mr_iova
+#include "shim/verbs/side_data.h"
+#include "shim/verbs/wrappers.h"
 
 EXPORTED struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
     ENTER_OR_FAIL(ibv_alloc_pd, NO_OBJECT);
+    adopt_device(context);
     scope_set_device(context);
 
     struct ibv_pd *pd = REAL(ibv_alloc_pd)(context);
@@ -15,65 +16,49 @@ EXPORTED struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
     return pd;
 }
 
+EXPORTED struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t pd_handle)
+{
+    ENTER_OR_FAIL(ibv_import_pd, NO_OBJECT);
+    scope_set_device(context);
+
+    struct ibv_pd *pd = REAL(ibv_import_pd)(context, pd_handle);
+
+    RECORD(ibv_import_pd, NULL, .error = error_unless(pd), .pd = pd_handle);
+    return pd;
+}
+
+EXPORTED void ibv_unimport_pd(struct ibv_pd *pd)
+{
+    ENTER(ibv_unimport_pd);
+    scope_set_device(pd->context);
+    RECORD(ibv_unimport_pd, NULL, .pd = pd->handle);
+    REAL(ibv_unimport_pd)(pd);
+}
+
+/* A parent domain has the handle of its PD, and is marked so that its end is not the PD's. */
+struct ibv_pd *wrapped_alloc_parent_domain(struct ibv_context *context,
+                                           struct ibv_parent_domain_init_attr *attr)
+{
+    struct ibv_pd *domain = provider_of(context)->alloc_parent_domain(context, attr);
+
+    if (domain)
+        check_alloc(side_data_create(domain, 1));
+    return domain;
+}
+
 EXPORTED int ibv_dealloc_pd(struct ibv_pd *pd)
 {
     ENTER_OR_FAIL(ibv_dealloc_pd, ERRNO);
     begin_destroy(pd->context, pd, OBJ_PD, pd->handle);
 
+    bool is_parent_domain = backend.real_device && side_data_of(pd);
     uint32_t handle = pd->handle;
     int result = REAL(ibv_dealloc_pd)(pd);
 
-    RECORD(ibv_dealloc_pd, NULL, .error = error_of(result), .pd = handle);
-    return result;
-}
-
-/* In libibverbs the two older forms call the third, so calling them would record the MR twice. */
-static struct ibv_mr *register_memory(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-                                      unsigned access)
-{
-    current.access = access;
-
-    struct ibv_mr *mr = REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
-
-    scope_set_device(pd->context);
-    if (!mr)
-        record_memlock();
-    RECORD(ibv_reg_mr, NULL, .error = error_unless(mr), .pd = pd->handle, .addr = (uintptr_t)addr,
-           .length = length, .access = access, .lkey = mr ? mr->lkey : 0, .rkey = mr ? mr->rkey : 0,
-           .iova = iova);
-    return mr;
-}
-
-EXPORTED struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
-{
-    ENTER_OR_FAIL(ibv_reg_mr, NO_OBJECT);
-    return register_memory(pd, addr, length, (uintptr_t)addr, (unsigned)access);
-}
-
-EXPORTED struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-                                        int access)
-{
-    ENTER_OR_FAIL(ibv_reg_mr, NO_OBJECT);
-    return register_memory(pd, addr, length, iova, (unsigned)access);
-}
-
-EXPORTED struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
-                                         uint64_t iova, unsigned int access)
-{
-    ENTER_OR_FAIL(ibv_reg_mr, NO_OBJECT);
-    return register_memory(pd, addr, length, iova, access);
-}
-
-EXPORTED int ibv_dereg_mr(struct ibv_mr *mr)
-{
-    ENTER_OR_FAIL(ibv_dereg_mr, ERRNO);
-    begin_destroy(mr->context, mr, OBJ_MR, mr->lkey);
-    NOTIFY_BACKEND(release_range, (uintptr_t)mr->addr, mr->length);
-
-    uint32_t lkey = mr->lkey;
-    int result = REAL(ibv_dereg_mr)(mr);
-
-    RECORD(ibv_dereg_mr, NULL, .error = error_of(result), .lkey = lkey);
+    if (is_parent_domain && !result)
+        free(side_data_take(pd));
+    else
+        RECORD(ibv_dealloc_pd, NULL, .error = error_of(result), .pd = handle);
     return result;
 }
 

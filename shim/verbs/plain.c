@@ -4,7 +4,6 @@
 
 #include "shim/verbs/wrappers.h"
 
-#define SPREAD(...) __VA_ARGS__
 #define FAILED_ERRNO(result) error_of(result)
 #define FAILED_MINUS_ONE(result) error_of(result)
 #define FAILED_NO_OBJECT(result) error_unless(result)
@@ -25,9 +24,6 @@ PLAIN(int, ibv_query_pkey, MINUS_ONE,
       (struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey),
       (context, port_num, index, pkey))
 PLAIN(int, ibv_query_srq, ERRNO, (struct ibv_srq *srq, struct ibv_srq_attr *srq_attr), (srq, srq_attr))
-PLAIN(int, ibv_rereg_mr, MINUS_ONE,
-      (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access),
-      (mr, flags, pd, addr, length, access))
 PLAIN(struct ibv_ah *, ibv_create_ah_from_wc, NO_OBJECT,
       (struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port_num),
       (pd, wc, grh, port_num))

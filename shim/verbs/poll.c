@@ -51,7 +51,7 @@ static int record_provider_completions(const struct ibv_cq *cq, int count, const
     return count;
 }
 
-int provider_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
+static int provider_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
     return record_provider_completions(cq, provider_of(cq->context)->ops.poll_cq(cq, wanted, wcs),
                                        wcs);
@@ -59,10 +59,10 @@ int provider_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 
 int poll_through_backend(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
-    assert(backend.poll_cq && current.call == EVENT_ibv_poll_cq);
+    assert(current.call == EVENT_ibv_poll_cq);
 
     int error = injected_call_error();
-    int count = error ? -error : backend.poll_cq(cq, wanted, wcs);
+    int count = error ? -error : (backend.poll_cq ?: provider_poll_cq)(cq, wanted, wcs);
 
     if (!count)
         count_empty_poll(cq);
@@ -79,7 +79,8 @@ static int poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
     return poll_through_backend(cq, wanted, wcs);
 }
 
-/* With no backend.poll_cq. The provider is asked first, so that an empty poll needs no scope. */
+/* With no backend.poll_cq and no rules. The provider is asked first, so that an empty poll needs no
+ * scope. */
 static int poll_cq_directly(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
     int count = provider_of(cq->context)->ops.poll_cq(cq, wanted, wcs);
@@ -96,5 +97,5 @@ static int poll_cq_directly(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 
 void wrap_polling(struct ibv_context *context)
 {
-    context->ops.poll_cq = backend.poll_cq ? poll_cq : poll_cq_directly;
+    context->ops.poll_cq = backend.poll_cq || backend.may_fail ? poll_cq : poll_cq_directly;
 }

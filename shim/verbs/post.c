@@ -116,7 +116,9 @@ static int submit_sends_singly(struct ibv_qp *qp, struct ibv_send_wr *list,
     return 0;
 }
 
-static int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
+/* Flattened: on the way to its event, the calls between these small functions cost a tenth. */
+static __attribute__((flatten)) int post_send(struct ibv_qp *qp, struct ibv_send_wr *list,
+                                              struct ibv_send_wr **bad)
 {
     ENTER(ibv_post_send);
     struct wr_serials serials = {0};

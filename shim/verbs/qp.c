@@ -1,4 +1,6 @@
 /* Queue pairs and shared receive queues. */
+#include <string.h>
+
 #include "shim/verbs/wrappers.h"
 
 static void record_srq(const struct ibv_srq *srq, const struct ibv_pd *pd,
@@ -73,13 +75,17 @@ _Static_assert(offsetof(struct ibv_qp_init_attr_ex, sq_sig_all) ==
                    offsetof(struct ibv_qp_init_attr, sq_sig_all),
                "the extended attributes begin with the plain ones");
 
-static void qp_creation_done(const struct ibv_qp *qp, const struct ibv_pd *pd,
-                             const struct ibv_qp_init_attr *attr)
+struct ibv_qp *qp_creation_done(struct ibv_qp *qp, const struct ibv_pd *pd,
+                                const struct ibv_qp_init_attr *attr, struct ibv_qp_cap asked)
 {
     const struct ibv_qp_cap *cap = &attr->cap;
 
     if (qp)
         NOTIFY_BACKEND(qp_created, qp, attr);
+    if (qp && backend.real_device && memcmp(cap, &asked, sizeof(asked)) != 0)
+        RECORD(qp_asked, NULL, .qpn = qp->qp_num, .max_send_wr = asked.max_send_wr,
+               .max_recv_wr = asked.max_recv_wr, .max_send_sge = asked.max_send_sge,
+               .max_recv_sge = asked.max_recv_sge, .max_inline = asked.max_inline_data);
     RECORD(ibv_create_qp, NULL, .error = error_unless(qp), .qpn = qp ? qp->qp_num : 0,
            .type = attr->qp_type, .send_cq = cq_handle(qp ? qp->send_cq : NULL),
            .recv_cq = cq_handle(qp ? qp->recv_cq : NULL), .max_send_wr = cap->max_send_wr,
@@ -87,6 +93,16 @@ static void qp_creation_done(const struct ibv_qp *qp, const struct ibv_pd *pd,
            .max_recv_sge = cap->max_recv_sge, .max_inline = cap->max_inline_data,
            .signal_all = attr->sq_sig_all != 0, .pd = pd ? pd->handle : 0,
            .srq = qp && qp->srq ? qp->srq->handle : UINT64_MAX);
+    return qp;
+}
+
+struct ibv_qp *extended_qp_creation_done(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *attr,
+                                         struct ibv_qp_cap asked, bool has_vendor_calls)
+{
+    if (qp && backend.device_opened && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+        batch_attach(qp, attr->send_ops_flags, has_vendor_calls);
+    return qp_creation_done(qp, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
+                            (const struct ibv_qp_init_attr *)attr, asked);
 }
 
 EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
@@ -94,10 +110,9 @@ EXPORTED struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
     ENTER_OR_FAIL(ibv_create_qp, NO_OBJECT);
     scope_set_device(pd->context);
 
-    struct ibv_qp *qp = REAL(ibv_create_qp)(pd, qp_init_attr);
+    struct ibv_qp_cap asked = qp_init_attr->cap;
 
-    qp_creation_done(qp, pd, qp_init_attr);
-    return qp;
+    return qp_creation_done(REAL(ibv_create_qp)(pd, qp_init_attr), pd, qp_init_attr, asked);
 }
 
 struct ibv_qp *wrapped_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
@@ -105,13 +120,10 @@ struct ibv_qp *wrapped_create_qp_ex(struct ibv_context *context, struct ibv_qp_i
     ENTER_OR_FAIL(ibv_create_qp, NO_OBJECT);
     scope_set_device(context);
 
-    struct ibv_qp *qp = provider_of(context)->create_qp_ex(context, attr);
+    struct ibv_qp_cap asked = attr->cap;
 
-    if (qp && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
-        batch_attach(qp, attr->send_ops_flags);
-    qp_creation_done(qp, attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL,
-                     (const struct ibv_qp_init_attr *)attr);
-    return qp;
+    return extended_qp_creation_done(provider_of(context)->create_qp_ex(context, attr), attr, asked,
+                                     false);
 }
 
 EXPORTED int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
@@ -137,10 +149,12 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr
     ENTER_OR_FAIL(ibv_modify_qp, ERRNO);
     scope_set_device(qp->context);
     if (attr_mask & IBV_QP_STATE &&
-        (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR))
+        (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR)) {
         NOTIFY_BACKEND(release_queue, qp->context->cmd_fd, qp->handle);
+        NOTIFY_BACKEND(qp_moving, qp, attr->qp_state);
+    }
 
-    int mask = attr_mask, result = REAL(ibv_modify_qp)(qp, attr, mask);
+    int mask = attr_mask, result = batch_modify_qp(qp, attr, mask);
     bool global = mask & IBV_QP_AV && attr->ah_attr.is_global;
     char text[ADDRESS_TEXT_BYTES];
 

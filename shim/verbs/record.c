@@ -18,10 +18,27 @@ static THREAD_LOCAL struct {
     size_t count;
 } repeats;
 
-/* The result is never cached: a program may unload the library and load it again elsewhere. */
+const char *rdma_library_of(const char *name)
+{
+    static const struct {
+        const char *prefix, *library;
+    } libraries[] = {{"ibv_", "libibverbs"}, {"_ibv_", "libibverbs"}, {"rdma_", "librdmacm"},
+                     {"mlx5dv_", "libmlx5"}, {"mlx4dv_", "libmlx4"},  {"efadv_", "libefa"},
+                     {"hnsdv_", "libhns"},   {"manadv_", "libmana"}};
+
+    for (size_t i = 0; i < COUNT(libraries); i++)
+        if (starts_with(name, libraries[i].prefix))
+            return libraries[i].library;
+    return NULL;
+}
+
+/*
+ * Another preload's wrapper comes first. The result is never cached: a program may unload the
+ * library and load it again elsewhere.
+ */
 void *verbs_symbol(const char *name)
 {
-    return library_symbol(starts_with(name, "rdma_") ? "librdmacm" : "libibverbs", name);
+    return next_symbol("", name) ?: library_symbol(rdma_library_of(name), name);
 }
 
 void *real_function(const char *name)
@@ -92,4 +109,12 @@ int injected_call_error(void)
 const char *gid_text(const union ibv_gid *gid, char text[ADDRESS_TEXT_BYTES])
 {
     return inet_ntop(AF_INET6, gid, text, ADDRESS_TEXT_BYTES);
+}
+
+void report_unseen(uint32_t qpn, const char *what)
+{
+    int kept_errno = errno;
+
+    NOTIFY_BACKEND(unseen, qpn, what);
+    errno = kept_errno;
 }

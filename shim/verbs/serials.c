@@ -5,11 +5,28 @@
 
 #include "shim/base/preload.h"
 
-static uint64_t last_serial;
+static uint64_t last_serial, run_length = 1;
+
+/* The serials that this thread has reserved, and not yet given. */
+static THREAD_LOCAL struct {
+    uint64_t last, left;
+} reserved;
 
 static uint64_t next_serial(void)
 {
-    return __atomic_add_fetch(&last_serial, 1, __ATOMIC_RELAXED);
+    if (run_length == 1)
+        return __atomic_add_fetch(&last_serial, 1, __ATOMIC_RELAXED);
+    if (!reserved.left) {
+        reserved.last = __atomic_fetch_add(&last_serial, run_length, __ATOMIC_RELAXED);
+        reserved.left = run_length;
+    }
+    reserved.left--;
+    return ++reserved.last;
+}
+
+void serials_reserve_in_runs(uint64_t length)
+{
+    run_length = length;
 }
 
 uint64_t serial_assign(struct wr_serials *serials)
@@ -45,7 +62,7 @@ void serials_free(struct wr_serials *serials)
 
 static void restart_in_child(void)
 {
-    last_serial = 0;
+    last_serial = reserved.left = 0;
 }
 
 /* Not by pthread_once(): it makes a system call, which takes virtual time under simulation. */

@@ -28,6 +28,12 @@ uint64_t serial_to_record(const struct wr_serials *serials, size_t index);
 
 void serials_free(struct wr_serials *serials);
 
+/*
+ * From now on each thread reserves this many at a time, so that threads which post at once do not
+ * contend for the counter. Serials are then in order only within a thread.
+ */
+void serials_reserve_in_runs(uint64_t length);
+
 /* Call it before the first post, so that the child of a fork counts from 1 again. */
 void serials_start(void);
 

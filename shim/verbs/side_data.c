@@ -68,7 +68,13 @@ void *side_data_of(const void *key)
 void *side_data_take(const void *key)
 {
     struct side_bucket *bucket = lock_bucket(key);
-    struct side_entry **link = find(bucket, key), *entry = *link;
+    struct side_entry **link = find(bucket, key);
+
+    /* The oldest: another thread may already have made a new object where the freed one was. */
+    for (struct side_entry **later = link; *later; later = &(*later)->next)
+        link = (*later)->key == key ? later : link;
+
+    struct side_entry *entry = *link;
     void *state = entry ? entry->state : NULL;
 
     if (entry)

@@ -16,10 +16,21 @@
 #include "shim/verbs/backend.h"
 
 /* record.c: reaching the real libraries. */
-void *verbs_symbol(const char *name);  /* NULL if no loaded library has it */
-void *real_function(const char *name); /* ends the process instead */
+const char *rdma_library_of(const char *name); /* by its prefix; or NULL */
+void *verbs_symbol(const char *name);          /* NULL if no loaded library has it */
+void *real_function(const char *name);         /* ends the process instead */
 
+#define SPREAD(...) __VA_ARGS__ /* takes the brackets off a macro's argument */
 #define REAL(name) ((__typeof__(&(name)))real_function(#name))
+
+/*
+ * Begins the wrapper of a call that only some releases' headers declare. In C it has a name of its
+ * own, so that it cannot clash with their declaration.
+ */
+#define NEWER_CALL(type, name, ...)                           \
+    EXPORTED type wrapped_##name(__VA_ARGS__) __asm__(#name); \
+    type wrapped_##name(__VA_ARGS__)
+#define REAL_NEWER(name) ((__typeof__(&wrapped_##name))real_function(#name))
 
 /* record.c: events. Each gets the device and the stack of the current call. errno is kept. */
 void record(struct event *event);
@@ -30,6 +41,8 @@ void record(struct event *event);
 void record_once(struct event *event);
 void record_begun(uint64_t object); /* before a call that may never return */
 void record_memlock(void);          /* the process's RLIMIT_MEMLOCK */
+
+void report_unseen(uint32_t qpn, const char *what); /* see backend.unseen */
 
 #define RECORD(...) record(EVENT(__VA_ARGS__))
 
@@ -132,6 +145,12 @@ struct provider_ops {
     __typeof__(((struct verbs_context *)0)->create_cq_ex) create_cq_ex;
     __typeof__(((struct verbs_context *)0)->create_qp_ex) create_qp_ex;
     __typeof__(((struct verbs_context *)0)->create_srq_ex) create_srq_ex;
+    __typeof__(((struct verbs_context *)0)->reg_dm_mr) reg_dm_mr;
+    __typeof__(((struct verbs_context *)0)->alloc_null_mr) alloc_null_mr;
+    __typeof__(((struct verbs_context *)0)->alloc_parent_domain) alloc_parent_domain;
+    __typeof__(((struct verbs_context *)0)->open_qp) open_qp;
+    __typeof__(((struct verbs_context *)0)->create_wq) create_wq;
+    __typeof__(((struct verbs_context *)0)->post_srq_ops) post_srq_ops;
 };
 
 const struct provider_ops *provider_of(const struct ibv_context *context); /* NULL: not wrapped */
@@ -139,13 +158,31 @@ const struct provider_ops *provider_of(const struct ibv_context *context); /* NU
 /* post.c and poll.c: the provider's data path, for a backend that only adds to it. */
 int provider_post_recv(struct recv_target target, struct ibv_recv_wr *list,
                        struct ibv_recv_wr **bad);
-int provider_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs); /* as backend.poll_cq */
 void record_completion(const struct ibv_cq *cq, const struct ibv_wc *wc, uint64_t serial);
+
+/* extended_cq.c: what a completion of an extended CQ may hold beyond a struct ibv_wc. */
+struct wc_extras {
+    uint64_t completion_ts, completion_wallclock_ns;
+    struct ibv_wc_tm_info tm_info;
+    uint32_t flow_tag;
+    uint16_t cvlan;
+};
+
+/*
+ * Where backend.poll_cq must put those of the completion that it returns; NULL if the CQ has none.
+ * The second takes one completion from the provider of a CQ that has, and returns as ibv_poll_cq().
+ */
+struct wc_extras *extended_cq_extras(const struct ibv_cq *cq);
+int extended_cq_poll_provider(struct ibv_cq *cq, struct ibv_wc *wc, struct wc_extras *extras);
 
 /* The rest is for this folder alone. First, the wrappers that go into operation tables. */
 void wrap_memory_windows(struct ibv_context *context);
+void wrap_special_mrs(struct verbs_context *context, struct provider_ops *provider);
+void wrap_unseen_calls(struct verbs_context *context, struct provider_ops *provider);
 void wrap_posting(struct ibv_context *context);
 void wrap_polling(struct ibv_context *context);
+struct ibv_pd *wrapped_alloc_parent_domain(struct ibv_context *context,
+                                           struct ibv_parent_domain_init_attr *attr);
 int wrapped_req_notify_cq(struct ibv_cq *cq, int solicited_only);
 struct ibv_cq_ex *wrapped_create_cq_ex(struct ibv_context *context,
                                        struct ibv_cq_init_attr_ex *attr);
@@ -158,14 +195,42 @@ int injected_send_error(const struct ibv_qp *qp, const struct ibv_send_wr *wr); 
 void record_sends(const struct ibv_qp *qp, const struct ibv_send_wr *list,
                   const struct ibv_send_wr *bad, int error, const struct wr_serials *serials);
 
-/* poll.c. The first needs backend.poll_cq. */
+/* poll.c */
 int poll_through_backend(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs);
 void count_empty_poll(const struct ibv_cq *cq);
 
+/*
+ * Puts a wrapper into an entry of the extended table, and keeps the provider's. Programs take a
+ * missing entry to mean that the device lacks the call, and an older libibverbs has fewer entries.
+ */
+#define WRAP_ENTRY(extended, provider, entry, wrapper)                                  \
+    (verbs_get_ctx_op(&(extended)->context, entry)                                      \
+         ? (void)((provider)->entry = (extended)->entry, (extended)->entry = (wrapper)) \
+         : (void)((provider)->entry = NULL))
+
+/* What follows the real call that makes an object, whichever library's call that was. */
+struct ibv_context *device_open_done(struct ibv_context *context, const char *name);
+struct ibv_qp *qp_creation_done(struct ibv_qp *qp, const struct ibv_pd *pd,
+                                const struct ibv_qp_init_attr *attr, struct ibv_qp_cap asked);
+struct ibv_qp *extended_qp_creation_done(struct ibv_qp *qp, const struct ibv_qp_init_attr_ex *attr,
+                                         struct ibv_qp_cap asked, bool has_vendor_calls);
+struct ibv_mr *registration_done(struct ibv_mr *mr, const struct ibv_pd *pd,
+                                 struct ibv_reg_mr_fields given);
+void adopt_device(struct ibv_context *context); /* in case a call with no wrapper opened it */
+
+/* cq.c. `create` makes the CQ, and gets `vendor` as it is. */
+typedef struct ibv_cq_ex *cq_creator(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+                                     void *vendor);
+struct ibv_cq_ex *create_extended_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+                                     cq_creator *create, void *vendor);
+
 /* batch.c and extended_cq.c: wrapping the calls of a new extended QP or CQ. */
-void batch_attach(struct ibv_qp *qp, uint64_t operations);
+void batch_attach(struct ibv_qp *qp, uint64_t operations, bool has_vendor_calls);
 void batch_detach(const struct ibv_qp *destroyed);
-void extended_cq_attach(struct ibv_cq_ex *cq, uint64_t fields);
+int batch_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask); /* the real call */
+
+/* `added` are the IBV_WC_EX_WITH_* fields that the preload asked for, beyond the program's. */
+void extended_cq_attach(struct ibv_cq_ex *cq, uint64_t fields, uint64_t added);
 void extended_cq_detach(const struct ibv_cq *destroyed);
 
 #endif
