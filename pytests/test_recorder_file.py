@@ -67,12 +67,15 @@ def build_endings(compiler, folder, *flags):
 
 
 @pytest.mark.slow
-def test_a_thread_sanitizer_build_is_recorded(tmp_path):
-    program = build_endings("gcc", tmp_path, "-fsanitize=thread")
-    environment = with_preload(NULL_VERBS, TRACE=tmp_path / "trace")
-    outcome = start(["setarch", "-R", program, "threads"], environment, tmp_path)
-    assert (outcome.status, outcome.err) == (0, "")
-    assert "no failure in" in checked(tmp_path / "trace").err
+@pytest.mark.parametrize("compiler, sanitizer", [
+    ("gcc", "thread"), ("clang", "thread"), ("clang", "address")])
+def test_a_sanitized_build_is_recorded(tmp_path, compiler, sanitizer):
+    program = build_endings(compiler, tmp_path, f"-fsanitize={sanitizer}")
+    environment = with_preload(NULL_VERBS, TRACE="trace")
+    for how, status, words in ("threads", 0, "no failure in"), ("term", -signal.SIGTERM, "SIGTERM"):
+        outcome = start(["setarch", "-R", program, how], environment, tmp_path)
+        assert (outcome.status, outcome.err) == (status, "")
+        assert words in checked(tmp_path / "trace").err
 
 
 @pytest.mark.slow

@@ -100,21 +100,27 @@ __attribute__((constructor(101))) static void note_initial_libraries(void)
         last_initial = map;
 }
 
-void *next_symbol(const char *library, const char *name)
+/* The first definition after the preload; if `dynamic` is set, only in the library that has it. */
+static void *search_initial(const char *library, const char *name, const ElfW(Dyn) * dynamic)
 {
     bool after_preload = false;
 
     for (const struct link_map *map = _r_debug.r_map; map;
          map = map == last_initial ? NULL : map->l_next) {
-        void *found = after_preload && starts_with(last_part(map->l_name), library)
-                          ? look_up((struct module){map->l_addr, map->l_ld}, name)
-                          : NULL;
+        bool counts = after_preload && starts_with(last_part(map->l_name), library) &&
+                      (!dynamic || dynamic == map->l_ld);
+        void *found = counts ? look_up((struct module){map->l_addr, map->l_ld}, name) : NULL;
 
         if (found)
             return found;
         after_preload |= map->l_ld == _DYNAMIC;
     }
     return NULL;
+}
+
+void *next_symbol(const char *library, const char *name)
+{
+    return search_initial(library, name, NULL);
 }
 
 void *own_symbol(const char *name)
@@ -139,14 +145,14 @@ static int search_caller(struct dl_phdr_info *module, size_t size, void *data)
 
         if (segment->p_type == PT_LOAD &&
             search->address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            search->defines = look_up(module_of(module), search->name);
+            search->defines = search_initial("", search->name, module_of(module).dynamic);
             return true;
         }
     }
     return false;
 }
 
-bool library_at_defines(const void *address, const char *name)
+bool is_in_later_wrapper(const void *address, const char *name)
 {
     struct caller_search search = {(uintptr_t)address, name};
 

@@ -27,7 +27,9 @@ void *next_symbol(const char *library, const char *name);
     })
 
 void *own_symbol(const char *name); /* one of the preload's exports, or NULL */
-bool library_at_defines(const void *address, const char *name);
+
+/* Whether the code at `address` is in one of next_symbol()'s libraries, which defines `name`. */
+bool is_in_later_wrapper(const void *address, const char *name);
 
 /* Visits the symbol's definition in each library that has one. */
 void every_symbol(const char *name, void (*visit_symbol)(void *address));

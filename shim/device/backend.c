@@ -102,8 +102,26 @@ static void object_destroyed(const void *object, enum object_type type)
         faulted_wrs_drop_scratch(object);
 }
 
+/*
+ * The preload starts even before a sanitizer does, whose versions of the C library's functions do
+ * not work until then. These calls do nothing the second time.
+ */
+static void start_sanitizers(void)
+{
+    extern void start_asan(void) __asm__("__asan_init")
+        __attribute__((weak, visibility("default")));
+    extern void start_tsan(void) __asm__("__tsan_init")
+        __attribute__((weak, visibility("default")));
+
+    if (start_asan)
+        start_asan();
+    if (start_tsan)
+        start_tsan();
+}
+
 struct backend_ops device_backend_start(char **argv, char **environment)
 {
+    start_sanitizers();
     settings_read(argv, environment);
     if (!settings.active)
         return (struct backend_ops){0};

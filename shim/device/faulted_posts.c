@@ -73,7 +73,8 @@ static void drop_scratch(struct faulted_wr *faulted)
 
 void faulted_wr_free(struct faulted_wr *faulted)
 {
-    if (faulted->failing_on)
+    /* The count starts anew at a RESET, and after a wait that timed out. */
+    if (faulted->failing_on && faulted->failing_on->failing[faulted->is_receive] > 0)
         qp_count(&faulted->failing_on->failing[faulted->is_receive], -1);
     drop_scratch(faulted);
     free(faulted);
@@ -144,7 +145,8 @@ static void use_bad_lkey(struct faulted_wr *faulted, const struct ibv_qp *qp)
 {
     faulted->substitute =
         (struct ibv_sge){(uintptr_t)faulted->cqe_data, (uint32_t)MAX(faulted->length, 1), BAD_LKEY};
-    if (qp) {
+    /* A UD or UC QP may flush its sends and go on receiving. An SRQ is never flushed. */
+    if (qp && (!faulted->is_receive || qp->qp_type == IBV_QPT_RC)) {
         faulted->failing_on = qp_info_of(qp);
         qp_count(&faulted->failing_on->failing[faulted->is_receive], 1);
     }

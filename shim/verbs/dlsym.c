@@ -25,7 +25,7 @@ static void *wrapper_for(const char *name, void *found, const void *caller)
     if (found == wrapper) /* the program may be asking whether the library is there */
         return verbs_symbol(name) ? wrapper : NULL;
     /* Another wrapper of this call is looking for the real one, and ours leads back to it. */
-    if (library_at_defines(caller, name) && next_symbol("", name))
+    if (is_in_later_wrapper(caller, name))
         return found;
     return found == library_symbol(rdma_library_of(name), name) ? wrapper : found;
 }
