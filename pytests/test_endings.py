@@ -14,8 +14,8 @@ POSTS = 4000  # by each thread of endings.c
 @pytest.fixture
 def ends(tmp_path):
     def run(how, more=(), **variables):
-        return start([MOCK / "endings", how], with_preload({**NULL_VERBS, **dict(more)}, **variables),
-                     tmp_path)
+        environment = with_preload({**NULL_VERBS, **dict(more)}, **variables)
+        return start([MOCK / "endings", how], environment, tmp_path)
     return run
 
 

@@ -6,6 +6,7 @@
 #include <rdma/mlx5-abi.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -202,7 +203,7 @@ static uint64_t attribute(const struct ib_uverbs_ioctl_hdr *head, uint16_t id)
     for (size_t i = 0; i < head->num_attrs; i++)
         if (head->attrs[i].attr_id == id)
             return head->attrs[i].data;
-    return 0;
+    abort(); /* libibverbs always gives these */
 }
 
 static int mr_method(struct ib_uverbs_ioctl_hdr *head)

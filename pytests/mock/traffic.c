@@ -197,7 +197,7 @@ static bool poll_one(struct ibv_cq *cq, struct ibv_wc *wc)
 static void print_completions(struct ibv_cq **cqs, bool sends)
 {
     bool seen[IDLE_RECEIVE_ID + 1] = {0}, failed = false;
-    struct ibv_wc wc;
+    struct ibv_wc wc = {0};
 
     while (!seen[MESSAGES] ||
            (failed ? !seen[IDLE_RECEIVE_ID] : sends && !seen[RECEIVE_IDS + MESSAGES])) {

@@ -31,7 +31,7 @@ stand_in() {
                     printf "GLIBC_2.%s {%s };\n", each, list[each] >map
             }' >"$folder/$name.s"
     "$@" -shared -nostdlib -o "$folder/$name" "$folder/$name.s" \
-        -Wl,-soname,"$name",--version-script="$folder/$name.map"
+        "-Wl,-soname,$name,--version-script=$folder/$name.map"
 }
 
 loader=$(readelf -d "$("$@" -print-file-name=libc.so.6)" | sed -n 's/.*NEEDED.*\[\(ld.*\)\]/\1/p')
