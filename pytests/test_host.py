@@ -67,6 +67,7 @@ def test_files_look_the_same_in_every_run(tmp_path):
     assert outcomes[0].out == outcomes[1].out and outcomes[0].result["replayable"]
     assert [outcomes[0].facts[key] for key in ("newer", "linked", "listed", "kept", "reused")] == [
         "1", "1", "1", "1", "0"]
+    assert outcomes[0].facts["segment"] == "1735689600"
 
 
 def test_an_older_file_keeps_its_time(tmp_path):

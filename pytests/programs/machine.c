@@ -120,6 +120,11 @@ static void files(void)
     printf("kept=%d\n", print_status("removed", fd).st_ino == first.st_ino);
     close(fd);
     printf("reused=%d\n", print_status("next", creat("next", 0600)).st_ino == first.st_ino);
+
+    struct shmid_ds segment;
+
+    shmctl(shmget(IPC_PRIVATE, 1, 0600), IPC_STAT, &segment);
+    printf("segment=%ld\n", segment.shm_ctime);
     statvfs(".", &system);
     printf("free=%lu,%lu\n", system.f_bavail, system.f_ffree);
     print_file("/proc/self/stat");

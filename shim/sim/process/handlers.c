@@ -147,6 +147,8 @@ void signal_deliver(int signal, siginfo_t *info, ucontext_t *context)
 void on_program_signal(int signal, siginfo_t *info, void *context)
 {
     spin_stop_stepping(context);
+    if (signal == SIGCHLD && info->si_code > 0) /* these are real CPU times */
+        info->si_utime = info->si_stime = 0;
     signal_deliver(signal, info, context);
 }
 

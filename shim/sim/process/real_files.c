@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -195,4 +196,20 @@ long on_bind(struct trapped_call *call)
     }
     /* Linux leaves a socket that has a name as it is. */
     return result == -EINVAL ? run_native(call) : result;
+}
+
+/* Whatever has happened to a segment shows as having happened at the start of the run. */
+long on_shmctl(struct trapped_call *call)
+{
+    const time_t start = REALTIME_BASE_NS / SECOND;
+    struct shmid_ds *segment = (struct shmid_ds *)call->args[2];
+    int command = (int)call->args[1];
+    long result = run_native(call);
+
+    if (result < 0 || (command != IPC_STAT && command != SHM_STAT && command != SHM_STAT_ANY))
+        return result;
+    segment->shm_atime = segment->shm_atime ? start : 0;
+    segment->shm_dtime = segment->shm_dtime ? start : 0;
+    segment->shm_ctime = start;
+    return result;
 }

@@ -114,7 +114,7 @@ static const struct {
     PASSIVE(mlock2, on_mlock), PASSIVE(munlock, on_mlock), PASSIVE(mlockall, ignore),
     PASSIVE(munlockall, ignore), PASSIVE(mbind, run_native), PASSIVE(get_mempolicy, run_native),
     PASSIVE(set_mempolicy, run_native), PASSIVE(move_pages, run_native), ACTIVE(shmget, on_shmget),
-    ACTIVE(shmat, on_shmat), ACTIVE(shmdt, on_munmap), ACTIVE(shmctl, run_native),
+    ACTIVE(shmat, on_shmat), ACTIVE(shmdt, on_munmap), ACTIVE(shmctl, on_shmctl),
     ACTIVE(memfd_create, on_memfd_create), PASSIVE(pkey_alloc, run_native),
     PASSIVE(pkey_free, run_native), PASSIVE(pkey_mprotect, run_native),
     PASSIVE(process_vm_readv, run_native), ACTIVE(process_vm_writev, run_native),

@@ -54,7 +54,7 @@ syscall_handler on_sigaltstack;
 syscall_handler on_getaffinity, on_setaffinity, on_getuid;
 
 /* real_files.c */
-syscall_handler on_stat, on_statfs, on_getdents, on_remove, on_open, on_bind;
+syscall_handler on_stat, on_statfs, on_getdents, on_remove, on_open, on_bind, on_shmctl;
 
 /* huge_pages.c */
 syscall_handler on_shmget, on_shmat, on_memfd_create;
