@@ -95,6 +95,6 @@ bool cpu_set_breakpoint(uintptr_t address);
 bool cpu_is_at_breakpoint(const ucontext_t *context, uintptr_t address);
 
 /* Carries out the jump that a breakpoint has replaced. Returns whether it was taken. */
-bool cpu_emulate_jump(ucontext_t *context, const struct back_edge *edge);
+bool cpu_emulate_jump(ucontext_t *context, const struct loop_jump *jump);
 
 #endif
