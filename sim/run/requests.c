@@ -14,7 +14,6 @@
 #include "sim/os/program.h"
 #include "sim/os/real_fds.h"
 #include "sim/os/stacks.h"
-#include "sim/os/x86_64/loops.h"
 #include "sim/os/x86_64/spin.h"
 #include "sim/rdma/rdma.h"
 
@@ -198,21 +197,13 @@ static void on_point(struct thread *thread)
 void request_serve(struct thread *thread)
 {
     static void (*const handlers[REQUEST_KINDS])(struct thread *) = {
-        [REQUEST_HELLO] = on_hello,
-        [REQUEST_BORN] = on_born,
-        [REQUEST_EXEC] = on_exec,
-        [REQUEST_EXEC_FAILED] = on_exec_failed,
-        [REQUEST_EXIT] = on_exit_request,
-        [REQUEST_SYSCALL] = on_syscall,
-        [REQUEST_YIELD] = thread_ready,
-        [REQUEST_IDLE] = on_idle,
-        [REQUEST_WAIT] = on_wait,
-        [REQUEST_UNMAP] = on_unmap,
-        [REQUEST_MOVED] = on_moved,
-        [REQUEST_SPIN_STEP] = spin_deschedule,
-        [REQUEST_FAULT] = on_fault,
-        [REQUEST_POINT] = on_point,
-        [REQUEST_YIELD_POINT] = loops_give_yield_point,
+        [REQUEST_HELLO] = on_hello,       [REQUEST_BORN] = on_born,
+        [REQUEST_EXEC] = on_exec,         [REQUEST_EXEC_FAILED] = on_exec_failed,
+        [REQUEST_EXIT] = on_exit_request, [REQUEST_SYSCALL] = on_syscall,
+        [REQUEST_YIELD] = thread_ready,   [REQUEST_IDLE] = on_idle,
+        [REQUEST_WAIT] = on_wait,         [REQUEST_UNMAP] = on_unmap,
+        [REQUEST_MOVED] = on_moved,       [REQUEST_SPIN_STEP] = spin_deschedule,
+        [REQUEST_FAULT] = on_fault,       [REQUEST_POINT] = on_point,
     };
     uint32_t kind = thread->request.kind;
 
