@@ -100,7 +100,8 @@ static void add_host_settings(struct setting_list *list, const struct recorded_h
         str_appendf(&gids, "%s%s", i ? "," : "", host->gids[i] ?: "empty");
     add_if_different(list, "device", "%s", host->device_name);
     add_if_different(list, "mtu", "%" PRIu64, host->port.mtu);
-    add_if_different(list, "gids", "%s", gids ?: "empty");
+    if (gids || host->device_is_complete)
+        add_if_different(list, "gids", "%s", gids ?: "empty");
     add_if_different(list, "pkeys", "%s", host->pkeys ?: "0xffff");
     if (host->memlock != UINT64_MAX)
         add_if_different(list, "memlock", "%" PRIu64, host->memlock);
