@@ -61,7 +61,8 @@ def test_a_restart_passes_repeats_and_replays_without_python(runner):
     assert cluster.result.passed and len({result.digest for result in runner.results}) == 1
     assert 2e9 < cluster.time_ns < 9e9
     again = call("replay", "--yes", cluster.result.trace)
-    assert again.status == 0 and f"matches the recording: digest {cluster.result.digest}" in again.err
+    assert again.status == 0
+    assert f"matches the recording: digest {cluster.result.digest}" in again.err
     asked = call("replay", cluster.result.trace)
     assert asked.status == 2 and f"the trace runs on host2: {CLIENT}" in asked.err
 
@@ -78,7 +79,8 @@ def test_time_stands_still_between_steps(runner):
 
 def test_output_is_whole_and_belongs_to_its_process(runner):
     with runner.cluster() as cluster:
-        first = cluster.start(["sh", "-c", r"printf 'a\r\303'; sleep 1; printf '\251\0'; echo e >&2"])
+        script = r"printf 'a\r\303'; sleep 1; printf '\251\0'; echo e >&2"
+        first = cluster.start(["sh", "-c", script])
         second = cluster.run(["echo", "x" * 3000])
         ended = first.wait()
     assert (ended.stdout, ended.stderr, ended.exit) == ("a\r\u00e9\0", "e\n", 0)
@@ -247,8 +249,8 @@ with rdmasim.Runner({str(tmp_path)!r}, backend="rxe").cluster(hosts=2) as cluste
 print(cluster.result.verdict, len(cluster.result.events("rdma_connect")))
 """)
     shown = backend.shell(shlex.join(["env", f"PYTHONPATH={rdmasim.__path__[0]}/..",
-                               f"RDMASIM_COMMAND={RDMASIM[0]}", sys.executable, "-B",
-                               str(tmp_path / "test.py")]))
+                                      f"RDMASIM_COMMAND={RDMASIM[0]}", sys.executable, "-B",
+                                      str(tmp_path / "test.py")]))
     assert shown.out.split() == ["0", "9", "0", "pass", "2"], shown.err
 
 

@@ -12,7 +12,8 @@ RACE = shlex.split(scenario("spdk-rnr-retry"))
 
 
 def search(folder, name, *words):
-    outcome = call("explore", "--out", folder, "--json", folder / name, "--shrink-runs", "0", *words,
+    outcome = call("explore", "--out", folder, "--json", folder / name, "--shrink-runs", "0",
+                   *words,
                    cwd=folder)
     return outcome, json.loads((folder / name).read_text())
 
@@ -53,7 +54,8 @@ def test_baseline_junit_and_merge(tmp_path):
 def test_a_result_is_checked_and_its_text_stays_text(tmp_path):
     (tmp_path / "run").write_text('{"verdict": "pass"}')
     assert "not a result of" in call("merge", tmp_path / "run").err
-    (tmp_path / "r").write_text("\ufeff" + json.dumps({"runs": 1, "failures": [{"id": "<a&\x1b\""}]}))
+    result = {"runs": 1, "failures": [{"id": "<a&\x1b\""}]}
+    (tmp_path / "r").write_text("\ufeff" + json.dumps(result))
     assert call("merge", "r", "--junit", "x", cwd=tmp_path).status == 1
     assert cases(tmp_path / "x") == [('<a&\\x1b"', ["failure"])]
     assert call("merge", "r", "--json", "r", cwd=tmp_path).status == 2

@@ -276,7 +276,7 @@ class Cluster:
                   and not {"_pytest", "contextlib.py"} & set(Path(frame.filename).parts)]
         at = (f"{Path(frames[-1].filename).name}:{frames[-1].lineno}: {frames[-1].line}"
               if frames else type(error).__name__)
-        text = "".join(traceback.format_exception_only(error)).strip()
+        text = "".join(traceback.format_exception_only(type(error), error)).strip()
         with contextlib.suppress(RunEnded):
             self._step("fail", at=at, message=f"{at}\n{text}".encode(errors="replace").decode())
 
