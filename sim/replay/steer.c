@@ -327,7 +327,7 @@ static uint64_t affordable_runs(const struct steering *steering, uint64_t wanted
 
 static enum replay_outcome find_failure(struct steering *steering, uint64_t seeds)
 {
-    if (steering_run(steering))
+    if (steering_run(steering) || try_recorded_faults(steering))
         return REPLAY_REPRODUCED;
     if (try_recorded_order(steering) || try_late_receive(steering) ||
         try_recorded_pauses(steering) ||

@@ -4,15 +4,14 @@
  * The programs run many times. The means are tried in this order, and the first that brings the
  * failure is kept:
  *
- *   1. nothing: the default schedule;
+ *   1. the default schedule, and then the faults that were injected into the recording;
  *   2. timing from the recording: the order of completions, a late receive, the longest pauses;
  *   3. timing from seeds, as in explore, which is then shrunk;
- *   4. outside events of which the recording has evidence: a killed peer, lost packets, and faults
- *      that were injected into it;
+ *   4. outside events of which the recording has evidence: a killed peer, or lost packets;
  *   5. any rule that gives the same error.
  *
  * Only the last imitates the failure. With the others it arises from the programs themselves.
- * steer.c has the first three, and steer_faults.c the others.
+ * steer.c has the timing, and steer_faults.c the rules.
  */
 #ifndef SIM_REPLAY_STEER_H
 #define SIM_REPLAY_STEER_H

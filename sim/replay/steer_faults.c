@@ -39,6 +39,8 @@ static bool lose_packets(struct steering *steering, const struct failed_op *op)
     if (wr)
         trial_add_rule(trial, "packet-loss host=%u at=%" PRIu64 "ns optional",
                        receive ? receive->posted.host : op->host, wr->posted.time_ns);
+    else
+        steering_run(steering); /* without that rule again */
     return wr;
 }
 
@@ -99,7 +101,8 @@ static bool force_failures(struct steering *steering, failure_method *const *met
             steering_undo(steering, &before);
         }
     }
-    steering_undo(steering, &start);
+    if (steering->latest.trial.rule_count != start.rule_count)
+        steering_undo(steering, &start);
     return false;
 }
 
@@ -176,10 +179,13 @@ static bool try_kill(struct steering *steering, uint32_t host)
     return false;
 }
 
+bool try_recorded_faults(struct steering *steering)
+{
+    return force_failures(steering, (failure_method *const[]){repeat_injection, NULL});
+}
+
 bool try_outside_events(struct steering *steering)
 {
-    if (force_failures(steering, (failure_method *const[]){repeat_injection, NULL}))
-        return true;
     for (uint32_t host = 1; host <= steering->config->host_count; host++)
         if (try_kill(steering, host))
             return true;

@@ -25,7 +25,8 @@ void steering_undo(struct steering *steering, const struct trial *before);
 bool steering_find_call(const struct steering *steering, const struct call_mark *call,
                         struct choice_name *point, uint64_t *time_ns);
 
-/* Both return whether the failure came. If not, they leave the trial as it was. */
+/* These return whether the failure came. If not, they leave the trial as it was. */
+bool try_recorded_faults(struct steering *steering);
 bool try_outside_events(struct steering *steering);
 bool try_imitation(struct steering *steering);
 
