@@ -3,6 +3,7 @@
 
 #include "shim/base/stack.h"
 #include "shim/sim/process/process.h"
+#include "shim/sim/process/syscalls.h"
 #include "shim/sim/sim.h"
 
 /* A replay under gdb names one event, at which its thread stops. */
@@ -49,8 +50,9 @@ void record_here(struct event *event)
     self->observing = false;
     /*
      * The supervisor needs the process's mappings to read the stack, and they go with the process.
-     * It empties the outbox for any request, and this one lets no other thread run.
+     * It empties the outbox before it serves a system call, and a null signal has no other effect.
      */
     if (event->kind == EVENT_crash)
-        supervisor_request_masked((struct request){.kind = REQUEST_YIELD_POINT});
+        notify_supervisor(&(struct trapped_call){.number = SYS_tgkill,
+                                                 .args = {RAW(SYS_getpid), RAW(SYS_gettid), 0}});
 }
