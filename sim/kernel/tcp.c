@@ -225,11 +225,15 @@ static void take_control(struct socket *socket, const struct segment *segment)
     file_changed(&socket->file, true);
 }
 
-static bool expects(const struct socket *socket, enum segment_kind kind)
+static bool expects(const struct socket *socket, const struct segment *segment)
 {
+    enum segment_kind kind = segment->kind;
+
     if (socket->state == SOCKET_CONNECTING)
         return kind == SEGMENT_SYN_ACK || kind == SEGMENT_RESET;
-    return socket->state == SOCKET_CONNECTED && kind != SEGMENT_SYN_ACK;
+    /* A connect that was given up may have left another socket that believes in this one. */
+    return socket->state == SOCKET_CONNECTED && kind != SEGMENT_SYN_ACK &&
+           (!segment->from_socket || segment->from_socket == socket->peer_socket);
 }
 
 void tcp_arrive(struct segment *segment)
@@ -240,7 +244,7 @@ void tcp_arrive(struct segment *segment)
         take_syn(segment);
         return;
     }
-    if (!socket || !expects(socket, segment->kind)) {
+    if (!socket || !expects(socket, segment)) {
         take_stray(segment);
         free(segment);
         return;
