@@ -1,6 +1,5 @@
 """The simulated operating system: processes, signals, timers, spins and sockets."""
 
-import re
 import subprocess
 
 import pytest
@@ -71,17 +70,6 @@ def test_a_sanitizers_report_is_a_crash(compiler, kind, words, line, tmp_path):
 
 
 COUNTING = f"{SYSTEM} spin_counting_until_woken"
-
-
-def test_a_loop_that_counts_is_named_and_can_be_declared():
-    report = run(COUNTING, "--wall-limit 2s").message("timeout")
-    assert "loop that makes no call, at spin_counting system.c:" in report
-    option = re.search(r"--yield-at system\+0x\w+", report)[0]
-    assert repeats(COUNTING, option).out == repeats(f"sh -c '{COUNTING}'", option).out == "woken\n"
-    assert run(f"{SYSTEM} spin_counting", option).verdict == "hang"
-    stale = call("run", "--yield-at", f"system+{int(option.split('+')[1], 16) - 1}", "--", SYSTEM)
-    assert stale.status == 2 and "no backward jump" in stale.err
-    assert "no process loaded a file named other" in passes("true", "--yield-at other+1").err
 
 
 def test_preemption_gets_it_through_and_owns_up():

@@ -151,7 +151,6 @@ static void spin_until_alarm(void)
     printf("%.0f\n", seconds() - began);
 }
 
-/* This one cannot be told from a computation. */
 static void spin_counting(void)
 {
     while (!flag)

@@ -201,6 +201,7 @@ static long set_other(const struct option_call *call)
     case KEY(SOL_SOCKET, SO_PROTOCOL):
     case KEY(SOL_SOCKET, SO_ACCEPTCONN):
     case KEY(SOL_SOCKET, SO_SNDLOWAT):
+    case KEY(SOL_SOCKET, SO_INCOMING_NAPI_ID):
     case KEY(SOL_NETLINK, NETLINK_GET_STRICT_CHK): /* as before Linux 4.20: the program filters */
         return -ENOPROTOOPT;
     case KEY(IPPROTO_TCP, TCP_DEFER_ACCEPT):
@@ -305,6 +306,8 @@ static long get_other(const struct option_call *call)
         return give_int(call, socket->state == SOCKET_LISTENING);
     case KEY(SOL_SOCKET, SO_SNDLOWAT):
         return give_int(call, 1);
+    case KEY(SOL_SOCKET, SO_INCOMING_NAPI_ID): /* as on an interface with no receive queues */
+        return give_int(call, 0);
     case KEY(SOL_SOCKET, SO_RCVTIMEO):
     case KEY(SOL_SOCKET, SO_SNDTIMEO):
         return give_timeout(call);
