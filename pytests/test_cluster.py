@@ -231,7 +231,12 @@ def test_steps_from_a_file_as_an_editor_saves_it(tmp_path):
              {"step": "wait", "process": 2}, {"step": "kill", "process": 1}]
     path = tmp_path / "steps"
     path.write_bytes(b"\xef\xbb\xbf" + "\r\n\r\n".join(map(json.dumps, steps)).encode())
-    assert passes("", f"--hosts 2 --steps {path}").result["faults"][0]["fired"] > 10
+    result = passes("", f"--hosts 2 --steps {path}").result
+    assert result["faults"][0]["fired"] > 10
+    path.write_text("\n".join(json.dumps(step, sort_keys=True) for step in steps))
+    assert passes("", f"--hosts 2 --steps {path}").result["digest"] == result["digest"]
+    path.write_text("")
+    assert "there were no steps" in call("run", "--steps", path).err
     path.write_text('{"step": "sleep", "time": "1s"}\n{"step": "strat"}\n')
     refused = call("run", "--steps", path)
     assert refused.status == 2 and "step 2" in refused.err and "'start'" in refused.err

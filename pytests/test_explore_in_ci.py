@@ -13,8 +13,7 @@ RACE = shlex.split(scenario("spdk-rnr-retry"))
 
 def search(folder, name, *words):
     outcome = call("explore", "--out", folder, "--json", folder / name, "--shrink-runs", "0",
-                   *words,
-                   cwd=folder)
+                   *words, cwd=folder)
     return outcome, json.loads((folder / name).read_text())
 
 
@@ -41,7 +40,8 @@ def test_baseline_junit_and_merge(tmp_path):
                             "--", *RACE)
     assert outcome.status == 0 and [it["id"] for it in known["known"]] == ids
     assert cases(tmp_path / "k.xml") == [("no new failure", []), *((it, ["skipped"]) for it in ids)]
-    assert search(tmp_path, "n", "--runs", "1", "--baseline", "a", "--", "false")[0].status == 1
+    outcome, new = search(tmp_path, "n", "--runs", "1", "--baseline", "a", "--", "false")
+    assert outcome.status == 1 and [it["id"] for it in new["failures"]] == ["fail"]
 
     merged = call("merge", "a", "n", "a", "--json", "all", "--junit", "all.xml", cwd=tmp_path)
     total = json.loads((tmp_path / "all").read_text())

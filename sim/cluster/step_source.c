@@ -167,7 +167,7 @@ void step_journal(struct run *run, uint64_t number, json_t *step)
 
     json_object_del(lasting, "message");
 
-    char *json = json_dumps(lasting, JSON_COMPACT | JSON_ENSURE_ASCII);
+    char *json = json_dumps(lasting, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_SORT_KEYS);
 
     if (!json)
         die("out of memory");

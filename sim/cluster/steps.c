@@ -441,6 +441,8 @@ void steps_judge_exits(struct cluster *cluster)
 
 void steps_finish(struct cluster *cluster)
 {
+    if (!cluster->step_count)
+        log_msg("there were no steps, so nothing ran");
     json_decref(cluster->step.reply);
     cluster->step = (struct active_step){0};
     reply(cluster, json_object(), true);

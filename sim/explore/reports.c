@@ -16,9 +16,13 @@ char *failure_id(const char *cause)
             cause += strlen("+0x") + strspn(cause + strlen("+0x"), "0123456789abcdef");
         else if (*cause == ':' && isdigit((unsigned char)cause[1]))
             cause += 1 + strspn(cause + 1, "0123456789");
+        else if (starts_with(cause, " ,"))
+            cause++;
         else
             *end++ = *cause++;
     }
+    while (end > id && strchr(", ", end[-1])) /* where frames are missing */
+        *--end = '\0';
     return id;
 }
 
