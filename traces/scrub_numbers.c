@@ -95,7 +95,7 @@ static size_t match_shape(const char *text, const char *shape)
     for (; shape[i]; i++) {
         unsigned char c = (unsigned char)text[i];
 
-        if (shape[i] == 'x' ? !isxdigit(c) : (shape[i] == '9' ? !isdigit(c) : c != shape[i]))
+        if (shape[i] == 'x' ? !isxdigit(c) : (shape[i] == '9' ? !isdigit(c) : text[i] != shape[i]))
             return 0;
     }
     return i;
