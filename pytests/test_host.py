@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import resource
 import subprocess
 
@@ -180,3 +181,16 @@ def test_verify_names_the_first_difference(tmp_path):
 def test_verify_says_what_it_cannot_do(words, how, reason):
     outcome = call("run", "--verify", *words, "--", "cat", **how)
     assert outcome.status == 2 and reason in outcome.err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_thread_sanitizer_finds_the_programs_race_and_no_other(compiler, tmp_path):
+    program = tmp_path / "counter"
+    subprocess.run([compiler, "-fsanitize=thread", "-o", program,
+                    ROOT / "pytests/stacks/counter.c", "-libverbs"], check=True)
+    environment = {**os.environ, "TSAN_OPTIONS": "symbolize=0"}
+    assert passes(str(program), "--seed 2", env=environment).out == "counter=2400\n"
+    racy = run(f"{program} unlocked", "--seed 2", env=environment)
+    assert racy.message("sanitizer-report")
+    assert len(set(re.findall(r"of size \d+ at (0x\w+)", racy.err))) == 1

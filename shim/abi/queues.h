@@ -99,7 +99,6 @@ union object_slot {
 _Static_assert(sizeof(union object_slot) == 64, "a slot is one cache line");
 
 #define SLOTS_OFFSET PAGE_BYTES
-#define RINGS_OFFSET (SLOTS_OFFSET + MAX_HANDLES * sizeof(union object_slot))
 #define DEVICE_FILE_BYTES (UINT64_C(16) << 30) /* sparse: only what is used takes memory */
 
 static inline union object_slot *object_slot(void *device_file, uint32_t handle)
