@@ -8,6 +8,7 @@ static sem_t received;
 
 static void *handle_completion(void *unused)
 {
+    pthread_setname_np(pthread_self(), "device-loop");
     await(recv_cq);
     sem_post(&received);
     post_receive(0, 8);
@@ -22,7 +23,6 @@ void serve(void)
     post_receive(0, 8);
     connect_qp();
     MUST(!sem_init(&received, 0, 0) && !pthread_create(&thread, NULL, handle_completion, NULL));
-    MUST(!pthread_setname_np(thread, "device-loop"));
     sem_wait(&received);
     meet();
     if (fixed)
