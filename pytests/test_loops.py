@@ -99,12 +99,13 @@ def test_yield_at_takes_a_function_or_a_line(loops):
                                                           "--yield-at loops.c:1").err
 
 
-def test_yield_at_takes_an_offset():
-    code = subprocess.run(["objdump", "-dF", "--disassemble=counts_with_a_call", LOOPS], check=True,
-                          capture_output=True, text=True).stdout
-    jump = int(re.findall(r"^ *(\w+):.*\tje ", code, re.MULTILINE)[-1], 16)
-    command = f"{LOOPS} counts_with_a_call"
-    assert "loop" not in repeats(f"sh -c '{command} 2000'", f"--yield-at loops+{jump}").err
+@pytest.mark.slow
+def test_a_loop_that_may_be_computing_is_named_and_can_be_declared():
+    command = f"{LOOPS} waits_and_computes"
+    report = run(f"{command} 2000", "--wall-limit 2s").message("timeout")
+    assert "loop that makes no call, at waits_and_computes loops.c:" in report
+    jump = int(re.search(r"--yield-at loops\+(0x\w+)", report)[1], 16)
+    assert repeats(f"sh -c '{command} 2000'", f"--yield-at loops+{jump}").facts["ready"] == "1"
     assert run(f"{command} 0", f"--yield-at loops+{jump}").verdict == "hang"
     stale = call("run", "--yield-at", f"loops+{jump - 1}", "--", LOOPS)
     assert stale.status == 2 and "no backward jump" in stale.err

@@ -120,6 +120,13 @@ static void computes(void)
         rounds = rounds * 3 + i;
 }
 
+/* It waits, and cannot be told from that. */
+static void waits_and_computes(void)
+{
+    for (unsigned long i = 0; i < 1000000000000 && !atomic_load(&ready); i++)
+        rounds = rounds * 3 + i;
+}
+
 static void *set_ready(void *unused)
 {
     if (!delay_us)
@@ -140,6 +147,7 @@ int main(int argc, char **argv)
         CASE(counts), CASE(counts_with_a_call), CASE(backs_off), CASE(backs_off_at_random),
         CASE(has_a_small_budget), CASE(has_a_budget_of_pauses), CASE(has_a_large_budget),
         CASE(looks_at_a_deadline), CASE(reuses_a_slot), CASE(takes_turns), CASE(computes),
+        CASE(waits_and_computes),
     };
     /* clang-format on */
     pthread_t other;
