@@ -113,7 +113,8 @@ def test_a_loop_that_may_be_computing_is_named_and_can_be_declared():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["hung_beside_a_timed_wait", "hung_in_usleep", "hung_on_a_timerfd"])
+@pytest.mark.parametrize("case", ["hung_beside_a_timed_wait", "hung_in_usleep",
+                                  "hung_on_a_timerfd"])
 def test_timers_do_not_hide_a_hang(case):
     outcome = run(f"{TIMERS} {case}")
     assert outcome.verdict == "hang" and outcome.result["replayable"]
@@ -154,7 +155,8 @@ int main(void) { static pthread_mutex_t mutex; return pthread_mutex_trylock(&mut
 def test_a_seed_keeps_a_lock_interposer(tmp_path):
     (tmp_path / "interposer.c").write_text(INTERPOSER)
     (tmp_path / "locker.c").write_text(LOCKER)
-    library = compiled(tmp_path, tmp_path / "interposer.c", "-shared", "-fPIC").rename(tmp_path / "so")
+    library = compiled(tmp_path, tmp_path / "interposer.c", "-shared", "-fPIC")
+    library = library.rename(tmp_path / "interposer.so")
     program = compiled(tmp_path, tmp_path / "locker.c")
     assert passes(f"env LD_PRELOAD={library} {program}", "--seed 1").out == "interposed\n"
 
