@@ -48,7 +48,7 @@ def test_timing_bugs_are_found_without_their_plans(explore, plan):
 
 
 def test_every_timing_bug_in_the_manual_is_searched_for():
-    rows = re.findall(r"^\| `([\w/-]+)` \| (\d+) \| \d+ \|$",
+    rows = re.findall(r"^\| `([\w/-]+)` \| (\d+) \| [\w ]+ \|$",
                       (ROOT / "docs/explore.md").read_text(), re.MULTILINE)
     assert {name for name, _ in rows} == {
         f"{plan.parent.name}/{plan.stem}".removesuffix("/program") for plan in TIMING_BUGS}
