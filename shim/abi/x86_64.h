@@ -50,8 +50,6 @@ struct loop_jump {
     uint64_t registers_hash;
 };
 
-#define back_edge loop_jump /* TRANSITIONAL */
-
 static inline uint64_t hash_some_registers(const greg_t *registers, unsigned which)
 {
     uint64_t hash = 0;

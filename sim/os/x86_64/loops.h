@@ -10,6 +10,4 @@ char *loop_in_words(struct thread *thread, uint64_t jump);
 /* Answers a REQUEST_YIELD_POINT. `files` keeps what has been found in each file, by its inode. */
 void loops_publish_jumps(struct process *process, struct map *files);
 
-#define loops_give_yield_point thread_continue /* TRANSITIONAL */
-
 #endif
