@@ -3,9 +3,10 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <fcntl.h>
-#include <libiberty/demangle.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "traces/demangle.h"
 
 /* The one form of .eh_frame_hdr that linkers write. Its table is sorted, and relative to this. */
 struct unwind_header {
@@ -109,7 +110,7 @@ static bool ends_in(const char *whole, const char *tail, char separator)
 
 static bool is_named(const char *symbol, const char *function)
 {
-    char *plain = symbol ? rust_demangle(symbol, 0) ?: cplus_demangle_v3(symbol, 0) : NULL;
+    char *plain = symbol ? demangle(symbol) : NULL;
     bool same =
         symbol && (strcmp(symbol, function) == 0 || (plain && ends_in(plain, function, ':')));
 
