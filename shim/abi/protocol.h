@@ -42,7 +42,6 @@ enum {
     FDS_PER_MESSAGE = 250, /* just below the kernel's SCM_MAX_FD */
     OUTBOX_BYTES = 256 << 10,
     OBSERVATION_BYTES = 64 << 10, /* the part of the outbox that is kept for observations */
-    SIMULATED_CPUS = 4,
 };
 
 /* The caller's next child process is born on the host that has this struct in6_addr. */
