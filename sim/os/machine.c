@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "sim/core/result.h"
-#include "sim/fabric/profile.h"
 #include "sim/os/file_status.h"
 #include "sim/os/os.h"
 #include "sim/os/proc_view.h"
@@ -25,17 +24,12 @@ struct machine *machine_new(struct machine_view *view)
     return machine;
 }
 
-static const struct host_setup *setup_of(const struct thread *thread)
-{
-    return &run_of(thread)->config->setups[host_of(thread)->number - 1];
-}
-
 /* Without the CPUs that the thread's host lacks. A mask of NULL has every CPU. */
 static struct cpu_mask on_host(const struct thread *thread, const struct cpu_mask *mask)
 {
     struct cpu_mask result = {0};
 
-    for (unsigned cpu = 0; cpu < setup_of(thread)->cpus; cpu++)
+    for (unsigned cpu = 0; cpu < host_of(thread)->cpus; cpu++)
         if (!mask || cpu_mask_has(mask, cpu))
             result.words[cpu / CPUS_PER_WORD] |= UINT64_C(1) << cpu % CPUS_PER_WORD;
     return result;
@@ -57,7 +51,7 @@ static unsigned cpu_of(const struct machine *machine, const struct thread *threa
     unsigned cpu = 0;
 
     if (!mask)
-        return (unsigned)((thread->ordinal - 1) % setup_of(thread)->cpus);
+        return (unsigned)((thread->ordinal - 1) % host_of(thread)->cpus);
     for (unsigned left = (thread->ordinal - 1) % MAX(count_cpus(mask), 1);
          !cpu_mask_has(mask, cpu) || left--;)
         cpu++;
@@ -68,9 +62,9 @@ void machine_publish(struct machine *machine, const struct thread *thread)
 {
     struct machine_view *view = machine->view;
 
-    view->cpu_count = (uint32_t)setup_of(thread)->cpus;
+    view->cpu_count = host_of(thread)->cpus;
     view->cpu = cpu_of(machine, thread);
-    view->huge_pages = setup_of(thread)->huge_pages;
+    view->huge_pages = host_of(thread)->huge_pages;
     view->random_key =
         hash64(run_of(thread)->config->seed, thread_key(host_of(thread)->number, thread->ordinal));
 }
@@ -135,7 +129,7 @@ static bool serve_proc_file(const struct machine *machine, const struct thread *
         .reader = caller,
         .subject = subject,
         .cpu = cpu_of(machine, subject),
-        .cpu_count = (unsigned)setup_of(subject)->cpus,
+        .cpu_count = host_of(subject)->cpus,
         .affinity = on_host(subject, map_get(&machine->affinities, (uint64_t)subject->tid))};
     bool filled = proc_view_fill(&view, path, (int)question->proc_file.copy_fd);
 

@@ -71,6 +71,8 @@ void rdma_new(struct run *run)
     fabric->records_steps = run->config->device_steps;
     EACH_HOST (host, run) {
         host->node = &fabric->nodes[host->number - 1];
+        host->cpus = (unsigned)host->node->setup.cpus;
+        host->huge_pages = (unsigned)host->node->setup.huge_pages;
         host->rdma = NEW(struct rdma_host);
         host->rdma->counters = counters_new(host->node);
     }
