@@ -30,9 +30,6 @@ def only(trace, kind):
     ("_exit", 3, "exit", ["status 3", "endings.c"]),
     ("abort", -signal.SIGABRT, "crash", ["SIGABRT", "crash_here"]),
     ("segv", -signal.SIGSEGV, "crash", ["SIGSEGV for the address 0x4", "crash_here"]),
-    ("term", -signal.SIGTERM, "crash", ["killed by SIGTERM", "Thread 5 was at", "wait_for_ever"]),
-    ("raised-again", -signal.SIGTERM, "crash", ["killed by SIGTERM"]),
-    ("killed-at-work", -signal.SIGTERM, "crash", ["killed by SIGTERM", "post_many"]),
 ])
 def test_a_bad_end_is_recorded_and_is_a_failure(ends, tmp_path, how, status, kind, words, limit):
     trace = tmp_path / "trace"
@@ -42,6 +39,21 @@ def test_a_bad_end_is_recorded_and_is_a_failure(ends, tmp_path, how, status, kin
     report = checked(trace)
     assert report.verdict == "fail" and report.result["findings"][0]["kind"] == kind
     assert [word for word in words if word not in report.err] == [], report.err
+
+
+@pytest.mark.parametrize("limit", ["", "1M"])
+@pytest.mark.parametrize("how, words", [
+    ("term", ["Thread 5 was at", "wait_for_ever"]),
+    ("raised-again", []),
+    ("killed-at-work", ["post_many"]),
+])
+def test_being_stopped_is_recorded_and_is_no_failure(ends, tmp_path, how, words, limit):
+    trace = tmp_path / "trace"
+    assert ends(how).status == ends(how, TRACE=trace, TRACE_LIMIT=limit).status == -signal.SIGTERM
+    assert only(trace, "process_exit")["signal"] == signal.SIGTERM
+    report = checked(trace)
+    assert report.verdict == "pass" and "warning: crash" in report.err, report.err
+    assert [word for word in ["killed by SIGTERM", *words] if word not in report.err] == []
 
 
 @pytest.mark.parametrize("how", ["actions", "handled", "ignored"])

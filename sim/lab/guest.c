@@ -15,12 +15,13 @@
 #include "sim/os/supervisor.h"
 #include "traces/base/quote.h"
 
-#define BOOT_PATIENCE_NS (180 * SECOND)
-#define STOP_PATIENCE_NS (20 * SECOND)
+/* Several times what an emulated guest needs on a busy machine. */
+#define BOOT_TIMEOUT_NS (180 * SECOND)
+#define STOP_TIMEOUT_NS (20 * SECOND)
 
 /* In the order that guest.sh knows them by. */
 enum port { PORT_JOB, PORT_CONTROL, PORT_IN, PORT_OUT, PORT_ERR, PORTS };
-enum { TICK_MS = 200, CONSOLE_TAIL_BYTES = 1500, MOST_BOOTS = 3 };
+enum { TICK_MS = 200, CONSOLE_TAIL_BYTES = 1500, MAX_BOOTS = 3 };
 
 struct guest {
     pid_t pid;
@@ -189,7 +190,7 @@ static void hear_signal(struct guest *guest)
     if (read(guest->signals, &info, sizeof(info)) != sizeof(info))
         return;
     guest->deadline_ns =
-        guest->ready && !guest->stop_signal ? monotonic_ns() + STOP_PATIENCE_NS : 0;
+        guest->ready && !guest->stop_signal ? monotonic_ns() + STOP_TIMEOUT_NS : 0;
     guest->stop_signal = (int)info.ssi_signo;
     dprintf(guest->ports[PORT_CONTROL], "%d\n", guest->stop_signal);
 }
@@ -270,12 +271,12 @@ int guest_run(char *const *argv, uint64_t limit_ns)
 
     for (int boots = 1;; boots++) {
         guest = (struct guest){
-            .status = -1, .deadline_ns = monotonic_ns() + BOOT_PATIENCE_NS, .limit_ns = limit_ns};
+            .status = -1, .deadline_ns = monotonic_ns() + BOOT_TIMEOUT_NS, .limit_ns = limit_ns};
         boot(&guest, folder);
         attend(&guest, job);
         kill(guest.pid, SIGKILL);
         waitpid(guest.pid, NULL, 0);
-        if (boots == MOST_BOOTS || !panicked_at_boot(&guest))
+        if (boots == MAX_BOOTS || !panicked_at_boot(&guest))
             break;
         log_msg("the guest's kernel panicked before the command began, so it is started again");
     }

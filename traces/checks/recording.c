@@ -54,6 +54,12 @@ static void explain_threads(struct checks *checks, const struct model_process *p
         finding_explain(finding, "There were %zu more threads.", lines - MAX_THREAD_LINES);
 }
 
+/* By these, people and scripts stop a program, whether it hangs or not. */
+static bool asks_to_stop(uint64_t signal)
+{
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
+}
+
 void on_recorded_exit(struct checks *checks)
 {
     const struct process_exit_fields *end = AS(process_exit, checks->event);
@@ -64,7 +70,8 @@ void on_recorded_exit(struct checks *checks)
     if (!end->signal)
         note_death(checks, NULL);
     /* A process that was killed from outside has stalled, as far as its cause goes. */
-    note_failure(checks, end->signal && checks->thread->stopped_at.event ? NULL : checks->host);
+    if (!asks_to_stop(end->signal))
+        note_failure(checks, end->signal && checks->thread->stopped_at.event ? NULL : checks->host);
     if (!end->signal) {
         finding = finding_draft(CHECK_EXIT, checks->here, "The process exited with status %" PRIu64,
                                 end->exit);
@@ -74,6 +81,10 @@ void on_recorded_exit(struct checks *checks)
         finding = finding_draft(CHECK_CRASH, checks->here, "The process was killed by SIG%s",
                                 sigabbrev_np((int)(end->signal % (NSIG - 1))) ?: "RT");
         explain_threads(checks, checks->process, &finding);
+        if (asks_to_stop(end->signal)) {
+            finding.severity = SEVERITY_WARNING;
+            finding_explain(&finding, "Healthy servers end this way too, so it is no failure.");
+        }
     } else {
         return; /* its `crash` event has made the finding */
     }
