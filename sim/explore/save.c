@@ -142,7 +142,7 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
     }
 
     char *stem = unprotected_stem(xasprintf("%s/%s-%" PRIu64, out_dir, kind, report->first_seed));
-    json_t *entry = json_incref(outcome.result), *story = story_of(&outcome);
+    json_t *entry = json_incref(outcome.result), *story = story_of(&outcome, config);
 
     make_out_dir(out_dir);
     write_files(&outcome, config, story, stem, entry);

@@ -121,7 +121,7 @@ static size_t read_sentences(const struct outcome *outcome,
     return count;
 }
 
-json_t *story_of(const struct outcome *outcome)
+json_t *story_of(const struct outcome *outcome, const struct run_config *config)
 {
     const struct trial *trial = &outcome->trial;
     struct sentence sentences[MAX_SENTENCES];
@@ -144,7 +144,9 @@ json_t *story_of(const struct outcome *outcome)
                               json_sprintf("It was not shrunk, so it has all the delays of seed "
                                            "%" PRIu64 ".",
                                            trial->seed));
-    if (!json_array_size(story))
+    if (!json_array_size(story) && config->choices.count)
+        json_array_append_new(story, json_string("It fails with only the choices that you gave."));
+    else if (!json_array_size(story))
         json_array_append_new(story, json_string("It fails with the default schedule."));
     return story;
 }

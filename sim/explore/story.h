@@ -8,7 +8,7 @@
 #include "sim/explore/pool.h"
 
 /* A new array of strings, never empty. The outcome must have a trace. */
-json_t *story_of(const struct outcome *outcome);
+json_t *story_of(const struct outcome *outcome, const struct run_config *config);
 
 /*
  * Prints a failure's entry in the result of the search: its story, its main finding (or NULL), its
