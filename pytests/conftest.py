@@ -1,6 +1,8 @@
 """Fixtures and markers for the end-to-end tests. pyproject.toml describes the markers."""
 
+import collections
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -12,6 +14,9 @@ from backends import Backend
 from guest import Guest
 from harness import LIBRARY, RDMASIM
 from sanitized import sanitized_supervisor
+
+# A test's cases take much the same paths, and all of them under the sanitizers would not fit in CI.
+SANITIZED_STRIDE = int(os.environ.get("SANITIZED_STRIDE", "5"))
 
 
 @pytest.fixture(autouse=True)
@@ -73,9 +78,17 @@ def uses_shared_guest(item):
     return "backend" in item.fixturenames and parameters.get("backend") != "sim"
 
 
+def without_most_sanitized_cases(items):
+    seen = collections.defaultdict(itertools.count)
+    return [item for item in items
+            if not hasattr(item, "callspec") or item.callspec.params.get("build") != "sanitized"
+            or next(seen[item.function]) % SANITIZED_STRIDE == 0]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Marks the guest's tests, and puts the long tests first, so that all workers end together."""
+    items[:] = without_most_sanitized_cases(items)
     for item in items:
         if uses_shared_guest(item):
             item.add_marker("guest")

@@ -9,7 +9,8 @@ C_FILES = $(sort $(shell find shim sim traces pytests scenarios docs -name '*.[c
 lint:
 	@.ci/packages build check test lint
 	@$(MAKE) -s BUILD=$(BUILD)/lint $(GENERATED:$(BUILD)/%=$(BUILD)/lint/%)
-	clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-format
+	@clang-format --dry-run --Werror $(C_FILES)
 	$(CC) $(LANGUAGE) -I$(BUILD)/lint/generated $(WARNINGS) -Werror -fsyntax-only $(filter %_test.c,$(C_FILES))
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P"$$(nproc)" -I{} clang-tidy --quiet {} -- \
@@ -20,4 +21,4 @@ lint:
 	shellcheck .ci/run .ci/packages .ci/deb docs/demo.sh sim/lab/*.sh pytests/*.sh pytests/stacks/*.sh
 
 format:
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)

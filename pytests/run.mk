@@ -27,15 +27,15 @@ test-unit: $(UNIT_RUNS)
 $(UNIT_RUNS): %.run: %
 	$<
 
-# The recorder must link without the simulator.
+# The recorder must link without the simulator. The guest's tests take longest, so these give way.
 test-host: test-programs recorder
-	$(PYTEST) -n auto -m 'not guest' pytests scenarios
+	nice -n 5 $(PYTEST) --durations=15 -n auto -m 'not guest' pytests scenarios
 
 guest-image: all
 	$(BUILD)/bin/rdmasim doctor | grep -q '^ok  *image' || $(BUILD)/bin/rdmasim lab -- true </dev/null
 
 test-guest: guest-image plain-programs
-	$(PYTEST) -m guest pytests
+	$(PYTEST) --durations=10 -m guest pytests
 
 test-guest-scenarios: guest-image scenarios
 	$(BUILD)/bin/rdmasim lab -- pytests/guest_cpus.sh 1 $(PYTEST) -p no:xdist -p no:cacheprovider \

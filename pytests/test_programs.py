@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import SYSTEM, both, passes, repeats
+from harness import SYSTEM, both, passes, repeats, run
 
 
 @pytest.mark.parametrize("commands, sign", [
@@ -78,8 +78,17 @@ QPERF_OPTIONS = "--daemon 1 --set delay=2ms --set speed=40Mb/s"
 @pytest.mark.parametrize("profile, test", [("roce", f"-cm1 {test}") for test in QPERF_RC] +
                          [("ib", test) for test in ["rc_lat", *QPERF_OTHERS]])
 def test_qperf(profile, test):
-    outcome = repeats(f"qperf ::: qperf host1 -t 1 {test}", f"{QPERF_OPTIONS} --profile {profile}")
+    known_crash = "--child-crash ignore" if "-cm1" in test else ""  # see the next test
+    outcome = repeats(f"qperf ::: qperf host1 -t 1 {test}",
+                      f"{QPERF_OPTIONS} --profile {profile} {known_crash}")
     assert re.search(r"(latency|bw|msg_rate) += +[1-9]", outcome.out)
+
+
+@pytest.mark.slow
+def test_the_child_of_qperfs_server_crashes_in_teardown_as_on_soft_roce():
+    outcome = run("qperf ::: qperf host1 -t 1 -cm1 rc_lat", QPERF_OPTIONS)
+    assert outcome.verdict == "crash" and re.search(r"latency += +[1-9]", outcome.out)
+    assert "a child process on host1 was killed by SIGSEGV" in outcome.err
 
 
 @pytest.mark.slow

@@ -111,8 +111,9 @@ def test_limits_give_timeout():
     virtual = run("sleep 100", "--time-limit 20s")
     assert (virtual.verdict, virtual.result["virtual_ns"]) == ("timeout", 20 * 10**9)
     assert virtual.result["replayable"]
-    wall = run(f"{SYSTEM} spin_counting", "--wall-limit 300ms")
+    wall = run(f"{SYSTEM} compute_for_days", "--wall-limit 300ms")
     assert wall.verdict == "timeout" and not wall.result["replayable"]
+    assert run(f"{SYSTEM} spin_counting").verdict == "hang"
 
 
 @pytest.mark.sanitized
@@ -159,7 +160,7 @@ NO_NAMESPACES = ["strace", "-D", "-o/dev/null", "-eclone", "-einject=clone:error
 @pytest.mark.parametrize("ending", ["exit", "interrupt", "kill", "kill-supervisor"])
 def test_nothing_outlives_the_command(prefix, ending, tmp_path):
     mark = f"mark-{os.getpid()}-{tmp_path.name}"
-    last = "true" if ending == "exit" else f"{SYSTEM} spin_counting"
+    last = "true" if ending == "exit" else f"{SYSTEM} compute_for_days"
     script = f"setsid sh -c 'sleep 999999; : {mark}' & sleep 1; echo up; {last}; : {mark}"
     environment = {**os.environ, "TMPDIR": str(tmp_path), "HOME": str(tmp_path)}
     with subprocess.Popen([*prefix, *RDMASIM, "run", "--", "sh", "-c", script], cwd=tmp_path,

@@ -173,13 +173,23 @@ static void spin_counting_until_woken(void)
     puts("woken");
 }
 
-static void compute(void)
+static void compute_rounds(unsigned long rounds)
 {
     unsigned long sum = 1;
 
-    for (unsigned long i = 0; i < 200000000; i++)
+    for (unsigned long i = 0; i < rounds; i++)
         sum = sum * 3 + i;
     printf("%lx\n", sum);
+}
+
+static void compute(void)
+{
+    compute_rounds(200000000);
+}
+
+static void compute_for_days(void)
+{
+    compute_rounds(1UL << 50);
 }
 
 static void *write_late(void *fd)
@@ -288,11 +298,22 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(hour),          CASE(race),          CASE(deadlock),
-                 CASE(spin_pair),     CASE(spin_for_ever), CASE(spin_until_alarm),
-                 CASE(spin_counting), CASE(compute),       CASE(signals),
-                 CASE(family),        CASE(unknown_call),  CASE(load_verbs),
-                 CASE(abort),         CASE(scribble),      CASE(spin_counting_until_woken)};
+    } cases[] = {CASE(hour),
+                 CASE(race),
+                 CASE(deadlock),
+                 CASE(spin_pair),
+                 CASE(spin_for_ever),
+                 CASE(spin_until_alarm),
+                 CASE(spin_counting),
+                 CASE(compute),
+                 CASE(signals),
+                 CASE(family),
+                 CASE(unknown_call),
+                 CASE(load_verbs),
+                 CASE(abort),
+                 CASE(scribble),
+                 CASE(spin_counting_until_woken),
+                 CASE(compute_for_days)};
 
     for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(cases[0]); i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {

@@ -22,7 +22,7 @@ static struct command *start_options_of(struct options *options, uint64_t host)
 
 bool add_after(struct options *options, char *value, struct errbuf *err)
 {
-    uint64_t host, awaited;
+    uint64_t host = 0, awaited = 0;
     char *rest, reason[128];
 
     if (!take_host(value, "HOST=HOST[:PATTERN], such as host2=host1:listening", &host, &rest, err))
@@ -49,7 +49,7 @@ bool add_after(struct options *options, char *value, struct errbuf *err)
 
 bool add_restart(struct options *options, char *value, struct errbuf *err)
 {
-    uint64_t host;
+    uint64_t host = 0;
     char *time;
 
     if (!take_host(value, "HOST=TIME, such as host1=2s", &host, &time, err))
@@ -86,7 +86,7 @@ static bool skip_host(char **value, char separator, uint64_t *host, struct errbu
 
 bool add_variable(struct options *options, char *value, struct errbuf *err)
 {
-    uint64_t host;
+    uint64_t host = 0;
 
     if (!skip_host(&value, '.', &host, err))
         return false;

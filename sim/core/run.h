@@ -22,7 +22,7 @@ struct host {
     bool kill_injected;           /* so a death by SIGKILL is no crash */
     int exit_status, exit_signal; /* -1 and 0 where there is none */
 
-    struct node *node; /* the host as sim/fabric sees it */
+    struct node *node;                              /* the host as sim/fabric sees it */
     struct last_lines last_lines, lines_at_failure; /* the second: when the run first failed */
     struct sched_host *sched;
     struct kernel_host *kernel;

@@ -222,8 +222,8 @@ void semaphores_undo(struct process *process)
                     MIN(MAX(set->semaphores[i].value + own->values[i], 0), MAX_VALUE),
                     process->pid};
         TAILQ_REMOVE(&set->adjustments, own, link);
-        free(own);
         serve_waiters(set);
+        free(own);
     }
 }
 

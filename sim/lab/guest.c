@@ -189,8 +189,7 @@ static void hear_signal(struct guest *guest)
 
     if (read(guest->signals, &info, sizeof(info)) != sizeof(info))
         return;
-    guest->deadline_ns =
-        guest->ready && !guest->stop_signal ? monotonic_ns() + STOP_TIMEOUT_NS : 0;
+    guest->deadline_ns = guest->ready && !guest->stop_signal ? monotonic_ns() + STOP_TIMEOUT_NS : 0;
     guest->stop_signal = (int)info.ssi_signo;
     dprintf(guest->ports[PORT_CONTROL], "%d\n", guest->stop_signal);
 }

@@ -130,8 +130,7 @@ void channel_release(struct file *file)
 {
     for (struct ucma_handle *handle;
          (handle = TAILQ_FIRST(&((struct ucma_channel *)file)->handles));)
-        handle_destroy(
-            handle); // NOLINT(clang-analyzer-unix.Malloc): that takes target off the list
+        handle_destroy(handle); // NOLINT(clang-analyzer-unix.Malloc): it leaves the list
     free(file);
 }
 

@@ -272,7 +272,7 @@ long uverbs_open(struct thread *thread, struct nic *nic, int flags)
 {
     int fd = memfd_create("rdmasim-device", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *memory =
-        fd < 0 || ftruncate(fd, device_file_bytes()) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)
+        fd < 0 || ftruncate(fd, (off_t)device_file_bytes()) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)
             ? MAP_FAILED
             : mmap(NULL, device_file_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE,
                    fd, 0);

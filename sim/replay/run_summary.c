@@ -45,11 +45,13 @@ static uint64_t wr_identity(const struct completed_wr *wr)
 
 static void add_failure(struct run_summary *summary, struct failed_op new)
 {
-    for (const struct failed_op *op = summary->failures;
-         op && op < summary->failures + summary->failure_count; op++)
+    for (size_t i = 0; i < summary->failure_count; i++) {
+        const struct failed_op *op = &summary->failures[i];
+
         if (op->host == new.host && op->call == new.call && op->error == new.error &&
             op->wr.qp == new.wr.qp && op->site.offset == new.site.offset)
             return;
+    }
     if (summary->failure_count < MAX_FAILURES)
         APPEND(summary->failures, summary->failure_count, new);
 }
@@ -103,11 +105,13 @@ static void on_unfinished(const struct completed_wr *wr, void *data)
 /* A crash comes first, with its site. The events of the process's and the host's end repeat it. */
 static void add_ending(struct run_summary *summary, struct ending new)
 {
-    for (const struct ending *ending = summary->endings;
-         ending && ending < summary->endings + summary->ending_count; ending++)
+    for (size_t i = 0; i < summary->ending_count; i++) {
+        const struct ending *ending = &summary->endings[i];
+
         if (ending->host == new.host && ending->exit == new.exit && ending->signal == new.signal &&
             (!new.site.build || ending->site.offset == new.site.offset))
             return;
+    }
     if (summary->ending_count < MAX_ENDINGS)
         APPEND(summary->endings, summary->ending_count, new);
 }
