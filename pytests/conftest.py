@@ -12,11 +12,11 @@ import pytest
 
 from backends import Backend
 from guest import Guest
-from harness import LIBRARY, RDMASIM
+from harness import ALL_CASES, LIBRARY, RDMASIM
 from sanitized import sanitized_supervisor
 
 # A test's cases take much the same paths, and all of them under the sanitizers would not fit in CI.
-SANITIZED_STRIDE = int(os.environ.get("SANITIZED_STRIDE", "5"))
+SANITIZED_STRIDE = 1 if ALL_CASES else 5
 
 
 @pytest.fixture(autouse=True)

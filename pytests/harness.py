@@ -26,6 +26,9 @@ LIBRARY = BUILD / "lib/librdmasim.so"
 PINGPONG = "ibv_rc_pingpong -g 1 -c ::: ibv_rc_pingpong -g 1 -c host1"
 RPING = "rping -s -C 10 -V ::: rping -c -a host1 -C 10 -V"
 
+# Two matrices are too large for CI, so only a fixed part of each runs unless this is set.
+ALL_CASES = bool(os.environ.get("ALL_CASES"))
+
 # Only there to end a test that is stuck; no test measures time.
 TIMEOUT_SECONDS = 300
 

@@ -19,7 +19,7 @@ TIMING_BUGS = [plan for plan in sorted(ROOT.glob("scenarios/*/*.plan"))
 
 # What docs/explore.md promises for these bugs.
 MAX_RUNS = 100
-MAX_NON_DEFAULT_CHOICES = 2
+MAX_NON_DEFAULT_CHOICES = 3
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from backends import ANYWHERE
-from harness import EXCHANGE, PROBE, RPING, call
+from harness import ALL_CASES, EXCHANGE, PROBE, RPING, call
 
 LAB = ("sim", "rxe")
 RUNS = ("sim", "rxe", "device")
@@ -113,10 +113,18 @@ def unmet(outcome, wanted):
             or (pattern is not None and not re.fullmatch(pattern, outcome.facts[key]))}
 
 
+def backends_to_run(row, backends):
+    """The real backends share their code for faults and take seconds a case, so they take turns."""
+    real = [name for name in backends if name != "sim"]
+    return [name for name in backends
+            if ALL_CASES or name == "sim" or name == real[row % len(real)]]
+
+
 @pytest.mark.one_guest_cpu
 @pytest.mark.parametrize("backend, commands, rule, wanted", [
     pytest.param(backend, commands, rule, wanted, id=f"{backend}:{rule}")
-    for backends, commands, rule, wanted in ROWS for backend in backends
+    for row, (backends, commands, rule, wanted) in enumerate(ROWS)
+    for backend in backends_to_run(row, backends)
 ], indirect=["backend"])
 def test_the_program_sees_the_fault(backend, commands, rule, wanted):
     outcome = backend.run(commands, rule)
