@@ -79,9 +79,10 @@ $(MOCK):
 	$(CC) $(LANGUAGE) $(WARNINGS) -O1 -g -pthread -o $@ $(filter %.c,$^) $(FORCED)
 
 # The recorder in a real glibc 2.17 for both CPUs, and on rdma-core 65. This needs micromamba.
+# With 64 KiB pages, a program in that glibc crashes under QEMU 7.2 even without the recorder.
 OLD_AND_NEW = $(abspath $(BUILD))/recorder/forge
 test-recorder-forge: all recorder $(MOCK)
 	test -d $(OLD_AND_NEW) || micromamba create -y -q -p $(OLD_AND_NEW) -c conda-forge \
 		rdma-core=65 sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17
 	RDMASIM_BUILD=$(abspath $(BUILD)) RDMASIM_FORGE=$(OLD_AND_NEW) $(PYTEST) \
-		pytests/test_recorder_file.py pytests/test_mlx5.py
+		pytests/test_recorder_file.py pytests/test_mlx5.py -k 'not aarch64-65536'
