@@ -70,7 +70,7 @@ void port_assign_addresses(struct port *port)
         port->gids[i] = (struct gid_entry){.gid = gid_of_kind(port, kind),
                                            .v2 = kind == GID_LINK_V2 || kind == GID_IPV4_V2 ||
                                                  kind == GID_IPV6_V2,
-                                           .reachable = !(node->setup.unreachable_gids >> i & 1)};
+                                           .reachable = !(node->setup.unreachable_gids >> MIN(i, 31) & 1)};
     }
 }
 
