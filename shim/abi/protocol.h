@@ -207,6 +207,7 @@ struct shared {
     uint32_t checks, poison, debugged;
     uint32_t choosing;     /* the run has a seed or forced choices */
     uint64_t watch_budget; /* how many posted buffers a process may watch */
+    uint64_t race_budget, accesses_from_ns, accesses_until_ns; /* as in struct run_config */
     struct strategy strategy;
     uint8_t forced_filter[FORCED_FILTER_BITS / 8];
 
@@ -243,9 +244,10 @@ struct shared {
     uint32_t forking;        /* it waits for a new process to report itself */
 
     /* The running thread writes these. */
-    uint64_t progress;  /* grows with every call, for the watchdog */
-    uint64_t exec_mask; /* the blocked signals, for the next program image */
-    uint32_t guarding;  /* some of its process's buffers are protected */
+    uint64_t progress;     /* grows with every call, for the watchdog */
+    uint64_t exec_mask;    /* the blocked signals, for the next program image */
+    uint32_t guarding;     /* some of its process's buffers are protected */
+    uint32_t read_outside; /* it has read a file or a pipe, which another host may have written */
     uint32_t oob_done, frame_count;
     uint64_t frames[STACK_FRAMES];
     struct request request;
@@ -264,7 +266,7 @@ static inline bool path_may_be_virtual(const char *path)
     static const char *const prefixes[] = {
         "/sys/",      "/dev/infiniband", "/dev/urandom",       "/dev/random",      "/proc/cpuinfo",
         "/proc/stat", "/proc/uptime",    "/proc/loadavg",      "/proc/meminfo",    "/proc/net/",
-        "/proc/sys/", "/etc/host",       "/etc/nsswitch.conf", "/etc/resolv.conf",
+        "/proc/sys/", "/etc/host",       "/etc/nsswitch.conf", "/etc/resolv.conf", "/dev/udmabuf",
     };
 
     for (size_t i = 0; i < COUNT(prefixes); i++)
