@@ -27,6 +27,8 @@ enum {
     SYSCALL_LOOP_COST_RATIO = 4,
     /* Once over its budget, a thread still polls for this cost between two sleeps. */
     COST_BETWEEN_SLEEPS = 4096,
+    /* Fewer polls than this cost less than finding out that they can be skipped. */
+    MIN_SKIPPED_POLLS = 256,
 
     /* A sleep lasts this fraction of the time waited so far. */
     SLEEP_DIVISOR = 8,
@@ -165,10 +167,37 @@ void idle_counted_round(enum loop_kind kind)
         sleep_for(run, step_ns);
 }
 
+/* How many more polls idle_poll_fast() would take, if the injected delays last that long. */
+static uint64_t fast_polls_left(const struct idle_run *run)
+{
+    uint64_t end_ns = MIN(shared->deadline_ns, shared->delayed_until_ns);
+    uint64_t end_cost = MAX(budget_of(run), run->cost_at_sleep + COST_BETWEEN_SLEEPS);
+
+    if (end_ns <= shared->now_ns || end_cost <= run->cost)
+        return 0;
+    return MIN((end_ns - shared->now_ns - 1) / POLL_NS, end_cost - run->cost);
+}
+
+static __attribute__((noinline)) void skip_repeats(struct idle_run *run)
+{
+    if (!run->repeats.polls && fast_polls_left(run) < MIN_SKIPPED_POLLS)
+        return;
+
+    unsigned period = repeats_period(&run->repeats, run->length);
+    uint64_t polls = period ? fast_polls_left(run) / period * period : 0;
+
+    run->length += polls;
+    run->cost += polls;
+    shared->now_ns += polls * POLL_NS;
+}
+
 bool idle_poll_fast(void)
 {
     struct idle_run *run = &self->idle_run;
 
+    if (shared->now_ns < shared->delayed_until_ns && run->polled && !shared->quiet &&
+        run->length >= MAX(run->repeats.next_position, MIN_IDLE_RUN))
+        skip_repeats(run);
     if (!run->polled || run->length < MIN_IDLE_RUN ||
         (choosing && !idle_at_point(run, EVENT_ibv_poll_cq)) ||
         shared->now_ns + POLL_NS >= shared->deadline_ns)

@@ -7,12 +7,16 @@
  * time. The sleep grows with the time already waited, so a long wait takes few hand-offs. The
  * supervisor ends it early when something happens on the thread's host.
  *
+ * While an injected delay lasts, the rounds of a loop that only repeats itself (repeats.h) are
+ * accounted for without being run.
+ *
  * Real time is estimated from counts and never measured, so all of this is deterministic.
  */
 #ifndef SHIM_SIM_PROCESS_IDLE_H
 #define SHIM_SIM_PROCESS_IDLE_H
 
 #include "shim/abi/protocol.h"
+#include "shim/sim/process/repeats.h"
 
 /* How many direct polls a call is worth, if it is trapped or if the supervisor serves it. */
 enum { WEIGHT_DIRECT = 1, WEIGHT_TRAPPED = 16, WEIGHT_FORWARDED = 64 };
@@ -21,15 +25,16 @@ struct idle_run {
     uint64_t length; /* the sum of its calls' weights */
     uint64_t since_ns;
     uint64_t length_at_clock_read, clock_reads;
-    uint64_t rounds, rounds_since_ns;      /* of a loop that counts, with no call between them */
-    uint64_t cost;                         /* in real time, counted in direct polls */
-    uint64_t cost_at_sleep;                /* what that was at the last idle-sleep */
-    unsigned idleness;                     /* enum idleness, since the last idle-sleep */
-    bool polled;                           /* it has done more than read clocks */
-    unsigned lock_calls;                   /* those that were scheduling points */
-    unsigned passive_calls;                /* since the last poll */
-    bool read_tsc;                         /* which clock was read last, */
-    bool pair_open;                        /* and whether the other has yet to show that instant */
+    uint64_t rounds, rounds_since_ns; /* of a loop that counts, with no call between them */
+    uint64_t cost;                    /* in real time, counted in direct polls */
+    uint64_t cost_at_sleep;           /* what that was at the last idle-sleep */
+    unsigned idleness;                /* enum idleness, since the last idle-sleep */
+    bool polled;                      /* it has done more than read clocks */
+    unsigned lock_calls;              /* those that were scheduling points */
+    unsigned passive_calls;           /* since the last poll */
+    bool read_tsc;                    /* which clock was read last, */
+    bool pair_open;                   /* and whether the other has yet to show that instant */
+    struct repeats repeats;
     uint8_t idle_points[(POINTS + 7) / 8]; /* a bit for each call that has found nothing to do */
 };
 

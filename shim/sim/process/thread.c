@@ -1,6 +1,7 @@
 #include "shim/sim/process/thread.h"
 
 #include <assert.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
@@ -36,6 +37,8 @@ void thread_enter(struct program_thread *thread)
 {
     assert(thread->process);
     self = thread;
+    if (thread->clone_flags & CLONE_THREAD)
+        thread->stack_top = cpu_sp(thread->first_context);
     if (RAW(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, gate_start,
             gate_end - gate_start, NULL))
         give_up("this kernel has no Syscall User Dispatch; simulation needs Linux 5.11");

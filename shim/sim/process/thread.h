@@ -45,6 +45,7 @@ struct program_thread {
     struct idle_run idle_run;
     uint32_t point_hits[SIDES][POINTS];
     uint64_t location, previous_location; /* hashes of its last two scheduling points */
+    uintptr_t stack_top;    /* where a later thread began, below its thread-local variables */
     uintptr_t stack_origin; /* of a main thread's stack, which moves with the arguments; else 0 */
 };
 
