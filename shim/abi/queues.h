@@ -15,9 +15,12 @@
 /*
  * No simulated device may offer more objects for each open device, or more data in one WR.
  */
-enum { MAX_HANDLES = 1 << 21, MAX_SGES = 32, MAX_INLINE_BYTES = 1024 };
+enum { MAX_HANDLES = 1 << 21, MAX_SGES = 64, MAX_INLINE_BYTES = 1024 };
 
 #define DOORBELL_NS UINT64_C(400) /* from a post until the device reads it */
+
+/* In a wr_desc's flags: a READ or an atomic had IBV_SEND_INLINE, and the provider acted on it. */
+#define WR_MISPLACED_INLINE (UINT32_C(1) << 31)
 
 /* A posted WR, send or receive, with handles and keys in place of the program's pointers. */
 struct wr_desc {
@@ -66,14 +69,18 @@ struct cq_entry {
      * Polling this frees the first `freed` WRs of a queue of QP `handle`. Handle 0: it frees none.
      */
     uint32_t handle, freed;
-    uint32_t receive, unused; /* which of its queues */
-    uint64_t serial;          /* of the WR that it completes */
+    uint32_t srq;     /* the handle of an SRQ in which it holds a slot, or 0 */
+    uint8_t receive;  /* which of the QP's queues */
+    uint8_t sparse;   /* a poll leaves the undefined fields of the program's ibv_wc as they are */
+    uint64_t serial;  /* of the WR that it completes */
+    uint64_t time_ns; /* when the device wrote it */
 };
 
 /* A send or receive queue. The counts of WRs only grow, and wrap around. */
 struct queue_slot {
     uint32_t size, max_sges;
     uint32_t posted, freed;
+    uint32_t unpolled; /* of an SRQ: WRs that count as freed, and whose CQEs wait in some CQ */
 };
 
 /* The supervisor advances `produced`, and the preload `consumed`. */
@@ -91,6 +98,8 @@ union object_slot {
         uint8_t state, uses_srq;
         uint8_t checks_atomics; /* the post itself refuses a misaligned or short atomic */
         uint8_t names_early_wr; /* bad_wr is set when a send is refused for the QP's state */
+        uint8_t inlines_any_opcode, mlx5_provider; /* the quirks of those names */
+        uint8_t was_ready;                         /* it has reached RTS since its last reset */
     } qp;
     struct cq_slot cq;
     uint8_t bytes[64];

@@ -36,6 +36,7 @@ struct cm_param {
     uint8_t responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq;
     uint8_t private_bytes;
     uint8_t private_data[CM_PRIVATE_BYTES];
+    uint32_t ece_vendor, ece_options; /* of a REQ or a REP; see rdma_set_local_ece(3) */
 };
 
 struct cm_event {

@@ -16,13 +16,19 @@ enum {
     MAX_FUTILE_RETRIES = MAX_RETRY_COUNT + 1,
 };
 
+static unsigned timeout_code(const struct qp *qp)
+{
+    if (!qp->attr.timeout &&
+        wqe_must_fail_with(TAILQ_FIRST(&qp->requester.queue), IBV_WC_RETRY_EXC_ERR))
+        return INJECTED_TIMEOUT_CODE;
+    return qp->attr.timeout;
+}
+
 static uint64_t timeout_ns(const struct qp *qp)
 {
-    unsigned code = qp->attr.timeout;
+    unsigned code = timeout_code(qp);
 
-    if (!code && wqe_must_fail_with(TAILQ_FIRST(&qp->requester.queue), IBV_WC_RETRY_EXC_ERR))
-        code = INJECTED_TIMEOUT_CODE;
-    return code ? ack_timeout_ns(code) : NEVER;
+    return code ? qp_next_wait_ns(qp, code) : NEVER;
 }
 
 /* Decodes min_rnr_timer: 1 is 0.01 ms, then 0.02, 0.03, 0.04, 0.06, 0.08...; 0 is the longest. */
@@ -112,7 +118,7 @@ static void go_back(struct qp *qp)
     port_schedule_qp(qp, 0);
 }
 
-static void retry(struct qp *qp, const char *why)
+static void retry(struct qp *qp, bool timed_out, const char *why)
 {
     struct requester *req = &qp->requester;
     bool injected = wqe_must_fail_with(TAILQ_FIRST(&req->queue), IBV_WC_RETRY_EXC_ERR);
@@ -120,15 +126,16 @@ static void retry(struct qp *qp, const char *why)
     if (qp->attr.retry_cnt == INFINITE_RETRIES && quirks_of(qp)->retries_for_ever && !injected) {
         if (timeout_ns(qp) != NEVER && park_retries(qp, timeout_ns(qp)))
             return;
-    } else if (req->retries++ >= qp->attr.retry_cnt) {
+    } else if (timed_out ? !qp_count_timeout(qp, timeout_code(qp))
+                         : req->retries++ >= qp->attr.retry_cnt) {
         fail_oldest(qp, IBV_WC_RETRY_EXC_ERR,
                     injected ? "an injected timeout"
                              : "the peer did not answer, after all retries");
         return;
     }
-    nic_record(qp->nic,
-               EVENT(retry, why, .qpn = qp->qpn, .psn = req->unacked_psn,
-                     .left = qp->attr.retry_cnt - req->retries, .index = qp->sends_done + 1));
+    nic_record(qp->nic, EVENT(retry, why, .qpn = qp->qpn, .psn = req->unacked_psn,
+                              .left = qp->attr.retry_cnt - MIN(req->retries, qp->attr.retry_cnt),
+                              .index = qp->sends_done + 1));
     timer_cancel(fabric_of(qp->nic)->timeline, &req->timer);
     go_back(qp);
 }
@@ -142,7 +149,7 @@ void retry_timer_fire(struct timer *timer)
     if (waited)
         go_back(qp);
     else
-        retry(qp, "timeout");
+        retry(qp, true, "timeout");
 }
 
 /* Several responses may reveal the same gap. Only the first costs a retry. */
@@ -151,7 +158,7 @@ static void retry_for_gap(struct qp *qp, const char *why)
     if (qp->requester.gap_retried || qp->requester.rnr_wait)
         return;
     qp->requester.gap_retried = true;
-    retry(qp, why);
+    retry(qp, false, why);
 }
 
 /* Everything before `psn` has been acknowledged. */
@@ -163,7 +170,7 @@ static void advance(struct qp *qp, uint32_t psn)
         return;
     retry_timer_stop(qp);
     req->unacked_psn = psn;
-    req->retries = req->rnr_retries = 0;
+    req->retries = req->rnr_retries = req->timeouts = 0;
     req->futile_retries = 0;
     req->gap_retried = req->rnr_wait = false;
     if (psn_compare(psn, req->next_psn) > 0)
@@ -216,8 +223,10 @@ static void handle_data(struct qp *qp, const struct packet *packet)
         return;
     }
 
-    const char *why = dma_scatter(qp->pd, &wqe->wr, offset, packet->data, packet->length,
-                                  (struct data_fault){data_fault, offset, wanted});
+    const char *why = wqe->wr.flags & WR_MISPLACED_INLINE
+                          ? "IBV_SEND_INLINE overwrote the SGEs"
+                          : dma_scatter(qp->pd, &wqe->wr, offset, packet->data, packet->length,
+                                        (struct data_fault){data_fault, offset, wanted});
 
     if (why) {
         fail_oldest(qp, IBV_WC_LOC_PROT_ERR, why);
@@ -249,7 +258,7 @@ static void handle_rnr_nak(struct qp *qp, const struct packet *packet)
          wqe = TAILQ_NEXT(wqe, link))
         wqe->hash_checked = false;
     req->rnr_wait = true;
-    req->retries = 0;
+    req->retries = req->timeouts = 0;
     if (endless && park_retries(qp, delay_ns))
         return;
     nic_record(qp->nic, EVENT(retry, "receiver not ready", .qpn = qp->qpn, .psn = req->unacked_psn,

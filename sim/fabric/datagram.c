@@ -59,7 +59,7 @@ static void write_grh(const struct packet *packet, uint8_t bytes[GRH_BYTES])
 static const char *place_datagram(struct qp *qp, const struct wqe *receive,
                                   const struct packet *packet)
 {
-    const struct pd *pd = qp->srq ? qp->srq->pd : qp->pd;
+    const struct pd *pd = qp_receive_pd(qp);
     const struct rule *receive_fault = wqe_data_fault(receive);
     uint8_t grh[GRH_BYTES];
     const char *why = NULL;

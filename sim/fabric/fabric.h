@@ -28,6 +28,7 @@
 
 #include "shim/abi/queues.h"
 #include "sim/core/timeline.h"
+#include "sim/fabric/link.h"
 #include "sim/fabric/profile.h"
 #include "traces/base/map.h"
 #include "traces/event.h"
@@ -36,6 +37,7 @@
 struct cm_event;
 struct cm_id;
 struct cq;
+struct dma_hooks;
 struct nic;
 struct packet;
 struct qp;
@@ -104,6 +106,8 @@ TAILQ_HEAD(qp_list, qp);
 
 struct port {
     struct nic *nic;
+    const struct host_setup *setup; /* its device's, with the settings for this port */
+    struct link_state link;
     unsigned number; /* on its device, from 1 */
     unsigned index;  /* on its host, from 0 */
     bool up;
@@ -133,7 +137,8 @@ struct nic {
     struct map keys;        /* MRs and MWs, by the index part of a key */
     struct qp_list all_qps; /* in order of creation */
     uint32_t next_qpn, next_key;
-    struct limits used; /* how many objects of each kind exist */
+    struct limits used;                  /* how many objects of each kind exist */
+    LIST_HEAD(, late_write) late_writes; /* of its QPs */
 };
 
 /* A host. One with no device still has a network interface: the port of a `removed` NIC. */
@@ -144,6 +149,7 @@ struct node {
     struct nic *nics;
     struct port *ports;
     unsigned port_count;
+    struct port *main_port; /* the host's name resolves to its address */
     uint32_t qps_created;
     TAILQ_HEAD(, cm_id) cm_ids;
     uint16_t next_cm_port;
@@ -153,7 +159,8 @@ struct node {
 
 struct fabric {
     const struct fabric_hooks *hooks;
-    void *owner; /* for the hooks */
+    const struct dma_hooks *dma_hooks; /* NULL: accesses are neither varied nor reported */
+    void *owner;                       /* for the hooks */
     struct timeline *timeline;
     struct node *nodes;
     uint32_t node_count;
@@ -167,6 +174,7 @@ struct fabric {
     struct map cm_ids;                    /* by number */
     struct map cm_requests;               /* the passive ids, by their peer's number */
     uint32_t next_cm_id;
+    struct network_state network;
 };
 
 struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *timeline,

@@ -1,6 +1,7 @@
 #include "sim/fabric/profile.h"
 
 #include "traces/base/base.h"
+#include "traces/connectx.h"
 
 /* The vendor_err that ConnectX cards give with each status. */
 static const uint8_t connectx_vendor_errors[IBV_WC_GENERAL_ERR + 1] = {
@@ -16,17 +17,31 @@ static const uint8_t connectx_vendor_errors[IBV_WC_GENERAL_ERR + 1] = {
     .devices = 1, .ports = 1, .pkeys = {0xffff}, .memlock_bytes = UINT64_MAX, .megabits = 25000, \
     .burst_bytes = UINT64_MAX, .delay_ns = 2 * MICROSECOND, .cpus = 4, .huge_pages = 8192
 
-#define CONNECTX \
-    .vendor = 0x02c9, .part = 4119, .gid_slots = MAX_GIDS, .vendor_errors = connectx_vendor_errors, \
-    .grh_junk = 0x5a, \
+/* The syndromes and the packet type in wc.sl are Mellanox's, but the part is no real card. */
+#define STRICT \
+    .vendor = MELLANOX_VENDOR, .part = STRICT_PART, .gid_slots = 16, .grh_junk = 0x5a, \
+    .vendor_errors = connectx_vendor_errors, .features = CARD_FEATURES, \
     .limits = {.qps = 1 << 18, .qp_wrs = 1 << 15, .sges = 30, .inline_bytes = 828, .cqs = 1 << 20, \
                .cqes = (1 << 22) - 1, .mrs = 1 << 20, .mr_bytes = UINT64_MAX, .pds = 1 << 20, \
                .srqs = 1 << 20, .srq_wrs = (1 << 15) - 1, .ahs = 1 << 20, .mws = 1 << 20, \
                .rd_atomics = 16, .message_bytes = 1 << 30}
 
-/* roce and ib follow a ConnectX card, rxe follows Linux's rxe, and iwarp has siw's limits. */
+/* A ConnectX-5. */
+#define CONNECTX \
+    .device = "mlx5_0", .vendor = MELLANOX_VENDOR, .part = 4119, .grh_junk = 0x5a, \
+    .vendor_errors = connectx_vendor_errors, .features = CARD_FEATURES, \
+    .identity = {.firmware = "16.32.1010", .board = "MT_0000000010", .pci_vendor = 0x15b3, \
+                 .page_sizes = ~(PAGE_BYTES - 1), .multicast_groups = 1 << 21, \
+                 .qps_per_group = 240, .ack_delay = 16}, \
+    .limits = {.qps = 1 << 18, .qp_wrs = CONNECTX_QP_WRS, .sges = CONNECTX_SGES, \
+               .inline_bytes = CONNECTX_INLINE_BYTES, .cqs = 1 << 24, .cqes = (1 << 22) - 1, \
+               .mrs = 1 << 24, .mr_bytes = UINT64_MAX, .pds = 1 << 24, .srqs = 1 << 23, \
+               .srq_wrs = (1 << 15) - 1, .ahs = INT32_MAX, .mws = 1 << 24, .rd_atomics = 16, \
+               .message_bytes = 1 << 30}
+
+/* roce and ib follow the specification, rxe follows Linux's rxe, and iwarp has siw's limits. */
 static const struct host_setup profiles[] = {
-    {.profile = "roce", .link = LINK_ROCE, .device = "roce0", .mtu = 1024, ANY_HOST, CONNECTX,
+    {.profile = "roce", .link = LINK_ROCE, .device = "roce0", .mtu = 1024, ANY_HOST, STRICT,
      .gids = {GID_LINK_V1, GID_LINK_V2, GID_IPV4_V1, GID_IPV4_V2}},
 
     {.profile = "rxe", .link = LINK_ROCE, .device = "rxe0", .mtu = 1024, ANY_HOST,
@@ -41,9 +56,13 @@ static const struct host_setup profiles[] = {
                 .holds_late_receives = true, .retries_for_ever = true, .lax_attributes = true,
                 .lax_rd_atomic_depth = true, .few_async_events = true, .no_send_queue_error = true,
                 .drops_long_datagrams = true, .hides_invalidation = true,
-                .local_errors_flush = true, .generic_receive_errors = true}},
+                .kernel_sets_hop_limit = true,
+                .local_errors_flush = true, .generic_receive_errors = true,
+                .numbers_alike = true, .inlines_any_opcode = true, .ignores_srq_pd = true,
+                .lax_invalidation = true, .mw_holds_qp = true, .bound_mr_is_invalid = true,
+                .polls_after_overrun = true}},
 
-    {.profile = "ib", .link = LINK_IB, .device = "ibp0", .mtu = 4096, ANY_HOST, CONNECTX,
+    {.profile = "ib", .link = LINK_IB, .device = "ibp0", .mtu = 4096, ANY_HOST, STRICT,
      .gids = {GID_LINK_V1}},
 
     {.profile = "iwarp", .link = LINK_IWARP, .device = "iwarp0", .mtu = 1024, ANY_HOST,
@@ -51,9 +70,23 @@ static const struct host_setup profiles[] = {
      .limits = {.qps = 102400, .qp_wrs = 1 << 15, .sges = 6, .inline_bytes = 80, .cqs = 102400,
                 .cqes = 3276800, .mrs = 1024000, .mr_bytes = UINT64_MAX, .pds = 102400,
                 .srqs = 102400, .srq_wrs = 327680, .rd_atomics = 128, .message_bytes = 1U << 31},
-     .quirks = {.frees_slots_early = true, .lkey_is_rkey = true, .lax_rd_atomic_depth = true}},
+     .quirks = {.frees_slots_early = true, .lkey_is_rkey = true, .numbers_alike = true,
+                .lax_rd_atomic_depth = true}},
+
+    {.profile = "connectx", .link = LINK_ROCE, .mtu = 1024, ANY_HOST, CONNECTX, .gid_slots = 255,
+     .gids = {GID_LINK_V1, GID_LINK_V2, GID_IPV4_V1, GID_IPV4_V2},
+     .quirks = {.mlx5_provider = true, .rounds_queues = true, .lkey_is_rkey = true,
+                .inlines_any_opcode = true, .polls_after_overrun = true, .adaptive_retries = true,
+                .rounds_rd_atomic_depth = true, .notifies_when_armed = true, .no_sqd = true,
+                .fixed_srq_size = true, .ignores_zero_based = true}},
 };
 /* clang-format on */
+
+uint64_t max_srq_sges(const struct host_setup *setup)
+{
+    return setup->quirks.mlx5_provider && setup->limits.sges >= CONNECTX_SGES ? CONNECTX_SRQ_SGES
+                                                                              : setup->limits.sges;
+}
 
 bool setup_from_profile(struct host_setup *setup, const char *name, struct errbuf *err)
 {

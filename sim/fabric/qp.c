@@ -48,53 +48,11 @@ void wqe_free(struct wqe *wqe)
 
 static int check_init_attr(const struct nic *nic, const struct qp_init_attr *init)
 {
-    const struct limits *limits = &nic->setup->limits;
-    const struct ibv_qp_cap *cap = &init->cap;
     bool unreliable = init->type == IBV_QPT_UC || init->type == IBV_QPT_UD;
 
     if (init->type != IBV_QPT_RC && (!unreliable || nic->setup->link == LINK_IWARP))
         return -EOPNOTSUPP;
-    if (cap->max_send_wr > limits->qp_wrs || cap->max_send_sge > limits->sges ||
-        cap->max_inline_data > limits->inline_bytes)
-        return -EINVAL;
-    if (!init->srq && (cap->max_recv_wr > limits->qp_wrs || cap->max_recv_sge > limits->sges))
-        return -EINVAL;
-    return 0;
-}
-
-/* The capabilities that the device gives, which may be more than was asked for. */
-static struct ibv_qp_cap granted_cap(const struct nic *nic, const struct qp_init_attr *init,
-                                     uint32_t ordinal)
-{
-    struct ibv_qp_cap cap = init->cap;
-
-    if (init->srq)
-        cap.max_recv_wr = cap.max_recv_sge = 0;
-    cap.max_send_wr = queue_size(nic, cap.max_send_wr);
-    cap.max_recv_wr = queue_size(nic, cap.max_recv_wr);
-    if (nic->setup->quirks.rounds_queues) {
-        /* Inline data and the SGEs share their room in a WQE. */
-        uint32_t room = MAX(cap.max_inline_data, cap.max_send_sge * sizeof(struct ibv_sge));
-
-        cap.max_inline_data = (uint32_t)MIN(room, nic->setup->limits.inline_bytes);
-        cap.max_send_sge = (uint32_t)MIN(room / sizeof(struct ibv_sge), nic->setup->limits.sges);
-    }
-
-    const struct grants *grants = &nic->setup->grants;
-
-    if (!grants->qp_count)
-        return cap;
-
-    const struct ibv_qp_cap *least = &grants->qps[MIN(ordinal, grants->qp_count) - 1];
-
-    cap.max_send_wr = MAX(cap.max_send_wr, least->max_send_wr);
-    cap.max_send_sge = MAX(cap.max_send_sge, least->max_send_sge);
-    cap.max_inline_data = MAX(cap.max_inline_data, least->max_inline_data);
-    if (!init->srq) {
-        cap.max_recv_wr = MAX(cap.max_recv_wr, least->max_recv_wr);
-        cap.max_recv_sge = MAX(cap.max_recv_sge, least->max_recv_sge);
-    }
-    return cap;
+    return qp_check_sizes(nic->setup, init);
 }
 
 static void clear_transport(struct qp *qp)
@@ -107,6 +65,7 @@ static void clear_transport(struct qp *qp)
     qp->sends_before_reset += qp->sends_posted;
     qp->receives_before_reset += qp->receives_done;
     qp->sends_posted = qp->sends_done = qp->receives_done = 0;
+    qp->moved_to_error = false;
     TAILQ_INIT(&qp->requester.queue);
     TAILQ_INIT(&qp->responder.responses);
     TAILQ_INIT(&qp->receives);
@@ -142,7 +101,7 @@ int qp_create(const struct qp_init_attr *init, struct qp **qp)
                        .send_cq = init->send_cq,
                        .recv_cq = init->recv_cq,
                        .srq = init->srq,
-                       .attr.cap = granted_cap(nic, init, ordinal)};
+                       .attr.cap = qp_granted_sizes(nic, init, ordinal)};
     clear_transport(new);
     do
         new->qpn = nic->next_qpn++ % MULTICAST_QPN;
@@ -183,7 +142,7 @@ void qp_reset(struct qp *qp)
 
 int qp_destroy(struct qp *qp)
 {
-    if (qp->attachments)
+    if (qp->attachments || (qp->bound_mws && quirks_of(qp)->mw_holds_qp))
         return -EBUSY;
     qp_reset(qp);
     count_user(qp, -1);

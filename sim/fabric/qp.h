@@ -26,6 +26,7 @@ struct wqe {
     uint32_t packets;          /* how many PSNs it takes; 0 if it sends nothing */
     bool started;              /* it has been fetched and checked, and has its PSNs */
     bool hash_checked;         /* its data was compared with the WR's hash since the last RNR NAK */
+    bool failed_to_send;       /* the requester found the error, and not the completer */
     enum ibv_wc_status status; /* an error, which is reported once the earlier WQEs are done */
     const char *why;           /* the cause of that error */
     struct wr_desc wr;         /* last, because its SGEs or inline data follow it */
@@ -43,6 +44,7 @@ struct cq {
     unsigned users;
     enum cq_arming armed;
     bool overrun, ignores_overrun;
+    uint32_t cqes_since_event;         /* for the hooks */
     TAILQ_HEAD(, pending_cqe) delayed; /* CQEs with an injected delay, and those behind them */
     struct timer delay_timer;          /* for the first of them */
     struct timer notify_timer;         /* armed while jitter delays a completion event */
@@ -67,6 +69,8 @@ struct requester {
     uint32_t unassigned_psn;        /* the first PSN of the next WQE to start */
     unsigned retries, rnr_retries;  /* used since the last progress */
     unsigned rd_atomics;            /* READs and atomics that have started and not completed */
+    unsigned timeouts;              /* since then too; counted only for adaptive retries */
+    bool started;                   /* the QP has reached RTS since its last reset */
     bool rnr_wait;                  /* `timer` is the RNR timer, and nothing is sent */
     bool gap_retried;               /* a PSN gap has caused a retry, with no progress since */
     struct timer timer;             /* the local ACK timeout, or the RNR delay */
@@ -99,6 +103,7 @@ struct responder {
     unsigned rd_atomics;                  /* those of them that count against max_dest_rd_atomic */
     struct atomic_result *atomic_results; /* a ring of the latest, for duplicate requests */
     unsigned atomic_count;
+    struct late_write *late_write; /* the request that it is in the middle of, or NULL */
 };
 
 /* The CQEs of one work queue that jitter has deferred, and those that wait behind them. */
@@ -129,6 +134,12 @@ struct qp {
     struct deferred_cqes deferred[2]; /* indexed by cqe.receive */
     /* These give the `jitter` hook its index. A reset keeps them, so no choice's name repeats. */
     uint64_t sends_before_reset, receives_before_reset, placements, notifications;
+    uint64_t reads_served, atomics_served, writes_served;
+    struct page_waits {              /* see paging.c */
+        uint64_t count, until_ns[2]; /* the second is for outgoing WRs, then incoming ones */
+    } page_waits;
+    bool moved_to_error;       /* by ibv_modify_qp(3), and not by a failure */
+    unsigned bound_mws;        /* the type 2 MWs that it has bound */
     unsigned attachments;      /* to multicast groups */
     struct port *scheduled_on; /* the port whose `senders` it is on, or NULL */
     TAILQ_ENTRY(qp) on_nic, on_port, on_parked;
@@ -141,6 +152,7 @@ struct qp_init_attr {
     enum ibv_qp_type type;
     struct ibv_qp_cap cap;
     bool signal_all;
+    uint64_t send_ops; /* of ibv_create_qp_ex(3), or 0 */
 };
 
 /* How many entries the device gives to a queue that asks for `wanted`. */
@@ -160,6 +172,9 @@ int qp_create(const struct qp_init_attr *init, struct qp **qp);
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask);
 int qp_destroy(struct qp *qp);
 struct port *qp_port(const struct qp *qp); /* the first, until the QP has been given one */
+
+/* How long the requester next waits for a response, with this `timeout`, which is not 0. */
+uint64_t qp_next_wait_ns(const struct qp *qp, unsigned code);
 
 /* Multicast groups, for UD QPs. */
 int qp_attach(struct qp *qp, const struct in6_addr *group, uint16_t lid);

@@ -32,6 +32,8 @@ static bool mask_allowed(const struct qp *qp, enum ibv_qp_state next, unsigned m
 {
     struct qp_attr_masks masks;
 
+    if (next == IBV_QPS_SQD && quirks_of(qp)->no_sqd)
+        return false;
     return transition_masks(qp->type, qp->attr.qp_state, next, &masks) &&
            (mask & masks.required) == masks.required && !(mask & ~masks.allowed);
 }
@@ -67,6 +69,12 @@ static bool values_allowed(const struct qp *qp, const struct ibv_qp_attr *attr, 
              attr->max_dest_rd_atomic > setup->limits.rd_atomics);
 }
 
+/* The card keeps only the logarithm of a depth. */
+static uint8_t rounded_depth(uint8_t wanted)
+{
+    return wanted <= 1 ? 1 : (uint8_t)(2U << (31 - __builtin_clz(wanted - 1U)));
+}
+
 static void copy_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 {
     struct ibv_qp_attr *own = &qp->attr;
@@ -85,12 +93,18 @@ static void copy_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsig
         own->retry_cnt &= MAX_RETRY_COUNT;
         own->rnr_retry &= MAX_RETRY_COUNT;
     }
+    if (quirks_of(qp)->rounds_rd_atomic_depth && mask & IBV_QP_MAX_QP_RD_ATOMIC)
+        own->max_rd_atomic = rounded_depth(own->max_rd_atomic);
+    /* For a responder's depth of 0, the driver takes the rights to READ and to atomics away. */
+    if (quirks_of(qp)->rounds_rd_atomic_depth && own->max_dest_rd_atomic)
+        own->max_dest_rd_atomic = rounded_depth(own->max_dest_rd_atomic);
 }
 
 static void enter_state(struct qp *qp, enum ibv_qp_state next)
 {
     enum ibv_qp_state before = qp->attr.qp_state;
 
+    qp->moved_to_error |= next == IBV_QPS_ERR && before != IBV_QPS_ERR;
     if (next == IBV_QPS_ERR)
         qp_fail(qp, NULL);
     else if (next == IBV_QPS_RESET)

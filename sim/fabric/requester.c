@@ -20,6 +20,7 @@ void requester_start(struct qp *qp)
     struct requester *req = &qp->requester;
 
     req->next_psn = req->unacked_psn = req->sent_psn = req->unassigned_psn = qp->attr.sq_psn;
+    req->started = true;
 }
 
 static bool opcode_allowed(const struct qp *qp, uint32_t opcode)
@@ -41,19 +42,24 @@ static void fail_wqe(struct wqe *wqe, enum ibv_wc_status status, const char *why
 {
     wqe->status = status;
     wqe->why = why;
+    wqe->failed_to_send = true;
 }
 
-/* Counts the packets of a valid WQE. A datagram that the device drops in silence gets none. */
+/*
+ * Counts the packets of a valid WQE. A datagram that the device drops in silence gets none. The
+ * SGEs of a READ or an atomic are not looked at until its response comes, so the peer executes it.
+ */
 static void check_transfer(const struct qp *qp, struct wqe *wqe)
 {
     const struct wr_desc *wr = &wqe->wr;
-    const char *why = dma_check(
-        qp->pd, wr, opcode_has(wr->opcode, OPCODE_RD_ATOMIC) ? IBV_ACCESS_LOCAL_WRITE : 0);
+    const char *why = opcode_has(wr->opcode, OPCODE_RD_ATOMIC) ? NULL : dma_check(qp->pd, wr, 0);
 
     if (wr->length > qp->nic->setup->limits.message_bytes)
         fail_wqe(wqe, IBV_WC_LOC_LEN_ERR, "a message was longer than max_msg_sz");
     else if (opcode_op(wr->opcode) == OP_ATOMIC && wr->length < ATOMIC_BYTES)
         fail_wqe(wqe, IBV_WC_LOC_LEN_ERR, "an atomic had less than 8 bytes for its result");
+    else if (wr->flags & WR_MISPLACED_INLINE && quirks_of(qp)->mlx5_provider)
+        fail_wqe(wqe, IBV_WC_LOC_QP_OP_ERR, "a READ or an atomic had IBV_SEND_INLINE");
     else if (why)
         fail_wqe(wqe, IBV_WC_LOC_PROT_ERR, why);
     else if (qp->type == IBV_QPT_UD && !wqe->path.from)
@@ -284,12 +290,6 @@ void requester_check_drained(struct qp *qp)
         qp_async(qp, IBV_EVENT_SQ_DRAINED);
 }
 
-static bool is_local_error(enum ibv_wc_status status)
-{
-    return status == IBV_WC_LOC_LEN_ERR || status == IBV_WC_LOC_QP_OP_ERR ||
-           status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_MW_BIND_ERR;
-}
-
 void requester_retire(struct qp *qp)
 {
     struct requester *req = &qp->requester;
@@ -304,7 +304,7 @@ void requester_retire(struct qp *qp)
         TAILQ_REMOVE(&req->queue, wqe, link);
         assert(req->rd_atomics >= is_started_rd_atomic(wqe));
         req->rd_atomics -= is_started_rd_atomic(wqe);
-        if (is_local_error(status) && quirks_of(qp)->local_errors_flush &&
+        if (wqe->failed_to_send && quirks_of(qp)->local_errors_flush &&
             !wqe_must_fail_with(wqe, status))
             status = IBV_WC_WR_FLUSH_ERR;
         complete_send(qp, wqe, status);

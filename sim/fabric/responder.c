@@ -162,7 +162,7 @@ static enum resp_state execute_send(struct request_rx *rx)
 {
     const struct packet *packet = rx->packet;
     const struct wqe *receive = rx->resp->receive;
-    const struct pd *pd = rx->qp->srq ? rx->qp->srq->pd : rx->qp->pd;
+    const struct pd *pd = qp_receive_pd(rx->qp);
 
     if (rx->resp->bytes_done + packet->length > receive->wr.length)
         return error_state(rx, RESP_ERR_LENGTH, "a message was longer than its receive");
@@ -265,6 +265,28 @@ static void fail_receive(struct request_rx *rx, bool too_short)
         qp_fail(qp, rx->why);
 }
 
+/*
+ * A WRITE with immediate data takes its receive with its last packet. If the rkey fails there, the
+ * receive reports it, in place of an asynchronous event.
+ */
+static bool fails_in_receive(const struct request_rx *rx)
+{
+    return rx->op == OP_WRITE && rx->resp->receive && rx->packet->count == 1;
+}
+
+static void fail_write_with_immediate(struct request_rx *rx)
+{
+    struct wqe *receive = rx->resp->receive;
+    struct ibv_wc wc = {.status = quirks_of(rx->qp)->generic_receive_errors
+                                      ? IBV_WC_REM_ACCESS_ERR
+                                      : IBV_WC_LOC_ACCESS_ERR};
+
+    rx->resp->receive = NULL;
+    receive->why = rx->why;
+    if (complete_receive(rx->qp, receive, wc, false))
+        respond_fatal_nak(rx->qp, rx->packet->psn, NAK_REMOTE_ACCESS, rx->why);
+}
+
 /* UC drops a bad request in silence. iWARP has no RNR NAK, so a missing receive is fatal there. */
 static void handle_error(struct request_rx *rx, enum resp_state state)
 {
@@ -279,6 +301,8 @@ static void handle_error(struct request_rx *rx, enum resp_state state)
     } else if (state == RESP_ERR_RNR && qp->nic->setup->link != LINK_IWARP) {
         rx->resp->nak_sent = true;
         respond_ack_or_nak(qp, PACKET_RNR_NAK, rx->packet->psn, qp->attr.min_rnr_timer);
+    } else if (access && fails_in_receive(rx)) {
+        fail_write_with_immediate(rx);
     } else if (state == RESP_ERR_OPERATION) {
         respond_fatal_nak(qp, rx->packet->psn, NAK_REMOTE_OPERATION, rx->why);
     } else {

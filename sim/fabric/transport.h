@@ -69,7 +69,16 @@ void qp_reset(struct qp *qp);
 struct wqe *wqe_create(const struct wr_desc *wr, const struct wr_faults *faults);
 void wqe_free(struct wqe *wqe);
 
+/* qp_sizes.c. `ordinal` is the new QP's. */
+int qp_check_sizes(const struct host_setup *setup, const struct qp_init_attr *init);
+struct ibv_qp_cap qp_granted_sizes(const struct nic *nic, const struct qp_init_attr *init,
+                                   uint32_t ordinal);
+
+/* ack_timeout.c */
+bool qp_count_timeout(struct qp *qp, unsigned code); /* false: no retry is left */
+
 /* srq.c */
+const struct pd *qp_receive_pd(const struct qp *qp); /* that the keys of its receives belong to */
 struct wqe *qp_take_receive(struct qp *qp); /* from its SRQ if it has one; NULL if none is posted */
 
 /* cq.c */

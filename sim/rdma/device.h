@@ -22,6 +22,7 @@ enum { RXE_ABI = 2, UCMA_ABI = 4, UVERBS_MAJOR = 231, FIRST_UVERBS_MINOR = 192 }
 struct rdma {
     TAILQ_HEAD(, context) contexts; /* every open device, in order of opening */
     uint64_t loss_spent_ns;         /* see LOSS_ALLOWANCE_NS in jitter.c */
+    struct races *races;            /* NULL unless the run looks for them */
 };
 
 struct rdma_host {
@@ -76,6 +77,9 @@ int resources_send(struct netlink_exchange *exchange, const struct nic *nic, uns
 uint64_t jitter_delay(const struct qp *qp, enum jitter what, uint64_t index, uint32_t variant);
 void jitter_on_wire(const struct packet *packet, const struct port *end,
                     struct packet_verdict *verdict);
+
+/* events.c */
+void events_cq_armed(struct cq *cq);
 
 /* describe.c */
 void describe_devices(const struct host *host);

@@ -122,8 +122,17 @@ void events_notify(struct cq *cq)
 {
     struct object *object = cq->owner;
 
+    cq->cqes_since_event = 0;
     if (object->channel)
         post(object->channel, object, object->user_handle, 0);
+}
+
+/* A ConnectX's doorbell says how far the program has polled, so the card sees what it has left. */
+void events_cq_armed(struct cq *cq)
+{
+    if (cq->nic->setup->quirks.notifies_when_armed && cq->armed == ARMED_ALL &&
+        cq->cqes_since_event && ring_held(cq->owner) && !timer_armed(&cq->notify_timer))
+        cq_notify(cq);
 }
 
 void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsigned port)
@@ -142,7 +151,7 @@ void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsign
         post(object->context->async, object, object->user_handle, type);
     /* After an overrun a CQ is of no further use, on devices that follow the rules. */
     if (object && type == IBV_EVENT_CQ_ERR)
-        slot_of(object)->cq.broken = !nic->setup->quirks.few_async_events;
+        slot_of(object)->cq.broken = !nic->setup->quirks.polls_after_overrun;
     TAILQ_FOREACH (context, &run_of_nic(nic)->rdma->contexts, link)
         if (!object && context->nic == nic && context->async)
             post(context->async, NULL, port, type);

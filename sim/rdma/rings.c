@@ -109,16 +109,21 @@ bool ring_push(struct cq *cq, const struct cqe *cqe)
     const struct qp *qp = cqe->qp;
     bool receive = cqe->receive;
     struct object *object = cq->owner;
-    bool frees = !qp->nic->setup->quirks.frees_slots_early && !(receive && qp->srq);
+    const struct quirks *quirks = &qp->nic->setup->quirks;
+    const struct object *srq = receive && qp->srq ? qp->srq->owner : NULL;
+    bool frees = !quirks->frees_slots_early;
 
     if (ring_held(object) == object->ring_size)
         return false;
     *entry_at(object, object->produced) =
         (struct cq_entry){.wc = cqe->wc,
-                          .handle = frees ? ((struct object *)qp->owner)->handle : 0,
+                          .handle = frees && !srq ? ((struct object *)qp->owner)->handle : 0,
                           .freed = cqe->freed,
                           .receive = receive,
-                          .serial = cqe->serial};
+                          .sparse = quirks->mlx5_provider,
+                          .serial = cqe->serial,
+                          .time_ns = now(run_of_nic(qp->nic))};
+    cq->cqes_since_event++;
     slot_of(object)->cq.produced = ++object->produced;
     wake_pollers_for(qp, receive);
     return true;
@@ -128,9 +133,15 @@ static void remove_entries(struct object *cq, uint32_t qpn)
 {
     uint64_t kept = cq->produced - ring_held(cq);
 
-    for (uint64_t i = kept; i < cq->produced; i++)
-        if (entry_at(cq, i)->wc.qp_num != qpn)
-            *entry_at(cq, kept++) = *entry_at(cq, i);
+    for (uint64_t i = kept; i < cq->produced; i++) {
+        const struct cq_entry *entry = entry_at(cq, i);
+        const struct object *srq = object_find(cq->context, OBJECT_SRQ, entry->srq);
+
+        if (entry->wc.qp_num != qpn)
+            *entry_at(cq, kept++) = *entry;
+        else if (srq)
+            slot_of(srq)->qp.receive.unpolled--;
+    }
     slot_of(cq)->cq.produced = cq->produced = kept;
 }
 
@@ -157,6 +168,9 @@ void qp_publish(struct qp *qp)
     slot->qp.uses_srq = qp->srq != NULL;
     slot->qp.checks_atomics = quirks->checks_atomics_at_post;
     slot->qp.names_early_wr = !quirks->forgets_bad_wr;
+    slot->qp.inlines_any_opcode = quirks->inlines_any_opcode;
+    slot->qp.mlx5_provider = quirks->mlx5_provider;
+    slot->qp.was_ready = qp->requester.started;
     if (quirks->frees_slots_early) {
         slot->qp.send.freed = qp->sends_done;
         slot->qp.receive.freed = qp->receives_done;
@@ -167,7 +181,10 @@ void srq_publish(struct srq *srq)
 {
     struct queue_slot *queue = &slot_of(srq->owner)->qp.receive;
 
-    *queue = (struct queue_slot){srq->attr.max_wr, srq->attr.max_sge, queue->posted, srq->taken};
+    queue->size = srq->attr.max_wr;
+    queue->max_sges = srq->attr.max_sge;
+    queue->freed = srq->taken;
+    slot_of(srq->owner)->qp.mlx5_provider = srq->pd->nic->setup->quirks.mlx5_provider;
 }
 
 static bool is_valid(const struct record *record, const struct wr_desc *wr)

@@ -121,6 +121,15 @@ static struct cm_param param_in(const struct rdma_ucm_conn_param *given)
     return param;
 }
 
+/* A message has 24 bits for the vendor. iWARP and the look-up of a UD service carry no ECE. */
+static void add_ece(struct cm_param *param, const struct cm_id *id, struct rdma_ucm_ece ece)
+{
+    if (cm_is_iwarp(id) || id->service == IBV_QPT_UD)
+        return;
+    param->ece_vendor = ece.vendor_id & 0xffffff;
+    param->ece_options = ece.attr_mod;
+}
+
 static long connect_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_connect *request = command->request;
@@ -132,6 +141,7 @@ static long connect_id(const struct ucma_command *command)
         return -EINVAL;
     id->forced_silence = rules_fire_on_step(FAULT_CONNECT_TIMEOUT, command->channel->host);
     id->forced_reject = rules_fire_on_step(FAULT_CM_REJECT, command->channel->host);
+    add_ece(&param, id, request->ece);
     return cm_connect(id, &param);
 }
 
@@ -139,6 +149,9 @@ static long accept_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_accept *request = command->request;
     struct cm_param param = param_in(&request->conn_param);
+
+    add_ece(&param, command->handle->id, request->ece);
+
     int error = cm_accept(command->handle->id, request->conn_param.valid ? &param : NULL);
 
     if (!error && request->conn_param.valid)

@@ -152,6 +152,7 @@ static void fill_param(struct rdma_ucm_event_resp *record, const struct cm_event
 {
     const struct cm_param *param = &event->param;
 
+    record->ece = (struct rdma_ucm_ece){param->ece_vendor, param->ece_options};
     if (datagram)
         record->param.ud = (struct rdma_ucm_ud_param){.qp_num = param->qpn,
                                                       .qkey = param->qkey,

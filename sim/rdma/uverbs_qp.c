@@ -22,7 +22,8 @@ long uverbs_create_qp(struct uverbs_command *command)
         .type = given->qp_type,
         .cap = {given->max_send_wr, given->max_recv_wr, given->max_send_sge, given->max_recv_sge,
                 given->max_inline_data},
-        .signal_all = given->sq_sig_all};
+        .signal_all = given->sq_sig_all,
+        .send_ops = command->thread->request.access};
     struct qp *qp;
 
     if (given->qp_type == IBV_QPT_XRC_SEND || given->qp_type == IBV_QPT_XRC_RECV ||

@@ -1,58 +1,21 @@
-/* Posting WRs: the checks that a provider makes in the call, and the record for the supervisor. */
+/* Posting WRs: those that the provider accepts become records for the supervisor. */
 #include <assert.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "shim/sim/datapath/datapath.h"
+#include "shim/sim/datapath/provider.h"
 #include "shim/sim/guards/guards.h"
 
 #define POST_NS UINT64_C(50) /* the virtual cost of a post call, as of a poll */
-
-static bool is_atomic(const struct ibv_send_wr *wr)
-{
-    return opcode_op(wr->opcode) == OP_ATOMIC;
-}
-
-/* The flag is ignored on a WR that sends no data. */
-static bool is_inline(const struct ibv_send_wr *wr)
-{
-    return wr->send_flags & IBV_SEND_INLINE &&
-           !opcode_has(wr->opcode, OPCODE_RD_ATOMIC | OPCODE_LOCAL);
-}
-
-static bool has_room(const struct queue_slot *queue, uint32_t wanted)
-{
-    return queue->posted - queue->freed + wanted <= queue->size;
-}
-
-/*
- * `too_much` is the errno for more SGEs or inline data than the QP was created for: EINVAL from
- * ibv_post_send(), and ENOSPC from the ibv_wr_* calls, whose inline data needs no SGE.
- */
-static int check_send(const union object_slot *slot, const struct ibv_send_wr *wr, int too_much)
-{
-    if (wr->opcode == IBV_WR_ATOMIC_WRITE)
-        return wr->num_sge == 1 && wr->sg_list->length == sizeof(uint64_t) ? 0 : EINVAL;
-    if (wr->num_sge < 0 ||
-        ((uint32_t)wr->num_sge > slot->qp.send.max_sges && (too_much == EINVAL || !is_inline(wr))))
-        return too_much;
-
-    uint64_t length = sge_list_length(wr->sg_list, wr->num_sge);
-
-    if (is_inline(wr) && length > slot->qp.max_inline)
-        return too_much;
-    if (is_atomic(wr) && slot->qp.checks_atomics &&
-        (length < sizeof(uint64_t) || wr->wr.atomic.remote_addr % sizeof(uint64_t)))
-        return EINVAL;
-    return 0;
-}
 
 static struct wr_desc describe(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
 {
     struct wr_desc desc = {.wr_id = wr->wr_id,
                            .opcode = wr->opcode,
-                           .flags = wr->send_flags & ~(is_inline(wr) ? 0 : IBV_SEND_INLINE),
+                           .flags = wr->send_flags &
+                                    ~(WR_MISPLACED_INLINE | (is_inline(wr) ? 0 : IBV_SEND_INLINE)),
                            .immediate = wr->imm_data,
                            .length = sge_list_length(wr->sg_list, wr->num_sge),
                            .sge_count = is_inline(wr) ? 0 : (uint32_t)wr->num_sge};
@@ -128,10 +91,20 @@ static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ib
                      struct wr_serials *serials)
 {
     struct wr_desc desc = describe(qp, wr);
+    const struct ibv_sge *sges = wr->sg_list;
+    struct ibv_sge result;
 
     desc.serial = serial_assign(serials);
+    if (has_misplaced_inline(slot, wr))
+        desc.flags |= WR_MISPLACED_INLINE;
+    /* libmlx5 gives the result of an atomic 8 bytes, whatever its SGE says. */
+    if (slot->qp.mlx5_provider && is_atomic(wr) && wr->num_sge == 1 && desc.length) {
+        result = *sges;
+        desc.length = result.length = sizeof(uint64_t);
+        sges = &result;
+    }
     submit((struct wr_position){qp->context->cmd_fd, qp->handle, qp->qp_num}, &slot->qp.send, &desc,
-           wr->sg_list, wr->num_sge);
+           sges, wr->num_sge);
     /*
      * Programs reuse a UD buffer as soon as they hear anything from the peer. So the timeslice ends
      * when the device is due to read the buffer.
@@ -157,24 +130,33 @@ static union object_slot *begin_post(const struct ibv_context *context, uint32_t
     return slot;
 }
 
+/* A program may take any ENOMEM for a full queue, and try again. That is waiting too. */
+static int refused(const struct queue_slot *queue, int error)
+{
+    if (error == ENOMEM && has_room(queue, 1))
+        idle_poll(IDLE_POLLED, WEIGHT_DIRECT);
+    return error;
+}
+
 int datapath_post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad,
                        struct wr_serials *serials)
 {
     union object_slot *slot = begin_post(qp->context, qp->handle, false);
-    int error = list && bad ? 0 : EINVAL;
 
-    if (!error && slot->qp.state < IBV_QPS_RTS) {
-        *bad = slot->qp.names_early_wr ? list : NULL;
+    if ((!list || !bad) && !slot->qp.mlx5_provider)
         return EINVAL;
-    }
-    for (struct ibv_send_wr *wr = list; wr && !error; wr = wr->next) {
-        if ((error = check_send(slot, wr, EINVAL)) || !has_room(&slot->qp.send, 1)) {
-            *bad = wr;
-            return error ? error : ENOMEM;
+    for (struct ibv_send_wr *wr = list; wr; wr = wr->next) {
+        int error = provider_check_send(slot, wr);
+
+        if (error) {
+            /* As in libmlx5, a `bad` of NULL crashes here. */
+            *bad =
+                slot->qp.names_early_wr || slot->qp.state >= IBV_QPS_RTS ? wr : NULL; /* NOLINT */
+            return refused(&slot->qp.send, error);
         }
         send_one(qp, slot, wr, serials);
     }
-    return error;
+    return 0;
 }
 
 int datapath_post_batch(struct ibv_qp_ex *extended, const struct ibv_qp_ex *provider,
@@ -182,13 +164,8 @@ int datapath_post_batch(struct ibv_qp_ex *extended, const struct ibv_qp_ex *prov
 {
     struct ibv_qp *qp = &extended->qp_base;
     union object_slot *slot = begin_post(qp->context, qp->handle, false);
-    int error = slot->qp.state < IBV_QPS_RTS ? EINVAL : 0;
-    uint32_t count = 0;
+    int error = provider_check_batch(slot, list);
 
-    for (const struct ibv_send_wr *wr = list; wr && !error; wr = wr->next, count++)
-        error = check_send(slot, wr, ENOSPC);
-    if (!error && !has_room(&slot->qp.send, count))
-        error = ENOMEM;
     for (const struct ibv_send_wr *wr = list; wr && !error; wr = wr->next)
         send_one(qp, slot, wr, serials);
     return error;
@@ -220,17 +197,15 @@ int datapath_post_recv(struct recv_target target, struct ibv_recv_wr *list,
     uint32_t qpn = target.qp ? target.qp->qp_num : 0;
     union object_slot *slot = begin_post(context, handle, true);
     struct queue_slot *queue = &slot->qp.receive;
-    bool takes_none = qpn && (slot->qp.uses_srq || slot->qp.state == IBV_QPS_RESET);
 
-    if (!list || !bad)
+    if ((!list || !bad) && !slot->qp.mlx5_provider)
         return EINVAL;
     for (struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
-        bool invalid =
-            takes_none || (has_room(queue, 1) && (uint32_t)wr->num_sge > queue->max_sges);
+        int error = target.qp ? provider_check_recv(slot, wr) : provider_check_srq_recv(slot, wr);
 
-        if (invalid || !has_room(queue, 1)) {
-            *bad = wr;
-            return invalid ? EINVAL : ENOMEM;
+        if (error) {
+            *bad = wr; /* NOLINT: as for a send */
+            return error;
         }
 
         struct wr_desc desc = {.wr_id = wr->wr_id,

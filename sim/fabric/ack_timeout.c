@@ -1,0 +1,55 @@
+/*
+ * How long an RC requester waits for a response, and how often.
+ *
+ * By the specification, it waits retry_cnt + 1 times, each as long as the QP's `timeout` says. A
+ * ConnectX on RoCE has adaptive retransmission instead. It first resends after short and growing
+ * waits, which together use one of retry_cnt. Each later wait is twice as long as `timeout` says,
+ * and a `timeout` below 16 counts as 16. The figures are those that were measured on a ConnectX-6
+ * in github.com/unionxic/rdma-fault-characterization, harness/ack_timeout.
+ */
+#include "sim/fabric/transport.h"
+
+enum {
+    MIN_ADAPTIVE_CODE = 16,
+    /* With a retry_cnt of 0, the card mostly gives up when it would with this one. */
+    RETRIES_FOR_NONE = 4,
+};
+
+/* The short waits: 21, 17, 34, 67, 101, 201 and 537 ms, and so on. */
+static uint64_t short_wait_ns(unsigned index)
+{
+    static const uint16_t units[] = {5, 4, 8, 16, 24, 48, 128, 192, 512, 1024};
+
+    return index < COUNT(units) ? units[index] * ack_timeout_ns(10) : NEVER;
+}
+
+static bool is_adaptive(const struct qp *qp)
+{
+    return quirks_of(qp)->adaptive_retries && qp->nic->setup->link == LINK_ROCE;
+}
+
+static uint64_t adaptive_timeout_ns(unsigned code)
+{
+    return ack_timeout_ns(MAX(code, MIN_ADAPTIVE_CODE));
+}
+
+uint64_t qp_next_wait_ns(const struct qp *qp, unsigned code)
+{
+    const struct requester *req = &qp->requester;
+
+    if (!is_adaptive(qp))
+        return ack_timeout_ns(code);
+    /* The first long wait may still be cut short by the schedule of the short ones. */
+    return MIN(short_wait_ns(req->timeouts), 2 * adaptive_timeout_ns(code));
+}
+
+bool qp_count_timeout(struct qp *qp, unsigned code)
+{
+    struct requester *req = &qp->requester;
+
+    if (!is_adaptive(qp))
+        return req->retries++ < qp->attr.retry_cnt;
+    if (short_wait_ns(++req->timeouts) <= adaptive_timeout_ns(code))
+        return true;
+    return ++req->retries < (qp->attr.retry_cnt ?: RETRIES_FOR_NONE);
+}
