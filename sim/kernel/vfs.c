@@ -11,10 +11,19 @@
 #include "shim/abi/virtual_files.h"
 
 /* Below these, what the tree lacks does not exist. Elsewhere it is the machine's. */
-static const char *const roots[] = {
-    "/dev/infiniband",          "/sys/class/infiniband",   "/sys/class/infiniband_verbs",
-    "/sys/class/net",           "/sys/class/misc/rdma_cm", "/sys/devices/system/cpu",
-    "/sys/devices/system/node", "/sys/fs/cgroup",          "/sys/kernel/mm"};
+static const char *const roots[] = {"/dev/infiniband",
+                                    "/sys/class/infiniband",
+                                    "/sys/class/infiniband_verbs",
+                                    "/sys/class/net",
+                                    "/sys/class/misc/rdma_cm",
+                                    "/sys/devices/system/cpu",
+                                    "/sys/devices/system/node",
+                                    "/sys/fs/cgroup",
+                                    "/sys/kernel/mm",
+                                    "/sys/bus/pci"};
+
+/* Each PCI root complex is such a root too. */
+#define PCI_ROOTS "/sys/devices/pci"
 
 struct directory {
     struct file file;
@@ -63,42 +72,91 @@ static bool is_within(const char *path, const char *directory)
     return strncmp(path, directory, length) == 0 && path[length] == '/';
 }
 
+static const struct vfs_entry *entry_at(const struct vfs_tree *tree, const char *path)
+{
+    return bsearch(&(struct vfs_entry){.path = (char *)path}, tree->entries, tree->count,
+                   sizeof(*tree->entries), by_path);
+}
+
 long vfs_look_up(const struct host *host, const char *path, const struct vfs_entry **entry)
 {
     const struct vfs_tree *tree = tree_of(host);
+    bool is_virtual = starts_with(path, PCI_ROOTS);
 
-    if ((*entry = bsearch(&(struct vfs_entry){.path = (char *)path}, tree->entries, tree->count,
-                          sizeof(**entry), by_path)))
+    if ((*entry = entry_at(tree, path)))
         return 0;
     for (size_t i = 0; i < COUNT(roots); i++) {
         if (strcmp(path, roots[i]) == 0)
             return 0;
-        if (!is_within(path, roots[i]))
-            continue;
-        for (size_t j = 0; j < tree->count; j++)
-            if (is_within(tree->entries[j].path, path))
-                return 0;
-        return -ENOENT;
+        is_virtual |= is_within(path, roots[i]);
     }
-    return CALL_PASS;
+    for (size_t i = 0; is_virtual && i < tree->count; i++)
+        if (is_within(tree->entries[i].path, path))
+            return 0;
+    return is_virtual ? -ENOENT : CALL_PASS;
 }
 
-/* There are no links in the tree, so ".." only takes a name off. */
-static void normalize(char *path)
+/* Takes out ".", ".." and the tree's links. Returns false if the result does not fit. */
+static bool resolve(const struct host *host, const char *path, bool follows_last, char *out,
+                    size_t size)
 {
-    char *out = path;
+    size_t used = 0;
 
-    for (char *name = path, *end; *(name += strspn(name, "/")); name = end) {
+    for (const char *name = path, *end; *(name += strspn(name, "/")); name = end) {
+        const struct vfs_entry *entry;
+
         end = strchrnul(name, '/');
         if (end - name == 2 && strncmp(name, "..", 2) == 0) {
-            while (out > path && *--out != '/')
+            while (used && out[--used] != '/')
                 continue;
         } else if (end - name != 1 || *name != '.') {
-            *out++ = '/';
-            out = (char *)memmove(out, name, (size_t)(end - name)) + (end - name);
+            used += (size_t)snprintf(out + used, size - used, "/%.*s", (int)(end - name), name);
+            if (used >= size)
+                return false;
+            if ((*end || follows_last) && (entry = entry_at(tree_of(host), out)) && entry->is_link)
+                used = (size_t)snprintf(out, size, "%s", entry->text);
         }
     }
-    *out = '\0';
+    out[used] = '\0';
+    return true;
+}
+
+static bool follows_last_link(uint64_t number, const uint64_t *args)
+{
+    switch (number) {
+    case SYS_lstat:
+    case SYS_readlink:
+    case SYS_readlinkat:
+    case SYS_lgetxattr:
+        return false;
+    case SYS_newfstatat:
+    case SYS_statx:
+        return !(args[number == SYS_statx ? 2 : 3] & AT_SYMLINK_NOFOLLOW);
+    case SYS_open:
+    case SYS_openat:
+        return !(args[number == SYS_open ? 1 : 2] & O_NOFOLLOW);
+    default:
+        return true;
+    }
+}
+
+/* As in Linux, the text is relative to the link's folder. `args` are the buffer and its size. */
+static long read_link(struct thread *thread, const struct vfs_entry *link, const uint64_t *args)
+{
+    size_t common = 0;
+    char *text = xasprintf("%s", "");
+
+    for (size_t i = 0; link->path[i] && link->path[i] == link->text[i]; i++)
+        common = link->path[i] == '/' ? i + 1 : common;
+    for (const char *c = link->path + common; *c; c++)
+        str_appendf(&text, "%s", *c == '/' ? "../" : "");
+    str_appendf(&text, "%s", link->text + common);
+
+    size_t length = MIN(strlen(text), (unsigned)args[1]);
+    long result = (int)args[1] <= 0 ? -EINVAL : poke(thread->process, args[0], text, length);
+
+    free(text);
+    return result ?: (long)length;
 }
 
 static void directory_release(struct file *file)
@@ -121,6 +179,8 @@ static long open_entry(struct thread *thread, const char *path, const struct vfs
 {
     if (entry && flags & O_DIRECTORY)
         return -ENOTDIR;
+    if (entry && entry->is_link)
+        return -ELOOP;
     if (entry && entry->open)
         return entry->open(thread, entry, flags);
     if ((flags & O_ACCMODE) != O_RDONLY)
@@ -195,7 +255,9 @@ static long act_on(struct thread *thread, const uint64_t *args, const char *path
                    const struct vfs_entry *entry)
 {
     mode_t mode = !entry ? S_IFDIR | 0555 : (entry->open ? S_IFCHR | 0666 : S_IFREG | 0444);
-    struct stat status = stat_for(mode, entry ? entry->device : 0, XXH32(path, strlen(path), 0));
+    bool is_link = entry && entry->is_link;
+    struct stat status = stat_for(is_link ? S_IFLNK | 0777 : mode, entry ? entry->device : 0,
+                                  XXH32(path, strlen(path), 0));
 
     switch (thread->request.syscall) {
     case SYS_open:
@@ -208,8 +270,9 @@ static long act_on(struct thread *thread, const uint64_t *args, const char *path
     case SYS_statx:
         return give_status(thread, args, &status);
     case SYS_readlink:
+        return is_link ? read_link(thread, entry, args + 1) : -EINVAL;
     case SYS_readlinkat:
-        return -EINVAL;
+        return is_link ? read_link(thread, entry, args + 2) : -EINVAL;
     case SYS_getxattr:
     case SYS_lgetxattr:
         return -ENODATA;
@@ -231,7 +294,7 @@ long sys_path(struct thread *thread, const uint64_t *args)
     bool is_stat = number == SYS_newfstatat || number == SYS_statx;
     bool relative_to = is_stat || number == SYS_openat || number == SYS_faccessat ||
                        number == SYS_faccessat2 || number == SYS_readlinkat;
-    char name[PATH_MAX] = "", path[2 * PATH_MAX];
+    char name[PATH_MAX] = "", whole[2 * PATH_MAX], path[2 * PATH_MAX];
     const struct vfs_entry *entry;
     long result =
         args[relative_to] ? peek_string(thread->process, args[relative_to], name, sizeof(name)) : 0;
@@ -253,8 +316,9 @@ long sys_path(struct thread *thread, const uint64_t *args)
 
     if (!name[0] && !is_stat)
         return -ENOENT;
-    snprintf(path, sizeof(path), "%s/%s", is_relative ? from : "", name);
-    normalize(path);
+    snprintf(whole, sizeof(whole), "%s/%s", is_relative ? from : "", name);
+    if (!resolve(host_of(thread), whole, follows_last_link(number, args), path, sizeof(path)))
+        return -ENAMETOOLONG;
     result = vfs_look_up(host_of(thread), path, &entry);
     if (result == CALL_PASS && is_relative)
         return unsupported(thread, ENOENT, "a relative path that leads out of %s", from);
@@ -293,7 +357,7 @@ long sys_getdents64(struct thread *thread, const uint64_t *args)
             .d_ino = *at + 1,
             .d_off = (off_t)*at + 1,
             .d_reclen = (uint16_t)round_up(offsetof(struct dirent64, d_name) + length + 1, 8),
-            .d_type = *end ? DT_DIR : (entry->open ? DT_CHR : DT_REG)};
+            .d_type = *end ? DT_DIR : (entry->open ? DT_CHR : (entry->is_link ? DT_LNK : DT_REG))};
 
         if (*end && *at &&
             strncmp(entry[-1].path, entry->path, (size_t)(end - entry->path) + 1) == 0)

@@ -14,6 +14,7 @@ struct vfs_entry {
     void (*write_text)(FILE *out, struct host *host); /* or it is made at each open */
     long (*open)(struct thread *thread, const struct vfs_entry *entry, int flags); /* of a device */
     dev_t device;
+    bool is_link;            /* a symbolic one, whose text is an absolute path with no link in it */
     const uint64_t *counter; /* or its text is this number */
     bool changes;            /* a reader that keeps it open must see the new text */
 };
@@ -25,6 +26,11 @@ struct vfs_tree {
 
 /* Takes over both strings. The entry stays valid until the next one is added. */
 struct vfs_entry *vfs_add(struct vfs_tree *tree, char *path, char *text);
+
+static inline void vfs_add_link(struct vfs_tree *tree, char *path, char *target)
+{
+    vfs_add(tree, path, target)->is_link = true;
+}
 
 /* Adds the file `name` to the variable `tree`, in the directory that the variable `in` names. */
 #define PUT(name, ...) vfs_add(tree, xasprintf("%s/%s", in, name), xasprintf(__VA_ARGS__))

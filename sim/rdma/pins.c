@@ -176,6 +176,17 @@ void pin_write(void *memory, uint64_t offset, const void *bytes, size_t length)
     host_wake_pollers(process->host);
 }
 
+struct process *pin_locate(const struct pin *pin, uint64_t offset, uint64_t *address)
+{
+    const struct extent *extent = pin->extents;
+
+    offset += pin->skip;
+    for (; extent < pin->extents + pin->count - 1 && offset >= extent->length; extent++)
+        offset -= extent->length;
+    *address = extent->location + offset;
+    return extent->orphaned ? NULL : pin->process;
+}
+
 bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
                       uint64_t dma_writes)
 {

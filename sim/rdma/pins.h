@@ -27,6 +27,9 @@ void pin_destroy(struct pin *pin);
 void pin_read(void *pin, uint64_t offset, void *bytes, size_t length);
 void pin_write(void *pin, uint64_t offset, const void *bytes, size_t length);
 
+/* The process in which that byte is mapped, and its address there. NULL if there is none. */
+struct process *pin_locate(const struct pin *pin, uint64_t offset, uint64_t *address);
+
 /*
  * Whether the SGE's addresses still lead to the pin's pages, and the device has not written there
  * since the process's count of DMA writes was `dma_writes`.
