@@ -250,6 +250,7 @@ struct shared {
     uint32_t read_outside; /* it has read a file or a pipe, which another host may have written */
     uint32_t oob_done, frame_count;
     uint64_t frames[STACK_FRAMES];
+    char callers[EVENT_MAX_TEXT + 1]; /* the text that goes with `frames` */
     struct request request;
     struct cpu_state cpu;
     uint32_t outbox_used;
