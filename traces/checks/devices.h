@@ -13,7 +13,7 @@ enum { MAX_PORTS = 16, MAX_GIDS = 256, MAX_PKEYS = 32 };
 enum { GID_TEXT_BYTES = 48 }; /* room for any IPv6 address */
 
 struct model_gid {
-    uint64_t index, version, reaches; /* as in the `gid` event */
+    uint64_t index, version, reaches, prefix; /* as in the `gid` event */
     char *text;
 };
 

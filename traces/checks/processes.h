@@ -8,6 +8,7 @@
 #ifndef TRACES_CHECKS_PROCESSES_H
 #define TRACES_CHECKS_PROCESSES_H
 
+#include "traces/checks/congestion.h"
 #include "traces/checks/faults.h"
 
 /* So many WRs, posted after a failure and completed, show that the program went on with its work.
@@ -39,6 +40,7 @@ struct model_host {
     struct event_location last_exit;
     uint64_t last_call; /* the event */
     struct host_fate fate;
+    struct model_congestion congestion;
     char cm_loss[80]; /* why its latest rdma_cm message was lost, or empty */
 };
 
@@ -78,6 +80,7 @@ struct model_thread {
     size_t sge_count;
     struct event_location failed; /* its latest failure, until it makes a call from elsewhere */
     uint32_t failed_call;
+    char refusal[200];             /* the simulator's reason for failing its next call, or empty */
     uint64_t last_call, last_work; /* events; the second leaves out arming and acknowledging */
     uint32_t call, context;        /* the call that it has begun, and not returned from */
     uint64_t object;               /* that this call acts on */

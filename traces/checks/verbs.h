@@ -30,6 +30,9 @@ struct model_mr {
     struct event_location unmapped;
     struct event_location bound, invalidated; /* of an MW */
     bool was_posted;
+    bool reregistered;                  /* ibv_rereg_mr ended it, and not ibv_dereg_mr */
+    struct event_location fault_failed; /* the latest page fault that found no memory */
+    struct model_sge fault_range;       /* from the first page that it could not get */
 };
 
 struct model_ah {
@@ -96,6 +99,9 @@ struct model_qp {
     struct event_location error_polled;
     uint64_t flush_rounds;    /* how often it then posted, and polled that WR's flush */
     uint64_t flush_round_end; /* the event that ended the latest such round */
+
+    struct event_location page_wait; /* when an incoming request last met a slow page fault */
+    uint64_t page_wait_ns, page_wait_lkey;
 
     struct retry_fields retry; /* `index` is 0 unless it is retrying */
     struct event_location retry_began;
