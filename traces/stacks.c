@@ -48,16 +48,28 @@ uint32_t stacks_add_module(struct stacks *stacks, const char *path, const char *
     return stacks->module_count;
 }
 
-static void append_stack(struct stacks *stacks, const uint64_t *frames, uint32_t count)
+/* How many of the frames an unwinder found. */
+static uint32_t plain_count(const uint64_t *frames, uint32_t count)
 {
-    struct stack stack = {.count = count};
+    uint32_t plain = 0;
+
+    while (plain < count && frames[plain] != FRAME_RUNTIME_MARK)
+        plain++;
+    return plain;
+}
+
+static void append_stack(struct stacks *stacks, const uint64_t *frames, uint32_t count,
+                         const char *callers)
+{
+    struct stack stack = {.count = count,
+                          .callers = callers && *callers ? xasprintf("%s", callers) : NULL};
 
     assert(count <= STACK_FRAMES);
-    for (uint32_t i = 0; i < count; i++) {
+    memcpy(stack.frames, frames, count * sizeof(*frames));
+    for (uint32_t i = 0, plain = plain_count(frames, count); i < plain; i++) {
         const struct module *module = module_of(stacks, frames[i]);
         const char *name = module ? basename(module->path) : "";
 
-        stack.frames[i] = frames[i];
         stack.hash =
             XXH3_64bits_withSeed(name, strlen(name), hash64(stack.hash, frame_offset(frames[i])));
     }
@@ -66,16 +78,31 @@ static void append_stack(struct stacks *stacks, const uint64_t *frames, uint32_t
 
 uint32_t stacks_add(struct stacks *stacks, const uint64_t *frames, uint32_t count)
 {
-    uint64_t key = XXH3_64bits(frames, count * sizeof(*frames));
+    return stacks_add_with_callers(stacks, frames, count, NULL);
+}
+
+uint32_t stacks_add_with_callers(struct stacks *stacks, const uint64_t *frames, uint32_t count,
+                                 const char *callers)
+{
+    /* A runtime's frames multiply the stacks, and must not take the room of those that count. */
+    if (!callers || !*callers || stacks->count >= MAX_STACKS / 2)
+        callers = NULL;
+    if (stacks->count >= MAX_STACKS / 2)
+        count = plain_count(frames, count);
+
+    uint64_t key = XXH3_64bits_withSeed(frames, count * sizeof(*frames),
+                                        callers ? XXH3_64bits(callers, strlen(callers)) : 0);
     uintptr_t known = (uintptr_t)map_get(&stacks->by_frames, key);
 
     if (known || !count || stacks->count == MAX_STACKS)
         return (uint32_t)known;
-    append_stack(stacks, frames, count);
+    append_stack(stacks, frames, count, callers);
     map_put(&stacks->by_frames, key, (void *)(uintptr_t)stacks->count);
 
-    struct event definition = {
-        .kind = EVENT_stack, .count = 1 + count, .as_stack = {.number = stacks->count}};
+    struct event definition = {.kind = EVENT_stack,
+                               .count = 1 + count,
+                               .as_stack = {.number = stacks->count},
+                               .text = callers};
 
     memcpy(definition.fields + 1, frames, count * sizeof(*frames));
     if (stacks->announce)
@@ -94,7 +121,7 @@ uint32_t stacks_import(struct stacks *stacks, const struct stacks *from, uint32_
         frames[i] = frame_in(module ? stacks_add_module(stacks, module->path, module->build_id) : 0,
                              frame_offset(stack->frames[i]));
     }
-    return stack ? stacks_add(stacks, frames, stack->count) : 0;
+    return stack ? stacks_add_with_callers(stacks, frames, stack->count, stack->callers) : 0;
 }
 
 static bool learn_stack(struct stacks *stacks, const struct event *definition)
@@ -104,7 +131,7 @@ static bool learn_stack(struct stacks *stacks, const struct event *definition)
     if (number != stacks->count + 1 || number > MAX_STACKS || !definition->count ||
         definition->count > 1 + STACK_FRAMES)
         return false;
-    append_stack(stacks, definition->fields + 1, definition->count - 1);
+    append_stack(stacks, definition->fields + 1, definition->count - 1, definition->text);
     return true;
 }
 
@@ -145,6 +172,8 @@ void stacks_free(struct stacks *stacks)
         free(stacks->modules[i].path);
         free(stacks->modules[i].build_id);
     }
+    for (uint32_t i = 0; i < stacks->count; i++)
+        free(stacks->stacks[i].callers);
     free(stacks->modules);
     free(stacks->stacks);
     map_clear(&stacks->by_frames);

@@ -9,6 +9,8 @@
 #include "traces/base/map.h"
 #include "traces/event.h"
 
+enum { FRAME_RUNTIME_MARK = 1 }; /* the frames after it are Go's, and do not count for the hash */
+
 struct module {
     char *path, *build_id;    /* the second may be NULL */
     struct debug_info *debug; /* see symbols.c */
@@ -17,8 +19,10 @@ struct module {
 struct stack {
     uint64_t frames[STACK_FRAMES];
     uint32_t count;
-    uint64_t hash; /* of the modules' names and the offsets, so it is the same in every trace */
-    char **lines;  /* see symbols.c */
+    char *callers; /* the frames of Java or Python, one a line; or NULL */
+    /* Of the modules' names and the offsets, so it is the same in every trace. */
+    uint64_t hash;
+    char **lines; /* see symbols.c */
 };
 
 /* Starts zeroed. Module N and stack N are at index N - 1. */
@@ -34,6 +38,8 @@ struct stacks {
 /* These return the number of an equal entry if there is one, and 0 if the table is full. */
 uint32_t stacks_add_module(struct stacks *stacks, const char *path, const char *build_id);
 uint32_t stacks_add(struct stacks *stacks, const uint64_t *frames, uint32_t count);
+uint32_t stacks_add_with_callers(struct stacks *stacks, const uint64_t *frames, uint32_t count,
+                                 const char *callers);
 uint32_t stacks_import(struct stacks *stacks, const struct stacks *from, uint32_t number);
 
 /* Takes a definition from a trace. False: it is out of order, or past the limits. */

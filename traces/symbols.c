@@ -20,7 +20,8 @@ struct debug_info {
 struct source_line {
     char *text;
     bool own;      /* the program's own code, not that of a system library or header */
-    bool plumbing; /* the standard library of C++ or Rust, which is left out in mid-stack too */
+    bool plumbing; /* the standard library of C++, Rust or Go, which is left out in mid-stack too */
+    bool named;    /* it has a function's name */
 };
 
 struct source_lines {
@@ -114,7 +115,7 @@ static void add_source(struct source_lines *lines, char *function, const char *f
 
     APPEND(lines->items, lines->count,
            (struct source_line){xasprintf("%s %s:%" PRIu64, function ?: "?", basename(file), line),
-                                !in_header && !plumbing, plumbing});
+                                !in_header && !plumbing, plumbing, true});
     free(function);
 }
 
@@ -255,8 +256,81 @@ static void add_frame(struct source_lines *lines, struct module *module, uint64_
     APPEND(lines->items, lines->count,
            (struct source_line){
                xasprintf("%s%s%s+0x%" PRIx64, function ?: "", function ? " " : "", name, offset),
-               own && !plumbing, plumbing});
+               own && !plumbing, plumbing, function != NULL});
     free(function);
+}
+
+/* Whether a frame is in a JVM or in Python's interpreter, or in code that one of them generated. */
+static bool is_in_runtime(const struct module *module)
+{
+    static const char *const prefixes[] = {"libjvm.", "libjava.",  "libnio.", "libnet.",
+                                           "python",  "libpython", "libffi.", "_ctypes."};
+
+    for (size_t i = 0; module && i < COUNT(prefixes); i++)
+        if (starts_with(basename(module->path), prefixes[i]))
+            return true;
+    return !module || strstr(module->path, "/lib-dynload/");
+}
+
+/* Keeps the lines from `first` to `end`, and frees the others. */
+static void keep_lines(struct source_lines *lines, size_t first, size_t end, bool with_plumbing)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < lines->count; i++) {
+        if (i >= first && i < end && (with_plumbing || !lines->items[i].plumbing))
+            lines->items[kept++] = lines->items[i];
+        else
+            free(lines->items[i].text);
+    }
+    lines->count = kept;
+}
+
+static void add_plain_stack(struct source_lines *lines, struct stacks *stacks,
+                            const struct stack *stack)
+{
+    bool reaches_start = stack->count < STACK_FRAMES;
+    size_t first = 0, end;
+
+    for (uint32_t i = 0; i < stack->count; i++) {
+        if (stack->frames[i] == FRAME_RUNTIME_MARK)
+            reaches_start = false;
+        else
+            add_frame(lines, module_of(stacks, stack->frames[i]), frame_offset(stack->frames[i]));
+    }
+    while (first < lines->count && !lines->items[first].own)
+        first++;
+    end = lines->count;
+    /* A main thread begins in the program's start-up code, which calls the C library. */
+    if (end > first + 2 && reaches_start && !lines->items[end - 2].own)
+        end--;
+    while (end > first && !lines->items[end - 1].own)
+        end--;
+    keep_lines(lines, first < lines->count ? first : 0, end, first == lines->count);
+}
+
+/* The frames between a runtime and the call. One without a name says less than its caller does. */
+static void add_extension(struct source_lines *lines, struct stacks *stacks,
+                          const struct stack *stack)
+{
+    for (uint32_t i = 0; i < stack->count && !is_in_runtime(module_of(stacks, stack->frames[i]));
+         i++)
+        add_frame(lines, module_of(stacks, stack->frames[i]), frame_offset(stack->frames[i]));
+    for (struct source_line *line = lines->items; line < lines->items + lines->count; line++)
+        line->plumbing = !line->own || !line->named;
+    keep_lines(lines, 0, lines->count, false);
+}
+
+/* What to say of a stack that goes on in a runtime, if that part was not recorded; or NULL. */
+static const char *missing_callers(const struct source_lines *lines)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        if (starts_with(lines->items[i].text, "Java_"))
+            return "(no Java frames were recorded)";
+        if (starts_with(lines->items[i].text, "_PyEval_EvalFrame"))
+            return "(no Python frames were recorded)";
+    }
+    return NULL;
 }
 
 char *const *stack_lines(struct stacks *stacks, uint32_t number)
@@ -264,32 +338,22 @@ char *const *stack_lines(struct stacks *stacks, uint32_t number)
     static char *const none[] = {NULL};
     struct stack *stack = stack_at(stacks, number);
     struct source_lines lines = {0};
-    size_t first = 0, end, kept = 0;
 
     if (!stack || stack->lines)
         return stack ? stack->lines : none;
-    for (uint32_t i = 0; i < stack->count; i++)
-        add_frame(&lines, module_of(stacks, stack->frames[i]), frame_offset(stack->frames[i]));
-    while (first < lines.count && !lines.items[first].own)
-        first++;
-    end = lines.count;
-    /* A main thread begins in the program's start-up code, which calls the C library. */
-    if (end > first + 2 && stack->count < STACK_FRAMES && !lines.items[end - 2].own)
-        end--;
-    while (end > first && !lines.items[end - 1].own)
-        end--;
+    if (stack->callers && *stack->callers != '(')
+        add_extension(&lines, stacks, stack);
+    else
+        add_plain_stack(&lines, stacks, stack);
+    for (const char *at = stack->callers ?: missing_callers(&lines); at && *at; at += *at == '\n') {
+        int length = (int)strcspn(at, "\n");
 
-    bool has_own = first < lines.count;
-
-    if (!has_own)
-        first = 0;
-    stack->lines = xzalloc((lines.count + 1) * sizeof(char *));
-    for (size_t i = 0; i < lines.count; i++) {
-        if (i >= first && i < end && !(has_own && lines.items[i].plumbing))
-            stack->lines[kept++] = lines.items[i].text;
-        else
-            free(lines.items[i].text);
+        APPEND(lines.items, lines.count, (struct source_line){xasprintf("%.*s", length, at)});
+        at += length;
     }
+    stack->lines = xzalloc((lines.count + 1) * sizeof(char *));
+    for (size_t i = 0; i < lines.count; i++)
+        stack->lines[i] = lines.items[i].text;
     free(lines.items);
     return stack->lines;
 }

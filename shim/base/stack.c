@@ -70,11 +70,18 @@ static uint32_t assign_number(const uint64_t *frames, uint32_t count, stack_anno
     return (uint32_t)definition.as_stack.number;
 }
 
+struct cached_stack stack_entry_from_here(stack_announcer *announce)
+{
+    struct cached_stack stack = {0};
+
+    stack.count = stack_unwind(stack.frames);
+    stack.number = assign_number(stack.frames, stack.count, announce);
+    return stack;
+}
+
 uint32_t stack_from_here(stack_announcer *announce)
 {
-    uint64_t frames[STACK_FRAMES];
-
-    return assign_number(frames, stack_unwind(frames), announce);
+    return stack_entry_from_here(announce).number;
 }
 
 bool stack_is_current(const struct cached_stack *stack)
@@ -121,11 +128,6 @@ const struct cached_stack *stack_entry_of_call(stack_announcer *announce)
         at = cache[at - 1].next;
     }
     return unwind_and_cache(bucket, announce);
-}
-
-uint32_t stack_of_call(stack_announcer *announce)
-{
-    return current.call ? stack_entry_of_call(announce)->number : 0;
 }
 
 void stacks_forget(void)

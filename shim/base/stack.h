@@ -14,8 +14,7 @@
 /* Takes a `stack` event whose frames are still addresses. */
 typedef void stack_announcer(const struct event *definition);
 
-/* One thread at a time may call these. They give the stack's number in this process, or 0. */
-uint32_t stack_of_call(stack_announcer *announce); /* the verbs call that this thread is in */
+/* One thread at a time may call these. A stack's number holds in this process, and 0 is none. */
 uint32_t stack_from_here(stack_announcer *announce);
 void stacks_forget(void); /* in the child of a fork, which numbers its own */
 
@@ -29,11 +28,13 @@ struct cached_stack {
 };
 
 /*
- * As stack_of_call(), inside a call. The entry is valid until the next use of the cache. A thread
- * may keep a copy, and ask at any time whether that is the stack of its current call.
+ * Of the verbs call that this thread is in. The entry is valid until the next use of the cache. A
+ * thread may keep a copy, and ask at any time whether that is the stack of its current call.
  */
 const struct cached_stack *stack_entry_of_call(stack_announcer *announce);
 bool stack_is_current(const struct cached_stack *stack);
+
+struct cached_stack stack_entry_from_here(stack_announcer *announce); /* it is not cached */
 
 /* Without the preload's own frames. Returns how many there are. */
 uint32_t stack_unwind(uint64_t frames[STACK_FRAMES]);

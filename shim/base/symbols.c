@@ -123,6 +123,15 @@ void *next_symbol(const char *library, const char *name)
     return search_initial(library, name, NULL);
 }
 
+void *loaded_symbol(const char *name)
+{
+    void *found = NULL;
+
+    for (const struct link_map *map = _r_debug.r_map; map && !found; map = map->l_next)
+        found = look_up((struct module){map->l_addr, map->l_ld}, name);
+    return found;
+}
+
 void *own_symbol(const char *name)
 {
     extern const char image_start[] __asm__("__ehdr_start");

@@ -26,6 +26,11 @@ void *next_symbol(const char *library, const char *name);
         (__typeof__(&(name)))(cached ?: (cached = next_symbol("", #name))); \
     })
 
+/*
+ * The first definition in any loaded file. It takes no lock, so no other thread may be running.
+ */
+void *loaded_symbol(const char *name);
+
 void *own_symbol(const char *name); /* one of the preload's exports, or NULL */
 
 /* Whether the code at `address` is in one of next_symbol()'s libraries, which defines `name`. */

@@ -4,6 +4,7 @@
 #include "shim/base/stack.h"
 #include "shim/sim/process/process.h"
 #include "shim/sim/process/syscalls.h"
+#include "shim/sim/runtimes/runtimes.h"
 #include "shim/sim/sim.h"
 
 /* A replay under gdb names one event, at which its thread stops. */
@@ -30,15 +31,38 @@ static void put_in_outbox(const struct event *event)
     stop_if_asked(event);
 }
 
+/* A new call path is rare, and the first one through a runtime is always new. */
+static void announce_stack(const struct event *definition)
+{
+    runtime_probe();
+    put_in_outbox(definition);
+}
+
+/* As an observation, it cannot fill the outbox and so cause a hand-off. */
+static bool announce_runtime_stack(const struct event *definition)
+{
+    uint32_t before = shared->outbox_observed;
+    bool was_observing = self->observing;
+
+    self->observing = true;
+    put_in_outbox(definition);
+    self->observing = was_observing;
+    return shared->outbox_observed != before;
+}
+
 void record_in_call(struct event *event)
 {
-    event->stack = stack_of_call(put_in_outbox);
+    event->stack = current.call
+                       ? runtime_stack(stack_entry_of_call(announce_stack), announce_runtime_stack)
+                       : 0;
     put_in_outbox(event);
 }
 
 static void take_stack(void *event)
 {
-    ((struct event *)event)->stack = stack_from_here(put_in_outbox);
+    struct cached_stack plain = stack_entry_from_here(announce_stack);
+
+    ((struct event *)event)->stack = runtime_stack(&plain, announce_runtime_stack);
 }
 
 /* The stack may be corrupt, as after a crash. The event then goes without one. */

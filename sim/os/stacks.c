@@ -49,6 +49,8 @@ static const struct mapping *known_code(const struct os_process *process, uint64
 
 static uint64_t frame_at(struct process *process, uint64_t address)
 {
+    if (address == FRAME_RUNTIME_MARK)
+        return address;
     if (address && !known_code(process->os, address))
         mappings_walk(process, keep_if_holding, &(struct code_search){process, address});
 
@@ -59,14 +61,26 @@ static uint64_t frame_at(struct process *process, uint64_t address)
     return frame_in(code->module, address - code->start + code->offset);
 }
 
-uint32_t stack_from_addresses(struct process *process, const uint64_t *addresses, uint32_t count)
+static uint32_t stack_with_callers(struct process *process, const uint64_t *addresses,
+                                   uint32_t count, const char *callers)
 {
     uint64_t frames[STACK_FRAMES];
 
     count = MIN(count, STACK_FRAMES);
     for (uint32_t i = 0; i < count; i++)
         frames[i] = frame_at(process, addresses[i]);
-    return stacks_add(journal_stacks(process->host->run), frames, count);
+    return stacks_add_with_callers(journal_stacks(process->host->run), frames, count, callers);
+}
+
+uint32_t stack_from_addresses(struct process *process, const uint64_t *addresses, uint32_t count)
+{
+    return stack_with_callers(process, addresses, count, NULL);
+}
+
+uint32_t stack_from_definition(struct process *process, const struct event *definition)
+{
+    return stack_with_callers(process, definition->fields + 1, definition->count - 1,
+                              definition->text);
 }
 
 /* Leaves `name` empty if the thread has gone. */
@@ -104,9 +118,12 @@ uint32_t stack_of_thread(struct thread *thread)
 
     record_thread_name(thread);
     shared->frame_count = 0;
+    shared->callers[0] = '\0';
     if (!handoff_out_of_band(thread, REPLY_UNWIND))
         return 0;
-    return stack_from_addresses(thread->process, shared->frames, shared->frame_count);
+    shared->callers[EVENT_MAX_TEXT] = '\0';
+    return stack_with_callers(thread->process, shared->frames, shared->frame_count,
+                              shared->callers);
 }
 
 const char *site_of_address(struct process *process, uint64_t return_address)

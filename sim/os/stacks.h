@@ -8,6 +8,7 @@
 #include "sim/os/os.h"
 
 uint32_t stack_from_addresses(struct process *process, const uint64_t *addresses, uint32_t count);
+uint32_t stack_from_definition(struct process *process, const struct event *definition);
 uint32_t stack_of_thread(struct thread *thread); /* which is not running, and unwinds itself */
 
 /* Gives a `thread_name` event if the thread has a new name. It reads /proc, so call it seldom. */

@@ -10,6 +10,7 @@
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/syscalls.h"
+#include "shim/sim/runtimes/runtimes.h"
 
 static void report_birth(struct program_thread *thread)
 {
@@ -87,6 +88,7 @@ static long clone_with_copy(struct trapped_call *call, long flags, long stack)
         return id;
     watched_buffers = 0;
     stacks_forget();
+    runtime_forget();
     self->slot = slot;
     self->clone_flags = (uint64_t)flags;
     if (stack)
