@@ -163,8 +163,10 @@
       NUM(max_pd) NUM(max_srq) NUM(max_srq_wr) NUM(max_ah) NUM(max_mw) NUM(max_rd_atom) \
       NUM(max_res_rd_atom) NUM(vectors) TYPED(vendor, hex) NUM(part) TEXT(name)) \
     X(firmware, NUM(device) TEXT(version)) \
-    X(port, NUM(device) NUM(port) NUM(up) NUM(mtu) NUM(lid) NUM(max_msg_sz) NUM(needs_grh)) \
-    X(gid, NUM(device) NUM(port) NUM(index) NUM(version) TYPED(reaches, reach) TEXT(gid)) \
+    X(port, NUM(device) NUM(port) NUM(up) NUM(mtu) NUM(lid) NUM(max_msg_sz) NUM(needs_grh) \
+      TYPED(megabits, opt) TYPED(delay_ns, opt) TYPED(unrouted, opt) TYPED(held_state, opt)) \
+    X(gid, NUM(device) NUM(port) NUM(index) NUM(version) TYPED(reaches, reach) TEXT(gid) \
+      TYPED(prefix, opt)) \
     X(pkey, NUM(device) NUM(port) NUM(index) TYPED(pkey, hex))
 
 /* What the supervisor and the fabric see. An `index` counts a queue's WRs from 1. */
@@ -189,6 +191,8 @@
       TYPED(rnr_retry_count, raw) TYPED(timeout, raw)) \
     X(packet_lost, TYPED(qpn, hex) TYPED(dest_qpn, hex) TYPED(psn, hex) NUM(count) NUM(length) \
       NUM(to) TEXT(why)) \
+    X(congestion, TYPED(qpn, hex) NUM(to) NUM(device) NUM(port) NUM(megabits) NUM(senders) \
+      NUM(queued) NUM(wait_ns) TYPED(paused_ns, opt) TYPED(lost, opt)) \
     X(retry, TYPED(qpn, hex) TYPED(psn, hex) NUM(left) NUM(index) TYPED(rnr, opt) TEXT(why)) \
     X(work_failed, TYPED(qpn, hex) NUM(receive) NUM(index) TYPED(wr_id, hex) \
       TYPED(status, status) TEXT(why) TYPED(serial, opt)) \

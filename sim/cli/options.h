@@ -40,6 +40,8 @@ struct options {
     char *profile; /* NULL: not given */
     char **settings;
     size_t setting_count;
+    char **likes; /* the values of --like */
+    size_t like_count;
     uint64_t min_hosts;
     uint64_t *daemons; /* host numbers */
     size_t daemon_count;

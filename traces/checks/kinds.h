@@ -77,6 +77,14 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
       "Agree on the end of the exchange before either side goes, and handle a peer's death.") \
     X(PEER_IN_ERROR, "peer-in-error", NOTE, "the peer's QP was in the error state", \
       "Stop sending when the peer disconnects or fails, and connect anew.") \
+    X(PORT_NOT_ACTIVE, "port-not-active", NOTE, "a port at one end of the path is not active", \
+      "Choose a port whose state is IBV_PORT_ACTIVE, and not simply the first device.") \
+    X(NO_ROUTE, "no-route", NOTE, "the two ends are in subnets that nothing joins", \
+      "Pair ports that are in one subnet (rail). Only RoCE v2 can cross a router, if there is one.") \
+    X(HOP_LIMIT, "hop-limit", NOTE, "a router dropped a datagram whose hop limit had run out", \
+      "Set ah_attr.grh.hop_limit to 64 or more.") \
+    X(CONGESTION, "congestion", NOTE, "packets were lost or late in the queue for a busy port", \
+      "Allow for load: timeout 14 or more, retry_cnt 7, and less data in flight towards one port.") \
     X(NO_ANSWER, "no-answer", NOTE, "no acknowledgement came within the retries", \
       "Allow for loss and delay: timeout 14 and retry_cnt 7 are usual.") \
     X(RECEIVER_NOT_READY, "receiver-not-ready", NOTE, "a message found no receive, and its retries ran out", \
