@@ -62,10 +62,12 @@ char *demangle(const char *symbol)
 bool is_runtime_function(const char *name)
 {
     static const char *const prefixes[] = {
-        "std::", "__gnu_cxx::", "core::", "alloc::", "__rust_", "__rustc::", "rust_begin_unwind"};
+        "std::",     "__gnu_cxx::",       "core::",   "alloc::",  "__rust_",
+        "__rustc::", "rust_begin_unwind", "runtime.", "runtime/", "syscall.",
+        "_cgo_",     "crosscall"};
 
     for (size_t i = 0; i < COUNT(prefixes); i++)
         if (starts_with(name + (*name == '<'), prefixes[i]))
             return true;
-    return false;
+    return strstr(name, "._Cfunc_") || strstr(name, "._C2func_");
 }

@@ -128,7 +128,19 @@
     X(ibv_import_pd, ERRNO NUM(pd)) \
     X(ibv_import_mr, ERRNO NUM(pd) NUM(length) TYPED(lkey, hex) TYPED(rkey, hex)) \
     X(ibv_unimport_pd, NUM(pd)) \
-    X(ibv_unimport_mr, TYPED(lkey, hex))
+    X(ibv_unimport_mr, TYPED(lkey, hex)) \
+    X(ibv_advise_mr, ERRNO NUM(pd) NUM(advice) TYPED(flags, hex) TYPED(addr, hex) NUM(length) \
+      TYPED(lkey, hex) TYPED(extra_sges, opt)) \
+    X(ibv_alloc_dm, ERRNO NUM(dm) NUM(length)) \
+    X(ibv_free_dm, ERRNO NUM(dm)) \
+    X(ibv_memcpy_to_dm, ERRNO NUM(dm) NUM(offset) NUM(length)) \
+    X(ibv_memcpy_from_dm, ERRNO NUM(dm) NUM(offset) NUM(length)) \
+    X(ibv_alloc_td, ERRNO) \
+    X(ibv_dealloc_td, ERRNO) \
+    X(ibv_alloc_parent_domain, ERRNO NUM(pd) TYPED(has_td, opt) TYPED(has_allocator, opt)) \
+    X(ibv_query_ece, ERRNO TYPED(qpn, hex) TYPED(vendor, hex) TYPED(options, hex)) \
+    X(ibv_set_ece, ERRNO TYPED(qpn, hex) TYPED(vendor, hex) TYPED(options, hex)) \
+    X(ibv_query_rt_values_ex, ERRNO)
 
 /* What else the preload sees. An `sge` is one entry of the list of the post that follows it. */
 #define PROCESS_EVENTS(X) \
@@ -154,7 +166,9 @@
       NUM(max_recv_sge) NUM(max_inline)) \
     X(unseen, TYPED(qpn, opthex) TEXT(what)) \
     X(blocked, TEXT(call)) \
-    X(gap, NUM(events))
+    X(gap, NUM(events)) \
+    X(memory_access, TYPED(addr, hex) NUM(length) NUM(use) TYPED(posted_on, opt)) \
+    X(refusal, TEXT(why))
 
 /* A host's set-up. A `port` resets its GID table. A GID's `version` is the RoCE version, or 0. */
 #define SETUP_EVENTS(X) \
@@ -200,6 +214,9 @@
     X(cq_overrun, NUM(size) TYPED(qpn, hex) NUM(receive) TYPED(flushing, opt)) \
     X(buffer_changed, TYPED(qpn, hex) NUM(index)) \
     X(unmapped, TYPED(addr, hex) NUM(length)) \
+    X(page_fault, TYPED(lkey, hex) TYPED(addr, hex) NUM(length) NUM(writing) TYPED(failed, opt)) \
+    X(page_wait, TYPED(qpn, hex) NUM(incoming) TYPED(lkey, hex) NUM(delay_ns)) \
+    X(dmabuf_shifted, TYPED(iova, hex) TYPED(offset, hex) TYPED(mapped_offset, hex)) \
     X(orphan_dma, TYPED(addr, hex) NUM(writing)) \
     X(overtaken, TYPED(rkey, hex) TYPED(addr, hex) NUM(length)) \
     X(waiting, TYPED(how, waiting) TYPED(for_thread, opt) TYPED(addr, opthex) TEXT(words)) \
@@ -217,13 +234,15 @@
     X(step_failed, TEXT(message)) \
     X(command_ended, NUM(command) NUM(exit) NUM(signal)) \
     X(child_crashed, NUM(signal)) \
-    X(host_restarted, NUM(rebooted))
+    X(host_restarted, NUM(rebooted)) \
+    X(dma_race, TYPED(addr, hex) NUM(length) NUM(use) NUM(by_host) NUM(by_thread) NUM(first_use) \
+      NUM(first_host) NUM(first_thread) NUM(first_stack) NUM(first_ns))
 
 /* These define the stacks that events refer to. They have no event number, and are not shown. */
 #define DEFINITIONS(X) \
     X(module, NUM(number) TEXT(path)) \
     X(build_id, NUM(module) TEXT(id)) \
-    X(stack, NUM(number))
+    X(stack, NUM(number) TEXT(callers))
 
 #define ALL_EVENTS(X) CALL_EVENTS(X) PROCESS_EVENTS(X) SETUP_EVENTS(X) RUN_EVENTS(X) DEFINITIONS(X)
 /* clang-format on */
@@ -288,6 +307,10 @@ enum waiting {
 /*
  * A `stack` has its frames after its number, innermost first. Each is a return address, with a
  * `module`'s number in the high bits and the offset in that file in the low FRAME_OFFSET_BITS.
+ *
+ * A runtime's frames are further out, and do not count for a stack's hash. Go's follow a
+ * frame of 1. Those of Java and Python are the lines of `callers`; a line in brackets says
+ * why some are missing.
  */
 enum { STACK_FRAMES = 27, FRAME_OFFSET_BITS = 40, MAX_MODULES = 4096, MAX_STACKS = 1 << 18 };
 
@@ -361,7 +384,8 @@ static inline bool is_observation(const struct event *event)
 {
     return event->kind == EVENT_buffer_touched || event->kind == EVENT_watch_spent ||
            event->kind == EVENT_rule_unfired || event->kind == EVENT_thread_name ||
-           event->kind == EVENT_step_failed || event->kind == EVENT_device_step;
+           event->kind == EVENT_step_failed || event->kind == EVENT_device_step ||
+           event->kind == EVENT_memory_access || event->kind == EVENT_dma_race;
 }
 
 bool event_has_errno(enum event_kind kind);      /* which is then its first field */

@@ -29,7 +29,13 @@ enum choice_owner { OF_HOST, OF_THREAD, OF_QP };
     X(CM, "cm", OF_HOST, true, "was %s late with its connection-manager message") \
     X(IP, "ip", OF_HOST, true, "was %s late with its TCP or UDP segment") \
     X(LOSS, "loss", OF_HOST, false, "lost %s packet, its RC packet") \
-    X(FLAP, "flap", OF_HOST, true, "lost its link for %s, at its RC packet")
+    X(FLAP, "flap", OF_HOST, true, "lost its link for %s, at its RC packet") \
+    X(READ, "read", OF_QP, true, "let later requests pass, for %s, incoming READ") \
+    X(TEAR, "tear", OF_QP, true, "fetched some cache lines %s after the others, for incoming READ") \
+    X(LINES, "lines", OF_QP, false, "first fetched the cache lines with the bit mask %s, for incoming READ") \
+    X(ATOMIC, "atomic", OF_QP, true, "stored the result %s after it had read the word, for incoming atomic") \
+    X(WRITE, "write", OF_QP, true, "paused for %s in the middle of incoming WRITE") \
+    X(PAGE, "page", OF_QP, true, "waited %s for the host to resolve page fault")
 
 enum choice {
 #define X(id, ...) CHOICE_##id,

@@ -39,7 +39,8 @@ void choices_free(struct choices *choices)
 
 bool choices_are_made(const struct run *run)
 {
-    return (run->config->seed && !run->config->default_schedule) || run->config->choices.count;
+    return (run->config->seed && !run->config->default_schedule) || run->config->choices.count ||
+           run->config->guide;
 }
 
 const struct strategy *choices_strategy(const struct run *run)
@@ -85,8 +86,12 @@ uint64_t choice_value(struct run *run, struct choice_point *point, uint64_t max)
         point->name.ordinal = count_up(run->choices, choice_key(point->name));
 
     const struct forced_choice *forced = forced_find(&run->config->choices, point->name);
+    struct run_guide *guide = run->config->guide;
+    uint64_t guided = guide && !forced ? guide->choose(guide, point->name, now(run)) : 0;
 
-    point->forced = forced;
+    point->forced = forced || guided;
+    if (guided)
+        return MIN(guided, max);
     if (forced) {
         struct forced_use *use = &run->choices->uses[forced - run->config->choices.rows];
 

@@ -5,6 +5,7 @@
 #include <regex.h>
 
 #include "sim/core/choice_names.h"
+#include "sim/core/guide.h"
 #include "traces/checks/checks.h"
 #include "traces/reader.h"
 #include "traces/rules/rule.h"
@@ -19,6 +20,7 @@ struct command {
     bool output_is_awaited; /* by such a pattern of another command */
     bool restarts;          /* --restart: so long after a fault has killed or lost its host */
     uint64_t restart_ns;
+    uint32_t runs_on; /* --same-host: the earlier host that runs it; 0: its own */
 };
 
 /* From --setenv. */
@@ -70,6 +72,7 @@ struct run_config {
 
     uint64_t seed, max_delay_ns;
     struct forced_choices choices;
+    struct run_guide *guide;   /* or NULL */
     bool default_schedule;     /* the seed makes no choice, and only feeds randomness */
     uint64_t default_until_ns; /* the same, before this time */
     bool recoverable;          /* the seed may lose packets, within the QPs' retries */
@@ -87,6 +90,9 @@ struct run_config {
     size_t suppression_count;
     uint64_t watch_budget; /* how many posted buffers each process watches */
     bool device_steps;     /* record when each packet arrives, and each CQE becomes visible */
+    /* For `dma-race`: how many accesses to registered memory each process traps. 0: it is off. */
+    uint64_t race_budget;
+    uint64_t accesses_from_ns, accesses_until_ns; /* in between, record each as an event */
 
     bool notes;                /* print findings of that severity even if the run passes */
     bool prefix;               /* begin lines with the host's name even if there is only one */

@@ -155,6 +155,8 @@ void journal(struct run *run, struct event *event)
     if (journal->writer)
         trace_write(journal->writer, event);
     checks_add_event(journal->checks, event, number);
+    if (run->config->guide)
+        run->config->guide->on_event(run->config->guide, event);
     if (journal->capture)
         pcap_format.add(journal->capture, event, number);
     if (is_observation(event)) {

@@ -40,6 +40,7 @@ struct run {
     struct choices *choices;
     struct rules *rules;
     struct result *result;
+    struct happens_before *happens_before; /* NULL unless the run looks for races */
 
     struct sched *sched;
     struct os *os;

@@ -82,7 +82,11 @@ void trial_apply(const struct trial *trial, struct run_config *config)
         config->seed = trial->seed;
         config->default_schedule |= trial->default_schedule;
     }
+    config->guide = trial->guide;
     config->device_steps = trial->device_steps;
+    config->race_budget = trial->race_budget;
+    config->accesses_from_ns = trial->accesses_from_ns;
+    config->accesses_until_ns = trial->accesses_until_ns;
     config->default_until_ns = trial->seed_starts_ns;
     config->recoverable = trial->fault_class == FAULT_CLASS_RECOVERABLE;
     if (trial->max_delay_ns)

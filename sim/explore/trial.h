@@ -38,10 +38,13 @@ struct trial {
     uint64_t seed_starts_ns;   /* the seed makes no choice before this virtual time */
     uint64_t max_delay_ns;     /* replaces --max-delay, unless 0 */
     uint32_t unconnected_host; /* the rule hits this host before its first RDMA packet; or 0 */
+    /* As in struct run_config. They do not change the run. */
+    uint64_t race_budget, accesses_from_ns, accesses_until_ns;
     struct rule rules[MAX_TRIAL_RULES];
     size_t rule_count;
     struct trial_choice *choices; /* forced; a later value for a name replaces an earlier one */
     size_t choice_count;
+    struct run_guide *guide; /* or NULL; a plan cannot express it */
 };
 
 /* Adds a rule, written as for --fault. Dies if it is not valid. */

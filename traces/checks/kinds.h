@@ -101,6 +101,8 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
       "Keep address and length within the region; an offset must shorten the length.") \
     X(MISSING_ACCESS, "missing-access", NOTE, "a region or a QP does not grant the operation", \
       "Grant the right both in ibv_reg_mr and in the target QP's qp_access_flags.") \
+    X(PAGE_FAULT, "page-fault", NOTE, "on-demand paging could not give the device a page, or not in time", \
+      "Keep the range mapped with the rights that the work needs, and give the peer an rnr_retry of 7.") \
     X(READ_DEPTH, "read-depth", NOTE, "reads or atomics exceed a QP's depth", \
       "Keep max_rd_atomic (initiator_depth) between 1 and the peer's max_dest_rd_atomic (responder_resources).") \
     X(DATAGRAM_DROPPED, "datagram-dropped", NOTE, "an unreliable message was dropped on arrival", \
@@ -122,6 +124,8 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
       "Flush or destroy the QP before deregistering its buffers.") \
     X(STALE_REGISTRATION, "stale-registration", ERROR, "a registration outlived its mapping", \
       "Deregister before munmap or free, and drop the range from any cache of registrations.") \
+    X(DMABUF_OFFSET, "dmabuf-offset", WARNING, "a dma-buf region covers other memory than its iova maps", \
+      "Give ibv_reg_dmabuf_mr the buffer's offset within the whole allocation that the dma-buf exports.") \
     X(CM_EVENT_AFTER_ACK, "cm-event-after-ack", ERROR, "a CM event was used after rdma_ack_cm_event", \
       "Copy the event's fields and its private data before acknowledging it.") \
     X(USE_AFTER_DESTROY, "use-after-destroy", ERROR, "an object was used after it was destroyed", \
@@ -191,7 +195,8 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
     X(UNFIRED_RULE, "unfired-rule", ERROR, "a rule without `optional` never had its effect", "") \
     X(STRAY_WRITE, "stray-write", ERROR, "the program overwrote memory that it shares with rdmasim", "") \
     X(UNSEEN, "unseen", WARNING, "something that a recording of a real device does not show", "") \
-    X(UNSUPPORTED, "unsupported", WARNING, "a system call or option that the simulator lacks", "")
+    X(UNSUPPORTED, "unsupported", WARNING, "a system call, verb or option that the simulator lacks", \
+      "A pass does not cover what depends on it. Test that part on a real device.")
 /* clang-format on */
 
 enum check {
