@@ -62,7 +62,7 @@
     X(ibv_destroy_srq, ERRNO NUM(srq)) \
     X(ibv_create_qp, ERRNO TYPED(qpn, hex) TYPED(type, qp_type) NUM(send_cq) NUM(recv_cq) \
       NUM(max_send_wr) NUM(max_recv_wr) NUM(max_send_sge) NUM(max_recv_sge) NUM(max_inline) \
-      NUM(signal_all) NUM(pd) TYPED(srq, signed)) \
+      NUM(signal_all) NUM(pd) TYPED(srq, signed) TYPED(send_ops, opthex)) \
     X(ibv_modify_qp, ERRNO TYPED(qpn, hex) TYPED(mask, hex) TYPED(state, state) \
       TYPED(mtu, optsigned) TYPED(dest_qpn, opthex) TYPED(rq_psn, opthex) TYPED(sq_psn, opthex) \
       TYPED(timeout, opt) TYPED(retry_cnt, opt) TYPED(rnr_retry, opt) TYPED(min_rnr_timer, opt) \
@@ -198,11 +198,13 @@
     X(packet, TYPED(qpn, hex) TYPED(dest_qpn, hex) TYPED(psn, hex) NUM(count) NUM(length) \
       NUM(to) TYPED(service, raw) TYPED(marks, raw) TYPED(mtu, raw) TYPED(pkey, raw) \
       TYPED(addr, raw) TYPED(rkey, raw) TYPED(total, raw) TYPED(imm, raw) TYPED(qkey, raw) \
-      TYPED(syndrome, raw) TEXT(what)) \
+      TYPED(syndrome, raw) TEXT(what) TYPED(msn, raw) TYPED(compare_add, raw) TYPED(swap, raw) \
+      TYPED(original, raw)) \
     X(cm_message, NUM(from_id) NUM(to_id) TYPED(space, raw) TYPED(from_port, raw) \
       TYPED(to_port, raw) TYPED(qpn, raw) TYPED(psn, raw) TYPED(mtu, raw) TYPED(status, raw) \
       TYPED(responder_resources, raw) TYPED(initiator_depth, raw) TYPED(retry_count, raw) \
-      TYPED(rnr_retry_count, raw) TYPED(timeout, raw)) \
+      TYPED(rnr_retry_count, raw) TYPED(timeout, raw) TYPED(qkey, raw) TYPED(flow_label, raw) \
+      TYPED(tos, raw) TYPED(flow_control, raw) TYPED(srq, raw) TYPED(private_bytes, raw)) \
     X(packet_lost, TYPED(qpn, hex) TYPED(dest_qpn, hex) TYPED(psn, hex) NUM(count) NUM(length) \
       NUM(to) TEXT(why)) \
     X(congestion, TYPED(qpn, hex) NUM(to) NUM(device) NUM(port) NUM(megabits) NUM(senders) \
@@ -354,7 +356,8 @@ struct event {
         ALL_EVENTS(X)
 #undef X
     };
-    const char *text; /* or NULL */
+    const char *text;       /* or NULL */
+    const uint8_t *payload; /* of a live `packet` or `cm_message`, or NULL; no trace keeps it */
 };
 
 /* A temporary event of that kind, from its text (or NULL) and designated initialisers. */

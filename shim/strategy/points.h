@@ -9,7 +9,13 @@
     X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_unlock) X(pthread_spin_lock) \
     X(pthread_spin_unlock) X(pthread_rwlock_rdlock) X(pthread_rwlock_wrlock) \
     X(pthread_rwlock_unlock) X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_signal) \
-    X(pthread_cond_broadcast) X(sem_wait) X(sem_timedwait) X(sem_post)
+    X(pthread_cond_broadcast) X(sem_wait) X(sem_timedwait) X(sem_post) \
+    X(pthread_mutex_timedlock) X(pthread_mutex_clocklock) X(pthread_spin_trylock) \
+    X(pthread_rwlock_tryrdlock) X(pthread_rwlock_trywrlock) X(pthread_rwlock_timedrdlock) \
+    X(pthread_rwlock_timedwrlock) X(pthread_rwlock_clockrdlock) X(pthread_rwlock_clockwrlock) \
+    X(pthread_cond_clockwait) X(pthread_barrier_wait) X(sem_trywait) X(sem_clockwait) X(mtx_lock) \
+    X(mtx_trylock) X(mtx_timedlock) X(mtx_unlock) X(cnd_wait) X(cnd_timedwait) X(cnd_signal) \
+    X(cnd_broadcast)
 
 #define SYSCALL_POINTS(X) \
     X(read) X(write) X(readv) X(writev) X(recvfrom) X(sendto) X(recvmsg) X(sendmsg) X(poll) X(ppoll) \

@@ -50,6 +50,8 @@ void check_backend(const struct options *options)
     for (size_t i = 0; i < config->rule_count; i++)
         if (!rule_works_on(&config->rules[i], config->backend, &err))
             die("%s", err.text);
+    if (config->pcap_payload && !config->pcap_path)
+        die("--pcap-payload needs --pcap FILE");
     if (config->pcap_path && config->backend == BACKEND_DEVICE)
         die("--pcap is not supported with --backend device; it is with sim and rxe");
     if (config->pcap_path && strcmp(config->pcap_path, "-") == 0)

@@ -234,6 +234,12 @@ bool set_pcap(struct options *options, char *value, struct errbuf *err)
     return true;
 }
 
+bool set_pcap_payload(struct options *options, char *value, struct errbuf *err)
+{
+    options->config.pcap_payload = true;
+    return true;
+}
+
 bool set_runs(struct options *options, char *value, struct errbuf *err)
 {
     return parse_number(value, 1, MAX_SEARCH_COUNT, &options->search.runs, err);

@@ -86,6 +86,8 @@ static const struct option_row {
      "write the result as JSON; - is standard output"},
     {"pcap", "FILE", ANY_RUN, set_pcap, "write the packets, for Wireshark",
      .unlisted = FOR_EXPLORE},
+    {"pcap-payload", NULL, FOR_RUN | FOR_REPLAY, set_pcap_payload,
+     "with --pcap: write the packets' data, and not zeros"},
     {"prefix", NULL, FOR_RUN | FOR_REPLAY | FOR_EXPLORE, set_prefix,
      "put [hostN] before each line of output, even with one host"},
     {"verify", NULL, FOR_RUN, set_verify,

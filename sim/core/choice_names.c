@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "sim/core/code_points.h"
 #include "traces/base/base.h"
 #include "traces/rules/rule.h"
 
@@ -17,6 +18,8 @@ const char *point_name(unsigned point)
 #undef X
     };
 
+    if (point >= POINTS)
+        return code_point_of(point)->name;
     return point < CALL_KINDS ? event_rows[point].name : names[point];
 }
 
@@ -25,6 +28,8 @@ static bool read_point(const char *text, uint32_t *point, struct errbuf *err)
     const char *names[POINTS];
     size_t index = 0;
 
+    if (strchr(text, '+'))
+        return code_point_read(text, point, err);
     for (unsigned i = 0; i < POINTS; i++)
         names[i] = point_name(i);
 

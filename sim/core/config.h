@@ -100,6 +100,7 @@ struct run_config {
     char **plan;               /* the options that shape the run, as the lines of a plan */
     size_t plan_lines;
     const char *trace_path, *json_path, *pcap_path;
+    bool pcap_payload;              /* the capture holds the packets' data */
     int trace_fd, json_fd, pcap_fd; /* -1: not wanted */
 
     /* Of a replay. */

@@ -152,6 +152,8 @@ void journal(struct run *run, struct event *event)
 
     uint64_t number = ++journal->event_count;
 
+    if (!run->config->pcap_payload)
+        event->payload = NULL;
     if (journal->writer)
         trace_write(journal->writer, event);
     checks_add_event(journal->checks, event, number);

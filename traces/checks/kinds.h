@@ -163,6 +163,8 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
       "Give rdma_listen a larger backlog, or fetch and answer its requests sooner.") \
     X(NO_RETRIES, "no-retries", WARNING, "a QP sends with a retry count of 0", \
       "Set retry_cnt and rnr_retry (retry_count and rnr_retry_count with rdma_cm); 7 is usual.") \
+    X(CONNECTX_REFUSES, "connectx-refuses", WARNING, "a call works here, and would fail on a ConnectX", \
+      "Stay within what the card allows, or handle the error; --profile connectx shows the failure.") \
     /* Causes of hangs */ \
     X(UNREAD_EVENT, "unread-event", NOTE, "an event waits that no thread reads", \
       "Watch every event descriptor; with edge-triggered epoll, read each until EAGAIN.") \
