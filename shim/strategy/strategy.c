@@ -53,6 +53,12 @@ enum {
      */
     LONG_ALLOWANCE = 6,
     SHORT_ALLOWANCE = 8,
+    /* A shuffle delays every step, or one in 2 or in 4: some bugs need the others to be prompt. */
+    SHUFFLE_DENSITIES = 3,
+    /* It leaves a site alone after so many visits, which keeps a failure small enough to shrink. */
+    SHUFFLE_VISITS = 200,
+    /* A hold looks for its chance at the first few visits of each site. */
+    HOLD_VISITS = 8,
 };
 
 #define MIN_NOISE_NS UINT64_C(128)       /* a few polls: enough to swap two close events */
@@ -66,6 +72,17 @@ enum {
 
 /* Each run of STYLE_NOISE has one of these as its longest delay. */
 static const uint64_t noise_limits_ns[] = {30 * MICROSECOND, MILLISECOND, NEVER};
+
+#define KIND(name) (UINT64_C(1) << CHOICE_##name)
+#define THREAD_KINDS (KIND(BEFORE) | KIND(AFTER))
+#define MESSAGE_KINDS (KIND(FETCH) | KIND(CM) | KIND(IP))
+
+/* What a shuffle varies. Most deep bugs are in the order of messages. 0: a random set of kinds. */
+static const uint64_t shuffled_kinds[] = {
+    MESSAGE_KINDS, MESSAGE_KINDS, MESSAGE_KINDS, MESSAGE_KINDS | THREAD_KINDS, THREAD_KINDS, 0, 0};
+
+/* Its longest delay. The wider the range, the more often one delay outlasts a chain of others. */
+static const uint64_t shuffle_limits_ns[] = {SHORT_NS, 4 * SHORT_NS, MAX_STEADY_NS};
 
 static bool is_random(enum style style)
 {
@@ -96,6 +113,37 @@ struct strategy strategy_for_seed(uint64_t seed)
                              .devices_only = rotation[row].devices_only};
 }
 
+struct strategy strategy_shuffle(uint64_t seed)
+{
+    uint64_t key = hash64(seed, STYLE_SHUFFLE);
+    /* These two come up at every timeslice, and would leave nothing of the others. */
+    uint64_t any_kinds = hash64(key, 0) & ~(KIND(PAUSE) | KIND(SLICE));
+
+    return (struct strategy){
+        .key = key,
+        .style = STYLE_SHUFFLE,
+        .stride = 1U << hash64(key, 1) % SHUFFLE_DENSITIES,
+        .kinds = shuffled_kinds[hash64(key, 2) % COUNT(shuffled_kinds)] ?: any_kinds,
+        .longest_ns = shuffle_limits_ns[hash64(key, 3) % COUNT(shuffle_limits_ns)]};
+}
+
+struct strategy strategy_hold(uint64_t seed, uint32_t host, uint32_t skips, uint64_t length_ns,
+                              bool device)
+{
+    /* A thread that only spins on memory comes to no scheduling point, but it does wake up. */
+    return (struct strategy){.key = hash64(seed, STYLE_HOLD),
+                             .style = STYLE_HOLD,
+                             .kinds = device ? MESSAGE_KINDS : THREAD_KINDS | KIND(PAUSE),
+                             .longest_ns = length_ns,
+                             .held_host = host,
+                             .hold_skips = skips};
+}
+
+static bool has_own_kinds(const struct strategy *strategy)
+{
+    return strategy->style == STYLE_SHUFFLE || strategy->style == STYLE_HOLD;
+}
+
 bool strategy_considers_call(enum side side, enum event_kind call, bool has_threads)
 {
     /* With one thread, a delay matters only at calls that the peer or the device can observe. */
@@ -113,9 +161,6 @@ bool strategy_considers_call(enum side side, enum event_kind call, bool has_thre
         [EVENT_rdma_destroy_id] = BEFORE,  [EVENT_rdma_get_cm_event] = BEFORE,
         [EVENT_rdma_establish] = BEFORE,   [EVENT_ibv_get_async_event] = BEFORE};
 
-    /* Many programs close the CM channel under its reader just before they exit. */
-    if (side == SIDE_AFTER && call == EVENT_rdma_destroy_event_channel)
-        return false;
     return has_threads || observable[call] >> side & 1;
 }
 
@@ -136,6 +181,10 @@ bool strategy_picks(const struct strategy *strategy, uint64_t site, uint64_t vis
 
     if (strategy->style == STYLE_DEFAULT)
         return false;
+    if (strategy->style == STYLE_HOLD)
+        return visit <= HOLD_VISITS;
+    if (strategy->style == STYLE_SHUFFLE)
+        return visit <= SHUFFLE_VISITS && random % strategy->stride == 0;
     if (is_random(strategy->style))
         return random % (strategy->stride * (1 + visit / RANDOM_THINNING_VISITS)) == 0;
     if (hash64(strategy->sweep, site) % strategy->stride != strategy->phase)
@@ -174,7 +223,10 @@ static bool staggers(const struct strategy *strategy, enum side side, unsigned p
 enum pick strategy_pick_point(const struct strategy *strategy, enum side side, unsigned point,
                               uint64_t site, uint64_t visit, bool another_is_delayed)
 {
-    if (another_is_delayed && staggers(strategy, side, point, site, visit))
+    if (has_own_kinds(strategy) && !(strategy->kinds & THREAD_KINDS))
+        return PICK_NONE;
+    if (another_is_delayed && !has_own_kinds(strategy) &&
+        staggers(strategy, side, point, site, visit))
         return PICK_STAGGERED;
     if (strategy_picks(strategy, site, visit) ||
         (!another_is_delayed && demotes(strategy, point, site, visit)))
@@ -187,7 +239,9 @@ bool strategy_varies(const struct strategy_state *state, enum choice kind)
     const struct strategy *strategy = &state->strategy;
 
     if (kind == CHOICE_LOSS || kind == CHOICE_FLAP)
-        return state->loses_packets;
+        return state->loses_packets && !has_own_kinds(strategy);
+    if (has_own_kinds(strategy))
+        return kind != CHOICE_START && strategy->kinds >> kind & 1;
     if (strategy->devices_only && choice_kinds[kind].owner == OF_THREAD)
         return false;
     /* These two come up so often that they would drown the few delays of any other style. */
@@ -196,6 +250,14 @@ bool strategy_varies(const struct strategy_state *state, enum choice kind)
     if (strategy->style == STYLE_NOISE)
         return hash64(strategy->key, kind) % NOISE_OMITS_ONE_IN != 0;
     return strategy->style != STYLE_DEFAULT;
+}
+
+bool strategy_takes(struct strategy_state *state, uint32_t host)
+{
+    const struct strategy *strategy = &state->strategy;
+
+    return strategy->style != STYLE_HOLD ||
+           (host == strategy->held_host && state->hold_chances++ == strategy->hold_skips);
 }
 
 uint64_t strategy_host_site(uint32_t host, enum choice kind, uint64_t variant)
@@ -208,8 +270,7 @@ uint64_t strategy_qp_variant(uint32_t qp_ordinal, uint64_t variant)
     return hash64(qp_ordinal % QP_GROUPS, variant);
 }
 
-/* Every power of two is as likely as any other. `max` wins if the two bounds cross. */
-static uint64_t log_uniform(uint64_t random, uint64_t min, uint64_t max)
+uint64_t log_uniform(uint64_t random, uint64_t min, uint64_t max)
 {
     if (max <= min)
         return max;
@@ -244,6 +305,10 @@ static uint64_t delay_for(const struct strategy *strategy, unsigned point, uint6
     case STYLE_NOISE:
         return log_uniform(of_visit, MIN_NOISE_NS,
                            MIN(max, noise_limits_ns[strategy->key % COUNT(noise_limits_ns)]));
+    case STYLE_SHUFFLE:
+        return log_uniform(of_visit, MIN_DELAY_NS / 2, MIN(max, strategy->longest_ns));
+    case STYLE_HOLD:
+        return MIN(max, strategy->longest_ns);
     case STYLE_DEFAULT:
         break;
     }

@@ -8,7 +8,7 @@
  *
  * Seeds take the styles below in rotation. A sweeping style delays the sites whose hash modulo
  * `stride` is `phase`, so `stride` seeds of that style cover each site once. The others pick at
- * random.
+ * random. No seed has the last two styles: the search gives them to its aimed runs.
  *
  * The preload decides whether a seed picks a scheduling point, so that it asks the supervisor only
  * there. The supervisor decides everything else.
@@ -34,6 +34,8 @@ enum style {
     STYLE_SINGLE,   /* sweeps: any delay, at about one visit out of however many there are */
     STYLE_NOISE,    /* small changes of every kind, anywhere */
     STYLE_PRIORITY, /* as in PCT: threads have priorities, which change at a few points */
+    STYLE_SHUFFLE,  /* most steps of a few kinds, by unlike delays, so that any order can come */
+    STYLE_HOLD,     /* one delay of one host, at about the time when the strategy starts */
 };
 
 /* It never changes during a run, and the preload has a copy. */
@@ -42,9 +44,27 @@ struct strategy {
     uint64_t sweep; /* hashes the sites; the `stride` seeds of one sweep share it */
     uint32_t style, stride, phase;
     bool devices_only; /* no thread is delayed, since that could hide what a late device does */
+
+    /* Before this time it picks nothing, and no visit is counted. */
+    uint64_t starts_ns;
+
+    /* Of STYLE_SHUFFLE and STYLE_HOLD. */
+    uint64_t kinds;      /* a bit for each enum choice that it varies */
+    uint64_t longest_ns; /* of its delays */
+    uint32_t held_host, hold_skips;
 };
 
+_Static_assert(CHOICES <= 64, "a set of kinds is a uint64_t");
+
 struct strategy strategy_for_seed(uint64_t seed);
+struct strategy strategy_shuffle(uint64_t seed);
+
+/* Delays a thread of the host, or its device, at the first chance but for `skips`. */
+struct strategy strategy_hold(uint64_t seed, uint32_t host, uint32_t skips, uint64_t length_ns,
+                              bool device);
+
+/* Every power of two is as likely as any other. `max` wins if the two bounds cross. */
+uint64_t log_uniform(uint64_t random, uint64_t min, uint64_t max);
 
 /* For the preload. */
 
@@ -68,9 +88,13 @@ enum pick strategy_pick_point(const struct strategy *strategy, enum side side, u
 struct strategy_state {
     struct strategy strategy;
     uint64_t max_delay_ns;
-    bool loses_packets; /* it may choose losses and link flaps */
-    uint64_t spent_ns;  /* the sum of the run's delays, which the caller keeps */
+    bool loses_packets;    /* it may choose losses and link flaps */
+    uint64_t spent_ns;     /* the sum of the run's delays, which the caller keeps */
+    uint64_t hold_chances; /* that STYLE_HOLD has had */
 };
+
+/* Whether a visit that was picked gets a value. A hold takes only one, on its own host. */
+bool strategy_takes(struct strategy_state *state, uint32_t host);
 
 bool strategy_varies(const struct strategy_state *state, enum choice kind);
 

@@ -38,6 +38,7 @@ int explore_main(char **words)
 
     options.search = (struct search_config){.first_seed = SEED_NOT_GIVEN,
                                             .time_ns = NEVER,
+                                            .aimed = true,
                                             .shrink_runs = DEFAULT_SHRINK_RUNS,
                                             .fault_classes = BIT(FAULT_CLASS_TIMING)};
     config->wall_limit_ns = EXPLORE_WALL_LIMIT_NS;

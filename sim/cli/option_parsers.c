@@ -290,19 +290,20 @@ bool set_jobs(struct options *options, char *value, struct errbuf *err)
 
 bool add_fault_classes(struct options *options, char *value, struct errbuf *err)
 {
-    static const char *const names[] = {[FAULT_CLASS_RECOVERABLE] = "recoverable",
-                                        [FAULT_CLASS_FATAL] = "fatal",
-                                        [FAULT_CLASS_CALLS] = "calls",
-                                        [FAULT_CLASSES] = "all"};
     size_t index = 0;
 
     for (char *word; (word = strsep(&value, ","));) {
-        if (!parse_name(trim(word), NAME_TABLE(names), "fault class", &index, err))
+        if (!parse_name(trim(word), NAME_TABLE(fault_class_names), "fault class", &index, err))
             return false;
         options->search.fault_classes |=
             index == FAULT_CLASSES ? BIT(FAULT_CLASSES) - 1 : BIT(index);
     }
     return true;
+}
+
+bool set_aimed(struct options *options, char *value, struct errbuf *err)
+{
+    return parse_on_off(value, &options->search.aimed, err);
 }
 
 bool set_out_dir(struct options *options, char *value, struct errbuf *err)

@@ -19,7 +19,7 @@ option_parser set_seed, set_backend, set_profile, add_setting, add_fault, add_pl
 
 /* What is checked, and where the results go. */
 option_parser set_checks, set_watch, set_notes, add_suppression, add_suppressions, set_trace,
-    set_json, set_pcap, set_pcap_payload, set_prefix, set_out_dir, set_verify;
+    set_json, set_pcap, set_pcap_payload, set_prefix, set_out_dir, set_verify, set_aimed;
 
 /* explore and replay. */
 option_parser set_runs, set_first_seed, set_search_time, set_shrink_runs, set_max_failures,

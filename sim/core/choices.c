@@ -20,10 +20,10 @@ struct choices {
 struct choices *choices_new(const struct run_config *config)
 {
     struct choices *choices = NEW(struct choices);
+    uint64_t seed = config->recorded || config->default_schedule ? 0 : config->seed;
 
     choices->seed = (struct strategy_state){
-        .strategy =
-            strategy_for_seed(config->recorded || config->default_schedule ? 0 : config->seed),
+        .strategy = config->strategy.style ? config->strategy : strategy_for_seed(seed),
         .max_delay_ns = config->max_delay_ns,
         .loses_packets = config->recoverable};
     choices->uses = xzalloc(config->choices.count * sizeof(*choices->uses));
@@ -39,8 +39,10 @@ void choices_free(struct choices *choices)
 
 bool choices_are_made(const struct run *run)
 {
-    return (run->config->seed && !run->config->default_schedule) || run->config->choices.count ||
-           run->config->guide;
+    const struct run_config *config = run->config;
+
+    return (config->seed && !config->default_schedule) || config->strategy.style ||
+           config->choices.count || config->guide;
 }
 
 const struct strategy *choices_strategy(const struct run *run)
@@ -58,10 +60,10 @@ static uint64_t count_up(struct choices *choices, uint64_t key)
 
 static uint64_t value_from_seed(struct run *run, struct choice_point *point, uint64_t max)
 {
-    const struct strategy_state *seed = &run->choices->seed;
+    struct strategy_state *seed = &run->choices->seed;
     enum choice kind = point->name.kind;
 
-    if (!strategy_varies(seed, kind) || now(run) < run->config->default_until_ns)
+    if (!strategy_varies(seed, kind) || now(run) < seed->strategy.starts_ns)
         return 0;
     if (kind == CHOICE_START)
         return strategy_start_delay(&seed->strategy, point->name.host, max);
@@ -73,7 +75,7 @@ static uint64_t value_from_seed(struct run *run, struct choice_point *point, uin
         if (!strategy_picks(&seed->strategy, point->site, point->visit))
             return 0;
     }
-    if (!point->visit)
+    if (!point->visit || !strategy_takes(seed, point->name.host))
         return 0;
     return strategy_value(seed, kind, point->name.point, point->site, point->visit, max);
 }

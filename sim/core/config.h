@@ -72,11 +72,11 @@ struct run_config {
 
     uint64_t seed, max_delay_ns;
     struct forced_choices choices;
-    struct run_guide *guide;   /* or NULL */
-    bool default_schedule;     /* the seed makes no choice, and only feeds randomness */
-    uint64_t default_until_ns; /* the same, before this time */
-    bool recoverable;          /* the seed may lose packets, within the QPs' retries */
-    struct rule *rules;        /* steps add to these; see rules_add() */
+    struct run_guide *guide;  /* or NULL */
+    bool default_schedule;    /* the seed makes no choice, and only feeds randomness */
+    struct strategy strategy; /* unless its style is the default, it replaces the seed's */
+    bool recoverable;         /* the seed may lose packets, within the QPs' retries */
+    struct rule *rules;       /* steps add to these; see rules_add() */
     size_t rule_count;
     bool rules_optional; /* none has to fire */
 
@@ -102,6 +102,8 @@ struct run_config {
     const char *trace_path, *json_path, *pcap_path;
     bool pcap_payload;              /* the capture holds the packets' data */
     int trace_fd, json_fd, pcap_fd; /* -1: not wanted */
+    int feedback_fd;                /* for the search; 0: not wanted */
+    bool names_sites;               /* in that feedback */
 
     /* Of a replay. */
     struct trace_reader *recorded; /* the run that this one repeats, or NULL */

@@ -8,6 +8,7 @@
 
 #include "sim/core/comparison.h"
 #include "sim/core/environment.h"
+#include "sim/core/feedback.h"
 #include "traces/checks/checks.h"
 #include "traces/export/export.h"
 #include "traces/print.h"
@@ -23,9 +24,10 @@ struct journal {
 
     struct checks *checks;
     XXH3_state_t *digest;
-    struct trace_writer *writer;   /* or NULL */
-    void *capture;                 /* of pcap_format, or NULL */
-    struct comparison *comparison; /* or NULL */
+    struct trace_writer *writer;         /* or NULL */
+    void *capture;                       /* of pcap_format, or NULL */
+    struct comparison *comparison;       /* or NULL */
+    struct feedback_collector *feedback; /* or NULL */
 
     void (*sink)(void *data, const struct event *event);
     void *sink_data;
@@ -100,6 +102,8 @@ struct journal *journal_new(struct run *run)
         journal->capture = pcap_format.begin(fdopen(config->pcap_fd, "w"), &journal->stacks);
     if (config->recorded)
         journal->comparison = comparison_new(config, &journal->stacks);
+    if (config->feedback_fd)
+        journal->feedback = feedback_collector_new(&journal->stacks, config->host_count);
     if (config->trace_fd >= 0) {
         json_t *header = header_json(config);
 
@@ -114,6 +118,7 @@ void journal_free(struct journal *journal)
 {
     checks_free(journal->checks);
     comparison_free(journal->comparison);
+    feedback_collector_free(journal->feedback);
     stacks_free(&journal->stacks);
     map_clear(&journal->pid_numbers);
     XXH3_freeState(journal->digest);
@@ -169,6 +174,8 @@ void journal(struct run *run, struct event *event)
         journal->break_reached(run);
     journal->action_count += event->kind != EVENT_choice;
     mix_event(run, event);
+    if (journal->feedback)
+        feedback_add_event(journal->feedback, event);
     if (journal->comparison)
         comparison_step(journal->comparison, event, number);
 }
@@ -237,6 +244,8 @@ bool journal_close(struct run *run, const json_t *result)
     int error = journal->writer ? trace_writer_close(journal->writer, result) : 0;
 
     journal->writer = NULL;
+    if (journal->feedback)
+        feedback_write(journal->feedback, run->config->feedback_fd, run->config->names_sites);
     if (error)
         log_msg("cannot write the trace %s: %s", run->config->trace_path, strerror(-error));
     if (journal->capture && !pcap_format.end(journal->capture, NULL)) {

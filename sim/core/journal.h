@@ -1,6 +1,6 @@
 /*
- * The run's one stream of events. Each event goes to the trace, the checks, the capture, the digest
- * and a replay's comparison, in that order.
+ * The run's one stream of events. Each event goes to the trace, the checks, the capture, the
+ * digest, the search's feedback and a replay's comparison, in that order.
  *
  * Invariants:
  * - Events are numbered from 1, and their times never decrease.

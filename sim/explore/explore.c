@@ -6,6 +6,8 @@
 
 #include "shim/abi/host_state.h"
 #include "sim/core/result.h"
+#include "sim/explore/aim.h"
+#include "sim/explore/coverage.h"
 #include "sim/explore/fault_classes.h"
 #include "sim/explore/judge.h"
 #include "sim/explore/reports.h"
@@ -38,8 +40,14 @@ struct failure_group {
     char *cause, *id;
     bool known; /* from the baseline */
     uint64_t count;
-    bool hit_wall_limit;                 /* real time ended one of them, so it may not repeat */
-    struct trial examples[MAX_EXAMPLES]; /* those with the lowest numbers, in order */
+    bool hit_wall_limit; /* real time ended one of them, so it may not repeat */
+    /* `run --seed` repeats only a plain run, so an aimed one is named only if there is no other. */
+    uint64_t first_seed, first_run;
+    bool only_aimed;
+    struct example {
+        struct trial trial;
+        size_t choice_count;
+    } examples[MAX_EXAMPLES]; /* those that made the fewest choices, in that order */
 };
 
 struct search {
@@ -47,6 +55,8 @@ struct search {
     const struct search_config *options;
     struct pool *pool;
     struct fault_targets targets;
+    struct corpus *corpus;
+    struct search_coverage coverage;
     struct failure_group *groups;
     size_t group_count, known_count;
     uint64_t runs_done, runs_failed;
@@ -74,11 +84,24 @@ static struct failure_group *group_for(struct search *search, const char *cause)
     return &search->groups[search->group_count - 1];
 }
 
-static void add_example(struct failure_group *group, const struct trial *trial)
+static void add_example(struct failure_group *group, const struct outcome *outcome, uint64_t run)
 {
-    if (group->count < MAX_EXAMPLES)
-        group->examples[group->count] = *trial;
-    group->count++;
+    size_t at = MIN(group->count, MAX_EXAMPLES), choice_count = outcome->feedback->choice_count;
+
+    if (!group->count)
+        group->first_run = run;
+    if (!group->count++ || (group->only_aimed && !outcome->trial.is_aimed)) {
+        group->first_seed = outcome->trial.number;
+        group->only_aimed = outcome->trial.is_aimed;
+    }
+    for (; at && choice_count < group->examples[at - 1].choice_count; at--) {
+        if (at == MAX_EXAMPLES)
+            trial_free(&group->examples[at - 1].trial);
+        else
+            group->examples[at] = group->examples[at - 1];
+    }
+    if (at < MAX_EXAMPLES)
+        group->examples[at] = (struct example){trial_copy(&outcome->trial), choice_count};
 }
 
 static void add_outcome(struct search *search, const struct outcome *outcome)
@@ -91,6 +114,8 @@ static void add_outcome(struct search *search, const struct outcome *outcome)
         search->first_failed = outcome->cause;
     }
     search->runs_done += outcome->result != NULL;
+    if (outcome->feedback)
+        search_coverage_add(&search->coverage, &outcome->trial, outcome->feedback);
     for (size_t i = 0; i < search->config->rule_count; i++)
         if (json_integer_value(json_object_get(json_array_get(faults, i), "fired")))
             search->rule_fired[i] = true;
@@ -101,7 +126,7 @@ static void add_outcome(struct search *search, const struct outcome *outcome)
     uint64_t took_ns = (uint64_t)json_integer_value(json_object_get(outcome->result, "wall_ns"));
 
     group->hit_wall_limit |= took_ns >= search->config->wall_limit_ns;
-    add_example(group, &outcome->trial);
+    add_example(group, outcome, search->runs_done);
     search->runs_failed++;
 }
 
@@ -120,11 +145,22 @@ static void show_progress(struct search *search, uint64_t runs)
             search->group_count, search->group_count == 1 ? "" : "s", on_terminal ? "" : "\n");
 }
 
-static void learn_fault_targets(struct search *search)
+/* A run that may not repeat teaches nothing, or the search would not repeat either. */
+static void learn(struct search *search, const struct outcome *outcome)
 {
-    unsigned classes = search->options->fault_classes;
+    bool repeats = json_is_true(json_object_get(outcome->result, "replayable"));
 
-    if (!(classes & (BIT(FAULT_CLASS_FATAL) | BIT(FAULT_CLASS_CALLS))))
+    corpus_add(search->corpus, &outcome->trial, repeats ? outcome->feedback : NULL, outcome->cause);
+}
+
+/* Faults and aimed runs are aimed with the default schedule, which need not be among the runs. */
+static void run_default_schedule(struct search *search)
+{
+    const struct search_config *options = search->options;
+    unsigned classes = options->fault_classes;
+
+    if (!(classes & (TIMED_FAULT_CLASSES | BIT(FAULT_CLASS_CALLS))) &&
+        !(options->first_seed && options->aimed && has_aimed_runs(options->runs ?: UINT64_MAX)))
         return;
 
     struct outcome outcome = pool_run(search->pool, &(struct trial){0}, DETAIL_TRACE);
@@ -132,13 +168,14 @@ static void learn_fault_targets(struct search *search)
     if (outcome.result) {
         struct trace_reader *reader = outcome_open_trace(&outcome);
 
-        fault_targets_learn(&search->targets, reader);
+        fault_targets_learn(&search->targets, search->config, reader);
         trace_reader_close(reader);
+        corpus_set_base(search->corpus, &outcome.trial, outcome.feedback);
     }
     outcome_free(&outcome);
-    if (classes & BIT(FAULT_CLASS_FATAL) && !search->targets.time_count)
-        log_msg("no fatal fault can be injected: with the default schedule there is no RDMA "
-                "traffic");
+    if (classes & TIMED_FAULT_CLASSES && !search->targets.time_count)
+        log_msg("no %s fault can be injected: with the default schedule there is no RDMA traffic",
+                classes & BIT(FAULT_CLASS_FATAL) ? "fatal" : "transient");
 }
 
 static uint64_t runs_to_make(const struct search *search)
@@ -159,47 +196,79 @@ static bool has_enough_causes(const struct search *search)
 }
 
 /*
- * Runs end in any order, and are counted in the order in which they began, so that the number of
- * jobs changes no result. `ended` holds those that must wait, by their tags.
+ * Runs end in any order. They are counted, and later learnt from, in the order in which they began,
+ * so that the number of jobs changes no result.
  */
-static void count_in_order(struct search *search, struct map *ended, uint64_t *next)
+struct run_queue {
+    struct map ended; /* by position, until the run is learnt from */
+    uint64_t started, counted, learnt;
+};
+
+static void count_in_order(struct search *search, struct run_queue *queue)
 {
-    for (struct outcome *outcome; (outcome = map_get(ended, *next)); ++*next) {
+    for (struct outcome *outcome; (outcome = map_get(&queue->ended, queue->counted));
+         queue->counted++)
         if (!has_enough_causes(search))
             add_outcome(search, outcome);
-        map_remove(ended, *next);
+}
+
+static void learn_up_to(struct search *search, struct run_queue *queue, uint64_t count)
+{
+    for (assert(count <= queue->counted); queue->learnt < count; queue->learnt++) {
+        struct outcome *outcome = map_get(&queue->ended, queue->learnt);
+
+        if (queue->learnt < search->runs_done)
+            learn(search, outcome);
+        map_remove(&queue->ended, queue->learnt);
+        trial_free(&outcome->trial);
         outcome_free(outcome);
         free(outcome);
     }
 }
 
-static void run_seeds(struct search *search)
+/* False: the next run is aimed, and must wait for earlier ones to end. */
+static bool start_next(struct search *search, struct run_queue *queue)
 {
     const struct search_config *options = search->options;
-    uint64_t runs = runs_to_make(search), started = 0, counted = 0;
-    uint64_t deadline_ns = time_after(monotonic_ns(), options->time_ns);
-    struct map ended = {0};
+    uint64_t position = queue->started, known = runs_known_at(position);
+    struct trial trial =
+        trial_for_run(&search->targets, options->fault_classes, options->first_seed + position);
+
+    learn_up_to(search, queue, MIN(known, queue->counted));
+    if (options->aimed && is_aimed(position, &trial)) {
+        if (queue->learnt < known)
+            return false;
+        trial = aimed_trial(search->corpus, &search->targets, search->config, &trial);
+    }
+    trial.names_sites = !position;
+    pool_start(search->pool, &trial, DETAIL_RESULT, queue->started++);
+    return true;
+}
+
+static void run_seeds(struct search *search)
+{
+    uint64_t runs = runs_to_make(search);
+    uint64_t deadline_ns = time_after(monotonic_ns(), search->options->time_ns);
+    struct run_queue queue = {0};
     struct outcome outcome;
 
     search->last_progress_ns = monotonic_ns();
     for (;;) {
-        while (started < runs && pool_has_room(search->pool) && !has_enough_causes(search) &&
-               !pool_was_interrupted(search->pool) && monotonic_ns() < deadline_ns) {
-            struct trial trial = trial_for_run(&search->targets, options->fault_classes,
-                                               options->first_seed + started);
-
-            pool_start(search->pool, &trial, DETAIL_RESULT, started++);
-        }
+        while (queue.started < runs && pool_has_room(search->pool) && !has_enough_causes(search) &&
+               !pool_was_interrupted(search->pool) && monotonic_ns() < deadline_ns &&
+               start_next(search, &queue))
+            continue;
         if (!pool_wait(search->pool, &outcome))
             break;
         /* Thousands may wait behind one slow run, and each would hold a descriptor. */
         close(outcome.log_fd);
         outcome.log_fd = -1;
-        map_put(&ended, outcome.tag, memcpy(NEW(struct outcome), &outcome, sizeof(outcome)));
-        count_in_order(search, &ended, &counted);
+        map_put(&queue.ended, outcome.tag, memcpy(NEW(struct outcome), &outcome, sizeof(outcome)));
+        count_in_order(search, &queue);
         show_progress(search, runs);
     }
-    assert(counted == started);
+    assert(queue.counted == queue.started);
+    learn_up_to(search, &queue, queue.counted);
     if (isatty(STDERR_FILENO))
         fputs(ERASE_LINE, stderr);
 }
@@ -208,6 +277,8 @@ static void drop_group(struct search *search, struct failure_group *group)
 {
     search->runs_failed -= group->count;
     search->known_count -= group->known;
+    for (size_t i = 0; i < MIN(group->count, MAX_EXAMPLES); i++)
+        trial_free(&group->examples[i].trial);
     free(group->cause);
     free(group->id);
     memmove(group, group + 1,
@@ -259,7 +330,7 @@ static json_t *list_known(const struct search *search)
         log_msg("known: %s, in %" PRIu64 " runs", group->id, group->count);
         json_array_append_new(entries, json_pack("{so sI sI}", "id", json_escaped(group->id),
                                                  "count", (json_int_t)group->count, "first_seed",
-                                                 (json_int_t)group->examples->number));
+                                                 (json_int_t)group->first_seed));
     }
     return entries;
 }
@@ -267,17 +338,20 @@ static json_t *list_known(const struct search *search)
 static struct trial simplest_example(struct search *search, const struct failure_group *group,
                                      uint64_t max_runs)
 {
-    if (group->hit_wall_limit)
-        return group->examples[0];
+    const struct trial *first = &group->examples->trial;
 
-    struct trial best =
-        shrink_failure(search->pool, search->config, group->examples, group->cause, max_runs);
+    if (group->hit_wall_limit && !first->is_aimed)
+        return trial_copy(first);
+    if (group->hit_wall_limit)
+        max_runs = 0; /* one run more gives its choices, which a plan needs */
+
+    struct trial best = shrink_failure(search->pool, search->config, first, group->cause, max_runs);
 
     for (size_t i = 1; max_runs && i < MIN(group->count, MAX_EXAMPLES); i++) {
         if (best.choice_count <= FEW_ENOUGH_CHOICES || pool_was_interrupted(search->pool))
             break;
 
-        struct trial other = shrink_failure(search->pool, search->config, &group->examples[i],
+        struct trial other = shrink_failure(search->pool, search->config, &group->examples[i].trial,
                                             group->cause, max_runs);
 
         /* After an interruption it may have no choices only because its seed still makes them. */
@@ -307,7 +381,8 @@ static json_t *save_failures(struct search *search)
         struct trial trial =
             simplest_example(search, group, shrinks ? search->options->shrink_runs : 0);
         struct failure_report report = {.trial = &trial,
-                                        .first_seed = group->examples->number,
+                                        .first_seed = group->first_seed,
+                                        .is_aimed = group->only_aimed,
                                         .count = group->count,
                                         .runs = search->runs_done,
                                         .is_first = !json_array_size(entries),
@@ -322,6 +397,7 @@ static json_t *save_failures(struct search *search)
         search->interrupted |= pool_clear_interrupt(search->pool);
         if (entry) {
             json_object_set_new(entry, "id", json_escaped(group->id));
+            json_object_set_new(entry, "first_run", json_integer((json_int_t)group->first_run));
             if (search->runs_interfere)
                 json_object_set_new(entry, "replayable", json_false());
             json_array_append_new(entries, entry);
@@ -351,6 +427,8 @@ static void search_free(struct search *search)
 {
     while (search->group_count)
         drop_group(search, &search->groups[search->group_count - 1]);
+    corpus_free(search->corpus);
+    search_coverage_free(&search->coverage);
     free(search->first_digest);
     free(search->groups);
     fault_targets_free(&search->targets);
@@ -362,7 +440,8 @@ int explore(const struct run_config *config, const struct search_config *options
     struct search search = {config, options, pool_new(config, options->jobs)};
 
     assert(config->backend == BACKEND_SIM && config->rule_count <= MAX_RULES);
-    learn_fault_targets(&search);
+    search.corpus = corpus_new(config->host_count);
+    run_default_schedule(&search);
     run_seeds(&search);
     check_runs_are_independent(&search);
 
@@ -378,6 +457,9 @@ int explore(const struct run_config *config, const struct search_config *options
         status = EXIT_TOOL_ERROR; /* those runs showed nothing, so this is no pass */
     if (options->junit)
         search_result_save_junit(result, options->junit);
+    json_object_set_new(result, "coverage",
+                        search_coverage_report(&search.coverage, search.corpus, search.runs_done,
+                                               options->fault_classes));
     print_totals(&search, json_array_size(failures));
     if (!write_json(result, config->json_fd, config->json_path))
         status = EXIT_TOOL_ERROR;

@@ -5,6 +5,8 @@
  *   trial           one run, described by what it adds to the user's configuration
  *   pool            runs trials in parallel, each in a process of its own
  *   fault_classes   maps a run's number to its seed and its injected fault
+ *   corpus, aim     learn from each run, and aim later runs with that
+ *   coverage        says what the search covered
  *   judge           decides whether a run failed, and whether two failures are the same
  *   shrink          delta debugging over a trial's choices; it starts no process itself
  *   shrink_failure  connects the shrinker to the pool
@@ -29,6 +31,7 @@ struct search_config {
     uint64_t jobs;             /* 0: one for each core */
     uint64_t shrink_runs;      /* the shrinker's budget for one example */
     unsigned fault_classes;    /* a bit for each enum fault_class */
+    bool aimed;                /* false: every run is a plain seed */
     const char *out_dir;       /* created when the first failure is saved */
     uint64_t max_causes;       /* no further run counts once so many are found; 0: no limit */
     json_t *baseline;          /* a result whose failures are known; or NULL */

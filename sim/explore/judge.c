@@ -28,8 +28,8 @@ static bool is_error(const json_t *finding)
 
 static bool may_exit_with_error(const struct trial *trial)
 {
-    return (trial->fault_class == FAULT_CLASS_FATAL || trial->fault_class == FAULT_CLASS_CALLS) &&
-           trial->rule_count;
+    return trial->fault_class != FAULT_CLASS_TIMING &&
+           trial->fault_class != FAULT_CLASS_RECOVERABLE && trial->rule_count;
 }
 
 static const json_t *host_result(const json_t *result, size_t host)

@@ -1,7 +1,7 @@
 /*
  * Decides from a run's JSON result whether the run failed, and why.
  *
- * Normally any verdict but "pass" is a failure. After a fatal fault or a failed call, a program is
+ * Normally any verdict but "pass" is a failure. After a fault that breaks something, a program is
  * right to exit with an error, so only a hang, a crash or an error finding counts.
  */
 #ifndef SIM_EXPLORE_JUDGE_H

@@ -17,7 +17,7 @@ enum { LOG_TAIL_BYTES = 1024 };
 
 struct pool_job {
     pid_t pid; /* 0: the slot is free */
-    int json_fd;
+    int json_fd, feedback_fd;
     struct outcome outcome;
 };
 
@@ -124,6 +124,7 @@ static _Noreturn void run_in_child(const struct pool *pool, const struct pool_jo
         config.only_failure_matters = true;
     }
     config.json_fd = job->json_fd;
+    config.feedback_fd = job->feedback_fd;
     config.trace_fd = job->outcome.trace_fd;
     config.pcap_fd = -1;
     config.debug_host = 0;
@@ -138,6 +139,7 @@ void pool_start(struct pool *pool, const struct trial *trial, enum run_detail de
     while (job->pid)
         job++;
     job->json_fd = open_scratch_file();
+    job->feedback_fd = open_scratch_file();
     job->outcome = (struct outcome){.trial = *trial, .tag = tag};
     job->outcome.trace_fd = detail == DETAIL_RESULT ? -1 : open_scratch_file();
     job->outcome.log_fd = open_scratch_file();
@@ -221,6 +223,8 @@ bool pool_wait(struct pool *pool, struct outcome *outcome)
     pool->running--;
     *outcome = job->outcome;
     outcome->result = read_result(job->json_fd, status);
+    outcome->feedback = outcome->result ? feedback_read(job->feedback_fd) : NULL;
+    close(job->feedback_fd);
     if (outcome->result)
         outcome->cause = failure_cause(&outcome->trial, outcome->result);
     else if (!pool->interrupted)
@@ -241,6 +245,7 @@ struct outcome pool_run(struct pool *pool, const struct trial *trial, enum run_d
 void outcome_free(struct outcome *outcome)
 {
     json_decref(outcome->result);
+    feedback_free(outcome->feedback);
     free(outcome->cause);
     close(outcome->log_fd);
     if (outcome->trace_fd >= 0)

@@ -10,6 +10,7 @@
 #ifndef SIM_EXPLORE_POOL_H
 #define SIM_EXPLORE_POOL_H
 
+#include "sim/core/feedback.h"
 #include "sim/explore/trial.h"
 
 /* How much a run records. Each level costs more than the one before; none changes the run. */
@@ -20,11 +21,12 @@ enum run_detail {
 };
 
 struct outcome {
-    struct trial trial; /* shares its choices with the trial that was started */
-    uint64_t tag;       /* as given to pool_start() */
-    json_t *result;     /* as --json writes it; NULL if the run was interrupted */
-    char *cause;        /* see failure_cause(); NULL if the run did not fail */
-    int trace_fd;       /* -1 with DETAIL_RESULT */
+    struct trial trial;        /* shares its choices with the trial that was started */
+    uint64_t tag;              /* as given to pool_start() */
+    json_t *result;            /* as --json writes it; NULL if the run was interrupted */
+    char *cause;               /* see failure_cause(); NULL if the run did not fail */
+    struct feedback *feedback; /* NULL without a result */
+    int trace_fd;              /* -1 with DETAIL_RESULT */
     int log_fd;
 };
 

@@ -153,9 +153,11 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
                            json_pack("{sI sI sI so}", "first_seed", (json_int_t)report->first_seed,
                                      "count", (json_int_t)report->count, "departures",
                                      (json_int_t)report->trial->choice_count, "story", story));
+    json_object_set_new(entry, "aimed", json_boolean(report->is_aimed));
     json_object_set_new(entry, "race", race ?: json_null());
-    log_msg("%s: %s%s%s, in %" PRIu64 " of %" PRIu64 " runs, first with seed %" PRIu64, verdict,
-            kind, *host ? " on " : "", host, report->count, report->runs, report->first_seed);
+    log_msg("%s: %s%s%s, in %" PRIu64 " of %" PRIu64 " runs, first %s %" PRIu64, verdict, kind,
+            *host ? " on " : "", host, report->count, report->runs,
+            report->is_aimed ? "in aimed run" : "with seed", report->first_seed);
     if (!outcome.cause)
         log_msg("warning: the failure did not repeat, so the run depends on something outside the "
                 "simulation");

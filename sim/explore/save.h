@@ -11,6 +11,7 @@ struct failure_report {
     const struct trial *trial; /* shrunk */
     uint64_t first_seed;       /* of the first run that failed with this cause */
     uint64_t count, runs;      /* `count` of the search's `runs` did */
+    bool is_aimed;             /* that run was, so its number is no seed */
     bool is_first;             /* its trace also goes to the file of --trace */
     bool is_shrunk;            /* only then is its race looked for */
     const json_t *earlier;     /* the entries so far, or NULL */

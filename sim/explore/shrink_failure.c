@@ -37,7 +37,9 @@ static void force_choices(struct trial *trial, const struct run_config *config,
     const struct event *event;
     struct errbuf err;
 
+    trial_free(trial);
     trial->default_schedule = true;
+    trial->strategy = (struct strategy){0};
     while (trace_read(reader, &event) == TRACE_EVENT) {
         struct choice_name name;
 
@@ -51,9 +53,7 @@ static void force_choices(struct trial *trial, const struct run_config *config,
 struct trial shrink_failure(struct pool *pool, const struct run_config *config,
                             const struct trial *failing, const char *cause, uint64_t max_runs)
 {
-    assert(!failing->choices);
-
-    struct trial trial = *failing;
+    struct trial trial = trial_copy(failing);
     struct outcome outcome = pool_run(pool, failing, DETAIL_TRACE);
     struct trace_reader *reader = outcome.result ? outcome_open_trace(&outcome) : NULL;
 

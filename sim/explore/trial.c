@@ -4,6 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+const char *const fault_class_names[] = {[FAULT_CLASS_RECOVERABLE] = "recoverable",
+                                         [FAULT_CLASS_FATAL] = "fatal",
+                                         [FAULT_CLASS_CALLS] = "calls",
+                                         [FAULT_CLASS_TRANSIENT] = "transient",
+                                         [FAULT_CLASSES] = "all"};
+
 void trial_add_rule(struct trial *trial, const char *format, ...)
 {
     char text[RULE_TEXT_BYTES];
@@ -23,6 +29,17 @@ void trial_add_choices(struct trial *trial, const struct forced_choices *choices
     for (size_t i = 0; i < choices->count; i++)
         APPEND(trial->choices, trial->choice_count,
                (struct trial_choice){choices->rows[i].name, choices->rows[i].value});
+}
+
+struct trial trial_copy(const struct trial *trial)
+{
+    struct trial copy = *trial;
+
+    copy.choices = NULL;
+    copy.choice_count = 0;
+    for (size_t i = 0; i < trial->choice_count; i++)
+        APPEND(copy.choices, copy.choice_count, trial->choices[i]);
+    return copy;
 }
 
 void trial_free(struct trial *trial)
@@ -87,7 +104,8 @@ void trial_apply(const struct trial *trial, struct run_config *config)
     config->race_budget = trial->race_budget;
     config->accesses_from_ns = trial->accesses_from_ns;
     config->accesses_until_ns = trial->accesses_until_ns;
-    config->default_until_ns = trial->seed_starts_ns;
+    config->names_sites = trial->names_sites;
+    config->strategy = trial->strategy;
     config->recoverable = trial->fault_class == FAULT_CLASS_RECOVERABLE;
     if (trial->max_delay_ns)
         config->max_delay_ns = trial->max_delay_ns;

@@ -1,0 +1,213 @@
+#include "sim/explore/aim.h"
+
+enum {
+    /* The first runs are plain seeds. They find most bugs that one delay exposes. */
+    PLAIN_RUNS = 46,
+    /* After them, one run in so many is still plain, and brings in what no parent would lead to. */
+    PLAIN_ONE_IN = 3,
+    /*
+     * An aimed run knows nothing of the last few runs, so that those can be in progress beside it.
+     * Their number grows with the search, which then keeps more cores busy.
+     */
+    MIN_RUNS_UNKNOWN = 16,
+    UNKNOWN_RUNS_DIVISOR = 8,
+    /* A fault during the recovery from another is worth trying; programs give up after more. */
+    MAX_FAULTS = 2,
+    /* A hold begins at one of the first few chances, since the first may be another thread's. */
+    MAX_HOLD_SKIPS = 6,
+    /* Of these many holds, one delays the device and the others a thread. */
+    DEVICE_HOLD_ONE_IN = 4,
+};
+
+/* Less than a post takes, and a little more than a round trip. */
+#define MIN_LEAD_NS UINT64_C(100)
+#define CLOSE_LEAD_NS (20 * MICROSECOND)
+
+/* What an aimed run does, and where. Each row is as likely as any other. */
+static const struct move {
+    enum { HOLD, SHUFFLE_ALL, SHUFFLE, SEED } action;
+    enum { AT_RARE, AT_NEW } place;
+} moves[] = {
+    {HOLD, AT_RARE},    {HOLD, AT_RARE},        {HOLD, AT_RARE},        {SEED, AT_RARE},
+    {SHUFFLE, AT_RARE}, {SHUFFLE_ALL, AT_RARE}, {SHUFFLE_ALL, AT_RARE}, {HOLD, AT_NEW},
+    {HOLD, AT_NEW},     {SEED, AT_NEW},         {SHUFFLE, AT_NEW},
+};
+
+/* Unlike the keys of the strategy's own streams. */
+#define AIM_KEY UINT64_C(0x61696d)
+
+bool is_aimed(uint64_t position, const struct trial *plain)
+{
+    if (position < PLAIN_RUNS || plain->fault_class == FAULT_CLASS_CALLS)
+        return false;
+    return hash64(AIM_KEY, plain->number) % PLAIN_ONE_IN != 0;
+}
+
+bool has_aimed_runs(uint64_t runs)
+{
+    return runs > PLAIN_RUNS;
+}
+
+uint64_t runs_known_at(uint64_t position)
+{
+    return position - MIN(position, MAX(MIN_RUNS_UNKNOWN, position / UNKNOWN_RUNS_DIVISOR));
+}
+
+static uint64_t random_span(struct random *random, uint64_t min_ns, uint64_t max_ns)
+{
+    return log_uniform(random_below(random, UINT64_MAX), min_ns, max_ns);
+}
+
+static uint64_t time_before(uint64_t time_ns, uint64_t lead_ns)
+{
+    return time_ns - MIN(time_ns, lead_ns);
+}
+
+/*
+ * The parent's choices before that time lead the run there. With `later_ns`, later ones are forced
+ * too, until their delays add up to that: they may still come up, and combine with the new ones.
+ */
+static void inherit(struct trial *trial, const struct parent *parent, uint64_t time_ns,
+                    uint64_t later_ns)
+{
+    *trial = (struct trial){.number = trial->number,
+                            .seed = parent->trial.seed,
+                            .fault_class = parent->trial.fault_class,
+                            .default_schedule = true,
+                            .is_aimed = true,
+                            .unconnected_host = parent->trial.unconnected_host,
+                            .rule_count = parent->trial.rule_count};
+    memcpy(trial->rules, parent->trial.rules, sizeof(trial->rules));
+    for (size_t i = 0; i < parent->choice_count; i++) {
+        const struct made_choice *made = &parent->choices[i];
+
+        if (made->time_ns >= time_ns) {
+            uint64_t cost_ns = choice_kinds[made->name.kind].is_time ? made->value : 1;
+
+            if (cost_ns > later_ns)
+                break;
+            later_ns -= cost_ns;
+        }
+        APPEND(trial->choices, trial->choice_count, (struct trial_choice){made->name, made->value});
+    }
+}
+
+/* Of two hosts, the one that the others can get further ahead of. It may be the moment's own. */
+static uint32_t host_to_hold(const struct corpus *corpus, struct random *random, uint32_t hosts)
+{
+    uint32_t a = 1 + (uint32_t)random_below(random, hosts);
+    uint32_t b = 1 + (uint32_t)random_below(random, hosts);
+
+    return (corpus_lead_ns(corpus, a) ?: NEVER) >= (corpus_lead_ns(corpus, b) ?: NEVER) ? a : b;
+}
+
+/*
+ * Holds one host from some time before the moment, so that the moment finds it behind. A hold that
+ * begins earlier than the others' lead only makes them wait, so most begin within it.
+ */
+static struct strategy hold_before(const struct corpus *corpus, const struct run_config *config,
+                                   struct random *random, struct moment moment)
+{
+    uint32_t host = host_to_hold(corpus, random, config->command_count ?: config->host_count);
+    uint64_t most_ns = corpus_lead_ns(corpus, host), lead_ns;
+
+    if (most_ns && random_below(random, 4))
+        lead_ns = random_below(random, most_ns + CLOSE_LEAD_NS);
+    else
+        lead_ns = random_span(random, MIN_LEAD_NS, MIN(moment.time_ns, config->max_delay_ns));
+
+    uint64_t length_ns = random_below(random, 2) ? config->max_delay_ns
+                                                 : random_span(random, lead_ns + CLOSE_LEAD_NS,
+                                                               4 * (lead_ns + CLOSE_LEAD_NS));
+    uint32_t skips = random_below(random, 2) ? (uint32_t)random_below(random, MAX_HOLD_SKIPS) : 0;
+    struct strategy strategy = strategy_hold(random_below(random, UINT64_MAX), host, skips,
+                                             length_ns, !random_below(random, DEVICE_HOLD_ONE_IN));
+
+    strategy.starts_ns = time_before(moment.time_ns, lead_ns);
+    return strategy;
+}
+
+static struct strategy strategy_for(const struct move *move, const struct corpus *corpus,
+                                    const struct run_config *config, struct random *random,
+                                    struct moment moment)
+{
+    if (move->action == HOLD)
+        return hold_before(corpus, config, random, moment);
+
+    uint64_t seed = 1 + random_below(random, UINT32_MAX);
+    struct strategy strategy =
+        move->action == SEED ? strategy_for_seed(seed) : strategy_shuffle(seed);
+
+    if (move->action != SHUFFLE_ALL)
+        strategy.starts_ns =
+            time_before(moment.time_ns, random_span(random, MIN_LEAD_NS, 4 * CLOSE_LEAD_NS));
+    return strategy;
+}
+
+static bool pick(struct corpus *corpus, const struct move *move, struct random *random,
+                 struct branch_point *point)
+{
+    return (move->place == AT_NEW && corpus_pick_new(corpus, random, point)) ||
+           corpus_pick_rare(corpus, random, point);
+}
+
+/* A fault is added only to a parent that has at most a transient one, and some time after that. */
+static bool takes_fault(const struct branch_point *point)
+{
+    const struct trial *parent = &point->parent->trial;
+
+    return !parent->rule_count ||
+           (parent->fault_class == FAULT_CLASS_TRANSIENT && parent->rule_count < MAX_FAULTS &&
+            parent->rules[parent->rule_count - 1].at_ns < point->moment.time_ns);
+}
+
+static bool add_fault(struct trial *trial, struct corpus *corpus,
+                      const struct fault_targets *targets, struct random *random,
+                      struct branch_point point)
+{
+    enum fault_class fault_class = trial->fault_class;
+    struct moment moment;
+
+    if (!takes_fault(&point) && !corpus_pick_rare(corpus, random, &point))
+        return false;
+    moment = point.moment;
+    if (moment.time_ns < targets->connected_ns)
+        return false;
+    if (random_below(random, 2))
+        moment.time_ns += random_span(random, MIN_LEAD_NS, CLOSE_LEAD_NS);
+    else if (!random_below(random, 3))
+        moment.time_ns =
+            MAX(targets->connected_ns,
+                time_before(moment.time_ns, random_span(random, MIN_LEAD_NS, CLOSE_LEAD_NS)));
+    inherit(trial, point.parent, moment.time_ns, 0);
+    trial->fault_class = fault_class;
+    trial_add_fault(trial, targets, random_below(random, UINT32_MAX), moment);
+    if (random_below(random, 2)) {
+        trial->strategy = strategy_for_seed(1 + random_below(random, UINT32_MAX));
+        trial->strategy.starts_ns = moment.time_ns;
+    }
+    return true;
+}
+
+struct trial aimed_trial(struct corpus *corpus, const struct fault_targets *targets,
+                         const struct run_config *config, const struct trial *plain)
+{
+    struct random random = {hash64(AIM_KEY + 1, plain->number)};
+    const struct move *move = &moves[random_below(&random, COUNT(moves))];
+    struct trial trial = *plain;
+    struct branch_point point;
+
+    if (!pick(corpus, move, &random, &point))
+        return *plain;
+    if (plain->rule_count)
+        return add_fault(&trial, corpus, targets, &random, point) ? trial : *plain;
+
+    struct strategy strategy = strategy_for(move, corpus, config, &random, point.moment);
+
+    inherit(&trial, point.parent, strategy.starts_ns,
+            random_below(&random, 2) ? config->max_delay_ns : 0);
+    if (plain->fault_class == FAULT_CLASS_RECOVERABLE && !trial.rule_count)
+        trial.fault_class = FAULT_CLASS_RECOVERABLE;
+    trial.strategy = strategy;
+    return trial;
+}
