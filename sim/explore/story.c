@@ -46,7 +46,10 @@ static char *choice_sentence(struct choice_name name, const struct event *event,
         str_appendf(&text, "'s %s %u", kind->owner == OF_QP ? "qp" : "thread", name.who);
     str_appendf(&text, " %.*s%s%s", (int)(placeholder - kind->words), kind->words, value,
                 placeholder + strlen("%s"));
-    if (name.point)
+    if (name.point >= POINTS)
+        str_appendf(&text, " the instruction at %s%s", point_name(name.point),
+                    name.ordinal ? ", at visit" : "");
+    else if (name.point)
         str_appendf(&text, " %s", point_name(name.point));
     if (name.ordinal)
         str_appendf(&text, " number %" PRIu64 "%s.", name.ordinal, location);
