@@ -2,6 +2,8 @@
  * What correct devices and networks are free to do, as choices: to delay a step, to lose a packet,
  * or to drop the link for a moment. Each stays within what a correct program must survive.
  */
+#include "sim/rdma/jitter.h"
+
 #include "sim/core/choices.h"
 #include "sim/core/journal.h"
 #include "sim/fabric/cm.h"
@@ -46,6 +48,37 @@ uint64_t jitter_delay(const struct qp *qp, enum jitter what, uint64_t index, uin
                                                            what == JITTER_RECV_CQE, index)
                                        : 0});
     return delay_ns;
+}
+
+uint64_t jitter_freedom(const struct qp *qp, enum freedom what, uint64_t index, struct wr_origin wr,
+                        uint64_t max)
+{
+    static const enum choice kinds[] = {[FREEDOM_READ] = CHOICE_READ,
+                                        [FREEDOM_TEAR] = CHOICE_TEAR,
+                                        [FREEDOM_LINES] = CHOICE_LINES,
+                                        [FREEDOM_ATOMIC] = CHOICE_ATOMIC,
+                                        [FREEDOM_WRITE] = CHOICE_WRITE};
+    struct run *run = run_of_nic(qp->nic);
+    struct choice_point point = {
+        .name = {kinds[what], qp->nic->node->number, qp->ordinal, 0, index},
+        .site = strategy_qp_variant(qp->ordinal, wr.opcode)};
+
+    /* A seed that tears a READ also draws its lines, each mask with the same chance. */
+    if (what == FREEDOM_LINES) {
+        point.has_proposal = true;
+        point.proposal = hash64(choices_strategy(run)->key, choice_key(point.name)) % (max + 1);
+    } else {
+        max = MIN(max, run->config->max_delay_ns);
+    }
+
+    uint64_t value = choice_value(run, &point, max);
+
+    if (value)
+        choice_record(run, &point, value,
+                      (struct choice_origin){.stack = checks_post_stack(journal_checks(run),
+                                                                        wr.nic->node->number,
+                                                                        wr.qpn, false, wr.index)});
+    return value;
 }
 
 /* The QP that will retry if the packet is lost, provided that it can well afford to. */

@@ -2,6 +2,7 @@
 #include "sim/core/journal.h"
 #include "sim/kernel/kernel.h"
 #include "sim/os/stacks.h"
+#include "sim/rdma/accesses.h"
 #include "sim/rdma/rdma.h"
 #include "sim/run/requests.h"
 
@@ -19,7 +20,7 @@ static void define_stack(struct process *process, const struct event *definition
     if (!definition->count)
         return;
 
-    uintptr_t number = stack_from_addresses(process, definition->fields + 1, definition->count - 1);
+    uintptr_t number = stack_from_definition(process, definition);
 
     map_put(&process->os->stacks, AS(stack, definition)->number, (void *)number);
 }
@@ -81,6 +82,7 @@ void outbox_drain(struct thread *thread)
     uint64_t end_ns = MIN(shared->now_ns, time_after(run->config->time_limit_ns, MAX_OVERSHOOT_NS));
     size_t used = MIN(shared->outbox_used, OUTBOX_BYTES);
 
+    accesses_timeslice(thread);
     for (size_t at = 0; at < used;) {
         const struct record *record = (const struct record *)(shared->outbox + at);
         bool sound = fits(record, used - at);
