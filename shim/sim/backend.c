@@ -1,5 +1,6 @@
 /* The wrappers' table under simulation. Rules are matched by the supervisor, not here. */
 #include "shim/sim/datapath/datapath.h"
+#include "shim/sim/features/features.h"
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/sim.h"
 
@@ -29,6 +30,12 @@ static int injected_error(const struct ibv_qp *qp, enum op op, uint64_t length)
     return (int)supervisor_request_masked(request).value;
 }
 
+static void device_opened(struct ibv_context *context)
+{
+    datapath_open(context);
+    features_open(context);
+}
+
 static void libraries_loaded(void)
 {
     if (choosing)
@@ -51,10 +58,21 @@ struct backend_ops sim_backend_start(char **argv, char **environment)
         .before_return = buffers_protect,
         .may_fail = may_fail,
         .injected_error = injected_error,
-        .device_opened = datapath_open,
+        .device_opened = device_opened,
         .device_closing = datapath_close,
         .libraries_loaded = libraries_loaded,
         .object_dying = object_dying,
+        .object_destroyed = features_object_destroyed,
+        .queue_created = features_queue_created,
+        .qp_modified = features_qp_modified,
+        .mr_registered = features_mr_registered,
+        .mr_deregistered = features_mr_deregistered,
+        .rereg_mr = features_rereg_mr,
+        .reg_dmabuf_mr = features_reg_dmabuf_mr,
+        .dealloc_pd = features_dealloc_pd,
+        .set_ece = features_set_ece,
+        .query_ece = features_query_ece,
+        .unmodelled = features_unmodelled,
         .release_range = buffers_release,
         .release_queue = buffers_release_queue,
         .post_send = datapath_post_send,

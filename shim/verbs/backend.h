@@ -38,6 +38,9 @@ struct backend_ops {
     /* The program uses something that the wrappers cannot follow. `what` is a string constant. */
     void (*unseen)(uint32_t qpn, const char *what);
 
+    /* It uses something that a real device may have, and gets that errno. `device` may be NULL. */
+    void (*unmodelled)(const struct ibv_device *device, int error, const char *what);
+
     /* Around each call that the program itself makes. The last runs when `current` is clear. */
     void (*before_call)(void);
     void (*after_call)(void);
@@ -71,11 +74,23 @@ struct backend_ops {
      * Objects. The destruction of a dying object may still fail. A destroyed one is freed memory.
      */
     void (*qp_created)(struct ibv_qp *qp, const struct ibv_qp_init_attr *attr);
-    void (*qp_moving)(const struct ibv_qp *qp, enum ibv_qp_state to);   /* to RESET or ERR */
+    void (*qp_moving)(const struct ibv_qp *qp, enum ibv_qp_state to); /* to RESET or ERR */
+    void (*qp_modified)(const struct ibv_qp *qp);
+    /* A QP or an SRQ. If it returns an errno, the queue is destroyed and its creation fails. */
+    int (*queue_created)(void *queue, enum object_type type, struct ibv_pd *pd, size_t entries);
+    void (*mr_registered)(const struct ibv_mr *mr, unsigned access, bool off_host);
+    void (*mr_deregistered)(int device_fd, uint32_t lkey);
     void (*host_mr_registered)(const struct ibv_mr *mr, uint64_t iova); /* at its `addr` */
     void (*mr_reregistered)(const struct ibv_mr *mr, uint32_t old_lkey, bool moved);
     void (*object_dying)(const void *object, enum object_type type, uint64_t id);
     void (*object_destroyed)(const void *object, enum object_type type); /* a QP, an SRQ or a CQ */
+
+    /* These take the place of libibverbs' calls of the same names. */
+    __typeof__(&ibv_rereg_mr) rereg_mr;
+    __typeof__(&ibv_reg_dmabuf_mr) reg_dmabuf_mr;
+    __typeof__(&ibv_dealloc_pd) dealloc_pd;
+    __typeof__(&ibv_set_ece) set_ece;
+    __typeof__(&ibv_query_ece) query_ece;
 
     /* The buffers of posted WRs return to the program: those in a range, or those of one queue. */
     void (*release_range)(uintptr_t start, uint64_t length);

@@ -60,11 +60,10 @@ static void wrap_device(struct ibv_context *context)
     WRAP_ENTRY(extended, provider, create_cq_ex, wrapped_create_cq_ex);
     WRAP_ENTRY(extended, provider, create_qp_ex, wrapped_create_qp_ex);
     WRAP_ENTRY(extended, provider, create_srq_ex, wrapped_create_srq_ex);
-    if (backend.real_device) {
-        WRAP_ENTRY(extended, provider, alloc_parent_domain, wrapped_alloc_parent_domain);
-        wrap_special_mrs(extended, provider);
+    wrap_optional_calls(extended, provider);
+    wrap_special_mrs(extended, provider);
+    if (backend.real_device)
         wrap_unseen_calls(extended, provider);
-    }
 }
 
 EXPORTED struct ibv_device **ibv_get_device_list(int *num_devices)
@@ -127,6 +126,7 @@ EXPORTED struct ibv_context *ibv_import_device(int cmd_fd)
     ENTER_OR_FAIL(ibv_open_device, NO_OBJECT);
     struct ibv_context *context = REAL(ibv_import_device)(cmd_fd);
 
+    report_unmodelled(NULL, error_unless(context), IMPORTED_OBJECTS);
     return device_open_done(context, context ? context->device->name : NULL);
 }
 

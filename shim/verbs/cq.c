@@ -58,6 +58,19 @@ static uint64_t fields_to_add(const struct ibv_cq_init_attr_ex *attr)
     return (IBV_WC_EX_WITH_QP_NUM | IBV_WC_EX_WITH_BYTE_LEN) & ~attr->wc_flags;
 }
 
+struct ibv_cq_init_attr_ex cq_attr_copy(const struct ibv_cq_init_attr_ex *attr)
+{
+    return (struct ibv_cq_init_attr_ex){
+        .cqe = attr->cqe,
+        .cq_context = attr->cq_context,
+        .channel = attr->channel,
+        .comp_vector = attr->comp_vector,
+        .wc_flags = attr->wc_flags,
+        .comp_mask = attr->comp_mask,
+        .flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0,
+        .parent_domain = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain : NULL};
+}
+
 struct ibv_cq_ex *create_extended_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
                                      cq_creator *create, void *vendor)
 {
@@ -69,18 +82,9 @@ struct ibv_cq_ex *create_extended_cq(struct ibv_context *context, struct ibv_cq_
     int asked = (int)attr->cqe;
 
     if (added) {
-        /* By its members, since an older program's structure is shorter. */
-        struct ibv_cq_init_attr_ex own = {
-            .cqe = attr->cqe,
-            .cq_context = attr->cq_context,
-            .channel = attr->channel,
-            .comp_vector = attr->comp_vector,
-            .wc_flags = attr->wc_flags | added,
-            .comp_mask = attr->comp_mask,
-            .flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0,
-            .parent_domain =
-                attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain : NULL};
+        struct ibv_cq_init_attr_ex own = cq_attr_copy(attr);
 
+        own.wc_flags |= added;
         cq = create(context, &own, vendor);
         if (cq && own.cqe != attr->cqe) /* some providers round it up in place */
             attr->cqe = own.cqe;

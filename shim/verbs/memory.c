@@ -23,6 +23,7 @@ EXPORTED struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t pd_h
 
     struct ibv_pd *pd = REAL(ibv_import_pd)(context, pd_handle);
 
+    report_unmodelled(context->device, error_unless(pd), IMPORTED_OBJECTS);
     RECORD(ibv_import_pd, NULL, .error = error_unless(pd), .pd = pd_handle);
     return pd;
 }
@@ -35,25 +36,14 @@ EXPORTED void ibv_unimport_pd(struct ibv_pd *pd)
     REAL(ibv_unimport_pd)(pd);
 }
 
-/* A parent domain has the handle of its PD, and is marked so that its end is not the PD's. */
-struct ibv_pd *wrapped_alloc_parent_domain(struct ibv_context *context,
-                                           struct ibv_parent_domain_init_attr *attr)
-{
-    struct ibv_pd *domain = provider_of(context)->alloc_parent_domain(context, attr);
-
-    if (domain)
-        check_alloc(side_data_create(domain, 1));
-    return domain;
-}
-
 EXPORTED int ibv_dealloc_pd(struct ibv_pd *pd)
 {
     ENTER_OR_FAIL(ibv_dealloc_pd, ERRNO);
     begin_destroy(pd->context, pd, OBJ_PD, pd->handle);
 
-    bool is_parent_domain = backend.real_device && side_data_of(pd);
+    bool is_parent_domain = side_data_of(pd);
     uint32_t handle = pd->handle;
-    int result = REAL(ibv_dealloc_pd)(pd);
+    int result = (backend.dealloc_pd ?: REAL(ibv_dealloc_pd))(pd);
 
     if (is_parent_domain && !result)
         free(side_data_take(pd));

@@ -24,6 +24,8 @@ struct ibv_mr *registration_done(struct ibv_mr *mr, const struct ibv_pd *pd,
     scope_set_device(pd->context);
     if (!mr)
         record_memlock();
+    if (mr)
+        NOTIFY_BACKEND(mr_registered, mr, (unsigned)given.access, given.off_host);
     if (mr && !given.off_host)
         NOTIFY_BACKEND(host_mr_registered, mr,
                        given.access & IBV_ACCESS_ZERO_BASED ? 0 : given.iova);
@@ -69,8 +71,9 @@ EXPORTED struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t l
 EXPORTED struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
                                           uint64_t iova, int fd, int access)
 {
-    REGISTER(REAL(ibv_reg_dmabuf_mr)(pd, offset, length, iova, fd, access), access, .addr = offset,
-             .length = length, .iova = iova, .off_host = true);
+    REGISTER(
+        (backend.reg_dmabuf_mr ?: REAL(ibv_reg_dmabuf_mr))(pd, offset, length, iova, fd, access),
+        access, .addr = offset, .length = length, .iova = iova, .off_host = true);
 }
 
 NEWER_CALL(struct ibv_mr *, mlx5dv_reg_dmabuf_mr, struct ibv_pd *pd, uint64_t offset, size_t length,
@@ -126,7 +129,7 @@ EXPORTED int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void 
     scope_set_device(mr->context);
 
     uint32_t old_lkey = mr->lkey;
-    int result = REAL(ibv_rereg_mr)(mr, flags, pd, addr, length, access);
+    int result = (backend.rereg_mr ?: REAL(ibv_rereg_mr))(mr, flags, pd, addr, length, access);
     bool changed = !result || result == IBV_REREG_MR_ERR_DO_FORK_OLD;
     bool moved = flags & IBV_REREG_MR_CHANGE_TRANSLATION;
 
@@ -147,6 +150,7 @@ EXPORTED struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 
     struct ibv_mr *mr = REAL(ibv_import_mr)(pd, mr_handle);
 
+    report_unmodelled(pd->context->device, error_unless(mr), IMPORTED_OBJECTS);
     RECORD(ibv_import_mr, NULL, .error = error_unless(mr), .pd = pd->handle,
            .length = mr ? mr->length : 0, .lkey = mr ? mr->lkey : 0, .rkey = mr ? mr->rkey : 0);
     return mr;
@@ -167,8 +171,10 @@ EXPORTED int ibv_dereg_mr(struct ibv_mr *mr)
     NOTIFY_BACKEND(release_range, (uintptr_t)mr->addr, mr->length);
 
     uint32_t lkey = mr->lkey;
-    int result = REAL(ibv_dereg_mr)(mr);
+    int device_fd = mr->context->cmd_fd, result = REAL(ibv_dereg_mr)(mr);
 
+    if (!result)
+        NOTIFY_BACKEND(mr_deregistered, device_fd, lkey);
     RECORD(ibv_dereg_mr, NULL, .error = error_of(result), .lkey = lkey);
     return result;
 }

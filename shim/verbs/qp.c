@@ -3,11 +3,24 @@
 
 #include "shim/verbs/wrappers.h"
 
-static void record_srq(const struct ibv_srq *srq, const struct ibv_pd *pd,
-                       const struct ibv_srq_attr *attr)
+static int backend_objection(void *queue, enum object_type type, struct ibv_pd *pd, size_t entries)
 {
+    return backend.queue_created ? backend.queue_created(queue, type, pd, entries) : 0;
+}
+
+static struct ibv_srq *srq_creation_done(struct ibv_srq *srq, struct ibv_pd *pd,
+                                         const struct ibv_srq_attr *attr)
+{
+    int error = srq ? backend_objection(srq, OBJ_SRQ, pd, attr->max_wr) : 0;
+
+    if (error) {
+        REAL(ibv_destroy_srq)(srq);
+        srq = NULL;
+        errno = error;
+    }
     RECORD(ibv_create_srq, NULL, .error = error_unless(srq), .srq = srq ? srq->handle : 0,
            .max_wr = attr->max_wr, .max_sge = attr->max_sge, .pd = pd ? pd->handle : 0);
+    return srq;
 }
 
 EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
@@ -17,8 +30,7 @@ EXPORTED struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_a
 
     struct ibv_srq *srq = REAL(ibv_create_srq)(pd, srq_init_attr);
 
-    record_srq(srq, pd, &srq_init_attr->attr);
-    return srq;
+    return srq_creation_done(srq, pd, &srq_init_attr->attr);
 }
 
 struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
@@ -29,8 +41,8 @@ struct ibv_srq *wrapped_create_srq_ex(struct ibv_context *context,
 
     struct ibv_srq *srq = provider_of(context)->create_srq_ex(context, attr);
 
-    record_srq(srq, attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL, &attr->attr);
-    return srq;
+    return srq_creation_done(srq, attr->comp_mask & IBV_SRQ_INIT_ATTR_PD ? attr->pd : NULL,
+                             &attr->attr);
 }
 
 /* A field outside the mask may be uninitialised, and must not reach the digest. */
@@ -79,7 +91,14 @@ struct ibv_qp *qp_creation_done(struct ibv_qp *qp, const struct ibv_pd *pd,
                                 const struct ibv_qp_init_attr *attr, struct ibv_qp_cap asked)
 {
     const struct ibv_qp_cap *cap = &attr->cap;
+    int error = qp ? backend_objection(qp, OBJ_QP, qp->pd, cap->max_send_wr + cap->max_recv_wr) : 0;
 
+    if (error) {
+        batch_detach(qp);
+        REAL(ibv_destroy_qp)(qp);
+        qp = NULL;
+        errno = error;
+    }
     if (qp)
         NOTIFY_BACKEND(qp_created, qp, attr);
     if (qp && backend.real_device && memcmp(cap, &asked, sizeof(asked)) != 0)
@@ -158,6 +177,8 @@ EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr
     bool global = mask & IBV_QP_AV && attr->ah_attr.is_global;
     char text[ADDRESS_TEXT_BYTES];
 
+    if (!result)
+        NOTIFY_BACKEND(qp_modified, qp);
     RECORD(
         ibv_modify_qp, global ? gid_text(&attr->ah_attr.grh.dgid, text) : NULL,
         .error = error_of(result), .qpn = qp->qp_num, .mask = (uint32_t)mask,

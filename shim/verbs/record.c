@@ -118,3 +118,9 @@ void report_unseen(uint32_t qpn, const char *what)
     NOTIFY_BACKEND(unseen, qpn, what);
     errno = kept_errno;
 }
+
+void report_unmodelled(const struct ibv_device *device, uint64_t error, const char *what)
+{
+    if (error)
+        NOTIFY_BACKEND(unmodelled, device, (int)error, what);
+}

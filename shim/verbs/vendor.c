@@ -7,11 +7,33 @@
 
 #include "shim/verbs/wrappers.h"
 
+/* No simulated device has them. Each such program begins with one of the calls that say so. */
+#define DIRECT_VERBS "mlx5's direct verbs (mlx5dv)"
+
+EXPORTED bool mlx5dv_is_supported(struct ibv_device *device)
+{
+    bool supported = REAL(mlx5dv_is_supported)(device);
+
+    report_unmodelled(device, supported ? 0 : EOPNOTSUPP, DIRECT_VERBS);
+    return supported;
+}
+
+EXPORTED int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs_out)
+{
+    int result = REAL(mlx5dv_query_device)(ctx_in, attrs_out);
+
+    report_unmodelled(ctx_in->device, error_of(result), DIRECT_VERBS);
+    return result;
+}
+
 EXPORTED struct ibv_context *mlx5dv_open_device(struct ibv_device *device,
                                                 struct mlx5dv_context_attr *attr)
 {
     ENTER_OR_FAIL(ibv_open_device, NO_OBJECT);
-    return device_open_done(REAL(mlx5dv_open_device)(device, attr), device->name);
+    struct ibv_context *context = REAL(mlx5dv_open_device)(device, attr);
+
+    report_unmodelled(device, error_unless(context), DIRECT_VERBS);
+    return device_open_done(context, device->name);
 }
 
 #define CREATE_QP(call, has_vendor_calls)    \
@@ -29,6 +51,7 @@ EXPORTED struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
     bool has_builders =
         own && own->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS && own->send_ops_flags;
 
+    report_unmodelled(context->device, EOPNOTSUPP, DIRECT_VERBS);
     if (has_builders)
         report_unseen(0, "WRs that are built by mlx5dv_wr_* calls");
     if (own && own->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_DC)
@@ -78,6 +101,7 @@ EXPORTED struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context,
                                             struct mlx5dv_cq_init_attr *mlx5_cq_attr)
 {
     ENTER_OR_FAIL(ibv_create_cq, NO_OBJECT);
+    report_unmodelled(context->device, EOPNOTSUPP, DIRECT_VERBS);
     return create_extended_cq(context, cq_attr, create_mlx5_cq, mlx5_cq_attr);
 }
 
@@ -110,6 +134,7 @@ EXPORTED int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t obj_type)
 {
     if (obj_type & (MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ | MLX5DV_OBJ_SRQ | MLX5DV_OBJ_RWQ))
         report_unseen(0, "WRs and completions that bypass the verbs, after mlx5dv_init_obj");
+    report_unmodelled(NULL, EOPNOTSUPP, DIRECT_VERBS);
     return REAL(mlx5dv_init_obj)(obj, obj_type);
 }
 

@@ -44,6 +44,10 @@ void record_memlock(void);          /* the process's RLIMIT_MEMLOCK */
 
 void report_unseen(uint32_t qpn, const char *what); /* see backend.unseen */
 
+/* For a call that only a real device has. It has failed with `error`, unless that is 0. */
+void report_unmodelled(const struct ibv_device *device, uint64_t error, const char *what);
+#define IMPORTED_OBJECTS "importing the objects of another process"
+
 #define RECORD(...) record(EVENT(__VA_ARGS__))
 
 /* A call that librdmacm makes on the program's behalf keeps the program's stack. */
@@ -148,6 +152,12 @@ struct provider_ops {
     __typeof__(((struct verbs_context *)0)->reg_dm_mr) reg_dm_mr;
     __typeof__(((struct verbs_context *)0)->alloc_null_mr) alloc_null_mr;
     __typeof__(((struct verbs_context *)0)->alloc_parent_domain) alloc_parent_domain;
+    __typeof__(((struct verbs_context *)0)->advise_mr) advise_mr;
+    __typeof__(((struct verbs_context *)0)->alloc_dm) alloc_dm;
+    __typeof__(((struct verbs_context *)0)->free_dm) free_dm;
+    __typeof__(((struct verbs_context *)0)->alloc_td) alloc_td;
+    __typeof__(((struct verbs_context *)0)->dealloc_td) dealloc_td;
+    __typeof__(((struct verbs_context *)0)->query_rt_values) query_rt_values;
     __typeof__(((struct verbs_context *)0)->open_qp) open_qp;
     __typeof__(((struct verbs_context *)0)->create_wq) create_wq;
     __typeof__(((struct verbs_context *)0)->post_srq_ops) post_srq_ops;
@@ -175,14 +185,16 @@ struct wc_extras {
 struct wc_extras *extended_cq_extras(const struct ibv_cq *cq);
 int extended_cq_poll_provider(struct ibv_cq *cq, struct ibv_wc *wc, struct wc_extras *extras);
 
+/* cq.c. It copies by members, since an older program's structure is shorter. */
+struct ibv_cq_init_attr_ex cq_attr_copy(const struct ibv_cq_init_attr_ex *attr);
+
 /* The rest is for this folder alone. First, the wrappers that go into operation tables. */
 void wrap_memory_windows(struct ibv_context *context);
 void wrap_special_mrs(struct verbs_context *context, struct provider_ops *provider);
 void wrap_unseen_calls(struct verbs_context *context, struct provider_ops *provider);
 void wrap_posting(struct ibv_context *context);
 void wrap_polling(struct ibv_context *context);
-struct ibv_pd *wrapped_alloc_parent_domain(struct ibv_context *context,
-                                           struct ibv_parent_domain_init_attr *attr);
+void wrap_optional_calls(struct verbs_context *context, struct provider_ops *provider);
 int wrapped_req_notify_cq(struct ibv_cq *cq, int solicited_only);
 struct ibv_cq_ex *wrapped_create_cq_ex(struct ibv_context *context,
                                        struct ibv_cq_init_attr_ex *attr);

@@ -1,5 +1,6 @@
 #include "sim/fabric/memory.h"
 
+#include "sim/fabric/paging.h"
 #include "sim/fabric/transport.h"
 
 /* A key is a 24-bit index, which finds the MR or MW, above an 8-bit tag that must match. */
@@ -76,7 +77,7 @@ struct mr *mr_with_lkey(const struct nic *nic, uint32_t lkey)
     return mr && !mr->mw_type && mr->lkey == lkey ? mr : NULL;
 }
 
-int mr_check_access(unsigned access)
+int mr_check_access(const struct nic *nic, unsigned access)
 {
     const unsigned known = IBV_ACCESS_LOCAL_WRITE | REMOTE_MODIFY_ACCESS | IBV_ACCESS_REMOTE_READ |
                            IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND |
@@ -84,13 +85,32 @@ int mr_check_access(unsigned access)
 
     if (access & ~known || (access & REMOTE_MODIFY_ACCESS && !(access & IBV_ACCESS_LOCAL_WRITE)))
         return -EINVAL;
-    return access & IBV_ACCESS_ON_DEMAND ? -EOPNOTSUPP : 0;
+    if (access & (IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB) &&
+        !(nic->setup->features & FEATURE_ODP))
+        return -EOPNOTSUPP;
+    return 0;
+}
+
+static void give_keys(struct mr *mr)
+{
+    struct nic *nic = mr->pd->nic;
+
+    mr->lkey = new_key(nic, mr);
+    mr->rkey = nic->setup->quirks.lkey_is_rkey ? mr->lkey : new_key(nic, mr);
+}
+
+static void take_keys(const struct mr *mr)
+{
+    map_remove(&mr->pd->nic->keys, mr->lkey >> TAG_BITS);
+    map_remove(&mr->pd->nic->keys, mr->rkey >> TAG_BITS);
 }
 
 int mr_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access, struct mr **mr)
 {
     struct nic *nic = pd->nic;
-    int error = length > nic->setup->limits.mr_bytes ? -EINVAL : NIC_TAKE(nic, mrs);
+    int error = length > nic->setup->limits.mr_bytes && !is_implicit_odp(iova, length, access)
+                    ? -EINVAL
+                    : NIC_TAKE(nic, mrs);
 
     if (error)
         return error;
@@ -101,10 +121,35 @@ int mr_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access, st
                        .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
                        .length = length,
                        .access = access};
-    new->lkey = new_key(nic, new);
-    new->rkey = nic->setup->quirks.lkey_is_rkey ? new->lkey : new_key(nic, new);
+    give_keys(new);
     pd->users++;
     return 0;
+}
+
+void mr_set_memory(struct mr *mr, void *memory, const struct pager *pager)
+{
+    mr->pd->paged_mrs += (pager != NULL) - (mr->pager != NULL);
+    mr->memory = memory;
+    mr->pager = pager;
+}
+
+void mr_change(struct mr *mr, struct pd *pd, uint64_t iova, uint64_t length, unsigned access,
+               bool new_keys)
+{
+    assert(!mr->bound_mws && pd->nic == mr->pd->nic);
+    deferred_dma_flush(pd->nic->node);
+    mr->pd->users--;
+    mr->pd->paged_mrs -= mr->pager != NULL;
+    pd->users++;
+    pd->paged_mrs += mr->pager != NULL;
+    mr->pd = pd;
+    mr->iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova;
+    mr->length = length;
+    mr->access = access;
+    if (new_keys) {
+        take_keys(mr);
+        give_keys(mr);
+    }
 }
 
 int mw_create(struct pd *pd, unsigned type, struct mr **mw)
@@ -142,8 +187,8 @@ int mr_destroy(struct mr *mr)
         return nic->setup->quirks.lkey_is_rkey ? -EINVAL : -EBUSY;
     deferred_dma_flush(nic->node);
     unbind(mr);
-    map_remove(&nic->keys, mr->lkey >> TAG_BITS);
-    map_remove(&nic->keys, mr->rkey >> TAG_BITS);
+    take_keys(mr);
+    mr_set_memory(mr, NULL, NULL);
     --*(mr->mw_type ? &nic->used.mws : &nic->used.mrs);
     mr->pd->users--;
     free(mr);
@@ -217,8 +262,8 @@ static const char *check_range(const struct pd *pd, struct mr *mr, uint64_t addr
     return NULL;
 }
 
-const char *check_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
-                       unsigned access, struct mr_range *range)
+const char *look_up_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
+                         unsigned access, struct mr_range *range)
 {
     struct mr *mr = find_key(qp->nic, rkey);
 
@@ -231,14 +276,31 @@ const char *check_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64
     return check_range(qp->pd, mr, addr, length, access, range);
 }
 
-const char *check_lkey(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
-                       struct mr_range *range)
+const char *look_up_lkey(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
+                         struct mr_range *range)
 {
     struct mr *mr = mr_with_lkey(pd->nic, sge->lkey);
 
     if (!mr)
         return "the lkey is not valid";
     return check_range(pd, mr, sge->addr, sge->length, access, range);
+}
+
+const char *check_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
+                       unsigned access, struct mr_range *range)
+{
+    const char *why = look_up_rkey(qp, rkey, addr, length, access, range);
+
+    return why || !range->mr->pager ? why : page_in(*range, length, access & REMOTE_MODIFY_ACCESS);
+}
+
+const char *check_lkey(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
+                       struct mr_range *range)
+{
+    const char *why = look_up_lkey(pd, sge, access, range);
+
+    return why || !range->mr->pager ? why
+                                    : page_in(*range, sge->length, access & IBV_ACCESS_LOCAL_WRITE);
 }
 
 void mr_read(struct mr_range range, void *bytes, size_t length)

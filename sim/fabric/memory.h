@@ -14,6 +14,7 @@
 struct pd {
     struct nic *nic;
     unsigned users;
+    unsigned paged_mrs; /* those of them that have a pager */
 };
 
 /* An MR, or an MW. */
@@ -25,8 +26,9 @@ struct mr {
     unsigned mw_type; /* an enum ibv_mw_type; 0 for an MR */
 
     /* An MR's */
-    void *memory;       /* for the `read` and `write` hooks */
-    unsigned bound_mws; /* how many MWs are bound to it */
+    void *memory;              /* for the `read` and `write` hooks */
+    const struct pager *pager; /* for on-demand paging (paging.h), or NULL */
+    unsigned bound_mws;        /* how many MWs are bound to it */
 
     /* An MW's */
     struct mr *bound_mr;   /* NULL while it is not bound */
@@ -46,9 +48,13 @@ int ah_create(struct pd *pd, const struct ibv_ah_attr *attr, struct ah **ah);
 void ah_destroy(struct ah *ah);
 
 struct mr *mr_with_lkey(const struct nic *nic, uint32_t lkey); /* or NULL */
-int mr_check_access(unsigned access);
+int mr_check_access(const struct nic *nic, unsigned access);
 int mr_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access,
-              struct mr **mr); /* the caller then sets `memory` */
+              struct mr **mr); /* the caller then sets its memory */
+void mr_set_memory(struct mr *mr, void *memory, const struct pager *pager /* or NULL */);
+/* For ibv_rereg_mr(3). No MW may be bound to the MR. */
+void mr_change(struct mr *mr, struct pd *pd, uint64_t iova, uint64_t length, unsigned access,
+               bool new_keys);
 int mw_create(struct pd *pd, unsigned type, struct mr **mw);
 int mr_destroy(struct mr *mr); /* an MW too */
 
@@ -62,7 +68,20 @@ struct mr_range {
     uint64_t offset;
 };
 
-/* Both return NULL if the access is allowed, and otherwise the reason. */
+/* An implicit on-demand MR stands for the whole address space. */
+static inline bool is_implicit_odp(uint64_t start, uint64_t length, unsigned access)
+{
+    return access & IBV_ACCESS_ON_DEMAND && !start && length == UINT64_MAX;
+}
+
+/*
+ * These return NULL if the access is allowed, and otherwise the reason. A look-up changes nothing.
+ * A check is the device's, before its DMA, and faults in the pages of an on-demand MR.
+ */
+const char *look_up_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
+                         unsigned access, struct mr_range *range);
+const char *look_up_lkey(const struct pd *pd, const struct ibv_sge *sge, unsigned access,
+                         struct mr_range *range);
 const char *check_rkey(const struct qp *qp, uint32_t rkey, uint64_t addr, uint64_t length,
                        unsigned access, struct mr_range *range);
 const char *check_lkey(const struct pd *pd, const struct ibv_sge *sge, unsigned access,

@@ -264,6 +264,14 @@ struct stat stat_for(mode_t mode, dev_t device, uint64_t inode)
                          .st_ctim = boot};
 }
 
+struct stat file_stat(const struct file *file)
+{
+    struct stat status = stat_for(file->mode, file->device, file->id);
+
+    status.st_size = (off_t)file->size ?: status.st_size;
+    return status;
+}
+
 long sys_fstat(struct thread *thread, const uint64_t *args)
 {
     const struct file *file = call_file(thread);
@@ -271,7 +279,7 @@ long sys_fstat(struct thread *thread, const uint64_t *args)
     if (!file)
         return -EBADF;
 
-    struct stat status = stat_for(file->mode, file->device, file->id);
+    struct stat status = file_stat(file);
 
     return POKE(thread, args[1], status);
 }

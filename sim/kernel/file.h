@@ -48,6 +48,7 @@ struct file_ops {
     void (*release)(struct file *);             /* frees what contains the file */
     bool is_socket;
     long (*linger)(struct file *, struct thread *); /* in the close() of its last descriptor */
+    long (*seek)(const struct file *, uint64_t offset, int whence);
 };
 
 struct file {
@@ -61,6 +62,7 @@ struct file {
     bool has_new_input;    /* since its readiness was last shown */
     mode_t mode;
     dev_t device;
+    uint64_t size; /* for stat(); 0: the usual one for its mode */
     struct thread_list waiters;
     TAILQ_ENTRY(file) in_changed;
 };
@@ -98,6 +100,7 @@ void passed_files_collect(struct run *run);
 syscall_handler sys_fd_sent, sys_fd_received;
 
 struct stat stat_for(mode_t mode, dev_t device, uint64_t inode);
+struct stat file_stat(const struct file *file);
 
 syscall_handler sys_close, sys_dup2, sys_ioctl, sys_fcntl, sys_on_disk, sys_fstat, sys_transfer,
     sys_transfer_many;

@@ -303,7 +303,7 @@ long sys_path(struct thread *thread, const uint64_t *args)
     if (result)
         return result;
     if (base && !name[0] && is_stat) {
-        struct stat status = stat_for(base->mode, base->device, base->id);
+        struct stat status = file_stat(base);
 
         return give_status(thread, args, &status);
     }
@@ -328,9 +328,12 @@ long sys_path(struct thread *thread, const uint64_t *args)
 long sys_lseek(struct thread *thread, const uint64_t *args)
 {
     struct directory *directory = call_directory(thread);
+    const struct file *file = call_file(thread);
 
+    if (file && file->ops->seek)
+        return file->ops->seek(file, args[1], (int)args[2]);
     if (!directory)
-        return call_file(thread) && S_ISREG(call_file(thread)->mode) ? CALL_PASS : -ESPIPE;
+        return file && S_ISREG(file->mode) ? CALL_PASS : -ESPIPE;
     if ((int)args[2] == SEEK_SET)
         directory->position = args[1];
     return (long)directory->position;

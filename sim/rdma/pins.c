@@ -34,6 +34,7 @@ struct pin {
     size_t count;
     uint64_t start;
     bool reported_orphan;
+    struct memory_source *source; /* if it has one, it has no extents, and `bytes` is the MR's */
 };
 
 struct range_check {
@@ -53,6 +54,14 @@ static bool check_mapping(const struct mapping *mapping, void *data)
     return check->next < check->end;
 }
 
+uint64_t mapped_until(const struct process *process, uint64_t start, uint64_t end, bool writable)
+{
+    struct range_check check = {start, end, writable};
+
+    mappings_walk(process, check_mapping, &check);
+    return check.next;
+}
+
 static void widen_bounds(struct process *process, uint64_t start, uint64_t end)
 {
     process->os->pinned_start =
@@ -64,7 +73,6 @@ int pin_create(struct process *process, uint64_t start, uint64_t length, bool wr
                struct pin **pin)
 {
     uint64_t first = start - start % PAGE_BYTES, end = round_up(start + length, PAGE_BYTES);
-    struct range_check check = {first, end, writable};
 
     if (start + length < start || end < start + length)
         return -EINVAL;
@@ -75,8 +83,7 @@ int pin_create(struct process *process, uint64_t start, uint64_t length, bool wr
     /* Linux counts each registration's pages, whether or not another has them too. */
     if (time_after(process->rdma->pinned_bytes, end - first) > process->kernel->memlock_bytes)
         return -ENOMEM;
-    mappings_walk(process, check_mapping, &check);
-    if (check.next < end)
+    if (mapped_until(process, first, end, writable) < end)
         return -EFAULT;
 
     struct pin *new = *pin = NEW(struct pin);
@@ -88,6 +95,34 @@ int pin_create(struct process *process, uint64_t start, uint64_t length, bool wr
     process->rdma->pinned_bytes += new->bytes;
     widen_bounds(process, first, end);
     return 0;
+}
+
+struct pin *pin_adopt(struct process *process, uint64_t start, uint64_t length,
+                      struct memory_source *source)
+{
+    struct pin *pin = NEW(struct pin);
+
+    *pin = (struct pin){.process = process, .bytes = length, .start = start, .source = source};
+    TAILQ_INSERT_TAIL(&process->rdma->pins, pin, link);
+    if (source->invalidate)
+        widen_bounds(process, start - start % PAGE_BYTES,
+                     time_after(time_after(start, length), PAGE_BYTES));
+    return pin;
+}
+
+struct memory_source *pin_source(const struct pin *pin)
+{
+    return pin->source;
+}
+
+struct process *pin_process(const struct pin *pin)
+{
+    return pin->process;
+}
+
+uint64_t pin_start(const struct pin *pin)
+{
+    return pin->start;
 }
 
 static void orphaned_pages_put(struct orphaned_pages *orphaned)
@@ -104,9 +139,12 @@ void pin_destroy(struct pin *pin)
 
     if (process) {
         TAILQ_REMOVE(&process->rdma->pins, pin, link);
-        if (!(process->rdma->pinned_bytes -= pin->bytes))
+        process->rdma->pinned_bytes -= pin->source ? 0 : pin->bytes;
+        if (TAILQ_EMPTY(&process->rdma->pins))
             process->os->pinned_end = 0;
     }
+    if (pin->source)
+        pin->source->release(pin->source);
     for (size_t i = 0; i < pin->count; i++)
         orphaned_pages_put(pin->extents[i].orphaned);
     free(pin->extents);
@@ -135,6 +173,10 @@ static void transfer(struct pin *pin, uint64_t offset, uint8_t *bytes, size_t le
 {
     offset += pin->skip;
     assert(!length || (offset <= pin->bytes && length <= pin->bytes - offset));
+    if (pin->source) {
+        pin->source->transfer(pin->source, pin->process, offset, bytes, length, writing);
+        return;
+    }
     for (const struct extent *extent = pin->extents; length; extent++) {
         uint64_t skip = MIN(offset, extent->length), location = extent->location + skip;
         size_t part = MIN(length, extent->length - skip);
@@ -180,6 +222,10 @@ struct process *pin_locate(const struct pin *pin, uint64_t offset, uint64_t *add
 {
     const struct extent *extent = pin->extents;
 
+    if (pin->source) {
+        *address = pin->start + offset;
+        return pin->source->invalidate ? pin->process : NULL;
+    }
     offset += pin->skip;
     for (; extent < pin->extents + pin->count - 1 && offset >= extent->length; extent++)
         offset -= extent->length;
@@ -187,13 +233,21 @@ struct process *pin_locate(const struct pin *pin, uint64_t offset, uint64_t *add
     return extent->orphaned ? NULL : pin->process;
 }
 
+/* Whether the addresses that were registered still lead to the pin's memory. */
+static bool is_in_place(const struct pin *pin)
+{
+    if (pin->source)
+        return pin->source->invalidate;
+    return pin->count == 1 && !pin->extents->orphaned &&
+           pin->extents->location == pin->start - pin->skip;
+}
+
 bool pin_is_untouched(const struct pin *pin, uint64_t iova, const struct ibv_sge *sge,
                       uint64_t dma_writes)
 {
     const struct process *process = pin->process;
 
-    if (!process || iova != pin->start || pin->count != 1 || pin->extents->orphaned ||
-        pin->extents->location != pin->start - pin->skip ||
+    if (!process || iova != pin->start || !is_in_place(pin) ||
         process->os->dma_writes - dma_writes > KEPT_PLACEMENTS)
         return false;
     for (; dma_writes < process->os->dma_writes; dma_writes++) {
@@ -237,6 +291,8 @@ static void visit_within(struct process *process, uint64_t start, uint64_t lengt
     struct pin *pin;
 
     TAILQ_FOREACH (pin, &process->rdma->pins, link) {
+        if (pin->source)
+            continue;
         split(pin, start);
         split(pin, start + length);
         for (struct extent *extent = pin->extents; extent < pin->extents + pin->count; extent++)
@@ -278,6 +334,18 @@ static void orphan_extent(struct extent *extent, void *data)
     unmapping->orphaned->references++;
 }
 
+/* Returns whether the range concerns any on-demand MR. */
+static bool invalidate(const struct process *process, uint64_t start, uint64_t length)
+{
+    const struct pin *pin;
+    bool concerns = false;
+
+    TAILQ_FOREACH (pin, &process->rdma->pins, link)
+        if (length && pin->source && pin->source->invalidate)
+            concerns |= pin->source->invalidate(pin->source, start, length);
+    return concerns;
+}
+
 uint64_t pins_detach(struct process *process, uint64_t start, uint64_t length)
 {
     struct unmapping unmapping = {process, .start = UINT64_MAX};
@@ -285,9 +353,12 @@ uint64_t pins_detach(struct process *process, uint64_t start, uint64_t length)
 
     if (!length && mapping_at(process, start, &mapping) && mapping.is_shared)
         length = mapping.end - start;
+
+    bool was_paged = invalidate(process, start, length);
+
     visit_within(process, start, length, measure, &unmapping);
     if (!unmapping.end)
-        return 0;
+        return was_paged ? length : 0;
     unmapping.orphaned = NEW(struct orphaned_pages);
     *unmapping.orphaned = (struct orphaned_pages){1, xzalloc(unmapping.end - unmapping.start)};
     visit_within(process, start, length, orphan_extent, &unmapping);
@@ -302,6 +373,9 @@ static void shift(struct extent *extent, void *data)
 
 void pins_move(struct process *process, uint64_t start, uint64_t length, uint64_t to)
 {
+    invalidate(process, start, length);
+    if (to == start)
+        return;
     visit_within(process, start, length, shift, &(uint64_t){to - start});
     widen_bounds(process, to, to + length);
 }

@@ -5,6 +5,9 @@
  * when the program unmaps them: they move into the supervisor as orphaned pages, and the MR goes on
  * using them there. After an mremap() the pin follows its pages.
  *
+ * Other kinds of registered memory have a pin too, which leaves the DMA to a source and locks
+ * nothing.
+ *
  * - A pin's extents cover its pages in order, with no gap.
  * - Pins that overlapped go on sharing their orphaned pages.
  * - Each pin counts in full against RLIMIT_MEMLOCK until it is destroyed.
@@ -22,6 +25,29 @@ struct pin;
 int pin_create(struct process *process, uint64_t start, uint64_t length, bool writable,
                struct pin **pin);
 void pin_destroy(struct pin *pin);
+
+/* The first member of what stands behind an on-demand MR, or one of a dma-buf or device memory. */
+struct memory_source {
+    /* `process` is NULL once it has gone. */
+    void (*transfer)(struct memory_source *source, const struct process *process, uint64_t offset,
+                     void *bytes, size_t length, bool writing);
+    void (*release)(struct memory_source *source);
+    /*
+     * Only a source that goes by the process's addresses has this. The pages of the range are no
+     * longer what they were. Returns whether that concerns the source.
+     */
+    bool (*invalidate)(struct memory_source *source, uint64_t start, uint64_t length);
+};
+
+/* `start` is where the process would see the memory. The pin takes the source over. */
+struct pin *pin_adopt(struct process *process, uint64_t start, uint64_t length,
+                      struct memory_source *source);
+struct memory_source *pin_source(const struct pin *pin); /* or NULL */
+struct process *pin_process(const struct pin *pin);      /* NULL once it has gone */
+uint64_t pin_start(const struct pin *pin);
+
+/* How far from `start` the process has memory with that right. It may be beyond `end`. */
+uint64_t mapped_until(const struct process *process, uint64_t start, uint64_t end, bool writable);
 
 /* DMA. The offset counts from `start`, and the range must be within the pin. */
 void pin_read(void *pin, uint64_t offset, void *bytes, size_t length);

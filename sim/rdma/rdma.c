@@ -9,12 +9,18 @@
 #include "sim/fabric/packet.h"
 #include "sim/rdma/counters.h"
 #include "sim/rdma/faults.h"
-#include "sim/rdma/uverbs.h"
+#include "sim/rdma/features.h"
 
 enum { CM_PACKET_BYTES = 256 }; /* a management datagram */
 
+static void add_files(struct vfs_tree *tree, const struct host *host)
+{
+    rdma_add_files(tree, host);
+    udmabuf_add_file(tree);
+}
+
 const struct kernel_driver rdma_driver = {
-    .add_files = rdma_add_files, .netlink_protocol = NETLINK_RDMA, .serve_netlink = rdma_netlink};
+    .add_files = add_files, .netlink_protocol = NETLINK_RDMA, .serve_netlink = rdma_netlink};
 
 static void on_wire(const struct packet *packet, struct packet_verdict *verdict)
 {

@@ -8,7 +8,7 @@
  * folder's own.
  *
  * - The program can write to every command, record and shared queue, so none of them is trusted.
- * - A device reaches only memory that is pinned.
+ * - A device reaches only memory that is registered.
  * - Every free decision of a device or the wire is a choice (jitter.c).
  */
 #ifndef SIM_RDMA_RDMA_H
@@ -38,10 +38,11 @@ int faults_on_call(const struct thread *thread);
 bool pins_hold(const struct process *process, uint64_t address);
 /*
  * Before a range is unmapped; a length of 0 stands for a whole shared mapping, as in shmdt(2).
- * Returns the length of the range if any of it was pinned, and else 0.
+ * Returns the length of the range if any of it was registered, and else 0.
  */
 uint64_t pins_detach(struct process *process, uint64_t start, uint64_t length);
-void pins_move(struct process *process, uint64_t start, uint64_t length, uint64_t to); /* mremap */
+/* After mremap(); or after mprotect(), with `to` the same as `start`. */
+void pins_move(struct process *process, uint64_t start, uint64_t length, uint64_t to);
 
 /* These journal the state of queues, from which the checks tell why a wait was in vain. */
 void rdma_describe_queues(struct run *run);

@@ -2,10 +2,13 @@
 #include "sim/rdma/uverbs.h"
 
 #include <fcntl.h>
+#include <stdarg.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "sim/core/journal.h"
 #include "sim/os/limits.h"
+#include "sim/rdma/features.h"
 
 enum {
     MAX_COMMAND_BYTES = 512,  /* twice the longest in ib_user_verbs.h, so zeros always follow */
@@ -41,6 +44,25 @@ struct object *object_find(const struct context *context, enum object_kind kind,
     return object && object->kind == kind ? object : NULL;
 }
 
+int no_such_handle(const struct context *context, uint32_t handle)
+{
+    bool is_of_other_kind = handle < context->handle_count && context->objects[handle];
+
+    return is_of_other_kind ? -EINVAL : -ENOENT;
+}
+
+int refuse(const struct uverbs_command *command, int error, const char *format, ...)
+{
+    char why[EVENT_MAX_TEXT];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(why, sizeof(why), format, arguments);
+    va_end(arguments);
+    journal_by(command->thread, EVENT(refusal, why));
+    return -error;
+}
+
 static int destroy_in_fabric(struct object *object)
 {
     struct pin *pin = object->kind == OBJECT_MR ? object->mr->memory : NULL;
@@ -60,6 +82,8 @@ static int destroy_in_fabric(struct object *object)
         return cq_destroy(object->cq);
     case OBJECT_PD:
         return pd_destroy(object->pd);
+    case OBJECT_DM:
+        return dm_destroy(object->dm);
     case OBJECT_MR:
     case OBJECT_MW:
         if (!(error = mr_destroy(object->mr)) && pin)
@@ -138,11 +162,14 @@ static long get_context(struct uverbs_command *command)
 static long destroy(struct uverbs_command *command, enum object_kind kind)
 {
     bool has_events = kind == OBJECT_CQ || kind == OBJECT_QP || kind == OBJECT_SRQ;
-    struct object *object = object_find(command->context, kind,
-                                        ((const uint32_t *)command->request)[has_events ? 2 : 0]);
+    uint32_t handle = ((const uint32_t *)command->request)[has_events ? 2 : 0];
+    struct object *object = object_find(command->context, kind, handle);
     uint32_t events_read[2];
-    long error = object ? object_destroy(object, events_read) : -EINVAL;
+    long error =
+        object ? object_destroy(object, events_read) : no_such_handle(command->context, handle);
 
+    if (error == -EBUSY && kind == OBJECT_DM)
+        return refuse(command, EBUSY, "A region of it is still registered.");
     if (error || !has_events)
         return error;
     return kind == OBJECT_CQ ? RESPOND(command, events_read) : RESPOND(command, events_read[1]);
@@ -163,6 +190,7 @@ static const struct {
     DO(QUERY_PORT, uverbs_query_port),
     DO(ALLOC_PD, uverbs_alloc_pd),
     DO(REG_MR, uverbs_reg_mr),
+    DO(REREG_MR, uverbs_rereg_mr),
     DO(ALLOC_MW, uverbs_alloc_mw),
     DO(CREATE_AH, uverbs_create_ah),
     DO(CREATE_COMP_CHANNEL, uverbs_create_comp_channel),
@@ -185,6 +213,10 @@ static const struct {
     DESTROY(DESTROY_CQ, OBJECT_CQ),
     DESTROY(DESTROY_SRQ, OBJECT_SRQ),
     DESTROY(DESTROY_QP, OBJECT_QP),
+    [COMMAND_ADVISE_MR] = {uverbs_advise_mr},
+    [COMMAND_ALLOC_DM] = {uverbs_alloc_dm},
+    [COMMAND_FREE_DM] = {NULL, true, OBJECT_DM},
+    [COMMAND_COPY_DM] = {uverbs_copy_dm},
 };
 
 static struct uverbs_command unpack(struct context *context, struct thread *thread,
@@ -220,6 +252,8 @@ static long context_write(struct file *file, struct io *io)
 
     if (number == IB_USER_VERBS_CMD_POST_SEND)
         return unsupported(io->thread, EOPNOTSUPP, "a device that was opened past the preload");
+    if (number == COMMAND_UNMODELLED)
+        return uverbs_unmodelled(&command) ?: (long)io->bytes;
     if (number >= COUNT(commands) || (!commands[number].handle && !commands[number].destroys) ||
         (command.extended && !commands[number].may_be_extended))
         return -EOPNOTSUPP;
@@ -233,6 +267,7 @@ static long context_write(struct file *file, struct io *io)
     long error = commands[number].destroys ? destroy(&command, commands[number].kind)
                                            : commands[number].handle(&command);
 
+    note_unmodelled(&command, number, error);
     return error ? error : (long)io->bytes;
 }
 
@@ -291,6 +326,7 @@ long uverbs_open(struct thread *thread, struct nic *nic, int flags)
     context->file.mode |= S_IFCHR;
     context->file.device = uverbs_number(nic);
     ((struct rxe_queue_buf *)memory)->log2_elem_size = LOG_COMPLETION_BYTES;
+    *features_in(memory) = nic->setup->features;
     APPEND(context->objects, context->handle_count, NULL);
     TAILQ_INSERT_TAIL(&run_of(thread)->rdma->contexts, context, link);
     return file_give(thread, &context->file, flags, 0);

@@ -18,6 +18,7 @@ enum object_kind {
     OBJECT_AH,
     OBJECT_SRQ,
     OBJECT_MR,
+    OBJECT_DM,
     OBJECT_CQ,
     OBJECT_PD,
     OBJECT_KINDS
@@ -32,6 +33,7 @@ struct object {
         void *target;
         struct pd *pd;
         struct mr *mr; /* an MR or an MW */
+        struct device_memory *dm;
         struct ah *ah;
         struct cq *cq;
         struct srq *srq;
@@ -86,6 +88,8 @@ long uverbs_respond(const struct uverbs_command *command, const void *core, size
 struct object *object_add(struct context *context, enum object_kind kind, void *target,
                           uint64_t user_handle);
 struct object *object_find(const struct context *context, enum object_kind kind, uint32_t handle);
+/* The negative errno for a handle that object_find() does not know. */
+int no_such_handle(const struct context *context, uint32_t handle);
 int object_destroy(struct object *object, uint32_t events_read[2] /* or NULL */);
 struct context *context_of(struct file *file); /* NULL if it is another kind of file */
 
@@ -122,7 +126,7 @@ void srq_publish(struct srq *srq);
 
 /* uverbs_query.c, uverbs_memory.c, uverbs_queues.c and uverbs_qp.c */
 uverbs_handler uverbs_query_device, uverbs_query_port;
-uverbs_handler uverbs_alloc_pd, uverbs_reg_mr, uverbs_alloc_mw, uverbs_create_ah;
+uverbs_handler uverbs_alloc_pd, uverbs_reg_mr, uverbs_rereg_mr, uverbs_alloc_mw, uverbs_create_ah;
 uverbs_handler uverbs_create_comp_channel, uverbs_create_cq, uverbs_resize_cq, uverbs_req_notify_cq,
     uverbs_create_srq, uverbs_create_xsrq, uverbs_modify_srq, uverbs_query_srq;
 uverbs_handler uverbs_create_qp, uverbs_query_qp, uverbs_modify_qp, uverbs_attach_mcast,

@@ -89,6 +89,27 @@ static struct ib_uverbs_query_device_resp describe_device(const struct nic *nic)
     };
 }
 
+/* A ConnectX-5 pages for every RC operation, for UD sends, and not at all for UC. */
+static void describe_features(uint32_t features, struct ib_uverbs_ex_query_device_resp *response)
+{
+    struct ib_uverbs_odp_caps *odp = &response->odp_caps;
+
+    if (features & FEATURE_ODP) {
+        odp->general_caps =
+            IBV_ODP_SUPPORT | (features & FEATURE_IMPLICIT_ODP ? IBV_ODP_SUPPORT_IMPLICIT : 0);
+        odp->per_transport_caps.rc_odp_caps = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV |
+                                              IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+                                              IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV;
+        odp->per_transport_caps.ud_odp_caps = IBV_ODP_SUPPORT_SEND;
+    }
+    if (features & FEATURE_TIMESTAMPS) {
+        response->timestamp_mask = INT64_MAX;
+        response->hca_core_clock = DEVICE_CLOCK_KHZ;
+    }
+    if (features & FEATURE_DEVICE_MEMORY)
+        response->max_dm_size = DEVICE_MEMORY_BYTES;
+}
+
 long uverbs_query_device(struct uverbs_command *command)
 {
     struct ib_uverbs_ex_query_device_resp response = {.base =
@@ -96,6 +117,7 @@ long uverbs_query_device(struct uverbs_command *command)
 
     response.response_length = (uint32_t)MIN(sizeof(response), command->response_bytes);
     response.device_cap_flags_ex = response.base.device_cap_flags;
+    describe_features(command->context->nic->setup->features, &response);
     return command->extended ? RESPOND(command, response) : RESPOND(command, response.base);
 }
 

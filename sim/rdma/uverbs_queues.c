@@ -51,7 +51,8 @@ long uverbs_resize_cq(struct uverbs_command *command)
 {
     const struct ib_uverbs_resize_cq *request = command->request;
     struct object *object = object_find(command->context, OBJECT_CQ, request->cq_handle);
-    int error = object ? cq_resize(object->cq, request->cqe, ring_held(object)) : -EINVAL;
+    int error = object ? cq_resize(object->cq, request->cqe, ring_held(object))
+                       : no_such_handle(command->context, request->cq_handle);
 
     if (error || (error = ring_resize(object)))
         return error;
@@ -68,7 +69,7 @@ long uverbs_req_notify_cq(struct uverbs_command *command)
     const struct object *object = object_find(command->context, OBJECT_CQ, request->cq_handle);
 
     if (!object)
-        return -EINVAL;
+        return no_such_handle(command->context, request->cq_handle);
     if (rules_fire_on_step(FAULT_SPURIOUS_NOTIFICATION, host_of(command->thread)))
         cq_notify(object->cq);
     if (!rules_fire_on_step(FAULT_LOST_NOTIFICATION, host_of(command->thread)))
@@ -81,7 +82,7 @@ static long create_srq(struct uverbs_command *command, uint32_t pd_handle, struc
 {
     const struct object *pd = object_find(command->context, OBJECT_PD, pd_handle);
     struct srq *srq;
-    int error = pd ? srq_create(pd->pd, &attr, &srq) : -EINVAL;
+    int error = pd ? srq_create(pd->pd, &attr, &srq) : no_such_handle(command->context, pd_handle);
 
     if (error)
         return error;
@@ -122,7 +123,8 @@ long uverbs_modify_srq(struct uverbs_command *command)
     const struct object *object = object_find(command->context, OBJECT_SRQ, request->srq_handle);
     struct ibv_srq_attr attr = {.max_wr = request->max_wr, .srq_limit = request->srq_limit};
     struct mminfo driver = UNUSED_QUEUE;
-    int error = object ? srq_modify(object->srq, &attr, request->attr_mask) : -EINVAL;
+    int error = object ? srq_modify(object->srq, &attr, request->attr_mask)
+                       : no_such_handle(command->context, request->srq_handle);
 
     if (error || !(request->attr_mask & IBV_SRQ_MAX_WR))
         return error;
@@ -134,5 +136,6 @@ long uverbs_query_srq(struct uverbs_command *command)
     const struct ib_uverbs_query_srq *request = command->request;
     const struct object *object = object_find(command->context, OBJECT_SRQ, request->srq_handle);
 
-    return object ? RESPOND(command, object->srq->attr) : -EINVAL;
+    return object ? RESPOND(command, object->srq->attr)
+                  : no_such_handle(command->context, request->srq_handle);
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "shim/sim/datapath/datapath.h"
+#include "shim/sim/features/features.h"
 #include "shim/sim/guards/guards.h"
 #include "shim/verbs/wrappers.h"
 
@@ -79,6 +80,7 @@ int datapath_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 
         buffers_completed(cq->context->cmd_fd, cqe);
         wcs[count] = cqe->wc;
+        timestamps_note(cq, cqe);
         if (cqe->handle)
             (cqe->receive ? &owner->qp.receive : &owner->qp.send)->freed = cqe->freed;
         record_completion(cq, &wcs[count], cqe->serial);
