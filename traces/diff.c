@@ -35,8 +35,7 @@ struct diff_state {
     struct divergence ending; /* unless `whole`, another ending counts only if nothing led to it */
 };
 
-/* The libraries make these by themselves, more or less often, and they change nothing. */
-static bool is_query(const struct event *event)
+bool is_library_query(const struct event *event)
 {
     switch (event->kind) {
     case EVENT_ibv_query_device:
@@ -185,7 +184,7 @@ bool diff_find(struct merge runs[2], bool whole, struct divergence *divergence)
                                      AS(device, event)->link);
         if (event && !side)
             map_put(&c.first_hosts, event->host, &c);
-        if (event && event_essence(event) && !is_query(event) &&
+        if (event && event_essence(event) && !is_library_query(event) &&
             (whole || event->kind != EVENT_fault))
             compare_event(&c, side, event, numbers[side]);
     }

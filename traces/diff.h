@@ -23,4 +23,7 @@ struct divergence {
  */
 bool diff_find(struct merge runs[2], bool whole, struct divergence *divergence);
 
+/* The libraries make these calls by themselves, more or less often, and they change nothing. */
+bool is_library_query(const struct event *event);
+
 #endif

@@ -96,7 +96,8 @@ const struct event *merge_next(struct merge *merge)
     first->count++;
     *event = *first->next;
     event->time_ns = time_ns;
-    event->host = event->host || !event->process ? event->host : first->host;
+    if (event->process && (!event->host || merge->renames_hosts))
+        event->host = first->host;
     event->process = renumber(merge, first, NUMBER_PROCESS, event->process);
     event->thread = renumber(merge, first, NUMBER_THREAD, event->thread);
     event->stack = renumber(merge, first, NUMBER_STACK, event->stack);

@@ -22,13 +22,14 @@ struct merge_source {
     struct qp_end **ends;
     size_t end_count;
     struct map ends_by_qpn;
-    bool has_gap;
+    bool has_gap, has_clock;
 };
 
 struct merge {
     struct merge_source *sources;
     size_t count;
     struct stacks *stacks; /* where the events' stacks go */
+    bool renames_hosts;    /* every event gets its source's host, even if it names another */
     uint32_t processes;
     struct map threads_by_host; /* how many each has */
     struct merge_source *last;  /* where the latest event came from */

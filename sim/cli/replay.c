@@ -145,14 +145,15 @@ static int replay_recording(struct options *options, char **paths, size_t count,
     apply_recorded_hosts(options, recording);
     if (!commands)
         get_consent(options);
-    if (recording->summary.has_gap)
-        log_msg("the recording lacks its middle, so the replay is steered to fail earlier, and not "
-                "to the order of completions");
+    if (recording->run.summary.has_gap)
+        log_msg("the recording lacks its middle, so the replay is steered by its last events");
     config->wall_limit_ns = config->wall_limit_ns ?: STEERING_WALL_LIMIT_NS;
     complete_config(options);
     check_outputs(config, options->saved_plan_path);
+    limit_virtual_time(config, &recording->run.summary);
+    recording_choose_hosts(recording, config);
 
-    struct steered_run steered = steer(config, &recording->summary, options->search.runs);
+    struct steered_run steered = steer(config, &recording->run, options->search.runs);
 
     if (options->saved_plan_path)
         recording_write_plan(recording, &steered, config, options->saved_plan_path);

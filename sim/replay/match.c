@@ -3,7 +3,11 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "traces/checks/stop_signals.h"
 #include "traces/names.h"
+
+/* More than the code of any inline function of verbs.h that calls the provider. */
+enum { INLINE_VERB_BYTES = 96 };
 
 #define EACH(type, item, array, count)                                            \
     for (const struct type *item = (array); (item) && (item) < (array) + (count); \
@@ -11,8 +15,7 @@
 
 static bool is_from_outside(const struct ending *ending)
 {
-    return ending->signal == SIGKILL || ending->signal == SIGTERM || ending->signal == SIGINT ||
-           ending->signal == SIGHUP || ending->signal == SIGQUIT;
+    return ending->signal == SIGKILL || signal_asks_to_stop(ending->signal);
 }
 
 static bool is_bad(const struct ending *ending)
@@ -37,7 +40,7 @@ bool host_has_ended(const struct run_summary *summary, uint32_t host)
     EACH(ending, ending, summary->endings, summary->ending_count)
     if (ending->host == host)
         has_ended = !is_from_outside(ending);
-    return has_ended;
+    return has_ended && !run_summary_host(summary, host).has_unended_command;
 }
 
 static uint32_t first_unended_host(const struct run_summary *summary)
@@ -71,11 +74,6 @@ static const struct failed_op *main_failure(const struct run_summary *summary)
     return NULL;
 }
 
-static bool may_be_same_site(struct site a, struct site b)
-{
-    return a.build != b.build || a.offset == b.offset;
-}
-
 bool has_failed_op(const struct run_summary *summary, const struct failed_op *like)
 {
     EACH(failed_op, op, summary->failures, summary->failure_count)
@@ -87,11 +85,12 @@ bool has_failed_op(const struct run_summary *summary, const struct failed_op *li
     return false;
 }
 
-static bool has_ending(const struct run_summary *summary, const struct ending *like)
+static bool has_ending(const struct run_summary *summary, const struct ending *like, bool at_site)
 {
     EACH(ending, ending, summary->endings, summary->ending_count)
     if (ending->host == like->host && ending->signal == like->signal &&
-        (like->signal || ending->exit == like->exit) && may_be_same_site(ending->site, like->site))
+        (like->signal || ending->exit == like->exit) &&
+        (!at_site || may_be_same_site(ending->site, like->site)))
         return true;
     return false;
 }
@@ -122,6 +121,21 @@ static char *describe_ending(const struct ending *ending)
 {
     return xasprintf("host%u ended with %s %" PRIu64, ending->host,
                      ending->signal ? "signal" : "status", ending->signal ?: ending->exit);
+}
+
+uint64_t event_of_failure(const struct run_summary *recorded)
+{
+    const struct failed_op *op = main_failure(recorded);
+
+    if (op && (op->call || op->error != STATUS_NEVER_COMPLETED))
+        return op->event;
+    return first_bad_ending(recorded, 0) ? first_bad_ending(recorded, 0)->event : UINT64_MAX;
+}
+
+bool ends_badly_after(const struct run_summary *recorded, uint64_t event)
+{
+    return first_unended_host(recorded) && event_of_failure(recorded) > event &&
+           event_of_failure(recorded) != UINT64_MAX;
 }
 
 char *describe_failure(const struct run_summary *recorded)
@@ -155,6 +169,30 @@ static char *missing_from_exit(const struct run_summary *recorded,
                 : NULL;
 }
 
+/* The inline verbs read the object in the caller's own code, a few instructions before the call. */
+static bool is_crash_of_freed_use(const struct run_summary *replayed, const struct ending *crash)
+{
+    if (crash->signal != SIGSEGV && crash->signal != SIGBUS && crash->signal != SIGABRT)
+        return false;
+    EACH(ending, use, replayed->freed_uses, replayed->freed_use_count)
+    if (use->host == crash->host &&
+        (use->site.build != crash->site.build
+             ? crash->signal != SIGABRT
+             : use->site.callers == crash->site.callers &&
+                   use->site.offset - crash->site.offset <=
+                       (crash->signal == SIGABRT ? 0 : INLINE_VERB_BYTES)))
+        return true;
+    return false;
+}
+
+static bool can_compare_sites(const struct run_summary *replayed, const struct ending *like)
+{
+    EACH(ending, ending, replayed->endings, replayed->ending_count)
+    if (like->site.build && ending->host == like->host && ending->site.build == like->site.build)
+        return true;
+    return false;
+}
+
 static char *missing_from_endings(const struct run_summary *recorded,
                                   const struct run_summary *replayed)
 {
@@ -163,19 +201,22 @@ static char *missing_from_endings(const struct run_summary *recorded,
     EACH(ending, ending, recorded->endings, recorded->ending_count)
     {
         const struct failed_op *error = first_error(recorded, ending->host);
+        bool is_the_failure = ending == first_bad_ending(recorded, 0) && !main_failure(recorded);
 
         if (missing || !is_bad(ending))
             continue;
         if (error && !has_failed_op(replayed, error))
             missing = describe_op(error);
         /* Killing one process of a hang often ends its peers. In the replay they still hang. */
-        else if (replayed->is_stalled && !host_has_ended(replayed, ending->host) &&
-                 first_unended_host(recorded) && main_failure(recorded))
+        else if (is_crash_of_freed_use(replayed, ending) ||
+                 (replayed->is_stalled && !host_has_ended(replayed, ending->host) &&
+                  first_unended_host(recorded) && main_failure(recorded)))
             continue;
-        else if (!has_ending(replayed, ending))
+        else if (!has_ending(replayed, ending, false))
             missing = describe_ending(ending);
-        else if (!error && !ending->site.build &&
-                 (ending == first_bad_ending(recorded, 0) && !main_failure(recorded)))
+        else if (!has_ending(replayed, ending, ending->signal || is_the_failure))
+            missing = xasprintf("host%u ended at another site", ending->host);
+        else if (is_the_failure && (!ending->signal || !can_compare_sites(replayed, ending)))
             missing = missing_from_exit(recorded, replayed, ending);
     }
     return missing;
@@ -204,7 +245,7 @@ static char *missing_from_success(const struct run_summary *recorded,
                                   const struct run_summary *replayed)
 {
     EACH(ending, ending, recorded->endings, recorded->ending_count)
-    if (!has_ending(replayed, ending))
+    if (!has_ending(replayed, ending, false))
         return describe_ending(ending);
     return NULL;
 }
@@ -212,11 +253,15 @@ static char *missing_from_success(const struct run_summary *recorded,
 char *describe_missing(const struct run_summary *recorded, const struct run_summary *replayed)
 {
     const struct failed_op *op = main_failure(recorded);
+    const struct ending *first = first_bad_ending(recorded, 0);
 
+    /* What comes after such a crash follows from it, and the simulated process does not crash. */
+    if (first && (!op || op->event > first->event) && is_crash_of_freed_use(replayed, first))
+        return NULL;
     if (op && (!has_failed_op(replayed, op) ||
                (op->error == STATUS_NEVER_COMPLETED && !op->call && !replayed->is_stalled)))
         return describe_op(op);
-    if (op || first_bad_ending(recorded, 0))
+    if (op || first)
         return missing_from_endings(recorded, replayed);
     return first_unended_host(recorded) ? missing_from_hang(recorded, replayed)
                                         : missing_from_success(recorded, replayed);

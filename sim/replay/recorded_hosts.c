@@ -239,6 +239,25 @@ const char *recorded_host_address(const struct recorded_hosts *hosts, size_t hos
                : NULL;
 }
 
+/* Containers and fresh installations may share a name, but not an address too. */
+static bool is_same_machine(const struct recorded_host *a, const struct recorded_host *b)
+{
+    bool shares_address = !a->address_count || !b->address_count;
+
+    for (size_t i = 0; i < a->address_count; i++)
+        for (size_t j = 0; j < b->address_count; j++)
+            shares_address |= strcmp(a->addresses[i], b->addresses[j]) == 0;
+    return a->machine && b->machine && strcmp(a->machine, b->machine) == 0 && shares_address;
+}
+
+size_t recorded_host_machine(const struct recorded_hosts *hosts, size_t host)
+{
+    for (size_t other = host - 1; other; other--)
+        if (is_same_machine(&hosts->rows[other - 1], &hosts->rows[host - 1]))
+            host = other;
+    return host;
+}
+
 /* As in NAME, -aNAME, --peer=NAME, user@NAME, one,NAME or tcp://NAME. */
 static bool name_may_start(const char *argument, size_t at)
 {

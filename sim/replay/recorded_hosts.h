@@ -53,6 +53,9 @@ size_t recorded_host_named(const struct recorded_hosts *hosts, const char *text,
  */
 const char *recorded_host_address(const struct recorded_hosts *hosts, size_t host);
 
+/* The first host that was recorded on the same machine as this one; it may be this one. */
+size_t recorded_host_machine(const struct recorded_hosts *hosts, size_t host);
+
 /* Whether the host's arguments name one of the hosts or it connects, and it does not listen. */
 bool recorded_host_is_client(const struct recorded_hosts *hosts, size_t host);
 

@@ -19,47 +19,74 @@ static const char *const outcome_names[] = {[REPLAY_NOT_REPRODUCED] = "not-repro
                                             [REPLAY_REPRODUCED] = "reproduced",
                                             [REPLAY_IMITATED] = "imitated"};
 
-static void read_hosts(struct recording *recording)
+static void read_hosts(struct recording *recording, bool reports_damage)
 {
     struct merge merge;
 
     open_as_hosts(&merge, recording->paths, recording->path_count, recording->path_hosts);
     recorded_hosts_read(&recording->hosts, &merge);
-    if (recording->path_hosts)
-        merge_close(&merge);
-    else
+    if (reports_damage)
         close_merged(&merge);
+    else
+        merge_close(&merge);
+}
+
+static void read_run(const struct recording *recording, const uint32_t *path_hosts,
+                     struct recorded_run *run)
+{
+    const struct silence *silence = &run->summary.last_silence;
+    struct merge merge;
+
+    *run = (struct recorded_run){0};
+    open_as_hosts(&merge, recording->paths, recording->path_count, path_hosts);
+    run_summary_read(&run->summary, &merge, checks_config_for(&merge), NULL, UINT64_MAX);
+    merge_close(&merge);
+    open_as_hosts(&merge, recording->paths, recording->path_count, path_hosts);
+    script_read(&run->script, &merge, event_of_failure(&run->summary), &run->summary);
+    merge_close(&merge);
+    if (!silence->event || !ends_badly_after(&run->summary, silence->event))
+        return;
+    open_as_hosts(&merge, recording->paths, recording->path_count, path_hosts);
+    run_summary_read(&run->before_kill, &merge, checks_config_for(&merge), NULL, silence->event);
+    merge_close(&merge);
+}
+
+static void free_run(struct recorded_run *run)
+{
+    run_summary_free(&run->summary);
+    run_summary_free(&run->before_kill);
+    script_free(&run->script);
 }
 
 struct recording *recording_open(char **paths, size_t count, struct run_config *config)
 {
     struct recording *recording = NEW(struct recording);
     struct trace_reader *first = open_trace(paths[0]);
-    struct merge merge;
 
     recording->paths = paths;
     recording->path_count = count;
     recording->commands = json_incref(json_object_get(trace_header(first), "commands"));
-    read_hosts(recording);
-    if (trace_is_of(first, BACKEND_BARE)) {
+    for (size_t i = 0, done = 0; i < count && trace_is_of(first, BACKEND_BARE); i++)
+        APPEND(recording->path_hosts, done, (uint32_t)i + 1);
+    read_hosts(recording, true);
+    if (recording->path_hosts) {
         if (recording->hosts.count != count)
             die("one of the traces has no events of a process, so there is nothing to replay");
+        free(recording->path_hosts);
         recording->path_hosts = pair_traces(&recording->hosts, config);
         recorded_hosts_free(&recording->hosts);
-        read_hosts(recording);
+        read_hosts(recording, false);
     }
     trace_reader_close(first);
     recording->binaries_changed = report_changed_modules(paths, count);
-    open_as_hosts(&merge, paths, count, recording->path_hosts);
-    run_summary_read(&recording->summary, &merge, checks_config_for(&merge));
-    merge_close(&merge);
+    read_run(recording, recording->path_hosts, &recording->run);
     return recording;
 }
 
 void recording_free(struct recording *recording)
 {
     recorded_hosts_free(&recording->hosts);
-    run_summary_free(&recording->summary);
+    free_run(&recording->run);
     json_decref(recording->commands);
     free(recording->path_hosts);
     free(recording);
@@ -69,6 +96,65 @@ char **recording_commands(const struct recording *recording)
 {
     return recording->commands ? recorded_command_words(recording->paths[0], recording->commands)
                                : recorded_hosts_commands(&recording->hosts);
+}
+
+/* Returns whether any command has moved. */
+static bool move_commands(const struct recorded_hosts *hosts, struct run_config *config,
+                          bool together)
+{
+    bool has_moved = false;
+
+    for (size_t host = 1; host <= MIN(hosts->count, config->command_count); host++) {
+        size_t first = recorded_host_machine(hosts, host);
+
+        config->commands[host - 1].runs_on = together && first != host ? (uint32_t)first : 0;
+        has_moved |= config->commands[host - 1].runs_on != 0;
+    }
+    return has_moved;
+}
+
+void recording_choose_hosts(struct recording *recording, struct run_config *config)
+{
+    const struct recorded_hosts *hosts = &recording->hosts;
+    bool can_share = recording->path_hosts && move_commands(hosts, config, true);
+
+    move_commands(hosts, config, false);
+
+    uint64_t apart = can_share ? default_run_reach(config, &recording->run) : UINT64_MAX;
+
+    if (apart == UINT64_MAX)
+        return;
+
+    uint32_t *path_hosts = xzalloc(recording->path_count * sizeof(*path_hosts));
+    struct recorded_run run;
+
+    for (size_t i = 0; i < recording->path_count; i++)
+        path_hosts[i] = (uint32_t)recorded_host_machine(hosts, recording->path_hosts[i]);
+    read_run(recording, path_hosts, &run);
+    for (size_t i = 0; i < recording->path_count; i++)
+        if (!host_has_ended(&recording->run.summary, recording->path_hosts[i]) &&
+            path_hosts[i] <= run.summary.host_count)
+            run.summary.hosts[path_hosts[i] - 1].has_unended_command = true;
+    move_commands(hosts, config, true);
+
+    bool shares = default_run_reach(config, &run) > apart;
+
+    move_commands(hosts, config, shares);
+    free_run(shares ? &recording->run : &run);
+    free(shares ? recording->path_hosts : path_hosts);
+    if (!shares)
+        return;
+    recording->run = run;
+    recording->path_hosts = path_hosts;
+    for (uint32_t i = 0; i < config->command_count; i++) {
+        uint32_t host = config->commands[i].runs_on;
+
+        if (!host)
+            continue;
+        log_msg("the command of host%u runs on host%u, since they were on one machine", i + 1,
+                host);
+        APPEND(config->plan, config->plan_lines, xasprintf("same-host host%u=host%u", i + 1, host));
+    }
 }
 
 /* Takes over the line. */
@@ -81,7 +167,7 @@ static void add_comment(json_t *comments, char *line)
 void recording_write_plan(const struct recording *recording, const struct steered_run *steered,
                           const struct run_config *config, const char *path)
 {
-    char *failure = describe_failure(&recording->summary);
+    char *failure = describe_failure(&recording->run.summary);
     json_t *comments = json_array();
 
     if (failure)
@@ -132,7 +218,7 @@ static int simulate_with_outcome(struct run_config *config, enum replay_outcome 
 static void advise(const struct recording *recording, const struct steered_run *steered,
                    const struct run_config *config)
 {
-    size_t out_of_order = count_out_of_order(&recording->summary, &steered->summary);
+    size_t out_of_order = count_out_of_order(&recording->run.summary, &steered->summary);
     const struct recorded_host *only = recording->hosts.rows;
 
     if (out_of_order)
@@ -168,8 +254,8 @@ int recording_replay(const struct recording *recording, const struct steered_run
     if (status > EXIT_PROGRAMS_FAILED)
         return status;
 
-    char *failure = describe_failure(&recording->summary);
-    char *missing = describe_missing(&recording->summary, &steered->summary);
+    char *failure = describe_failure(&recording->run.summary);
+    char *missing = describe_missing(&recording->run.summary, &steered->summary);
 
     if (steered->how == REPLAY_REPRODUCED) {
         log_msg("reproduced: the failure came back: %s", failure);

@@ -19,7 +19,7 @@ struct recording {
     size_t path_count;
     uint32_t *path_hosts; /* the host of each; NULL for the trace of a whole run */
     struct recorded_hosts hosts;
-    struct run_summary summary;
+    struct recorded_run run;
     json_t *commands; /* from the header of a whole run's trace; else NULL */
     bool binaries_changed;
 };
@@ -30,6 +30,13 @@ void recording_free(struct recording *recording);
 
 /* A new command line for all hosts, joined by ":::" and ending in NULL. */
 char **recording_commands(const struct recording *recording);
+
+/*
+ * Commands that ran on one machine get a host each, so that rules and choices can tell them apart.
+ * This puts them on one host instead, in the configuration and in its plan, if the default schedule
+ * then follows the recording further.
+ */
+void recording_choose_hosts(struct recording *recording, struct run_config *config);
 
 /* Writes the plan of the run that steer() found, with comments that say what it is good for. */
 void recording_write_plan(const struct recording *recording, const struct steered_run *steered,

@@ -2,7 +2,6 @@
 
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
-#include <xxhash.h>
 
 #include "traces/rules/rule.h"
 
@@ -12,30 +11,26 @@ enum { MAX_WRS = 1 << 20, MAX_FAILURES = 256, MAX_ENDINGS = 4096, MAX_THREADS = 
 /* A shorter pause is within what the seeds try by themselves. */
 #define MIN_PAUSE_NS MILLISECOND
 
+/* People and test scripts wait at least this long before they kill a program that hangs. */
+#define MIN_HANG_NS SECOND
+
 /* A longer one is more likely the distance between two clocks. */
 #define MAX_SILENCE_NS (600 * SECOND)
 
 struct reading {
     struct run_summary *summary;
     struct stacks *stacks;
+    struct builds *recorded;
     uint64_t last_ns;
+    struct silence silence; /* the latest */
     uint32_t ending_host;   /* only its unfinished WRs count; 0: those of all hosts */
     struct map call_counts; /* by host and kind */
     struct map threads;     /* an index into last_calls, plus 1 */
 };
 
-static struct site site_of(const struct stacks *stacks, uint32_t number)
+static struct site site_at(const struct reading *reading, uint32_t stack)
 {
-    const struct stack *stack = stack_at(stacks, number);
-
-    for (uint32_t i = 0; stack && i < stack->count; i++) {
-        const struct module *module = module_of(stacks, stack->frames[i]);
-
-        if (module && module->build_id && !is_system_library(basename(module->path)))
-            return (struct site){XXH3_64bits(module->build_id, strlen(module->build_id)),
-                                 frame_offset(stack->frames[i])};
-    }
-    return (struct site){0};
+    return site_of(reading->stacks, stack, reading->recorded);
 }
 
 static uint64_t wr_identity(const struct completed_wr *wr)
@@ -49,7 +44,7 @@ static void add_failure(struct run_summary *summary, struct failed_op new)
         const struct failed_op *op = &summary->failures[i];
 
         if (op->host == new.host && op->call == new.call && op->error == new.error &&
-            op->wr.qp == new.wr.qp && op->site.offset == new.site.offset)
+            op->wr.qp == new.wr.qp &&is_same_site(op->site, new.site))
             return;
     }
     if (summary->failure_count < MAX_FAILURES)
@@ -77,9 +72,9 @@ static void on_completed(const struct completed_wr *wr, void *data)
 
     /* A flush is only the consequence of an earlier error. */
     if (wr->status != IBV_WC_SUCCESS && wr->status != IBV_WC_WR_FLUSH_ERR)
-        add_failure(summary, (struct failed_op){
-                                 wr->polled.event, wr->posted.host, .error = wr->status, .wr = *wr,
-                                 .site = site_of(reading->stacks, wr->posted.stack)});
+        add_failure(summary,
+                    (struct failed_op){wr->polled.event, wr->posted.host, .error = wr->status,
+                                       .wr = *wr, .site = site_at(reading, wr->posted.stack)});
     if (wr->status != IBV_WC_SUCCESS)
         return;
     forget_failed_calls(summary, wr->posted.host, wr->posted.event);
@@ -99,17 +94,18 @@ static void on_unfinished(const struct completed_wr *wr, void *data)
         add_failure(reading->summary,
                     (struct failed_op){wr->posted.event, wr->posted.host,
                                        .error = STATUS_NEVER_COMPLETED, .wr = *wr,
-                                       .site = site_of(reading->stacks, wr->posted.stack)});
+                                       .site = site_at(reading, wr->posted.stack)});
 }
 
-/* A crash comes first, with its site. The events of the process's and the host's end repeat it. */
+/* A crash or an exit() comes first, with its site. The events of the process's and the host's end
+ * repeat it. */
 static void add_ending(struct run_summary *summary, struct ending new)
 {
     for (size_t i = 0; i < summary->ending_count; i++) {
         const struct ending *ending = &summary->endings[i];
 
         if (ending->host == new.host && ending->exit == new.exit && ending->signal == new.signal &&
-            (!new.site.build || ending->site.offset == new.site.offset))
+            (!new.site.build || is_same_site(ending->site, new.site)))
             return;
     }
     if (summary->ending_count < MAX_ENDINGS)
@@ -122,8 +118,12 @@ static void read_ending(struct reading *reading, const struct event *event, uint
 
     if (event->kind == EVENT_crash) {
         ending.signal = AS(crash, event)->signal;
-        ending.site = site_of(reading->stacks, event->stack);
+        ending.site = site_at(reading, event->stack);
+    } else if (event->kind == EVENT_exit_called) {
+        ending.exit = AS(exit_called, event)->status;
+        ending.site = site_at(reading, event->stack);
     } else if (event->kind == EVENT_process_exit) {
+        ending.site = AS(process_exit, event)->exit ? site_at(reading, event->stack) : ending.site;
         ending.exit = AS(process_exit, event)->exit;
         ending.signal = AS(process_exit, event)->signal;
     } else if (event->kind == EVENT_host_ended) {
@@ -151,7 +151,7 @@ static bool is_routine_error(const struct event *event, uint64_t error)
            (error == EBADF && event->kind == EVENT_rdma_get_cm_event);
 }
 
-static uint64_t result_of(const struct event *event)
+uint64_t call_result(const struct event *event)
 {
     if (event->kind == EVENT_ibv_poll_cq)
         return AS(ibv_poll_cq, event)->status;
@@ -207,11 +207,15 @@ static void read_call(struct reading *reading, const struct event *event, uint64
     uint64_t key = hash64(event->host, event->kind), thread = hash64(event->host, event->thread);
     uintptr_t ordinal = (uintptr_t)map_get(&reading->call_counts, key) + 1;
     uintptr_t slot = (uintptr_t)map_get(&reading->threads, thread);
-    struct call_mark call = {event->host,      event->kind, ordinal,
-                             result_of(event), number,      event->time_ns};
+    struct call_mark call = {event->host,        event->kind, ordinal,
+                             call_result(event), number,      event->time_ns};
 
     map_put(&reading->call_counts, key, (void *)ordinal);
-    call.site = site_of(reading->stacks, event->stack);
+    call.site = site_at(reading, event->stack);
+    if (!reading->recorded)
+        builds_add(&summary->builds, reading->stacks, event->stack);
+    if (summary->has_gap)
+        call.ordinal = 1;
     if (event_error(event) && !is_routine_error(event, event_error(event)))
         add_failure(summary, (struct failed_op){number, event->host, event->kind, ordinal,
                                                 event_error(event), .site = call.site});
@@ -222,17 +226,43 @@ static void read_call(struct reading *reading, const struct event *event, uint64
         APPEND(summary->last_calls, summary->thread_count, call);
         map_put(&reading->threads, thread, (void *)summary->thread_count);
     }
-    if (call.pause_ns >= MIN_PAUSE_NS && is_racy_call(event) && !summary->has_gap)
+    if (call.pause_ns >= MIN_PAUSE_NS && is_racy_call(event))
         add_pause(summary, &call);
+}
+
+static void note_silence(struct reading *reading, const struct event *event, uint64_t number)
+{
+    uint64_t length_ns = MIN(event->time_ns - reading->last_ns, MAX_SILENCE_NS);
+
+    reading->summary->duration_ns += length_ns;
+    reading->last_ns = event->time_ns;
+    if (length_ns >= MIN_HANG_NS)
+        reading->silence = (struct silence){number - 1, length_ns};
+    if (event->kind == EVENT_ibv_post_send ||
+        (event->kind == EVENT_ibv_poll_cq && !AS(ibv_poll_cq, event)->status))
+        reading->silence = (struct silence){0};
+}
+
+/* What came before a gap is only the set-up, so its distance from the rest is no pause. */
+static void forget_calls(struct reading *reading, uint32_t host)
+{
+    struct run_summary *summary = reading->summary;
+
+    summary->has_gap = true;
+    for (size_t i = 0; i < summary->thread_count; i++)
+        if (summary->last_calls[i].host == host)
+            summary->last_calls[i].time_ns = reading->last_ns;
+    memset(summary->pauses, 0, sizeof(summary->pauses));
+    reading->silence = (struct silence){0};
 }
 
 static void read_event(struct reading *reading, const struct event *event, uint64_t number)
 {
     struct run_summary *summary = reading->summary;
 
-    summary->duration_ns += MIN(event->time_ns - reading->last_ns, MAX_SILENCE_NS);
-    reading->last_ns = event->time_ns;
-    summary->has_gap |= event->kind == EVENT_gap;
+    note_silence(reading, event, number);
+    if (event->kind == EVENT_gap)
+        forget_calls(reading, event->host);
     summary->is_stalled |= event->kind == EVENT_stalled;
     if (!event->host || event->host > MAX_HOSTS)
         return;
@@ -244,10 +274,17 @@ static void read_event(struct reading *reading, const struct event *event, uint6
     host->is_recorded = true;
     host->has_fault |= event->kind == EVENT_fault;
     host->completions += event->kind == EVENT_ibv_poll_cq && !AS(ibv_poll_cq, event)->status;
+    if (event->kind < CALL_KINDS || event->kind == EVENT_call_begun || event->kind == EVENT_blocked)
+        host->is_waiting = event->kind >= CALL_KINDS;
     if (!host->lost_peer && shows_lost_peer(event))
         host->lost_peer = number;
+    if (!summary->last_silence.event && (shows_lost_peer(event) || event->kind == EVENT_blocked))
+        summary->last_silence = reading->silence;
     if (event->kind < CALL_KINDS)
         read_call(reading, event, number);
+    else if (event->kind == EVENT_freed_use && summary->freed_use_count < MAX_FAILURES)
+        APPEND(summary->freed_uses, summary->freed_use_count,
+               (struct ending){number, event->host, .site = site_at(reading, event->stack)});
     else
         read_ending(reading, event, number);
 }
@@ -259,9 +296,10 @@ static bool is_mistake(const struct finding *cause)
            cause->rank == RANK_FAILURE;
 }
 
-void run_summary_read(struct run_summary *summary, struct merge *merge, struct checks_config config)
+void run_summary_read(struct run_summary *summary, struct merge *merge, struct checks_config config,
+                      struct builds *recorded, uint64_t last_event)
 {
-    struct reading reading = {summary, merge->stacks};
+    struct reading reading = {summary, merge->stacks, recorded};
 
     *summary = (struct run_summary){0};
     config.on_wr_done = on_completed;
@@ -269,7 +307,8 @@ void run_summary_read(struct run_summary *summary, struct merge *merge, struct c
 
     struct checks *checks = checks_new(config);
 
-    for (const struct event *event; (event = merge_next(merge));) {
+    for (const struct event *event;
+         summary->event_count < last_event && (event = merge_next(merge));) {
         /* The checks forget the WRs of a process that has ended. */
         if (event->kind == EVENT_process_exit &&
             (AS(process_exit, event)->exit || AS(process_exit, event)->signal)) {
@@ -322,9 +361,11 @@ void run_summary_free(struct run_summary *summary)
 {
     free(summary->failures);
     free(summary->endings);
+    free(summary->freed_uses);
     free(summary->last_calls);
     free(summary->hosts);
     free(summary->wrs);
+    builds_free(&summary->builds);
     map_clear(&summary->wr_by_identity);
     map_clear(&summary->receive_by_send);
 }

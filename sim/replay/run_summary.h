@@ -8,6 +8,7 @@
 #ifndef SIM_REPLAY_RUN_SUMMARY_H
 #define SIM_REPLAY_RUN_SUMMARY_H
 
+#include "sim/replay/builds.h"
 #include "traces/checks/checks.h"
 #include "traces/merge.h"
 
@@ -16,11 +17,6 @@ enum { STATUS_NEVER_COMPLETED = 0xff };
 
 /* Later ones are shorter, and seldom decide a race. */
 enum { MAX_PAUSES = 12 };
-
-/* The innermost frame of the program's own code. */
-struct site {
-    uint64_t build, offset; /* a hash of the file's build ID; 0: the site is unknown */
-};
 
 /* A call that failed, or a WR that completed with an error or never completed. */
 struct failed_op {
@@ -38,13 +34,13 @@ struct ending {
     uint64_t event;
     uint32_t host;
     uint64_t exit, signal;
-    struct site site; /* of a crash */
+    struct site site; /* of a crash, or of the call of exit() */
 };
 
 /* One call, as it can be found again in another run. */
 struct call_mark {
     uint32_t host, kind;
-    uint64_t ordinal; /* among the host's calls of that kind */
+    uint64_t ordinal; /* among the host's calls of that kind; after a gap, of that site too */
     uint64_t result;  /* a hash of its errno, status or CM event */
     uint64_t event, time_ns;
     struct site site;
@@ -52,10 +48,12 @@ struct call_mark {
 };
 
 struct host_facts {
-    bool is_recorded;     /* it has events */
-    bool has_fault;       /* one was injected on it */
-    uint64_t completions; /* without an error */
-    uint64_t lost_peer;   /* the first event that shows a peer to be gone or silent, or 0 */
+    bool is_recorded;         /* it has events */
+    bool has_fault;           /* one was injected on it */
+    bool has_unended_command; /* beside others that did end; set by who has put them together */
+    bool is_waiting;          /* its latest event says that a thread waits in a call */
+    uint64_t completions;     /* without an error */
+    uint64_t lost_peer;       /* the first event that shows a peer to be gone or silent, or 0 */
 };
 
 struct run_summary {
@@ -63,6 +61,8 @@ struct run_summary {
     size_t failure_count;
     struct ending *endings; /* in order; repeats are left out */
     size_t ending_count;
+    struct ending *freed_uses; /* the calls on destroyed objects, which the simulator survives */
+    size_t freed_use_count;
     struct call_mark *last_calls; /* one for each thread */
     size_t thread_count;
     struct call_mark pauses[MAX_PAUSES]; /* the calls after the longest pauses, longest first */
@@ -73,15 +73,22 @@ struct run_summary {
     struct map wr_by_identity;  /* an index into `wrs`, plus 1 */
     struct map receive_by_send; /* the same, by the event that posted the matching send */
     uint64_t event_count, duration_ns;
-    bool has_gap;        /* a size limit dropped the middle of the trace */
-    bool is_stalled;     /* the supervisor ended the run */
-    bool blames_program; /* the checks name a mistake as the cause */
+    struct silence {
+        uint64_t event, length_ns; /* the last event before it; 0: there is none */
+    } last_silence;                /* a long one of all hosts, which a kill or a lost peer ended */
+    struct builds builds;          /* of a recording */
+    bool has_gap;                  /* a size limit dropped the middle of the trace */
+    bool is_stalled;               /* the supervisor ended the run */
+    bool blames_program;           /* the checks name a mistake as the cause */
 };
 
-/* Reads the merge to its end. */
-void run_summary_read(struct run_summary *summary, struct merge *merge,
-                      struct checks_config config);
+/* Reads the merge up to the event of that number. `recorded` is NULL for the recording itself. */
+void run_summary_read(struct run_summary *summary, struct merge *merge, struct checks_config config,
+                      struct builds *recorded, uint64_t last_event);
 void run_summary_free(struct run_summary *summary);
+
+/* A hash of a call's errno, status or CM event. */
+uint64_t call_result(const struct event *event);
 
 struct host_facts run_summary_host(const struct run_summary *summary, uint32_t host);
 

@@ -3,7 +3,7 @@
 
 #include "sim/explore/judge.h"
 #include "sim/explore/shrink.h"
-#include "sim/explore/shrink_failure.h"
+#include "sim/replay/follower.h"
 #include "sim/replay/match.h"
 #include "sim/replay/steering.h"
 
@@ -17,6 +17,10 @@ enum {
     /* Long runs get fewer seeds, so that a search reads about this many events, in a minute. */
     SEARCH_EVENTS = 10000000,
     MIN_SEEDS = 8,
+    /* The first round of a loop is often special. */
+    CALLS_TRIED_AFTER_GAP = 2,
+    /* Enough to keep some cores busy, and few enough that the script soon has its turn again. */
+    SEEDS_PER_ROUND = 16,
 };
 
 /* Added to a delay, so that the completion lands clearly after the one that must come first. */
@@ -31,98 +35,6 @@ enum {
  * the sum of the recording's length and this. It allows for the longest delay of a receive.
  */
 #define TIME_SLACK_NS LONG_RECEIVE_DELAY_NS
-
-/* Longer than programs' usual deadlines. It also bounds what a damaged trace can ask for. */
-#define MAX_PAUSE_NS (600 * SECOND)
-
-static void open_trace_of(const struct outcome *outcome, struct merge *merge, struct stacks *stacks)
-{
-    *merge = (struct merge){.stacks = stacks};
-    merge_add(merge, "", outcome_open_trace(outcome));
-}
-
-/* Returns whether the run has all of the recorded failure. */
-static bool summarize(struct steering *steering, const struct outcome *outcome,
-                      struct run_summary *summary)
-{
-    struct stacks stacks = {0};
-    struct merge merge;
-
-    if (!outcome->result)
-        die("interrupted");
-    if ((uint64_t)json_integer_value(json_object_get(outcome->result, "wall_ns")) >=
-        steering->config->wall_limit_ns)
-        steering->out_of_time = true;
-    open_trace_of(outcome, &merge, &stacks);
-    run_summary_read(summary, &merge,
-                     (struct checks_config){
-                         .enabled = true, .simulated = true, .all_hosts = true, .stacks = &stacks});
-    merge_close(&merge);
-    stacks_free(&stacks);
-
-    char *missing = describe_missing(steering->recorded, summary);
-    bool matches = !missing;
-
-    free(missing);
-    return matches;
-}
-
-bool steering_run(struct steering *steering)
-{
-    struct steered_run *latest = &steering->latest;
-
-    if (latest->outcome.result) {
-        outcome_free(&latest->outcome);
-        run_summary_free(&latest->summary);
-    }
-    latest->outcome = pool_run(steering->pool, &latest->trial, DETAIL_TRACE);
-    return summarize(steering, &latest->outcome, &latest->summary);
-}
-
-void steering_undo(struct steering *steering, const struct trial *before)
-{
-    struct trial *trial = &steering->latest.trial;
-
-    trial->rule_count = before->rule_count;
-    trial->choice_count = before->choice_count;
-    trial->max_delay_ns = before->max_delay_ns;
-    steering_run(steering);
-}
-
-bool steering_find_call(const struct steering *steering, const struct call_mark *call,
-                        struct choice_name *point, uint64_t *time_ns)
-{
-    struct map calls_by_thread = {0}, times_by_thread = {0};
-    struct stacks stacks = {0};
-    struct merge merge;
-    uint64_t number = 0, ordinal = 0;
-    bool found = false;
-
-    open_trace_of(&steering->latest.outcome, &merge, &stacks);
-    for (const struct event *event; !found && (event = merge_next(&merge));) {
-        bool is_wanted = ++number == call->event && !call->kind;
-
-        if (event->host != call->host || event->kind >= CALL_KINDS)
-            continue;
-
-        /* One call gives an event for each WR of its list, and these have the same time. */
-        uint64_t key = hash64(event->thread, event->kind);
-        bool is_new = (uintptr_t)map_get(&times_by_thread, key) != event->time_ns;
-        uintptr_t calls = (uintptr_t)map_get(&calls_by_thread, key) + is_new;
-
-        map_put(&times_by_thread, key, (void *)event->time_ns);
-        map_put(&calls_by_thread, key, (void *)calls);
-        found = is_wanted || (event->kind == call->kind && ++ordinal == call->ordinal);
-        *point =
-            (struct choice_name){CHOICE_BEFORE, event->host, event->thread, event->kind, calls};
-        *time_ns = event->time_ns;
-    }
-    map_clear(&calls_by_thread);
-    map_clear(&times_by_thread);
-    merge_close(&merge);
-    stacks_free(&stacks);
-    return found;
-}
 
 /*
  * Makes a WR complete later, and returns false if it cannot. A receive is delayed at its sender,
@@ -242,13 +154,26 @@ static bool try_late_receive(struct steering *steering)
     return false;
 }
 
+/* After a gap no ordinal is known, so the first calls from the same site stand in. */
+static bool try_pause(struct steering *steering, struct call_mark call)
+{
+    uint64_t delay_ns = MIN(call.pause_ns, MAX_PAUSE_NS);
+
+    if (!steering->recorded->has_gap)
+        return try_delay(steering, &call, delay_ns);
+    for (call.ordinal = 1; call.ordinal <= CALLS_TRIED_AFTER_GAP; call.ordinal++)
+        if (try_delay(steering, &call, delay_ns))
+            return true;
+    return false;
+}
+
 static bool try_recorded_pauses(struct steering *steering)
 {
     const struct call_mark *pauses = steering->recorded->pauses;
 
     for (const struct call_mark *call = pauses;
          call < pauses + MAX_PAUSES && call->pause_ns && !steering->out_of_time; call++)
-        if (try_delay(steering, call, MIN(call->pause_ns, MAX_PAUSE_NS)))
+        if (try_pause(steering, *call))
             return true;
     return false;
 }
@@ -257,67 +182,36 @@ static bool run_candidates(void *context, const struct trial *candidates, size_t
                            bool *reproduced)
 {
     struct steering *steering = context;
-    struct run_summary summary;
     struct outcome outcome;
 
     for (size_t i = 0; i < count; i++)
         pool_start(steering->pool, &candidates[i], DETAIL_TRACE, i);
     while (pool_wait(steering->pool, &outcome)) {
-        reproduced[outcome.tag] = summarize(steering, &outcome, &summary);
-        run_summary_free(&summary);
+        reproduced[outcome.tag] = steering_judge(steering, &outcome);
         outcome_free(&outcome);
     }
     return !steering->out_of_time;
 }
 
-/* The lowest seed that brings the failure, whatever the number of jobs; or 0. */
-static uint64_t find_seed(struct steering *steering, uint64_t last)
+/* The lowest seed that brings the failure is taken, whatever the number of jobs. */
+static bool try_seeds(struct steering *steering, uint64_t first, size_t count)
 {
     size_t jobs = pool_size(steering->pool);
-    struct trial *trials = xzalloc(jobs * sizeof(*trials));
-    bool *reproduced = xzalloc(jobs);
-    uint64_t found = 0;
+    struct trial trials[SEEDS_PER_ROUND];
+    bool reproduced[SEEDS_PER_ROUND];
 
-    for (uint64_t seed = 1; seed <= last && !found && !steering->out_of_time; seed += jobs) {
-        size_t count = MIN(jobs, last - seed + 1);
+    for (size_t i = 0; i < count; i++)
+        trials[i] = (struct trial){.number = first + i, .seed = first + i};
+    for (size_t done = 0; done < count && !steering->out_of_time; done += jobs) {
+        size_t size = MIN(jobs, count - done);
 
-        for (size_t i = 0; i < count; i++)
-            trials[i] = (struct trial){.number = seed + i, .seed = seed + i};
-        run_candidates(steering, trials, count, reproduced);
-        steering->latest.seeds_tried += count;
-        for (size_t i = count; i--;)
-            found = reproduced[i] ? seed + i : found;
+        run_candidates(steering, trials + done, size, reproduced);
+        steering->latest.seeds_tried += size;
+        for (size_t i = 0; i < size; i++)
+            if (reproduced[i])
+                return steering_adopt(steering, &trials[done + i]);
     }
-    free(trials);
-    free(reproduced);
-    return found;
-}
-
-static void shrink_latest(struct steering *steering, uint64_t max_runs)
-{
-    struct trial *trial = &steering->latest.trial;
-
-    trial->default_schedule = true; /* no seed makes a choice in it any more */
-    shrink(trial, &(struct shrink_config){.run_candidates = run_candidates,
-                                          .context = steering,
-                                          .jobs = pool_size(steering->pool),
-                                          .max_runs = max_runs,
-                                          .max_delay_ns = trial->max_delay_ns
-                                                              ?: steering->config->max_delay_ns});
-}
-
-static bool try_seeds(struct steering *steering, uint64_t seeds)
-{
-    struct steered_run *latest = &steering->latest;
-    uint64_t seed = find_seed(steering, seeds);
-    struct trial before = latest->trial;
-
-    if (!seed)
-        return false;
-    latest->trial = shrink_failure(steering->pool, steering->config,
-                                   &(struct trial){.number = seed, .seed = seed}, "", 0);
-    trial_free(&before);
-    return steering_run(steering);
+    return false;
 }
 
 static uint64_t affordable_runs(const struct steering *steering, uint64_t wanted)
@@ -325,31 +219,122 @@ static uint64_t affordable_runs(const struct steering *steering, uint64_t wanted
     return MIN(wanted, MAX(MIN_SEEDS, SEARCH_EVENTS / (steering->latest.summary.event_count + 1)));
 }
 
-static enum replay_outcome find_failure(struct steering *steering, uint64_t seeds)
+/* Seeds and variations of the script take turns, since each finds what the other misses. */
+static bool try_search(struct steering *steering, struct script_search *search, uint64_t seeds)
 {
-    if (steering_run(steering) || try_recorded_faults(steering))
-        return REPLAY_REPRODUCED;
-    if (try_recorded_order(steering) || try_late_receive(steering) ||
-        try_recorded_pauses(steering) ||
-        try_seeds(steering, seeds ?: affordable_runs(steering, DEFAULT_SEEDS))) {
-        shrink_latest(steering, affordable_runs(steering, DEFAULT_SHRINK_RUNS));
-        return steering_run(steering) ? REPLAY_REPRODUCED : REPLAY_NOT_REPRODUCED;
+    for (uint64_t done = 0; done < seeds && !steering->out_of_time; done += SEEDS_PER_ROUND) {
+        size_t count = MIN(SEEDS_PER_ROUND, seeds - done);
+
+        for (size_t i = 0; i < count && !steering->out_of_time; i++)
+            if (try_varied_script(steering, search))
+                return true;
+        if (try_seeds(steering, done + 1, count))
+            return true;
     }
-    if (try_outside_events(steering))
+    return false;
+}
+
+static void fit_max_delay(struct trial *trial, const struct run_config *config)
+{
+    trial->max_delay_ns = 0;
+    for (size_t i = 0; i < trial->choice_count; i++)
+        if (trial->choices[i].value > MAX(trial->max_delay_ns, config->max_delay_ns))
+            trial->max_delay_ns = trial->choices[i].value;
+}
+
+static bool shrink_latest(struct steering *steering)
+{
+    struct trial *trial = &steering->latest.trial;
+
+    trial->default_schedule = true; /* no seed makes a choice in it any more */
+    fit_max_delay(trial, steering->config);
+    shrink(trial, &(struct shrink_config){
+                      .run_candidates = run_candidates,
+                      .context = steering,
+                      .jobs = pool_size(steering->pool),
+                      .max_runs = affordable_runs(steering, DEFAULT_SHRINK_RUNS),
+                      .max_delay_ns = trial->max_delay_ns ?: steering->config->max_delay_ns});
+    fit_max_delay(trial, steering->config);
+    return steering_run(steering);
+}
+
+/* A kill that the recording shows costs few runs, so it comes before the long search. */
+static bool try_timing(struct steering *steering, uint64_t seeds)
+{
+    struct script_search *search = script_search_new(steering);
+    bool came = try_recorded_pauses(steering) || try_plain_script(steering, search) ||
+                try_recorded_order(steering) || try_late_receive(steering) || try_kills(steering) ||
+                try_kills_in_script(steering, search) ||
+                try_search(steering, search, seeds ?: affordable_runs(steering, DEFAULT_SEEDS));
+
+    script_search_free(search);
+    return came && shrink_latest(steering);
+}
+
+/*
+ * What the survivors do when a hung process is killed is only the end of the story. So the hang
+ * must come first. A program that does not hang has ended before the kill, and passes the plan.
+ */
+static bool try_hang_and_kill(struct steering *steering, const struct run_summary *before_kill,
+                              uint64_t seeds)
+{
+    const struct run_summary *whole = steering->recorded;
+
+    steering->recorded = before_kill;
+
+    bool hangs = steering_run(steering) || try_timing(steering, seeds);
+
+    steering->recorded = whole;
+    return hangs && try_kill_after_hang(steering);
+}
+
+static enum replay_outcome find_failure(struct steering *steering,
+                                        const struct recorded_run *recorded, uint64_t seeds)
+{
+    if (steering_run(steering) || try_recorded_faults(steering) ||
+        (recorded->before_kill.event_count &&
+         try_hang_and_kill(steering, &recorded->before_kill, seeds)) ||
+        try_timing(steering, seeds) || try_packet_loss(steering))
         return REPLAY_REPRODUCED;
     return try_imitation(steering) ? REPLAY_IMITATED : REPLAY_NOT_REPRODUCED;
 }
 
-struct steered_run steer(struct run_config *config, const struct run_summary *recorded,
-                         uint64_t seeds)
+static struct steering start_steering(const struct run_config *config,
+                                      struct recorded_run *recorded)
 {
-    struct steering steering = {config, recorded, pool_new(config, 0)};
-    char *failure = describe_failure(recorded);
+    return (struct steering){config, &recorded->summary, &recorded->script,
+                             &recorded->summary.builds, pool_new(config, 0)};
+}
 
+void limit_virtual_time(struct run_config *config, const struct run_summary *recorded)
+{
     config->time_limit_ns =
         MIN(config->time_limit_ns / 2, time_after(recorded->duration_ns, TIME_SLACK_NS)) * 2;
+}
+
+uint64_t default_run_reach(const struct run_config *config, struct recorded_run *recorded)
+{
+    struct steering steering = start_steering(config, recorded);
+    bool matches = steering_run(&steering);
+    struct script replayed;
+
+    read_script_of(&steering.latest.outcome, &replayed);
+
+    uint64_t reach = matches ? UINT64_MAX : count_shared_calls(&recorded->script, &replayed);
+
+    script_free(&replayed);
+    steered_run_free(&steering.latest);
+    pool_free(steering.pool);
+    return reach;
+}
+
+struct steered_run steer(struct run_config *config, struct recorded_run *recorded, uint64_t seeds)
+{
+    struct steering steering = start_steering(config, recorded);
+    char *failure = describe_failure(&recorded->summary);
+
     if (failure) {
-        steering.latest.how = find_failure(&steering, seeds);
+        steering.latest.how = find_failure(&steering, recorded, seeds);
     } else {
         steering_run(&steering);
         try_recorded_order(&steering);

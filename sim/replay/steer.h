@@ -5,19 +5,28 @@
  * failure is kept:
  *
  *   1. the default schedule, and then the faults that were injected into the recording;
- *   2. timing from the recording: the order of completions, a late receive, the longest pauses;
- *   3. timing from seeds, as in explore, which is then shrunk;
+ *   2. timing from the recording: its longest pauses, its script (see prompter.h), the order of its
+ *      completions, a late receive;
+ *   3. variations of the script, and seeds as in explore;
  *   4. outside events of which the recording has evidence: a killed peer, or lost packets;
  *   5. any rule that gives the same error.
  *
  * Only the last imitates the failure. With the others it arises from the programs themselves.
- * steer.c has the timing, and steer_faults.c the rules.
+ * Timing that brings it is shrunk. steer.c and steer_script.c have the timing, and steer_faults.c
+ * the rules.
  */
 #ifndef SIM_REPLAY_STEER_H
 #define SIM_REPLAY_STEER_H
 
 #include "sim/explore/pool.h"
-#include "sim/replay/run_summary.h"
+#include "sim/replay/script.h"
+
+/* What a replay is steered towards. */
+struct recorded_run {
+    struct run_summary summary;
+    struct run_summary before_kill; /* up to a long silence that a kill ended; or zeroed */
+    struct script script;
+};
 
 enum replay_outcome { REPLAY_NOT_REPRODUCED, REPLAY_REPRODUCED, REPLAY_IMITATED };
 
@@ -30,12 +39,17 @@ struct steered_run {
     uint64_t seeds_tried;
 };
 
+/* Lowers the configuration's time limit to what the recording needs. */
+void limit_virtual_time(struct run_config *config, const struct run_summary *recorded);
+
+/* How many of the recorded calls the default schedule has; UINT64_MAX if it ends alike too. */
+uint64_t default_run_reach(const struct run_config *config, struct recorded_run *recorded);
+
 /*
- * With 0 seeds, their number depends on the length of a run. Dies if it is interrupted. It lowers
- * the configuration's time limit, and adds that to its plan if the run reaches it.
+ * With 0 seeds, their number depends on the length of a run. Dies if it is interrupted. It adds the
+ * time limit to the configuration's plan if the run reaches it.
  */
-struct steered_run steer(struct run_config *config, const struct run_summary *recorded,
-                         uint64_t seeds);
+struct steered_run steer(struct run_config *config, struct recorded_run *recorded, uint64_t seeds);
 void steered_run_free(struct steered_run *steered);
 
 /* How many completions before the first failure came earlier on their CQ than was recorded. */

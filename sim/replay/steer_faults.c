@@ -106,6 +106,23 @@ static bool force_failures(struct steering *steering, failure_method *const *met
     return false;
 }
 
+/* A peer that has ended explains a silence better than the network does. */
+static bool all_are_there_at(const struct run_summary *recorded, uint64_t event)
+{
+    for (uint32_t host = 1; host <= recorded->host_count; host++) {
+        bool is_there = false;
+
+        for (size_t i = 0; i < recorded->thread_count; i++)
+            is_there |=
+                recorded->last_calls[i].host == host && recorded->last_calls[i].event >= event;
+        for (size_t i = 0; i < recorded->ending_count; i++)
+            is_there |= recorded->endings[i].host == host && recorded->endings[i].event > event;
+        if (!is_there && host_has_ended(recorded, host))
+            return false;
+    }
+    return true;
+}
+
 /*
  * The traces of both ends must show a connection that was set up well. Then either the device gave
  * up its retries, or a message never arrived and its sender never ended. An unfinished WR alone is
@@ -122,7 +139,7 @@ static bool shows_packet_loss(const struct steering *steering)
         const struct failed_op *op = &recorded->failures[i];
 
         if (!op->call && op->error == IBV_WC_RETRY_EXC_ERR)
-            return true;
+            return all_are_there_at(recorded, op->event);
         if (never_completed(op) && !host_has_ended(recorded, op->host) &&
             opcode_has(op->wr.opcode, OPCODE_CONSUMES_RECV) &&
             !run_summary_receive_of(recorded, &op->wr))
@@ -159,6 +176,10 @@ static bool try_kill(struct steering *steering, uint32_t host)
     struct choice_name point;
     uint64_t times_ns[2] = {0};
 
+    /* If it had long been waiting, then why it waited is the failure. */
+    if (ends_badly_after(recorded, recorded->last_silence.event ?: UINT64_MAX) &&
+        run_summary_host(recorded, host).is_waiting)
+        return false;
     if (!last || !steering_find_call(steering, last, &point, &times_ns[1]))
         return false;
     if (recorded->failure_count && !recorded->failures->call) {
@@ -179,16 +200,49 @@ static bool try_kill(struct steering *steering, uint32_t host)
     return false;
 }
 
+bool try_kill_after_hang(struct steering *steering)
+{
+    const struct run_summary *recorded = steering->recorded, *hung = &steering->latest.summary;
+    const struct trial before = steering->latest.trial;
+    uint64_t time_ns = 0;
+
+    for (size_t i = 0; i < hung->thread_count; i++)
+        time_ns = MAX(time_ns, hung->last_calls[i].time_ns);
+    for (uint32_t host = 1; host <= steering->config->host_count; host++) {
+        if (!call_before_kill(recorded, host))
+            continue;
+        trial_add_rule(&steering->latest.trial, "kill host=%u at=%" PRIu64 "ns optional", host,
+                       time_ns + recorded->last_silence.length_ns);
+        if (steering_run(steering))
+            return true;
+        steering_undo(steering, &before);
+    }
+    return false;
+}
+
 bool try_recorded_faults(struct steering *steering)
 {
     return force_failures(steering, (failure_method *const[]){repeat_injection, NULL});
 }
 
-bool try_outside_events(struct steering *steering)
+bool shows_kill(const struct steering *steering)
+{
+    for (uint32_t host = 1; host <= steering->config->host_count; host++)
+        if (call_before_kill(steering->recorded, host))
+            return true;
+    return false;
+}
+
+bool try_kills(struct steering *steering)
 {
     for (uint32_t host = 1; host <= steering->config->host_count; host++)
         if (try_kill(steering, host))
             return true;
+    return false;
+}
+
+bool try_packet_loss(struct steering *steering)
+{
     return shows_packet_loss(steering) &&
            force_failures(steering, (failure_method *const[]){lose_packets, NULL});
 }

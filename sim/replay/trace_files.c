@@ -48,6 +48,7 @@ void open_merged(struct merge *merge, char **paths, size_t count)
 void open_as_hosts(struct merge *merge, char **paths, size_t count, const uint32_t *hosts)
 {
     open_merged(merge, paths, count);
+    merge->renames_hosts = hosts;
     for (size_t i = 0; hosts && i < count; i++)
         merge->sources[i].host = hosts[i];
 }

@@ -5,6 +5,7 @@
 #include "traces/checks/cause.h"
 #include "traces/checks/hangs.h"
 #include "traces/checks/phrases.h"
+#include "traces/checks/stop_signals.h"
 #include "traces/checks/verbs.h"
 #include "traces/symbols.h"
 
@@ -54,12 +55,6 @@ static void explain_threads(struct checks *checks, const struct model_process *p
         finding_explain(finding, "There were %zu more threads.", lines - MAX_THREAD_LINES);
 }
 
-/* By these, people and scripts stop a program, whether it hangs or not. */
-static bool asks_to_stop(uint64_t signal)
-{
-    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT;
-}
-
 void on_recorded_exit(struct checks *checks)
 {
     const struct process_exit_fields *end = AS(process_exit, checks->event);
@@ -70,7 +65,7 @@ void on_recorded_exit(struct checks *checks)
     if (!end->signal)
         note_death(checks, NULL);
     /* A process that was killed from outside has stalled, as far as its cause goes. */
-    if (!asks_to_stop(end->signal))
+    if (!signal_asks_to_stop(end->signal))
         note_failure(checks, end->signal && checks->thread->stopped_at.event ? NULL : checks->host);
     if (!end->signal) {
         finding = finding_draft(CHECK_EXIT, checks->here, "The process exited with status %" PRIu64,
@@ -81,7 +76,7 @@ void on_recorded_exit(struct checks *checks)
         finding = finding_draft(CHECK_CRASH, checks->here, "The process was killed by SIG%s",
                                 sigabbrev_np((int)(end->signal % (NSIG - 1))) ?: "RT");
         explain_threads(checks, checks->process, &finding);
-        if (asks_to_stop(end->signal)) {
+        if (signal_asks_to_stop(end->signal)) {
             finding.severity = SEVERITY_WARNING;
             finding_explain(&finding, "Healthy servers end this way too, so it is no failure.");
         }
