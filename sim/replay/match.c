@@ -169,19 +169,28 @@ static char *missing_from_exit(const struct run_summary *recorded,
                 : NULL;
 }
 
-/* The inline verbs read the object in the caller's own code, a few instructions before the call. */
+/* An inline verb reads its object in the caller's own code, and any of those reads may fault. */
+static bool is_in_same_verb(struct site a, struct site b)
+{
+    return a.callers == b.callers &&
+           MAX(a.offset, b.offset) - MIN(a.offset, b.offset) <= INLINE_VERB_BYTES;
+}
+
+/* An abort has many causes, so it counts only within that very call. */
 static bool is_crash_of_freed_use(const struct run_summary *replayed, const struct ending *crash)
 {
-    if (crash->signal != SIGSEGV && crash->signal != SIGBUS && crash->signal != SIGABRT)
-        return false;
     EACH(ending, use, replayed->freed_uses, replayed->freed_use_count)
-    if (use->host == crash->host &&
-        (use->site.build != crash->site.build
-             ? crash->signal != SIGABRT
-             : use->site.callers == crash->site.callers &&
-                   use->site.offset - crash->site.offset <=
-                       (crash->signal == SIGABRT ? 0 : INLINE_VERB_BYTES)))
-        return true;
+    {
+        bool is_same_build = use->site.build == crash->site.build;
+
+        if (use->host != crash->host)
+            continue;
+        if (crash->signal == SIGABRT
+                ? is_same_build && is_same_site(use->site, crash->site)
+                : (crash->signal == SIGSEGV || crash->signal == SIGBUS) &&
+                      (!is_same_build || is_in_same_verb(use->site, crash->site)))
+            return true;
+    }
     return false;
 }
 
