@@ -9,6 +9,7 @@
 #include "shim/sim/process/process.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/timeouts.h"
+#include "shim/sim/runtimes/runtimes.h"
 
 enum { RECORD_ALIGNMENT = 8 };
 
@@ -20,6 +21,8 @@ struct shared *shared;
 static void unwind_for_supervisor(void *unused)
 {
     shared->frame_count = stack_unwind(shared->frames);
+    runtime_probe();
+    shared->frame_count = runtime_extend(shared->frames, shared->frame_count, shared->callers);
 }
 
 /* False if the reply is an ordinary one. */
