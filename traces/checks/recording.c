@@ -159,6 +159,7 @@ void on_rereg_mr(struct checks *checks)
         attr.length = given->length;
         attr.off_host = false;
     }
+    old->reregistered = true;
     remove_mr(checks, old);
     add_mr(checks, attr);
 }
