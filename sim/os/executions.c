@@ -12,6 +12,7 @@ struct execution *execution_new(struct host *host, char *path, char **argv)
 
     *execution = (struct execution){.number = (uint32_t)os->execution_count + 1,
                                     .host = host,
+                                    .owner = host,
                                     .path = path,
                                     .argv = argv,
                                     .exit_status = -1};
@@ -31,8 +32,10 @@ struct execution *execution_new(struct host *host, char *path, char **argv)
 struct execution *execution_of_command(struct host *host)
 {
     const struct command *command = host_command(host);
-    struct execution *execution = execution_new(host, command->path, command->argv);
+    struct execution *execution = execution_new(
+        run_host(host->run, command->runs_on ?: host->number), command->path, command->argv);
 
+    execution->owner = host;
     execution->captures = command->output_is_awaited;
     return execution;
 }
@@ -47,7 +50,7 @@ struct execution *latest_execution(const struct host *host)
     const struct os *os = host->run->os;
 
     for (size_t i = os->execution_count; i--;)
-        if (os->executions[i]->host == host)
+        if (os->executions[i]->owner == host)
             return os->executions[i];
     return NULL;
 }
@@ -63,7 +66,7 @@ bool execution_enter(const struct execution *execution)
     if (workdir || execution->directory)
         setenv("PWD", getcwd(NULL, 0) ?: "", 1);
     for (size_t i = 0; i < config->variable_count; i++)
-        if (!config->variables[i].host || config->variables[i].host == host->number)
+        if (!config->variables[i].host || config->variables[i].host == execution->owner->number)
             putenv(config->variables[i].entry);
     for (char **entry = execution->variables; entry && *entry; entry++)
         putenv(*entry);
@@ -89,7 +92,7 @@ static bool was_sent(const struct execution *execution, int signal)
 
 void execution_ended(struct execution *execution, int status, int signal)
 {
-    struct host *host = execution->host;
+    struct host *host = execution->owner;
     struct run *run = host->run;
     bool is_hosts_own = !run_has_steps(run->config) && !execution->may_fail;
     bool crashed = signal && !was_sent(execution, signal);
@@ -98,6 +101,7 @@ void execution_ended(struct execution *execution, int status, int signal)
     execution->ended = true;
     execution->exit_status = status;
     execution->exit_signal = signal;
+    host->kill_injected |= execution->host->kill_injected;
     if (!host->lost && (is_hosts_own || crashed))
         result_host_ended(host, status, signal);
     if (!is_hosts_own)

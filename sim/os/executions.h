@@ -14,8 +14,9 @@ struct captured {
 };
 
 struct execution {
-    uint32_t number; /* in the run, from 1 */
-    struct host *host;
+    uint32_t number;    /* in the run, from 1 */
+    struct host *host;  /* where it runs */
+    struct host *owner; /* whose command it is; another only with --same-host */
     char *path, **argv;
     char **variables; /* NAME=VALUE, ending in NULL; or NULL */
     char *directory;  /* relative to the host's working directory; or NULL */
