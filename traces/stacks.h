@@ -11,6 +11,8 @@
 
 enum { FRAME_RUNTIME_MARK = 1 }; /* the frames after it are Go's, and do not count for the hash */
 
+#define ONLY_LIBRARY_FRAMES "(no frame is the program's own)" /* a last line of `callers` */
+
 struct module {
     char *path, *build_id;    /* the second may be NULL */
     struct debug_info *debug; /* see symbols.c */

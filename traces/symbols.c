@@ -263,8 +263,8 @@ static void add_frame(struct source_lines *lines, struct module *module, uint64_
 /* Whether a frame is in a JVM or in Python's interpreter, or in code that one of them generated. */
 static bool is_in_runtime(const struct module *module)
 {
-    static const char *const prefixes[] = {"libjvm.", "libjava.",  "libnio.", "libnet.",
-                                           "python",  "libpython", "libffi.", "_ctypes."};
+    static const char *const prefixes[] = {"libjvm.", "libjli.",   "libjava.", "libnio.", "libnet.",
+                                           "python",  "libpython", "libffi.",  "_ctypes."};
 
     for (size_t i = 0; module && i < COUNT(prefixes); i++)
         if (starts_with(basename(module->path), prefixes[i]))
@@ -356,6 +356,30 @@ char *const *stack_lines(struct stacks *stacks, uint32_t number)
         stack->lines[i] = lines.items[i].text;
     free(lines.items);
     return stack->lines;
+}
+
+bool stack_is_runtime_only(struct stacks *stacks, uint32_t number)
+{
+    const struct stack *stack = stack_at(stacks, number);
+    char *const *lines = stack_lines(stacks, number);
+    bool in_jvm = false, only_go = *lines != NULL;
+
+    if (stack && stack->callers)
+        return strstr(stack->callers, ONLY_LIBRARY_FRAMES);
+    for (uint32_t i = 0; stack && i < stack->count; i++) {
+        const struct module *module = module_of(stacks, stack->frames[i]);
+        const char *name = module ? basename(module->path) : "";
+
+        if (starts_with(name, "libjvm.") || starts_with(name, "libjli."))
+            in_jvm = true;
+        else if (!is_system_library(name) && strcmp(name, "java") != 0)
+            break;
+        if (i + 1 == stack->count && in_jvm)
+            return true;
+    }
+    for (; *lines; lines++)
+        only_go &= starts_with(*lines, "runtime.");
+    return only_go;
 }
 
 void symbols_forget(struct stacks *stacks)

@@ -19,6 +19,9 @@ static inline const char *stack_site(struct stacks *stacks, uint32_t number) /* 
     return stack_lines(stacks, number)[0];
 }
 
+/* Whether it has only frames of a JVM or of Go's runtime, as their own threads do. */
+bool stack_is_runtime_only(struct stacks *stacks, uint32_t number);
+
 char *file_build_id(const char *path); /* in hexadecimal, or NULL */
 
 /* From now on, a binary that is not where it was recorded is looked for in this folder too. */

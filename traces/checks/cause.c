@@ -292,6 +292,7 @@ void conclude_cause(struct checks *checks, uint64_t failure_event, enum cause_ra
         check_fault_handling(checks);
     findings_suppress(&checks->findings, &checks->config);
     findings_conclude(&checks->findings, failure_event, least);
+    findings_pair_hosts(&checks->findings, checks->config.stacks);
     if (checks->findings.cause)
         add_context(checks, checks->findings.cause);
 }

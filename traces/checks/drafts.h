@@ -39,6 +39,9 @@ void findings_suppress(struct findings *found, const struct checks_config *confi
  * becomes an error. The findings are then sorted.
  */
 void findings_conclude(struct findings *found, uint64_t failure_event, enum cause_rank least);
+
+/* After that, sets `same_as` where several hosts made one mistake. Each keeps its own count. */
+void findings_pair_hosts(struct findings *found, struct stacks *stacks);
 void findings_free(struct findings *found);
 
 #endif

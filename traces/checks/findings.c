@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdarg.h>
 
@@ -6,6 +7,9 @@
 
 /* Distinct findings that are kept of each kind and severity. The rest are only counted. */
 enum { MAX_OF_A_KIND = 50 };
+
+/* The innermost frame is often a shared helper, so its caller is compared too. */
+enum { FRAMES_COMPARED = 2 };
 
 const struct check_kind check_kinds[CHECKS] = {
 #define X(id, name, severity, meaning, remedy) {name, SEVERITY_##severity, meaning, remedy},
@@ -225,6 +229,53 @@ void findings_conclude(struct findings *found, uint64_t failure_event, enum caus
     }
     if (found->count)
         qsort_r(found->all, found->count, sizeof(void *), in_order, found->cause);
+}
+
+/* Numbers are those of QPs, addresses and sizes, which differ from host to host. */
+static bool same_but_for_numbers(const char *a, const char *b)
+{
+    static const char digits[] = "0123456789abcdefx";
+
+    while (*a && *b) {
+        if (isdigit((unsigned char)*a) && isdigit((unsigned char)*b)) {
+            a += strspn(a, digits);
+            b += strspn(b, digits);
+        } else if (*a++ != *b++) {
+            return false;
+        }
+    }
+    return *a == *b;
+}
+
+static bool is_same_mistake(struct stacks *stacks, const struct finding *a, const struct finding *b)
+{
+    if (a->kind != b->kind || a->at.host == b->at.host || !a->related_count || !b->related_count ||
+        a->kind == CHECK_INJECTED_FAULT || !same_but_for_numbers(a->what, b->what) ||
+        (is_about_the_run(a) && a->kind != CHECK_CRASH && strcmp(a->what, b->what) != 0))
+        return false;
+
+    char *const *left = stack_lines(stacks, a->related->at.stack);
+    char *const *right = stack_lines(stacks, b->related->at.stack);
+
+    for (size_t i = 0; i < FRAMES_COMPARED && (left[i] || right[i]); i++)
+        if (!left[i] || !right[i] || strcmp(left[i], right[i]) != 0)
+            return false;
+    return true;
+}
+
+void findings_pair_hosts(struct findings *found, struct stacks *stacks)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        struct finding *later = found->all[i];
+
+        for (size_t j = 0; j < i && !later->same_as && !later->suppressed && later->count; j++) {
+            const struct finding *first = found->all[j];
+
+            if (!first->same_as && !first->suppressed && first->count &&
+                is_same_mistake(stacks, first, later))
+                later->same_as = first;
+        }
+    }
 }
 
 void findings_free(struct findings *found)

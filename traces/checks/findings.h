@@ -55,6 +55,7 @@ struct finding {
     uint64_t lost_ns; /* the time that it cost, over all its reports */
     bool promoted;    /* it is an error only because it is the cause */
     bool suppressed;
+    const struct finding *same_as; /* another host's finding of the same mistake; or NULL */
 };
 
 #endif

@@ -51,6 +51,23 @@ static void print_related(FILE *out, const struct checks *checks, const struct f
     free(label);
 }
 
+static void print_other_hosts(FILE *out, const struct checks *checks, const struct finding *finding)
+{
+    size_t count, others = 0;
+    struct finding *const *all = checks_findings(checks, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (all[i]->same_as != finding || others++ >= MAX_OF_A_KIND_SHOWN)
+            continue;
+        fprintf(out, "  The same on host%u, at event %" PRIu64, all[i]->at.host, all[i]->at.event);
+        if (all[i]->count > 1)
+            fprintf(out, ", %" PRIu64 " times", all[i]->count);
+        fputs(".\n", out);
+    }
+    if (others > MAX_OF_A_KIND_SHOWN)
+        fprintf(out, "  And on %s.\n", counted(others - MAX_OF_A_KIND_SHOWN, "more host"));
+}
+
 static void print_finding(FILE *out, const struct checks *checks, const struct finding *finding)
 {
     char *message = message_of(finding), *rest = message;
@@ -71,6 +88,7 @@ static void print_finding(FILE *out, const struct checks *checks, const struct f
     fputc('\n', out);
     for (size_t i = 0; i < finding->related_count; i++)
         print_related(out, checks, finding, &finding->related[i]);
+    print_other_hosts(out, checks, finding);
     if (*check_kinds[finding->kind].remedy)
         fprintf(out, "  %s\n", check_kinds[finding->kind].remedy);
     free(message);
@@ -84,7 +102,7 @@ void checks_print(const struct checks *checks, FILE *out, bool with_notes)
 
     for (size_t i = 0; i < count; i++) {
         suppressed += all[i]->suppressed;
-        if (all[i]->suppressed || !all[i]->count ||
+        if (all[i]->suppressed || !all[i]->count || all[i]->same_as ||
             (all[i]->severity == SEVERITY_NOTE && !with_notes))
             continue;
         if (shown[all[i]->kind]++ < MAX_OF_A_KIND_SHOWN)
@@ -135,6 +153,10 @@ static json_t *finding_json(const struct checks *checks, const struct finding *f
         "count", (json_int_t)finding->count, "cause", finding == checks_cause(checks), "promoted",
         finding->promoted);
 
+    if (finding->same_as)
+        json_object_set_new(json, "same_as",
+                            json_pack("{so sI}", "host", host_json(finding->same_as->at.host),
+                                      "event", (json_int_t)finding->same_as->at.event));
     free(message);
     return json;
 }

@@ -116,19 +116,36 @@ static void describe_group(struct checks *checks, struct finding *finding,
         str_appendf(&finding->why, " and %zu more", group->count - MAX_THREADS_NAMED);
 }
 
+/* A JVM has some twenty threads of its own. One that spins may hold up the program, so it is shown.
+ */
+static bool is_idle_runtime(struct checks *checks, const struct wait_group *group)
+{
+    return group->how != WAITING_SPINS && group->how != WAITING_POLLS &&
+           stack_is_runtime_only(checks->config.stacks, group->threads->stack);
+}
+
 void on_stalled(struct checks *checks)
 {
     const struct stall *stall = checks->stall;
     bool proved = AS(stalled, checks->event)->proved;
     struct finding finding = finding_draft(proved ? CHECK_HANG : CHECK_TIMEOUT, checks->here, "%s",
                                            checks->event->text ?: "");
+    size_t runtime_threads = 0;
 
-    for (size_t i = 0; i < stall->group_count; i++)
-        describe_group(checks, &finding, &stall->groups[i]);
-    /* Only a few stacks are shown, and a runtime's own threads are the least likely to matter. */
+    for (size_t i = 0; i < stall->group_count; i++) {
+        if (is_idle_runtime(checks, &stall->groups[i]))
+            runtime_threads += stall->groups[i].count;
+        else
+            describe_group(checks, &finding, &stall->groups[i]);
+    }
+    if (runtime_threads)
+        finding_explain(&finding, "and %s inside the runtime, with no frame of the program",
+                        counted(runtime_threads, "more thread"));
+    /* Only a few stacks are shown, and threads that have used RDMA are the likeliest to matter. */
     for (int uses_rdma = 1; uses_rdma >= 0; uses_rdma--)
         for (size_t i = 0; i < stall->group_count; i++)
-            if (stall->groups[i].uses_rdma == uses_rdma)
+            if (stall->groups[i].uses_rdma == uses_rdma &&
+                !is_idle_runtime(checks, &stall->groups[i]))
                 finding_relate(&finding, "waiting", stall->groups[i].threads[0]);
     if (stall->threads_left_out)
         finding_explain(&finding, "and %zu more threads", stall->threads_left_out);

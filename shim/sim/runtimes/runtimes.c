@@ -2,6 +2,7 @@
 
 #include "shim/sim/process/thread.h"
 #include "shim/sim/runtimes/callers.h"
+#include "traces/stacks.h"
 
 enum { KNOWN_STACKS = 4096 }; /* a stack that has lost its entry is only announced again */
 
@@ -56,6 +57,7 @@ static void read_callers(void *data)
     if (!callers->length && callers->outermost.in_library) {
         callers->outermost.in_library = false;
         callers_add(callers, &callers->outermost);
+        callers_note(callers, ONLY_LIBRARY_FRAMES);
     }
 }
 
