@@ -19,7 +19,8 @@ static const enum call_role roles[CALL_KINDS] = {
     CREATES(ibv_reg_mr), CREATES(ibv_alloc_mw), CREATES(ibv_create_comp_channel),
     CREATES(ibv_create_cq), CREATES(ibv_resize_cq), CREATES(ibv_create_srq), CREATES(ibv_create_qp),
     CREATES(rdma_create_event_channel), CREATES(rdma_create_id), CREATES(rdma_bind_addr),
-    CREATES(rdma_create_qp),
+    CREATES(rdma_create_qp), CREATES(ibv_rereg_mr), CREATES(ibv_alloc_dm), CREATES(ibv_alloc_td),
+    CREATES(ibv_alloc_parent_domain),
 
     NEEDED(ibv_create_ah), NEEDED(ibv_modify_qp), NEEDED(ibv_post_send), NEEDED(ibv_post_recv),
     NEEDED(ibv_post_srq_recv), NEEDED(ibv_bind_mw), NEEDED(ibv_req_notify_cq),

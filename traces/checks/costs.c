@@ -2,6 +2,7 @@
 
 #include "traces/checks/cm.h"
 #include "traces/checks/phrases.h"
+#include "traces/checks/special_mrs.h"
 
 /* A loss that a user would notice. The usual timeout, 14, costs 67 ms for one lost packet. */
 #define NOTICEABLE_LOSS_NS (100 * MILLISECOND)
@@ -30,10 +31,12 @@ void report_retries(struct checks *checks, struct model_qp *qp)
     if (!wr)
         return;
 
-    struct finding finding = finding_draft(
-        qp->retry.rnr ? CHECK_RNR_WAIT : CHECK_RETRANSMISSION, qp->retry_began, "%s on %s %s",
-        wr_text(wr), qp_text(qp),
-        qp->retry.rnr ? "found no receive, and waited after an RNR NAK" : "had to be sent again");
+    const char *waited = met_slow_fault(checks, qp, wr)
+                             ? "met a page fault at the peer, and waited after an RNR NAK"
+                             : "found no receive, and waited after an RNR NAK";
+    struct finding finding = finding_draft(qp->retry.rnr ? CHECK_RNR_WAIT : CHECK_RETRANSMISSION,
+                                           qp->retry_began, "%s on %s %s", wr_text(wr), qp_text(qp),
+                                           qp->retry.rnr ? waited : "had to be sent again");
 
     finding_relate(&finding, "posted", wr->posted);
     finding.lost_ns = checks->here.time_ns - qp->retry_began.time_ns + qp->retry_waited_ns;

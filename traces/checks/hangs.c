@@ -285,7 +285,7 @@ static void report_spin(struct checks *checks, const struct model_thread *thread
                            "spins on memory, and no thread or request is left that could write it");
 
     EACH_OBJECT (checks, mr, mr, OBJ_MR) {
-        if (mr->base.process == thread->process &&
+        if (mr->base.process == thread->process && !mr->attr.off_host &&
             thread->waiting.addr - mr->attr.addr < mr->attr.length && !finding.why) {
             finding_explain(&finding,
                             "It reads 0x%" PRIx64 ", at offset %" PRIu64 " of a region with %s.",

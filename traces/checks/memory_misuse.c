@@ -1,6 +1,7 @@
 /* Buffers that are touched, unmapped or deregistered while the device owns them. See misuse.h. */
 #include "traces/checks/misuse.h"
 #include "traces/checks/phrases.h"
+#include "traces/checks/special_mrs.h"
 
 /* A WRITE of up to this size may be a counter or a flag, which is often harmless to overwrite. */
 enum { MAX_COUNTER_BYTES = 16 };
@@ -108,10 +109,22 @@ static const struct model_wr *wr_using(const struct model_queue *queue, struct m
     return NULL;
 }
 
+/* Only pinned pages stay with the device when the program unmaps them. */
+static bool uses_pinned_memory(const struct model_object *owner, const struct model_wr *wr)
+{
+    for (const struct model_sge *sge = wr->sges; sge < wr->sges + wr->sge_count; sge++) {
+        const struct model_mr *mr = model_sibling(owner, OBJ_MR, sge->lkey);
+
+        if (!mr || mr_pinned_bytes(&mr->attr))
+            return true;
+    }
+    return false;
+}
+
 static void report_buffer_in_use(struct checks *checks, enum check kind, const char *verb,
                                  const struct model_object *owner, const struct model_wr *wr)
 {
-    if (!wr)
+    if (!wr || (kind == CHECK_BUFFER_UNMAPPED && !uses_pinned_memory(owner, wr)))
         return;
 
     struct finding finding =
@@ -189,12 +202,14 @@ void on_unmapped(struct checks *checks)
     const struct unmapped_fields *range = AS(unmapped, checks->event);
 
     EACH_OBJECT (checks, mr, mr, OBJ_MR) {
-        if (mr->base.process != checks->process ||
+        if (mr->base.process != checks->process || mr->attr.off_host ||
             !overlap(&(struct model_sge){mr->attr.addr, mr->attr.length}, range->addr,
                      range->length))
             continue;
         mr->unmapped_range = (struct model_sge){range->addr, range->length};
         mr->unmapped = checks->here;
+        if (mr_is_paged(mr))
+            continue;
 
         struct finding finding = draft_stale_mr(checks, mr, "Registered memory was unmapped");
 
@@ -214,7 +229,9 @@ void check_mapped(struct checks *checks, const struct model_object *owner,
         if (!mr)
             continue;
         mr->was_posted = true;
-        if (mr->base.destroyed.event || mr->attr.iova != mr->attr.addr ||
+        if (mr_is_paged(mr))
+            check_paging_offered(checks, owner, wr, mr);
+        if (mr->base.destroyed.event || mr_is_paged(mr) || mr->attr.iova != mr->attr.addr ||
             !overlap(sge, mr->unmapped_range.addr, mr->unmapped_range.length))
             continue;
 
@@ -231,7 +248,7 @@ void check_mapped(struct checks *checks, const struct model_object *owner,
 void on_orphan_dma(struct checks *checks)
 {
     EACH_OBJECT (checks, mr, mr, OBJ_MR) {
-        if (mr->base.process != checks->process ||
+        if (mr->base.process != checks->process || mr_is_paged(mr) ||
             mr->attr.addr != AS(orphan_dma, checks->event)->addr || !mr->unmapped.event)
             continue;
 

@@ -29,7 +29,9 @@ void on_alloc_pd(struct checks *checks)
 
 uint64_t mr_pinned_bytes(const struct ibv_reg_mr_fields *mr)
 {
-    return mr->off_host ? 0 : round_up(mr->addr % PAGE_BYTES + mr->length, PAGE_BYTES);
+    return mr->off_host || mr->access & IBV_ACCESS_ON_DEMAND
+               ? 0
+               : round_up(mr->addr % PAGE_BYTES + mr->length, PAGE_BYTES);
 }
 
 void on_reg_mr(struct checks *checks)

@@ -1,5 +1,6 @@
 /* Why a control-path verb failed, and which function explains each call. See why.h. */
 #include "traces/checks/phrases.h"
+#include "traces/checks/special_mrs.h"
 #include "traces/checks/why.h"
 
 typedef bool explainer(struct checks *checks, struct finding *finding);
@@ -112,6 +113,8 @@ static bool why_reg_mr(struct checks *checks, struct finding *finding)
     if (OVER("length", mr->length, max_mr_size) || TOO_MANY(MR, max_mr) ||
         why_memlock(checks, finding, mr))
         return true;
+    if (mr->off_host && (!changes || writes))
+        return false;
     if (changes && !writes)
         finding_explain(finding, "access is %s, which needs IBV_ACCESS_LOCAL_WRITE too.",
                         access_text(mr->access));
@@ -121,7 +124,7 @@ static bool why_reg_mr(struct checks *checks, struct finding *finding)
                         writes ? " and writable, as IBV_ACCESS_LOCAL_WRITE needs" : "");
     else if (!mr->length)
         finding_explain(finding, "length is 0.");
-    else if (mr->access & IBV_ACCESS_ON_DEMAND)
+    else if (mr->access & IBV_ACCESS_ON_DEMAND && mr->error == EOPNOTSUPP)
         finding_explain(
             finding, "access has IBV_ACCESS_ON_DEMAND, and the device may lack on-demand paging.");
     else if (mr->iova % PAGE_BYTES != mr->addr % PAGE_BYTES)
@@ -298,7 +301,7 @@ void explain_call(struct checks *checks, struct finding *finding)
 
     explainer *why = explainers[checks->event->kind];
 
-    if (!why || !why(checks, finding))
+    if (!why_call_refused(checks, finding) && (!why || !why(checks, finding)))
         explain_errno(checks, finding);
     if (event_error(checks->event) == EMFILE) {
         name_top_creator(checks, finding, OBJ_CHANNEL, NULL);

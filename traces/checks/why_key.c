@@ -2,6 +2,7 @@
 #include <byteswap.h>
 
 #include "traces/checks/phrases.h"
+#include "traces/checks/special_mrs.h"
 #include "traces/checks/why.h"
 
 struct key_access {
@@ -96,6 +97,8 @@ static void why_range(struct checks *checks, struct finding *finding,
                         : "lie outside",
                     key_text(access));
     describe_mr(finding, CHECK_OUT_OF_RANGE, mr);
+    if (explain_origin(finding, mr, access->addr))
+        return;
     if (access->addr < mr->attr.length && access->addr < mr->attr.iova)
         finding_explain(finding,
                         "The address looks like an offset, and must be the virtual address.");
@@ -113,11 +116,13 @@ static bool why_access(struct checks *checks, struct finding *finding,
     if (mr && mr->base.destroyed.event && !mr->base.abandoned &&
         (checks->config.simulated || mr->base.destroyed.event < posted_event ||
          (covers(mr, access->addr, access->length) && !(access->rights & ~mr->attr.access)))) {
-        finding_explain(
-            finding, "%s is stale: its region was deregistered %s the request was posted.",
-            key_text(access), mr->base.destroyed.event < posted_event ? "before" : "after");
+        finding_explain(finding, "%s is stale: its region was %s %s the request was posted.",
+                        key_text(access),
+                        mr->reregistered ? "given new keys by ibv_rereg_mr" : "deregistered",
+                        mr->base.destroyed.event < posted_event ? "before" : "after");
         describe_mr(finding, CHECK_STALE_KEY, mr);
-        finding_relate(finding, "deregistered", mr->base.destroyed);
+        finding_relate(finding, mr->reregistered ? "reregistered" : "deregistered",
+                       mr->base.destroyed);
         suggest_key(checks, finding, access);
     } else if (mr && mr->base.abandoned && mr->base.process != access->through->process) {
         finding_explain(finding, "%s is stale: it belonged to a process that has ended.",
@@ -160,7 +165,7 @@ static bool why_access(struct checks *checks, struct finding *finding,
                         access_text(access->rights));
         describe_mr(finding, CHECK_MISSING_ACCESS, mr);
     } else {
-        return false;
+        return why_fault_failed(finding, mr, access->addr, access->length, posted_event);
     }
     return true;
 }

@@ -1,5 +1,6 @@
 /* Why a WR ended in an error status. See why.h. */
 #include "traces/checks/phrases.h"
+#include "traces/checks/special_mrs.h"
 #include "traces/checks/why.h"
 
 static const struct model_object *receive_owner(const struct model_qp *qp)
@@ -24,6 +25,8 @@ void why_no_receive(struct checks *checks, struct finding *finding, struct model
     const struct model_queue *receives = peer ? receives_of(peer) : NULL;
     uint64_t budget = qp->attr.rnr_retry;
 
+    if (why_slow_fault(checks, finding, qp, wr))
+        return;
     finding_set_kind(finding, CHECK_RECEIVER_NOT_READY);
     if (!peer || checks->has_gaps)
         finding_explain(finding, "The peer had no receive posted.");

@@ -191,7 +191,7 @@ void report_stuck_wr(struct checks *checks, struct model_qp *qp, bool for_ever)
     finding_relate(&finding, "posted", wr->posted);
     if (for_receive) {
         why_no_receive(checks, &finding, qp, wr);
-        if (qp->attr.rnr_retry == RNR_RETRY_INFINITE)
+        if (qp->attr.rnr_retry == RNR_RETRY_INFINITE && finding.kind != CHECK_PAGE_FAULT)
             finding_set_kind(&finding, CHECK_ENDLESS_RNR);
     } else if (!why_no_response(checks, &finding, qp, wr) && fault) {
         blame_fault(&finding, fault);

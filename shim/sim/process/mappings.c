@@ -5,7 +5,9 @@
 #include <sys/mman.h>
 
 #include "shim/sim/datapath/datapath.h"
+#include "shim/sim/features/features.h"
 #include "shim/sim/guards/guards.h"
+#include "shim/sim/process/dmabuf.h"
 #include "shim/sim/process/huge_pages.h"
 #include "shim/sim/process/machine.h"
 #include "shim/sim/process/spin.h"
@@ -52,6 +54,8 @@ long on_mmap(struct trapped_call *call)
         return result;
     if (real.args[3] & MAP_FIXED)
         before_unmapping(real.args[0], real.args[1]);
+    if (!(real.args[3] & MAP_ANONYMOUS) && fd_is_virtual(real.args[4]) && !current.call)
+        return dmabuf_mmap(&real);
     result = is_huge ? huge_mmap(&real) : run_native(&real);
     if (!raw_failed(result) && call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS)) {
         machine_code_mapped((uint64_t)result, (uint64_t)result + (uint64_t)call->args[1]);
@@ -63,6 +67,13 @@ long on_mmap(struct trapped_call *call)
 long on_mprotect(struct trapped_call *call)
 {
     buffers_release((uintptr_t)call->args[0], (uint64_t)call->args[1]);
+    /* An on-demand MR loses the pages, and the next fault finds their new rights. */
+    if (has_paged_mrs && !(call->args[2] & PROT_WRITE) &&
+        may_be_pinned(call->args[0], call->args[1]))
+        supervisor_request((struct request){.kind = REQUEST_MOVED,
+                                            .range = {.start = (uint64_t)call->args[0],
+                                                      .length = (uint64_t)call->args[1],
+                                                      .new_start = (uint64_t)call->args[0]}});
     return run_native(call);
 }
 
