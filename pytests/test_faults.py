@@ -52,6 +52,7 @@ ROWS = [
      {"a.send[0]": OK, "arrived": "1500"}),
     (ANYWHERE, case("send"), "corrupt-buffer op=send",
      {"a.send[0]": OK, "arrived": "2999", "first_byte": "254"}),
+    (SIM, case("write"), "slow-link speed=1Mb/s", {"a.send[0]": OK, "arrived": "3000"}),
     (SIM, case("buffer_reused"), "late-read op=send for=10ms",
      {"a.send[0]": OK, "first_byte": "3"}),
     (ANYWHERE, case("send"), "timeout op=send", {"a.send[0]": "id:2 RETRY_EXC_ERR", **UNSENT}),

@@ -47,6 +47,20 @@ bool add_after(struct options *options, char *value, struct errbuf *err)
     return !error || set_error(err, "'%.80s' is not a regular expression: %s", pattern, reason);
 }
 
+bool add_same_host(struct options *options, char *value, struct errbuf *err)
+{
+    uint64_t host = 0, earlier = 0;
+    char *rest;
+
+    if (!take_host(value, "HOST=HOST, such as host2=host1", &host, &rest, err) ||
+        !parse_host(trim(rest), &earlier, err))
+        return false;
+    if (earlier >= host)
+        return set_error(err, "the command of host%lu can only move to an earlier host", host);
+    start_options_of(options, host)->runs_on = (uint32_t)earlier;
+    return true;
+}
+
 bool add_restart(struct options *options, char *value, struct errbuf *err)
 {
     uint64_t host = 0;
@@ -145,6 +159,16 @@ static void check_host(const struct run_config *config, uint64_t host, const cha
         die("%s names host%lu, but the last host is host%u", option, host, config->host_count);
 }
 
+static void move_command(struct run_config *config, struct command *command, uint32_t host)
+{
+    if (config->backend != BACKEND_SIM)
+        die("--same-host needs the simulator, and not --backend %s",
+            backend_names[config->backend]);
+    command->runs_on = config->commands[host - 1].runs_on ?: host;
+    if (command->restarts || config->commands[command->runs_on - 1].restarts)
+        die("--restart starts one command of a host again, so it does not go with --same-host");
+}
+
 void apply_host_options(struct options *options)
 {
     struct run_config *config = &options->config;
@@ -154,7 +178,7 @@ void apply_host_options(struct options *options)
     for (size_t i = 0; i < config->workdir_count; i++)
         check_host(config, config->workdirs[i].host, "--workdir");
     if (options->start_option_count > config->command_count)
-        die("--after or --restart names host%zu, which has no command",
+        die("--after, --restart or --same-host names host%zu, which has no command",
             options->start_option_count);
     for (size_t i = 0; i < options->start_option_count; i++) {
         const struct command *given = &options->start_options[i];
@@ -164,6 +188,8 @@ void apply_host_options(struct options *options)
         command->after_line = given->after_line;
         command->restarts = given->restarts;
         command->restart_ns = given->restart_ns;
+        if (given->runs_on)
+            move_command(config, command, given->runs_on);
         if (given->after_line)
             config->commands[given->after_host - 1].output_is_awaited = true;
         else if (given->after_host && config->commands[given->after_host - 1].daemon)

@@ -5,6 +5,7 @@
 #include "sim/cli/option_parsers.h"
 
 option_parser add_after, add_restart, add_variable, add_workdir, set_child_crash, set_steps;
+option_parser add_same_host;
 
 /* Once the hosts are known: checks these options against them, and applies them. */
 void apply_host_options(struct options *options);

@@ -114,7 +114,8 @@ bool rules_end(struct run *run, const struct rule *rule, struct errbuf *err)
     size_t index = index_of(run, rule);
     struct host_fault *fault = &run->rules->host_faults[index];
 
-    if (fault->in_effect && rule->fault != FAULT_PARTITION && rule->fault != FAULT_PORT_DOWN)
+    if (fault->in_effect && rule->fault != FAULT_PARTITION && rule->fault != FAULT_PORT_DOWN &&
+        rule->fault != FAULT_SLOW_LINK)
         return set_error(err, "'%s' has happened, and cannot be undone", rule->text);
     run->rules->table[index].last = 0;
     timer_cancel(&run->timeline, &fault->timer);
@@ -156,13 +157,20 @@ bool rules_fire_on_step(enum fault fault, const struct host *host)
 void rules_on_packet(struct run *run, uint32_t from, uint32_t to, uint64_t bytes,
                      struct packet_verdict *verdict)
 {
-    const struct match_context packet = {.host = from, .to = to, .size = bytes};
+    rules_on_link(run, (struct link_end){from}, (struct link_end){to}, bytes, verdict);
+}
+
+void rules_on_link(struct run *run, struct link_end from, struct link_end to, uint64_t bytes,
+                   struct packet_verdict *verdict)
+{
+    const struct match_context packet = {
+        .host = from.host, .device = from.device, .port = from.port, .to = to.host, .size = bytes};
     const struct rule *rule;
 
-    if (!run->config->rule_count)
+    if (!run->config->rule_count || verdict->lost)
         return;
     verdict->lost =
-        rules_reachable_at(run, from, to) > now(run) || rules_on(run, FAULT_PACKET_LOSS, packet);
+        rules_path_opens_at(run, from, to) > now(run) || rules_on(run, FAULT_PACKET_LOSS, packet);
     if (verdict->lost)
         return;
     if ((rule = rules_on(run, FAULT_PACKET_DELAY, packet)))
@@ -170,6 +178,11 @@ void rules_on_packet(struct run *run, uint32_t from, uint32_t to, uint64_t bytes
     if ((rule = rules_on(run, FAULT_PACKET_REORDER, packet)))
         verdict->reorder_ns = rule->by_ns;
     verdict->duplicated = rules_on(run, FAULT_PACKET_DUPLICATE, packet);
+}
+
+bool rule_is_in_effect(const struct run *run, const struct rule *rule)
+{
+    return run->rules->host_faults[index_of(run, rule)].in_effect;
 }
 
 bool rule_is_spent(const struct run *run, const struct rule *rule)
@@ -194,9 +207,17 @@ bool rules_loss_may_end(const struct run *run)
     return false;
 }
 
-static bool separates(const struct rule *rule, uint32_t from, uint32_t to)
+/* `own` is the end that host=, device= and port= describe. */
+static bool lies_between(const struct rule *rule, struct link_end own, struct link_end other)
 {
-    return (!rule->host || rule->host == from) && (!rule->to || rule->to == to);
+    return (!rule->host || rule->host == own.host) && (!rule->to || rule->to == other.host) &&
+           rule_covers_port(rule, own.device, own.port);
+}
+
+static bool separates(const struct rule *rule, struct link_end from, struct link_end to)
+{
+    return (rule->direction != DIRECTION_IN && lies_between(rule, from, to)) ||
+           (rule->direction != DIRECTION_OUT && lies_between(rule, to, from));
 }
 
 static bool is_lost(const struct run *run, uint32_t host)
@@ -206,16 +227,21 @@ static bool is_lost(const struct run *run, uint32_t host)
 
 uint64_t rules_reachable_at(const struct run *run, uint32_t from, uint32_t to)
 {
+    return MAX(rules_path_opens_at(run, (struct link_end){from}, (struct link_end){to}),
+               rules_path_opens_at(run, (struct link_end){to}, (struct link_end){from}));
+}
+
+uint64_t rules_path_opens_at(const struct run *run, struct link_end from, struct link_end to)
+{
     uint64_t reachable_ns = now(run);
 
-    if (from != to && (is_lost(run, from) || is_lost(run, to)))
+    if (from.host != to.host && (is_lost(run, from.host) || is_lost(run, to.host)))
         return NEVER;
-    for (size_t i = 0; from != to && i < run->config->rule_count; i++) {
+    for (size_t i = 0; from.host != to.host && i < run->config->rule_count; i++) {
         const struct host_fault *fault = &run->rules->host_faults[i];
         const struct rule *rule = fault->rule;
 
-        if (!fault->in_effect || rule->fault != FAULT_PARTITION ||
-            !(separates(rule, from, to) || separates(rule, to, from)))
+        if (!fault->in_effect || rule->fault != FAULT_PARTITION || !separates(rule, from, to))
             continue;
         if (!timer_armed(&fault->timer))
             return NEVER;

@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 
 #include "sim/fabric/cm.h"
+#include "sim/fabric/route.h"
 #include "sim/fabric/transport.h"
 
 enum {
@@ -13,7 +14,6 @@ enum {
     EPHEMERAL_PORTS = 28232,
     EPHEMERAL_STRIDE_PER_HOST = 1009, /* a prime, so that hosts start at different ports */
     DEFAULT_ACK_TIMEOUT = 17,         /* 537 ms, unless RDMA_OPTION_ID_ACK_TIMEOUT sets another */
-    DEFAULT_HOP_LIMIT = 64,           /* Linux's default TTL */
 };
 
 /* How long a resolution or a join takes. Its event must come after the call has returned. */
@@ -217,16 +217,17 @@ static int find_path(const struct cm_id *id, const struct in6_addr *to, struct p
     struct ibv_ah_attr attr = {.is_global = true,
                                .port_num = (uint8_t)from->number,
                                .grh = {.sgid_index = (uint8_t)port_gid_index(from, &own),
-                                       .hop_limit = DEFAULT_HOP_LIMIT,
+                                       .hop_limit = ROUTE_HOP_LIMIT,
                                        .traffic_class = id->tos}};
 
     memcpy(&attr.grh.dgid, to, sizeof(*to));
-    if (id->node->setup.link == LINK_ROCE)
+    if (from->setup->link == LINK_ROCE)
         return path_resolve(from->nic, &attr, path);
-    if (!multicast && (!end || !end->up || !from->up))
-        return address_is_on_link(to) ? -ETIMEDOUT : -ENETUNREACH;
+    if (!multicast && (!end || !end->up || !from->up || end->setup->link != from->setup->link ||
+                       route_between(from, &own, end, to) == NO_ROUTE))
+        return end || address_is_on_link(from, to) ? -ETIMEDOUT : -ENETUNREACH;
     *path = (struct path){.from = from, .sgid = own, .dgid = *to};
-    if (id->node->setup.link == LINK_IB) {
+    if (from->setup->link == LINK_IB) {
         /* IPoIB's group address, by RFC 4391. */
         struct in6_addr group = {.s6_addr32 = {htonl(0xff12401b), htonl(0xffff0000), 0,
                                                to->s6_addr32[3] & htonl(0x0fffffff)}};
@@ -234,7 +235,7 @@ static int find_path(const struct cm_id *id, const struct in6_addr *to, struct p
         path->sgid = from->link_local;
         path->dgid = multicast ? group : end->link_local;
         path->dlid = multicast ? FIRST_MULTICAST_LID + 1 + to->s6_addr[15] : end->lid;
-        path->global = multicast || id->node->setup.needs_grh;
+        path->global = multicast || from->setup->needs_grh;
     }
     return 0;
 }
@@ -255,14 +256,6 @@ static void resolution_done(struct timer *timer)
     }
 }
 
-/* The interface on the destination's network, if there is one; else the first. */
-static struct port *choose_port(const struct cm_id *id, const struct in6_addr *to)
-{
-    const struct port *end = port_with_address(id->node->fabric, to);
-
-    return &id->node->ports[end && end->index < id->node->port_count ? end->index : 0];
-}
-
 int cm_resolve_address(struct cm_id *id, const struct endpoint *source, struct endpoint destination,
                        uint32_t timeout_ms)
 {
@@ -279,10 +272,10 @@ int cm_resolve_address(struct cm_id *id, const struct endpoint *source, struct e
     struct in6_addr to = destination.address;
 
     if (!bound)
-        id->port = choose_port(id, &to);
+        id->port = route_choose_port(id->node, &to);
     if (is_wildcard(&to))
         to = port_source_for(id->port, &to);
-    id->pending_status = find_path(id, &to, &id->path);
+    id->pending_status = id->port ? find_path(id, &to, &id->path) : -ENETUNREACH;
     if (id->pending_status)
         id->port = bound;
     else if (address_is_any(&id->source.address))
@@ -302,9 +295,9 @@ int cm_resolve_route(struct cm_id *id)
     const struct port *end = path_destination(&id->path);
 
     /* RoCE has no subnet administrator to ask, so it does not learn the far end's MTU. */
-    id->mtu = (uint32_t)id->node->setup.mtu;
-    if (end && id->node->setup.link != LINK_ROCE)
-        id->mtu = (uint32_t)MIN(id->mtu, end->nic->setup->mtu);
+    id->mtu = (uint32_t)id->port->setup->mtu;
+    if (end && id->port->setup->link != LINK_ROCE)
+        id->mtu = (uint32_t)MIN(id->mtu, end->setup->mtu);
     id->path.traffic_class = id->tos;
     id->pending_status = 0;
     id->state = CM_ROUTE_QUERY;

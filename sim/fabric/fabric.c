@@ -1,10 +1,11 @@
 #include "sim/fabric/fabric.h"
 
-#include <ctype.h>
-#include <stdio.h>
+#include <endian.h>
 
 #include "sim/fabric/address.h"
 #include "sim/fabric/cm.h"
+#include "sim/fabric/settings.h"
+#include "sim/fabric/switch.h"
 #include "sim/fabric/transport.h"
 
 enum {
@@ -19,29 +20,58 @@ enum {
     RANGE_STRIDE_PER_DEVICE = 7,
     QPNS_PER_RANGE = 0x100,
     KEYS_PER_RANGE = 0x200,
-    MAX_SUFFIX_DIGITS = 9, /* of a device's name, so that counting on cannot overflow */
 };
 
-/* "mlx5_0" is followed by "mlx5_1", and "card" by "card1". */
-static void name_nic(struct nic *nic)
+/* The host's set-up, or a new one if that would differ. `port` is 0 for the device. */
+static const struct host_setup *setup_for(const struct node *node, unsigned device, unsigned port)
 {
-    const char *first = nic->setup->device;
-    size_t stem = strlen(first);
+    const struct network_setup *network = &node->setup.network;
+    struct errbuf err;
 
-    while (stem && strlen(first) - stem < MAX_SUFFIX_DIGITS &&
-           isdigit((unsigned char)first[stem - 1]))
-        stem--;
-    if (nic->index)
-        snprintf(nic->name, sizeof(nic->name), "%.*s%lu", (int)stem, first,
-                 strtoul(first + stem, NULL, 10) + nic->index);
-    else
-        snprintf(nic->name, sizeof(nic->name), "%s", first);
+    if (!network->scoped_count && !network->address_count && !network->lid && !network->guid &&
+        !network->pci && !*network->netdev)
+        return &node->setup;
+
+    struct host_setup *narrow = NEW(struct host_setup);
+    bool good = setup_narrow(&node->setup, device, port, narrow, &err);
+
+    assert(good); /* setup_check() has done the same */
+    return narrow;
 }
 
-static void create_nic(struct node *node, unsigned index)
+static void setup_release(const struct node *node, const struct host_setup *setup)
 {
-    const struct host_setup *setup = &node->setup;
+    if (setup != &node->setup)
+        free((void *)setup);
+}
+
+static void create_port(struct nic *nic, unsigned number)
+{
+    struct node *node = nic->node;
+    struct port *port = &nic->ports[number - 1];
+    const struct host_setup *setup = setup_for(node, nic->index + 1, number);
+
+    *port = (struct port){
+        .nic = nic,
+        .setup = setup,
+        .number = number,
+        .index = (unsigned)(port - node->ports),
+        .up = !setup->network.held_state,
+        .link = {.megabits = setup->megabits, .carries_ip = !setup->network.held_state},
+        .transmit.fire = port_transmit};
+    TAILQ_INIT(&port->senders);
+    port_assign_addresses(port);
+    node->fabric->network.speeds_differ |=
+        setup->megabits != node->fabric->nodes->ports->link.megabits;
+    if (port->up && !node->main_port)
+        node->main_port = port;
+}
+
+/* Its `setup` is there already. */
+static void create_nic(struct node *node, unsigned index, struct port *ports)
+{
     struct nic *nic = &node->nics[index];
+    const struct host_setup *setup = nic->setup;
     uint32_t range = setup->quirks.lkey_is_rkey
                          ? 0
                          : 1 + (node->number + RANGE_STRIDE_PER_DEVICE * index) % NUMBER_RANGES;
@@ -49,23 +79,33 @@ static void create_nic(struct node *node, unsigned index)
     *nic = (struct nic){.node = node,
                         .setup = setup,
                         .index = index,
-                        .ports = &node->ports[index * setup->ports],
+                        .ports = ports,
                         .next_qpn = FIRST_QPN + range * QPNS_PER_RANGE,
                         .next_key = FIRST_KEY_INDEX + range * KEYS_PER_RANGE};
     TAILQ_INIT(&nic->all_qps);
-    name_nic(nic);
-    for (unsigned i = 0; i < setup->ports; i++) {
-        struct port *port = &nic->ports[i];
-
-        *port = (struct port){.nic = nic,
-                              .number = i + 1,
-                              .index = (unsigned)(port - node->ports),
-                              .up = true,
-                              .transmit.fire = port_transmit};
-        TAILQ_INIT(&port->senders);
-        port_assign_addresses(port);
-    }
+    setup_device_name(setup, index, nic->name, sizeof(nic->name));
+    for (unsigned number = 1; number <= setup->ports; number++)
+        create_port(nic, number);
     memcpy(&nic->guid, &nic->ports[0].link_local.s6_addr[8], sizeof(nic->guid));
+    if (setup->network.guid)
+        nic->guid = htobe64(setup->network.guid);
+}
+
+static void create_nics(struct node *node)
+{
+    unsigned count = (unsigned)MAX(node->setup.devices, 1);
+
+    node->nics = xzalloc(count * sizeof(struct nic));
+    for (unsigned i = 0; i < count; i++) {
+        node->nics[i].setup = setup_for(node, i + 1, 0);
+        node->port_count += (unsigned)node->nics[i].setup->ports;
+    }
+    node->ports = xzalloc(node->port_count * sizeof(struct port));
+    for (unsigned i = 0, first = 0; i < count; first += (unsigned)node->nics[i++].setup->ports)
+        create_nic(node, i, &node->ports[first]);
+    node->nics[0].removed = !node->setup.devices;
+    node->main_port = node->main_port ?: node->ports;
+    node->main_port->link.carries_ip = true;
 }
 
 struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *timeline,
@@ -82,29 +122,36 @@ struct fabric *fabric_create(const struct fabric_hooks *hooks, struct timeline *
     TAILQ_INIT(&fabric->attachments);
     for (uint32_t i = 0; i < count; i++) {
         struct node *node = &fabric->nodes[i];
-        unsigned nics = (unsigned)MAX(setups[i].devices, 1);
 
         *node = (struct node){.fabric = fabric, .number = i + 1, .setup = setups[i]};
         TAILQ_INIT(&node->cm_ids);
         TAILQ_INIT(&node->deferred_writes);
-        node->port_count = nics * (unsigned)setups[i].ports;
-        node->nics = xzalloc(nics * sizeof(struct nic));
-        node->ports = xzalloc(node->port_count * sizeof(struct port));
-        for (unsigned j = 0; j < nics; j++)
-            create_nic(node, j);
-        node->nics[0].removed = !setups[i].devices;
+        create_nics(node);
     }
+    fabric_assign_lids(fabric);
     return fabric;
+}
+
+static void destroy_node(struct node *node)
+{
+    assert(TAILQ_EMPTY(&node->cm_ids) && TAILQ_EMPTY(&node->deferred_writes));
+    for (struct port *port = node->ports; port < node->ports + node->port_count; port++) {
+        if (port->number == 1)
+            setup_release(node, port->nic->setup);
+        setup_release(node, port->setup);
+        switch_forget(port);
+        free(port->link.addresses);
+    }
+    free(node->nics);
+    free(node->ports);
 }
 
 void fabric_destroy(struct fabric *fabric)
 {
-    for (uint32_t i = 0; i < fabric->node_count; i++) {
-        assert(TAILQ_EMPTY(&fabric->nodes[i].cm_ids) &&
-               TAILQ_EMPTY(&fabric->nodes[i].deferred_writes));
-        free(fabric->nodes[i].nics);
-        free(fabric->nodes[i].ports);
-    }
+    for (uint32_t i = 0; i < fabric->node_count; i++)
+        destroy_node(&fabric->nodes[i]);
+    map_clear(&fabric->network.ports_by_address);
+    map_clear(&fabric->network.ports_by_lid);
     free(fabric->nodes);
     free(fabric);
 }
@@ -118,12 +165,6 @@ void nic_record(const struct nic *nic, struct event *event)
 struct port *nic_port(const struct nic *nic, unsigned number)
 {
     return number >= 1 && number <= nic->setup->ports ? &nic->ports[number - 1] : NULL;
-}
-
-bool node_has_ipv6(const struct node *node)
-{
-    return memchr(node->setup.gids, GID_IPV6_V1, MAX_GIDS) ||
-           memchr(node->setup.gids, GID_IPV6_V2, MAX_GIDS);
 }
 
 void port_set_up(struct port *port, bool up)
@@ -140,7 +181,10 @@ void port_set_up(struct port *port, bool up)
 
 void port_shift_gids(struct port *port)
 {
-    memmove(port->gids + 1, port->gids, (MAX_GIDS - 1) * sizeof(port->gids[0]));
+    unsigned slots = MIN(MAX(port->setup->gid_slots, 2), MAX_GIDS);
+
+    port->link.gid_count = MIN(port->link.gid_count + 1, slots);
+    memmove(port->gids + 1, port->gids, (slots - 1) * sizeof(port->gids[0]));
     port->gids[0] = (struct gid_entry){.reachable = port->gids[1].reachable};
     fabric_of(port->nic)->hooks->async(port->nic, NULL, IBV_EVENT_GID_CHANGE, port->number);
 }

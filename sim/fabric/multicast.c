@@ -1,7 +1,8 @@
 /*
  * Multicast groups. A datagram goes to every attached QP that can receive it, on any host and in
- * the order of attachment. That includes the QP that sent it.
+ * the order of attachment. That includes the QP that sent it. With routed=off it stays on its rail.
  */
+#include "sim/fabric/route.h"
 #include "sim/fabric/transport.h"
 
 struct attachment {
@@ -9,6 +10,12 @@ struct attachment {
     struct qp *qp;
     struct in6_addr group;
 };
+
+static bool reaches(const struct path *path, const struct port *end)
+{
+    return end->up && end->setup->link == path->from->setup->link &&
+           route_between(path->from, &path->sgid, end, &end->ipv4) != NO_ROUTE;
+}
 
 void multicast_deliver(const struct packet *packet)
 {
@@ -21,9 +28,10 @@ void multicast_deliver(const struct packet *packet)
     TAILQ_FOREACH (attachment, &fabric_of(packet->path.from->nic)->attachments, link) {
         struct qp *qp = attachment->qp;
 
-        if (IN6_ARE_ADDR_EQUAL(&attachment->group, &packet->path.dgid) && qp_port(qp)->up &&
-            qp->attr.qp_state >= IBV_QPS_RTR && qp->attr.qp_state != IBV_QPS_ERR &&
-            packet->length <= qp_mtu(qp) && pkeys_match(qp_pkey(qp), packet->pkey))
+        if (IN6_ARE_ADDR_EQUAL(&attachment->group, &packet->path.dgid) &&
+            reaches(&packet->path, qp_port(qp)) && qp->attr.qp_state >= IBV_QPS_RTR &&
+            qp->attr.qp_state != IBV_QPS_ERR && packet->length <= qp_mtu(qp) &&
+            pkeys_match(qp_pkey(qp), packet->pkey))
             datagram_receive(qp, packet);
     }
 }

@@ -12,6 +12,9 @@
 enum {
     MAX_GID_INDEXES = 256, /* sgid_index has 8 bits */
     MAX_CHOSEN_ADDRESSES = 16,
+    MAX_NUMA_NODES = 8,
+    PCI_SLOTS = 32,
+    PCI_FUNCTIONS = 8,
     NETDEV_NAME_BYTES = 16, /* IFNAMSIZ */
 };
 
@@ -49,6 +52,7 @@ struct network_setup {
     bool has_numa_node;
     uint32_t pci; /* domain, bus, device and function, in 16, 8, 5 and 3 bits */
 
+    bool is_narrow;                /* the setting that is being read is for one device or port */
     struct scoped_setting *scoped; /* in the order in which they were given */
     size_t scoped_count;
 };

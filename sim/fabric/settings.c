@@ -1,19 +1,14 @@
 /* The keys of --set: one table row for each, with its parser, its range and its help text. */
-#include <arpa/inet.h>
-#include <inttypes.h>
+#include "sim/fabric/settings.h"
 
 #include "shim/abi/machine.h"
 #include "shim/abi/queues.h"
-#include "sim/fabric/profile.h"
+#include "sim/fabric/address.h"
 #include "traces/base/base.h"
 
-struct setting {
-    const char *name;
-    bool (*read)(const struct setting *, char *text, struct host_setup *, struct errbuf *);
-    size_t offset; /* of a uint64_t, or a flag, in the set-up */
-    uint64_t min, max;
-    const char *help;
-    bool inverted; /* a flag whose member is true for "off" */
+enum {
+    MAX_OBJECTS = INT32_MAX, /* ibv_query_device(3) reports each limit as an int */
+    MAX_QUEUE_ENTRIES = 1 << 24,
 };
 
 static void *field(const struct setting *setting, struct host_setup *setup)
@@ -31,6 +26,8 @@ static bool set_bytes(const struct setting *setting, char *text, struct host_set
                       struct errbuf *err)
 {
     *(uint64_t *)field(setting, setup) = UINT64_MAX;
+    if (strncasecmp(text, "0x", 2) == 0)
+        return parse_number(text, 0, UINT64_MAX, field(setting, setup), err);
     return strcasecmp(text, "unlimited") == 0 || parse_size(text, field(setting, setup), err);
 }
 
@@ -62,20 +59,25 @@ static bool set_device(const struct setting *setting, char *text, struct host_se
         return set_error(err, "'%.80s' is not a name of up to %zu letters, digits, _ and -", text,
                          sizeof(setup->device) - 1);
     memcpy(setup->device, text, length + 1);
+    setup->network.names_one_device = setup->network.is_narrow;
     return true;
 }
 
-static bool set_address(const struct setting *setting, char *text, struct host_setup *setup,
+static bool set_profile(const struct setting *setting, char *text, struct host_setup *setup,
                         struct errbuf *err)
 {
-    if (inet_pton(AF_INET, text, &setup->ipv4) != 1)
-        return set_error(err, "'%.80s' is not an IPv4 address", text);
+    return setup_from_profile(setup, text, err);
+}
 
-    uint32_t address = ntohl(setup->ipv4), first = address >> 24;
+/* For a member of 32 bits. */
+static bool set_id(const struct setting *setting, char *text, struct host_setup *setup,
+                   struct errbuf *err)
+{
+    uint64_t id = 0;
+    bool good = parse_number(text, 0, setting->max, &id, err);
 
-    return (first && first != IN_LOOPBACKNET && address < INADDR_UNSPEC_GROUP &&
-            !starts_with(text, "198.18.")) ||
-           set_error(err, "%s is reserved, or is for the hosts' own addresses", text);
+    *(uint32_t *)field(setting, setup) = (uint32_t)id;
+    return good;
 }
 
 static bool set_name(const struct setting *setting, char *text, struct host_setup *setup,
@@ -161,45 +163,6 @@ static bool set_mtu(const struct setting *setting, char *text, struct host_setup
     return set_error(err, "%s is too small for an Ethernet MTU; the nearest is 256", text);
 }
 
-static bool set_gids(const struct setting *setting, char *text, struct host_setup *setup,
-                     struct errbuf *err)
-{
-    static const char *const kinds[] = {
-        [GID_EMPTY] = "empty",     [GID_LINK_V1] = "link-v1", [GID_LINK_V2] = "link-v2",
-        [GID_IPV4_V1] = "ipv4-v1", [GID_IPV4_V2] = "ipv4-v2", [GID_IPV6_V1] = "ipv6-v1",
-        [GID_IPV6_V2] = "ipv6-v2",
-    };
-    size_t count = 0, kind;
-
-    if (setup->link != LINK_ROCE)
-        return set_error(err, "the %s profile has one fixed GID", setup->profile);
-    memset(setup->gids, GID_EMPTY, sizeof(setup->gids));
-    for (char *word; (word = strsep(&text, ","));) {
-        if (count == MAX_GIDS)
-            return set_error(err, "there is room for %d GIDs", MAX_GIDS);
-        if (!parse_name(trim(word), NAME_TABLE(kinds), "kind of GID", &kind, err))
-            return false;
-        setup->gids[count++] = (uint8_t)kind;
-    }
-    return true;
-}
-
-static bool set_reachable(const struct setting *setting, char *text, struct host_setup *setup,
-                          struct errbuf *err)
-{
-    uint64_t index;
-
-    setup->unreachable_gids = strcasecmp(text, "all") == 0 ? 0 : UINT32_MAX;
-    if (strcasecmp(text, "all") == 0 || strcasecmp(text, "none") == 0)
-        return true;
-    for (char *word; (word = strsep(&text, ","));) {
-        if (!parse_number(trim(word), 0, MAX_GIDS - 1, &index, err))
-            return false;
-        setup->unreachable_gids &= ~(1U << index);
-    }
-    return true;
-}
-
 static bool set_pkeys(const struct setting *setting, char *text, struct host_setup *setup,
                       struct errbuf *err)
 {
@@ -238,75 +201,100 @@ static bool set_delay(const struct setting *setting, char *text, struct host_set
         name, set_count, AT(limits.member), min, max, help \
     }
 
+#define OF_HOST .scope = SCOPE_HOST
+#define OF_PORT .scope = SCOPE_PORT
+
 static const struct setting settings[] = {
+    {"profile", set_profile, OF_HOST, .help = "the kind of device, in place of --profile's"},
     {"device", set_device, .help = "the first device's name; further ones count on from it"},
-    {"devices", set_count, AT(devices), 0, MAX_PORTS_PER_HOST, "how many devices"},
+    {"devices", set_count, AT(devices), 0, MAX_PORTS_PER_HOST, "how many devices", OF_HOST},
     {"ports", set_count, AT(ports), 1, MAX_PORTS_PER_HOST, "how many ports each device has"},
-    {"address", set_address, .help = "the first port's IPv4 address, in place of 198.18.0.N"},
-    {"name", set_name, .help = "a name that resolves to this host, besides hostN"},
+    {"vendor_id", set_id, AT(vendor), 0, 0xffffff, "the vendor's OUI, such as 0x02c9"},
+    {"vendor_part_id", set_id, AT(part), 0, 0xffff, "the card's PCI device ID, such as 4123"},
+    {"guid", set_guid, .is_identity = true, .help = "a device's node GUID"},
+    {"link_layer", set_link_layer, .help = "ethernet or infiniband"},
+    {"state", set_state, OF_PORT,
+     .help = "the state that a port stays in: active, down, init or armed"},
+    {"address", set_addresses, OF_PORT, .is_identity = true,
+     .help = "a port's IP addresses: a list of ADDRESS[/PREFIX]; in a subnet, host N gets the Nth"},
+    {"netdev", set_netdev, OF_PORT, .is_identity = true, .help = "a port's network interface"},
+    {"lid", set_count, AT(network.lid), 1, FIRST_MULTICAST_LID - 1, "an InfiniBand port's LID",
+     OF_PORT, .is_identity = true},
+    {"routed", set_flag, AT(network.unrouted), .inverted = true, OF_PORT,
+     .help = "off: no router joins the subnets, so each rail reaches only itself"},
+    {"congestion", set_congestion, OF_PORT,
+     .help = "what a full queue at the switch leads to: control, pause or drop"},
+    {"queue", set_queue, OF_PORT, .help = "how much the switch can queue for a port (1M)"},
+    {"pci", set_pci, .is_identity = true, .help = "a device's PCI address, such as 0000:3b:00.0"},
+    {"numa_node", set_numa_node, .help = "the NUMA node of a device, from 0; -1: unknown"},
+    {"numa_nodes", set_count, AT(network.numa_nodes), 1, MAX_NUMA_NODES,
+     "how many NUMA nodes share the host's CPUs and devices", OF_HOST},
+    {"name", set_name, .help = "a name that resolves to this host, besides hostN", OF_HOST},
     {"granted_qps", set_granted_qps,
      .help = "the least that each QP gets: a list of SEND_WR:RECV_WR:SEND_SGE:RECV_SGE:INLINE"},
     {"granted_cqs", set_granted_cqs, .help = "the entries that a CQ gets: a list of ASKED:GIVEN"},
-    {"mtu", set_mtu, .help = "256, 512, 1024, 2048 or 4096; or an Ethernet MTU such as 9000"},
-    {"gids", set_gids,
-     .help =
-         "the GID table: a list of link-v1, link-v2, ipv4-v1, ipv4-v2, ipv6-v1, ipv6-v2, empty"},
+    {"mtu", set_mtu, .help = "256, 512, 1024, 2048 or 4096; or an Ethernet MTU such as 9000",
+     OF_PORT},
+    {"gids", set_gids, OF_PORT,
+     .help = "the GID table: a list of [INDEX:]link-v1, link-v2, ipv4-v1, ipv4-v2, ipv6-v1, "
+             "ipv6-v2, empty"},
+    {"gid_tbl_len", set_gid_slots, OF_PORT, .help = "how many slots the GID table has"},
     {"reachable_gids", set_reachable,
-     .help = "the GID indexes that reach other hosts: a list, all or none"},
-    {"pkeys", set_pkeys, .help = "the partition table, such as 0xffff,0x8001"},
+     .help = "the GID indexes that reach other hosts: a list, all or none", OF_PORT},
+    {"pkeys", set_pkeys, .help = "the partition table, such as 0xffff,0x8001", OF_PORT},
     {"memlock", set_bytes, AT(memlock_bytes),
-     .help = "how much a process may register: a size, or unlimited"},
-    {"cpus", set_count, AT(cpus), 1, MAX_CPUS, "how many CPUs the host shows to its programs"},
+     .help = "how much a process may register: a size, or unlimited", OF_HOST},
+    {"cpus", set_count, AT(cpus), 1, MAX_CPUS, "how many CPUs the host shows to its programs",
+     OF_HOST},
     {"huge_pages", set_count, AT(huge_pages), 0, MAX_HUGE_PAGES,
-     "how many huge pages of 2 MiB the host has"},
+     "how many huge pages of 2 MiB the host has", OF_HOST},
     {"burst", set_bytes, AT(burst_bytes),
-     .help = "how much of a message this host can take in one burst: a size, or unlimited"},
+     .help = "how much of a message this host can take in one burst: a size, or unlimited",
+     OF_PORT},
     {"copy_on_fork", set_flag, AT(lacks_copy_on_fork), .inverted = true,
-     .help = "off: as before Linux 5.12, ibv_fork_init keeps registered pages from a child"},
-    {"speed", set_speed, .help = "the link's speed, such as 100Gb/s"},
-    {"delay", set_delay, .help = "how long a packet from this host is on its way"},
+     .help = "off: as before Linux 5.12, ibv_fork_init keeps registered pages from a child",
+     OF_HOST},
+    {"speed", set_speed, .help = "the link's speed, such as 100Gb/s", OF_PORT},
+    {"delay", set_delay, .help = "how long a packet from this host is on its way", OF_PORT},
     {"grh_required", set_flag, AT(needs_grh),
-     .help = "on: an InfiniBand port needs a GRH in every address"},
+     .help = "on: an InfiniBand port needs a GRH in every address", OF_PORT},
     {"grh_junk", set_count, AT(grh_junk), 0, 255,
      "the byte in the undefined half of a datagram's GRH over IPv4"},
     {"last_wqe_event", set_flag, AT(quirks.no_last_wqe_event), .inverted = true,
      .help = "off: IBV_EVENT_QP_LAST_WQE_REACHED is not sent"},
     {"late_flush", set_late_flush, AT(quirks.holds_late_sends), .inverted = true,
      .help = "off: work posted to a QP in ERR gives no completion"},
-    LIMIT("max_res_rd_atom", all_rd_atomics, 1, 1 << 30,
+    LIMIT("max_res_rd_atom", all_rd_atomics, 1, MAX_OBJECTS,
           "the sum of max_dest_rd_atomic over a device's QPs"),
     LIMIT("max_inline", inline_bytes, 0, MAX_INLINE_BYTES, "inline bytes in a request"),
-    LIMIT("max_qp", qps, 0, 1 << 20, "QPs on a device"),
+    LIMIT("max_qp", qps, 0, 1 << 24, "QPs on a device"),
     LIMIT("max_qp_wr", qp_wrs, 1, 1 << 20, "requests in a QP's queue"),
     LIMIT("max_sge", sges, 1, MAX_SGES, "scatter-gather entries in a request"),
-    LIMIT("max_cq", cqs, 0, 1 << 20, "CQs on a device"),
-    LIMIT("max_cqe", cqes, 1, 1 << 22, "entries in a CQ"),
-    LIMIT("max_mr", mrs, 0, 1 << 20, "memory regions on a device"),
+    LIMIT("max_cq", cqs, 0, MAX_OBJECTS, "CQs on a device"),
+    LIMIT("max_cqe", cqes, 1, MAX_QUEUE_ENTRIES, "entries in a CQ"),
+    LIMIT("max_mr", mrs, 0, MAX_OBJECTS, "memory regions on a device"),
     {"max_mr_size", set_bytes, AT(limits.mr_bytes), .help = "the size of a memory region"},
-    LIMIT("max_mw", mws, 0, 1 << 20, "memory windows on a device"),
-    LIMIT("max_pd", pds, 0, 1 << 20, "protection domains on a device"),
-    LIMIT("max_srq", srqs, 0, 1 << 20, "SRQs on a device"),
-    LIMIT("max_srq_wr", srq_wrs, 1, 1 << 20, "requests in an SRQ"),
-    LIMIT("max_ah", ahs, 0, 1 << 20, "address handles on a device"),
+    LIMIT("max_mw", mws, 0, MAX_OBJECTS, "memory windows on a device"),
+    LIMIT("max_pd", pds, 0, MAX_OBJECTS, "protection domains on a device"),
+    LIMIT("max_srq", srqs, 0, MAX_OBJECTS, "SRQs on a device"),
+    LIMIT("max_srq_wr", srq_wrs, 0, 1 << 20, "requests in an SRQ"),
+    LIMIT("max_ah", ahs, 0, MAX_OBJECTS, "address handles on a device"),
     LIMIT("max_qp_rd_atom", rd_atomics, 0, 128, "reads and atomics under way on a QP"),
     LIMIT("max_msg_sz", message_bytes, 1, 1U << 31, "bytes in a message"),
 };
 
-bool setup_set(struct host_setup *setup, const char *key, char *value, struct errbuf *err)
+const struct setting *setting_named(const char *key, struct errbuf *err)
 {
     size_t index;
 
-    if (!parse_name(key, NAME_TABLE(settings), "setting", &index, err))
-        return false;
-    return settings[index].read(&settings[index], value, setup, err) ||
-           prefix_error(err, "%s", key);
+    return parse_name(key, NAME_TABLE(settings), "setting", &index, err) ? &settings[index] : NULL;
 }
 
-bool setup_check(const struct host_setup *setup, struct errbuf *err)
+bool setup_set(struct host_setup *setup, const char *key, char *value, struct errbuf *err)
 {
-    return setup->devices * setup->ports <= MAX_PORTS_PER_HOST ||
-           set_error(err, "%" PRIu64 " devices of %" PRIu64 " ports exceed a host's %d ports",
-                     setup->devices, setup->ports, MAX_PORTS_PER_HOST);
+    const struct setting *setting = setting_named(key, err);
+
+    return setting && (setting->read(setting, value, setup, err) || prefix_error(err, "%s", key));
 }
 
 void settings_list(void (*show)(const char *name, const char *help))

@@ -2,16 +2,16 @@
  * Ports and the wire: which QP sends next, how long a burst takes, and whether it is accepted.
  *
  * A port serves its QPs round-robin, one burst at a time, and a QP's responses go before its
- * requests. Packets from one port arrive in order, unless the `wire` hook reorders them. Switches
- * are not modelled, so there is no congestion at the receiver.
+ * requests. Packets from one port to another arrive in order, unless the `wire` hook reorders
+ * them. On their way they may cross a router (route.h), and wait in a queue (switch.h).
  */
 #include "sim/fabric/cm.h"
+#include "sim/fabric/route.h"
+#include "sim/fabric/switch.h"
 #include "sim/fabric/transport.h"
+#include "traces/network.h"
 
 enum {
-    /* Ethernet with its gap, IPv4, UDP, BTH and ICRC; or LRH, BTH and the two CRCs. */
-    ETHERNET_OVERHEAD_BYTES = 82,
-    IB_OVERHEAD_BYTES = 26,
     /* Bounds what one burst allocates and copies, however fast the link is. */
     MAX_BURST_BYTES = 256 << 10,
 };
@@ -50,7 +50,7 @@ static const char *check_destination_qp(const struct qp *qp, const struct port *
 
 static bool too_large(const struct packet *packet, const struct port *port)
 {
-    return packet->kind != PACKET_CM && MIN(packet->length, packet->mtu) > port->nic->setup->mtu;
+    return packet->kind != PACKET_CM && MIN(packet->length, packet->mtu) > port->setup->mtu;
 }
 
 /* Drops the packets of a burst that do not fit the receiver's buffer. The first always fits. */
@@ -99,7 +99,7 @@ static const char *deliver(struct packet *packet)
 
     if (why)
         return why;
-    truncate_burst(packet, port->nic->setup->burst_bytes);
+    truncate_burst(packet, port->setup->burst_bytes);
     if (qp->type == IBV_QPT_UD)
         datagram_receive(qp, packet);
     else if (packet->kind == PACKET_REQUEST)
@@ -131,22 +131,27 @@ static const char *cannot_leave(const struct packet *packet)
     return too_large(packet, port) ? "larger than the port's MTU" : NULL;
 }
 
-static void schedule_arrival(struct packet *packet, const struct packet_verdict *verdict)
+/* `end` is NULL for a multicast, and if no port has the address. */
+static void schedule_arrival(struct packet *packet, struct port *end,
+                             const struct packet_verdict *verdict)
 {
-    struct port *port = packet->path.from, *end;
+    struct port *port = packet->path.from;
     struct timeline *timeline = fabric_of(port->nic)->timeline;
     uint64_t in_order_ns =
-        MAX(port->last_arrival_ns,
-            port->busy_until_ns + port->nic->setup->delay_ns + verdict->delay_ns);
-    uint64_t arrival_ns = in_order_ns + verdict->reorder_ns;
+        MAX(port->last_arrival_ns, port->busy_until_ns + port->setup->delay_ns + verdict->delay_ns);
 
     port->last_arrival_ns = in_order_ns;
+    if (end && end != port)
+        in_order_ns = switch_forward(packet, end, in_order_ns);
+
+    uint64_t arrival_ns = in_order_ns + verdict->reorder_ns;
+
     /* Data may overtake CM messages, which stay in order among themselves. */
     if (packet->kind == PACKET_CM) {
         port->last_cm_arrival_ns = MAX(port->last_cm_arrival_ns, in_order_ns + verdict->cm_ns);
         arrival_ns = port->last_cm_arrival_ns + verdict->reorder_ns;
     }
-    if (packet->kind == PACKET_REQUEST && packet->last && (end = path_destination(&packet->path)))
+    if (packet->kind == PACKET_REQUEST && packet->last && end)
         end->inbound_ns = arrival_ns;
     packet->arrival.fire = arrive;
     if (verdict->duplicated)
@@ -154,21 +159,31 @@ static void schedule_arrival(struct packet *packet, const struct packet_verdict 
     timer_arm(timeline, &packet->arrival, arrival_ns);
 }
 
+/* Returns why the network does not carry the packet to that other port, or NULL. */
+static const char *cannot_cross(struct packet *packet, struct port *end)
+{
+    const char *why = route_forward(packet, end);
+
+    if (why || !switch_drops(packet, end))
+        return why;
+    fabric_changed(fabric_of(end->nic)); /* the next retry may find room */
+    return LOST_TO_CONGESTION;
+}
+
 void wire_send(struct packet *packet)
 {
-    struct port *port = packet->path.from;
+    struct port *port = packet->path.from, *end = path_destination(&packet->path);
     struct fabric *fabric = fabric_of(port->nic);
-    const struct host_setup *setup = port->nic->setup;
-    uint64_t overhead = setup->link == LINK_IB ? IB_OVERHEAD_BYTES : ETHERNET_OVERHEAD_BYTES;
-    uint64_t bits = 8 * (packet->length + packet->count * overhead);
     const char *why = cannot_leave(packet);
     struct packet_verdict verdict = {0};
 
     port->busy_until_ns = MAX(port->busy_until_ns, fabric->timeline->now_ns) +
-                          (bits * MICROSECOND + setup->megabits - 1) / setup->megabits;
+                          wire_time_ns(packet, port->link.megabits);
     packet_record(packet);
-    if (!why)
+    if (!why) {
+        verdict.lost = end && end != port && (why = cannot_cross(packet, end));
         fabric->hooks->wire(packet, &verdict);
+    }
     if (packet->kind == PACKET_ACK) {
         struct qp *qp = map_get(&port->nic->qps, packet->source_qpn);
 
@@ -181,12 +196,17 @@ void wire_send(struct packet *packet)
         free(packet);
         return;
     }
-    schedule_arrival(packet, &verdict);
+    schedule_arrival(packet, end, &verdict);
 }
 
+/* A burst arrives as one, so it is cut for the slower of the two ends. */
 uint32_t packets_per_burst(const struct qp *qp)
 {
-    uint64_t bytes = qp->nic->setup->megabits * MAX_BURST_NS / MICROSECOND / 8;
+    const struct port *end = fabric_of(qp->nic)->network.speeds_differ && qp->path.from
+                                 ? path_destination(&qp->path)
+                                 : NULL;
+    uint64_t megabits = MIN(qp_port(qp)->link.megabits, end ? end->link.megabits : UINT64_MAX);
+    uint64_t bytes = megabits * MAX_BURST_NS / MICROSECOND / 8;
     uint32_t forced = fabric_of(qp->nic)->max_burst_packets;
 
     return forced ?: (uint32_t)MAX(1, MIN(bytes, MAX_BURST_BYTES) / qp_mtu(qp));

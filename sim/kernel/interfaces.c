@@ -20,17 +20,19 @@ static unsigned ethernet_mtu(uint64_t rdma_mtu)
 
 bool interface_at(const struct host *host, int index, struct interface *interface)
 {
+    static const struct ip_address loopback[] = {
+        {{.s6_addr = {[10] = 0xff, 0xff, IN_LOOPBACKNET, 0, 0, 1}}, 8},
+        {IN6ADDR_LOOPBACK_INIT, 128}};
     const struct node *node = host->node;
 
     if (index == LOOPBACK_INTERFACE) {
-        *interface = (struct interface){
-            index,
-            "lo",
-            IFF_UP | IFF_LOOPBACK | IFF_RUNNING | LOWER_UP,
-            LOOPBACK_MTU,
-            ARPHRD_LOOPBACK,
-            .addresses = {{mapped_address(htonl(INADDR_LOOPBACK)), 8}, {in6addr_loopback, 128}},
-            .address_count = 2};
+        *interface = (struct interface){index,
+                                        "lo",
+                                        IFF_UP | IFF_LOOPBACK | IFF_RUNNING | LOWER_UP,
+                                        LOOPBACK_MTU,
+                                        ARPHRD_LOOPBACK,
+                                        .addresses = loopback,
+                                        .address_count = COUNT(loopback)};
         return true;
     }
     if (index < FIRST_INTERFACE || (unsigned)index - FIRST_INTERFACE >= node->port_count)
@@ -42,15 +44,12 @@ bool interface_at(const struct host *host, int index, struct interface *interfac
         .index = index,
         .flags = IFF_UP | IFF_BROADCAST | IFF_MULTICAST |
                  (port->up && !timer_armed(&port->flap) ? IFF_RUNNING | LOWER_UP : 0),
-        .mtu = ethernet_mtu(node->setup.mtu),
+        .mtu = ethernet_mtu(port->setup->mtu),
         .type = ARPHRD_ETHER,
         .port = port,
-        .addresses = {{port->ipv4, port_prefix_length(port)},
-                      {port->link_local, 64},
-                      {port->ipv6, 64}},
-        .address_count = node_has_ipv6(node) ? 3 : 2};
-    snprintf(interface->name, sizeof(interface->name), "%s%u",
-             node->setup.link == LINK_IB ? "ib" : "eth", port->index);
+        .addresses = port->link.addresses,
+        .address_count = port->link.address_count};
+    memcpy(interface->name, port->link.netdev, sizeof(interface->name));
     memcpy(interface->mac, port->mac, sizeof(port->mac));
     return true;
 }

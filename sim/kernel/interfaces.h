@@ -8,18 +8,15 @@
 #include "sim/kernel/call.h"
 
 enum { TRANSMIT_QUEUE_PACKETS = 1000 }; /* Linux's default txqueuelen */
-enum { LOOPBACK_INTERFACE = 1, FIRST_INTERFACE = 2, MAX_ADDRESSES = 3 };
+enum { LOOPBACK_INTERFACE = 1, FIRST_INTERFACE = 2 };
 
 struct interface {
     int index;
     char name[IFNAMSIZ];
     unsigned flags, mtu, type;
     uint8_t mac[6];
-    const struct port *port; /* NULL for the loopback */
-    struct {
-        struct in6_addr address;
-        unsigned prefix;        /* for IPv4, of its 32 bits */
-    } addresses[MAX_ADDRESSES]; /* the IPv4 one comes first */
+    const struct port *port;            /* NULL for the loopback */
+    const struct ip_address *addresses; /* an IPv4 one comes first */
     size_t address_count;
 };
 

@@ -3,11 +3,16 @@
  *
  * A path is closed by a partition, a lost host, or a port that is down. A datagram is then lost. A
  * TCP segment is held by its sender until the path opens, which stands for its retransmissions.
+ *
+ * The address that a host's name resolves to also stands for the management network, which real
+ * clusters have beside their rails. Every host reaches it, and only a fault on the whole host
+ * closes it.
  */
 #include <arpa/inet.h>
 
 #include "sim/core/choices.h"
 #include "sim/core/rules.h"
+#include "sim/fabric/route.h"
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/socket.h"
 
@@ -105,42 +110,70 @@ int ip_route(struct socket *socket, struct thread *thread, struct endpoint *to,
         return refuse_route(socket, thread, &to->address);
     *host = end ? run_host(socket->host->run, end->nic->node->number) : socket->host;
 
+    const struct port *port = end && end != end->nic->node->main_port
+                                  ? route_choose_port(node, &to->address)
+                                  : node->main_port;
+
+    if (!port)
+        return -ENETUNREACH;
+
     int error = port_bind_implicitly(socket);
-    unsigned index = end && end->index < node->port_count ? end->index : 0;
 
     if (socket->options.interface >= FIRST_INTERFACE)
-        index = (unsigned)socket->options.interface - FIRST_INTERFACE;
+        port = &node->ports[socket->options.interface - FIRST_INTERFACE];
     *from = socket->local;
     if (address_is_any(&from->address) && end)
-        from->address = port_source_for(&node->ports[index], &to->address);
+        from->address = port_source_for(port, &to->address);
     else if (address_is_any(&from->address))
         from->address = IN6_IS_ADDR_V4MAPPED(&to->address) ? mapped_address(htonl(INADDR_LOOPBACK))
                                                            : to->address;
     return error;
 }
 
-static bool is_up(const struct host *host, const struct endpoint *endpoint)
+static const struct port *port_of(const struct host *host, const struct endpoint *endpoint)
 {
-    const struct port *port = port_with_address(host->node->fabric, &endpoint->address);
+    return port_with_address(host->node->fabric, &endpoint->address) ?: host->node->main_port;
+}
 
-    return !host->lost && (!port || port->up);
+static struct link_end link_end_of(const struct port *port)
+{
+    const struct node *node = port->nic->node;
+
+    if (port == node->main_port)
+        return (struct link_end){.host = node->number};
+    return (struct link_end){node->number, port->nic->index + 1, port->number};
+}
+
+/* When partitions and lost hosts next let the segment pass. */
+static uint64_t reachable_ns(const struct segment *segment)
+{
+    return rules_path_opens_at(segment->from_host->run,
+                               link_end_of(port_of(segment->from_host, &segment->source)),
+                               link_end_of(port_of(segment->to_host, &segment->destination)));
 }
 
 static bool path_is_open(const struct segment *segment)
 {
     const struct host *from = segment->from_host, *to = segment->to_host;
 
-    return from == to ||
-           (is_up(from, &segment->source) && is_up(to, &segment->destination) &&
-            rules_reachable_at(from->run, from->number, to->number) <= now(from->run));
+    return from == to || (port_of(from, &segment->source)->link.carries_ip &&
+                          port_of(to, &segment->destination)->link.carries_ip &&
+                          reachable_ns(segment) <= now(from->run));
 }
 
+/* Both directions must be open. */
 bool ip_reaches_peer(const struct socket *socket)
 {
-    return path_is_open(&(struct segment){.from_host = socket->host,
-                                          .to_host = socket->peer_host,
-                                          .source = socket->local,
-                                          .destination = socket->peer});
+    const struct segment out = {.from_host = socket->host,
+                                .to_host = socket->peer_host,
+                                .source = socket->local,
+                                .destination = socket->peer};
+    const struct segment back = {.from_host = out.to_host,
+                                 .to_host = out.from_host,
+                                 .source = out.destination,
+                                 .destination = out.source};
+
+    return path_is_open(&out) && path_is_open(&back);
 }
 
 static void check_paths(struct timer *timer);
@@ -163,7 +196,7 @@ static void hold(struct segment *segment)
         free(segment);
         return;
     }
-    uint64_t open_ns = rules_reachable_at(host->run, host->number, segment->to_host->number);
+    uint64_t open_ns = reachable_ns(segment);
 
     if (open_ns > now(host->run))
         check_paths_by(host->run, open_ns);
@@ -221,22 +254,25 @@ static void arrive(struct timer *timer)
 /* Within a host, Linux delivers a segment before the call that sent it returns. */
 uint64_t ip_delay_ns(const struct host *from, const struct host *to)
 {
-    return from == to ? 0 : STACK_DELAY_NS + from->node->setup.delay_ns;
+    return from == to ? 0 : STACK_DELAY_NS + from->node->main_port->setup->delay_ns;
 }
 
 static void launch(struct socket *socket, struct segment *segment)
 {
     struct host *host = segment->from_host;
     struct run *run = host->run;
-    uint64_t due_ns = now(run) + ip_delay_ns(host, segment->to_host);
+    uint64_t due_ns = now(run);
 
     if (host != segment->to_host) {
         /* What a closed socket left behind must stay in order too. */
         uint64_t *last_ns = socket ? &socket->last_arrival_ns : &host->kernel->last_arrival_ns;
+        const struct port *port = port_of(host, &segment->source);
+        uint64_t megabits = MIN(port->link.megabits,
+                                port_of(segment->to_host, &segment->destination)->link.megabits);
 
+        due_ns += STACK_DELAY_NS + port->setup->delay_ns;
         due_ns += choose(host, CHOICE_IP, segment->kind, run->config->max_delay_ns);
-        due_ns = *last_ns =
-            MAX(*last_ns, due_ns) + segment->length * 8 * MICROSECOND / host->node->setup.megabits;
+        due_ns = *last_ns = MAX(*last_ns, due_ns) + segment->length * 8 * MICROSECOND / megabits;
     }
     segment->arrival.fire = arrive;
     timer_arm(&run->timeline, &segment->arrival, due_ns);

@@ -1,4 +1,5 @@
 /* Route netlink: a host's links, addresses and routes, to be read and not changed. */
+#include "sim/fabric/route.h"
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/netlink.h"
 
@@ -26,6 +27,11 @@ static void send_link(struct netlink_exchange *exchange, const struct interface 
     netlink_reply_send(exchange);
 }
 
+static uint32_t netmask_of(const struct ip_address *address)
+{
+    return htonl(~0U << (32 - address->prefix));
+}
+
 static void put_address(struct nlmsghdr *reply, uint16_t type, const struct in6_addr *address)
 {
     if (IN6_IS_ADDR_V4MAPPED(address))
@@ -39,7 +45,7 @@ static void send_addresses(struct netlink_exchange *exchange, const struct inter
 {
     for (size_t i = 0; i < interface->address_count; i++) {
         const struct in6_addr *address = &interface->addresses[i].address;
-        uint8_t family = i ? AF_INET6 : AF_INET;
+        uint8_t family = IN6_IS_ADDR_V4MAPPED(address) ? AF_INET : AF_INET6;
         uint8_t scope = IN6_IS_ADDR_LINKLOCAL(address) ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
 
         if (wanted != AF_UNSPEC && wanted != family)
@@ -58,27 +64,53 @@ static void send_addresses(struct netlink_exchange *exchange, const struct inter
         }
         if (family == AF_INET && interface->port)
             mnl_attr_put_u32(reply, IFA_BROADCAST,
-                             address->s6_addr32[3] | ~interface_netmask(interface));
+                             address->s6_addr32[3] | ~netmask_of(&interface->addresses[i]));
         netlink_reply_send(exchange);
     }
 }
 
+/* The router has a subnet's last address but one. */
+static uint32_t gateway_of(const struct ip_address *own)
+{
+    return (own->address.s6_addr32[3] | ~netmask_of(own)) ^ htonl(1);
+}
+
 static void send_route(struct netlink_exchange *exchange, const struct interface *interface,
-                       uint32_t network, unsigned prefix)
+                       const struct ip_address *own, uint32_t network, unsigned prefix)
 {
     struct nlmsghdr *reply = netlink_reply_begin(exchange, RTM_NEWROUTE);
     struct rtmsg *route = mnl_nlmsg_put_extra_header(reply, sizeof(*route));
+    struct in6_addr destination = mapped_address(network);
+    bool on_link = subnet_holds(own, &destination);
 
     *route = (struct rtmsg){.rtm_family = AF_INET,
                             .rtm_dst_len = (uint8_t)prefix,
                             .rtm_table = RT_TABLE_MAIN,
-                            .rtm_protocol = RTPROT_KERNEL,
-                            .rtm_scope = RT_SCOPE_LINK,
+                            .rtm_protocol = on_link ? RTPROT_KERNEL : RTPROT_STATIC,
+                            .rtm_scope = on_link ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE,
                             .rtm_type = RTN_UNICAST};
-    mnl_attr_put_u32(reply, RTA_DST, network);
+    if (prefix)
+        mnl_attr_put_u32(reply, RTA_DST, network);
+    else
+        mnl_attr_put_u32(reply, RTA_PRIORITY, (uint32_t)interface->index);
+    if (!on_link)
+        mnl_attr_put_u32(reply, RTA_GATEWAY, gateway_of(own));
     mnl_attr_put_u32(reply, RTA_OIF, (uint32_t)interface->index);
-    put_address(reply, RTA_PREFSRC, &interface->addresses[0].address);
+    put_address(reply, RTA_PREFSRC, &own->address);
     netlink_reply_send(exchange);
+}
+
+static void send_routes(struct netlink_exchange *exchange, const struct interface *interface)
+{
+    const struct port *port = interface->port;
+
+    for (const struct ip_address *own = interface->addresses;
+         own < interface->addresses + interface->address_count; own++)
+        if (IN6_IS_ADDR_V4MAPPED(&own->address))
+            send_route(exchange, interface, own, own->address.s6_addr32[3] & netmask_of(own),
+                       own->prefix);
+    if (fabric_of(port->nic)->network.has_subnets && !port->setup->network.unrouted)
+        send_route(exchange, interface, interface->addresses, INADDR_ANY, 0);
 }
 
 static int get_link(struct netlink_exchange *exchange)
@@ -96,24 +128,32 @@ static int get_link(struct netlink_exchange *exchange)
     return 0;
 }
 
-static uint32_t network_of(const struct interface *interface)
-{
-    return interface->addresses[0].address.s6_addr32[3] & interface_netmask(interface);
-}
-
 static int get_route(struct netlink_exchange *exchange)
 {
     const struct nlattr *to =
         netlink_attribute(exchange, sizeof(struct rtmsg), RTA_DST, MNL_TYPE_U32);
+    const struct host *host = exchange->socket->host;
+    struct in6_addr destination = mapped_address(to ? mnl_attr_get_u32(to) : INADDR_ANY);
+    struct interface routed;
 
-    FOR_INTERFACES (interface, exchange->socket->host) {
-        if (to &&
-            (mnl_attr_get_u32(to) & interface_netmask(&interface)) == network_of(&interface)) {
-            send_route(exchange, &interface, mnl_attr_get_u32(to), 32);
-            return 0;
+    FOR_INTERFACES (interface, host) {
+        for (const struct ip_address *own = interface.addresses;
+             own < interface.addresses + interface.address_count; own++) {
+            if (IN6_IS_ADDR_V4MAPPED(&own->address) && subnet_holds(own, &destination)) {
+                send_route(exchange, &interface, own, destination.s6_addr32[3], 32);
+                return 0;
+            }
         }
     }
-    return -ENETUNREACH;
+
+    const struct port *port = port_with_address(host->node->fabric, &destination)
+                                  ? route_choose_port(host->node, &destination)
+                                  : NULL;
+
+    if (!port || !interface_at(host, FIRST_INTERFACE + (int)port->index, &routed))
+        return -ENETUNREACH;
+    send_route(exchange, &routed, routed.addresses, destination.s6_addr32[3], 32);
+    return 0;
 }
 
 int route_netlink(struct netlink_exchange *exchange)
@@ -133,7 +173,7 @@ int route_netlink(struct netlink_exchange *exchange)
         else if (type == RTM_GETADDR)
             send_addresses(exchange, &interface, family);
         else if (type == RTM_GETROUTE && interface.port && family != AF_INET6)
-            send_route(exchange, &interface, network_of(&interface), interface.addresses[0].prefix);
+            send_routes(exchange, &interface);
     }
     return 0;
 }

@@ -89,7 +89,8 @@ static void deliver(struct timer *timer)
     }
     for (uint32_t n = 1; n <= wire->run->config->host_count; n++)
         if (n != frame->from && (!frame->to || frame->to == n) && !wire->ports[n].down &&
-            rules_reachable_at(wire->run, frame->from, n) <= now(wire->run))
+            rules_path_opens_at(wire->run, (struct link_end){frame->from}, (struct link_end){n}) <=
+                now(wire->run))
             (void)!write(network_tap(wire->network, &wire->run->hosts[n - 1]), frame->bytes,
                          frame->length);
     free(frame);

@@ -1,7 +1,10 @@
 #include "sim/rdma/faults.h"
 
 #include "sim/core/rules.h"
+#include "sim/fabric/packet.h"
 #include "sim/rdma/device.h"
+
+enum { CM_PACKET_BYTES = 256 }; /* a management datagram */
 
 void faults_mark_calls(struct run *run)
 {
@@ -39,6 +42,8 @@ const struct wr_faults *faults_on_wr(const struct nic *nic, const struct qp *qp,
 {
     struct match_context subject = {.host = nic->node->number,
                                     .qp = qp ? qp->ordinal : 0,
+                                    .device = nic->index + 1,
+                                    .port = qp ? qp_port(qp)->number : 0,
                                     .call = call,
                                     .reliable = qp && qp->type == IBV_QPT_RC,
                                     .op = call == EVENT_ibv_post_send ? opcode_op(wr->opcode)
@@ -46,4 +51,20 @@ const struct wr_faults *faults_on_wr(const struct nic *nic, const struct qp *qp,
                                     .size = wr->length};
 
     return rules_on_wr(run_of_nic(nic), subject, effects) ? effects : NULL;
+}
+
+static struct link_end link_end_of(const struct port *port)
+{
+    return port ? (struct link_end){port->nic->node->number, port->nic->index + 1, port->number}
+                : (struct link_end){0};
+}
+
+void faults_on_packet(const struct packet *packet, const struct port *end,
+                      struct packet_verdict *verdict)
+{
+    struct run *run = run_of_nic(packet->path.from->nic);
+
+    if (run->config->rule_count)
+        rules_on_link(run, link_end_of(packet->path.from), link_end_of(end),
+                      packet->kind == PACKET_CM ? CM_PACKET_BYTES : packet->length, verdict);
 }

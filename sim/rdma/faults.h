@@ -13,4 +13,8 @@ const struct wr_faults *faults_on_wr(const struct nic *nic, const struct qp *qp,
                                      enum event_kind call, const struct wr_desc *wr,
                                      struct wr_faults *effects);
 
+/* `end` is NULL for a multicast, and if no port has the address. */
+void faults_on_packet(const struct packet *packet, const struct port *end,
+                      struct packet_verdict *verdict);
+
 #endif

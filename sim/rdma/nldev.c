@@ -10,6 +10,7 @@
 #include "sim/kernel/interfaces.h"
 #include "sim/kernel/netlink.h"
 #include "sim/rdma/counters.h"
+#include "sim/rdma/ports.h"
 
 struct nlmsghdr *nldev_reply_about(struct netlink_exchange *exchange, const struct nic *nic)
 {
@@ -41,8 +42,7 @@ static void send_port(struct netlink_exchange *exchange, const struct port *port
 
     interface_at(exchange->socket->host, FIRST_INTERFACE + (int)port->index, &interface);
     mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_PORT_INDEX, port->number);
-    mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_PORT_STATE,
-                    port_is_active(port) ? IBV_PORT_ACTIVE : IBV_PORT_DOWN);
+    mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_PORT_STATE, (uint8_t)port_state(port));
     mnl_attr_put_u8(reply, RDMA_NLDEV_ATTR_PORT_PHYS_STATE, physical_state_of(port));
     mnl_attr_put_u32(reply, RDMA_NLDEV_ATTR_NDEV_INDEX, (uint32_t)interface.index);
     mnl_attr_put_strz(reply, RDMA_NLDEV_ATTR_NDEV_NAME, interface.name);

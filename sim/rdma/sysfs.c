@@ -1,7 +1,7 @@
 /* The device nodes in /dev/infiniband, and what sysfs says of the RDMA devices. */
-#include "sim/kernel/interfaces.h"
-#include "sim/kernel/topology.h"
+#include "sim/kernel/pci.h"
 #include "sim/rdma/counters.h"
+#include "sim/rdma/ports.h"
 
 /* "fe80:0000:...", as sysfs writes GUIDs and GIDs. */
 static char *in_groups(const void *bytes, size_t length)
@@ -14,10 +14,9 @@ static char *in_groups(const void *bytes, size_t length)
     return text;
 }
 
-static void add_gids(struct vfs_tree *tree, const char *in, const struct port *port,
-                     const char *interface)
+static void add_gids(struct vfs_tree *tree, const char *in, const struct port *port)
 {
-    const struct host_setup *setup = port->nic->setup;
+    const struct host_setup *setup = port->setup;
 
     for (uint32_t i = 0; i < setup->gid_slots; i++) {
         struct gid_entry entry = i < MAX_GIDS ? port->gids[i] : (struct gid_entry){0};
@@ -27,19 +26,22 @@ static void add_gids(struct vfs_tree *tree, const char *in, const struct port *p
         vfs_add(tree, xasprintf("%s/gid_attrs/types/%u", in, i),
                 empty ? NULL : xasprintf(entry.v2 ? "RoCE v2\n" : "IB/RoCE v1\n"));
         vfs_add(tree, xasprintf("%s/gid_attrs/ndevs/%u", in, i),
-                empty || setup->link == LINK_IB ? NULL : xasprintf("%s\n", interface));
+                empty || setup->link == LINK_IB ? NULL : xasprintf("%s\n", port->link.netdev));
     }
 }
 
-static void add_port(struct vfs_tree *tree, const char *device, const struct port *port,
-                     const char *interface)
+static void add_port(struct vfs_tree *tree, const char *device, const struct port *port)
 {
-    const struct host_setup *setup = port->nic->setup;
+    static const char *const states[] = {[IBV_PORT_DOWN] = "DOWN",
+                                         [IBV_PORT_INIT] = "INIT",
+                                         [IBV_PORT_ARMED] = "ARMED",
+                                         [IBV_PORT_ACTIVE] = "ACTIVE"};
+    const struct host_setup *setup = port->setup;
     struct link_rate rate = link_rate_of(setup);
     char *in = xasprintf("%s/ports/%u", device, port->number);
 
-    PUT("state", port_is_active(port) ? "4: ACTIVE\n" : "1: DOWN\n")->changes = true;
-    PUT("phys_state", port_is_active(port) ? "5: LinkUp\n" : "3: Disabled\n")->changes = true;
+    PUT("state", "%d: %s\n", port_state(port), states[port_state(port)])->changes = true;
+    PUT("phys_state", port_has_link(port) ? "5: LinkUp\n" : "3: Disabled\n")->changes = true;
     PUT("link_layer", setup->link == LINK_IB ? "InfiniBand\n" : "Ethernet\n");
     PUT("rate", "%g Gb/sec (%uX %s)\n", rate.lanes * rate.lane_megabits / 1000.0, rate.lanes,
         rate.name);
@@ -50,12 +52,10 @@ static void add_port(struct vfs_tree *tree, const char *device, const struct por
     PUT("cap_mask", "0x%08x\n", port_capabilities(setup));
     for (unsigned i = 0; i < pkey_slots(setup); i++)
         vfs_add(tree, xasprintf("%s/pkeys/%u", in, i), xasprintf("0x%04x\n", setup->pkeys[i]));
-    add_gids(tree, in, port, interface);
+    add_gids(tree, in, port);
     counters_add_files(tree, in, port);
-    vfs_add(tree, xasprintf("%s/device/net/%s/dev_port", device, interface),
-            xasprintf("%u\n", port->number - 1));
     if (port->number == 1)
-        vfs_add(tree, xasprintf("%s/parent", device), xasprintf("%s\n", interface));
+        vfs_add(tree, xasprintf("%s/parent", device), xasprintf("%s\n", port->link.netdev));
     free(in);
 }
 
@@ -72,37 +72,31 @@ static long open_ucma(struct thread *thread, const struct vfs_entry *entry, int 
 
 static void add_verbs_device(struct vfs_tree *tree, const struct nic *nic)
 {
-    char *in = xasprintf("/sys/class/infiniband_verbs/uverbs%u", nic->index);
-    struct vfs_entry *node = vfs_add(tree, xasprintf("/dev/infiniband/uverbs%u", nic->index), NULL);
+    char *name = xasprintf("uverbs%u", nic->index);
+    char *in = pci_add_member(tree, nic, "infiniband_verbs", name);
+    struct vfs_entry *node = vfs_add(tree, xasprintf("/dev/infiniband/%s", name), NULL);
 
     node->open = open_uverbs;
     node->device = uverbs_number(nic);
     PUT("ibdev", "%s\n", nic->name);
     PUT("abi_version", "%d\n", RXE_ABI);
     PUT("dev", "%u:%u\n", major(uverbs_number(nic)), minor(uverbs_number(nic)));
+    free(name);
     free(in);
 }
 
 static void add_nic(struct vfs_tree *tree, const struct host *host, const struct nic *nic)
 {
-    char *in = xasprintf("/sys/class/infiniband/%s", nic->name);
-    struct interface interface;
+    char *in = pci_add_member(tree, nic, "infiniband", nic->name);
 
     PUT("node_type", node_type_of(nic) == IBV_NODE_CA ? "1: CA\n" : "4: RNIC\n");
     PUT("node_desc", "host%u %s\n", host->number, nic->name);
     PUT("fw_ver", "0.0.0\n");
     PUT("board_id", "rdmasim\n");
-    PUT("device/vendor", "0x%04x\n", nic->setup->vendor);
-    PUT("device/device", "0x%04x\n", nic->setup->part);
-    PUT("device/numa_node", "0\n");
-    vfs_add(tree, xasprintf("%s/device/local_cpus", in),
-            cpu_mask_text(host, 0, (unsigned)nic->setup->cpus));
     vfs_add(tree, xasprintf("%s/node_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
     vfs_add(tree, xasprintf("%s/sys_image_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
-    for (const struct port *port = nic->ports; port < nic->ports + nic->setup->ports; port++) {
-        interface_at(host, FIRST_INTERFACE + (int)port->index, &interface);
-        add_port(tree, in, port, interface.name);
-    }
+    for (const struct port *port = nic->ports; port < nic->ports + nic->setup->ports; port++)
+        add_port(tree, in, port);
     free(in);
     add_verbs_device(tree, nic);
 }

@@ -28,28 +28,56 @@ void host_faults_kill_pending(struct run *run)
     run->kills_pending = false;
 }
 
-static void take_down(struct port *port)
+static bool covers(const struct rule *rule, const struct port *port)
 {
-    port_set_up(port, false);
+    return (!rule->host || rule->host == port->nic->node->number) &&
+           rule_covers_port(rule, port->nic->index + 1, port->number);
 }
 
-static void bring_up(struct port *port)
+/* Faults on a link may overlap, so its state follows from all that are in effect. */
+static void update_link(struct port *port)
 {
-    port_set_up(port, true);
+    const struct run *run = fabric_of(port->nic)->owner;
+    bool up = !port->setup->network.held_state, host_is_up = true;
+
+    port->link.megabits = port->setup->megabits;
+    for (const struct rule *rule = run->config->rules;
+         rule < run->config->rules + run->config->rule_count; rule++) {
+        if (!rule_is_in_effect(run, rule) || !covers(rule, port))
+            continue;
+        if (rule->fault == FAULT_SLOW_LINK) {
+            port->link.megabits = MIN(port->link.megabits, rule->megabits);
+            fabric_of(port->nic)->network.speeds_differ = true;
+        } else if (rule->fault == FAULT_PORT_DOWN) {
+            up = false;
+            host_is_up &= rule->device || rule->port;
+        }
+    }
+    port->link.carries_ip = port == port->nic->node->main_port ? host_is_up : up;
+    port_set_up(port, up);
 }
 
-static bool change_ports(struct host *host, void (*change)(struct port *))
+static bool has_port(const struct host *host, const struct rule *rule)
 {
     for (unsigned i = 0; i < host->node->port_count; i++)
-        change(&host->node->ports[i]);
+        if (covers(rule, &host->node->ports[i]))
+            return true;
+    return false;
+}
+
+static bool change_ports(struct host *host, const struct rule *rule, void (*change)(struct port *))
+{
+    for (unsigned i = 0; i < host->node->port_count; i++)
+        if (covers(rule, &host->node->ports[i]))
+            change(&host->node->ports[i]);
     vfs_changed(host);
     return true;
 }
 
-static bool change_devices(struct host *host, void (*change)(struct nic *))
+static bool change_devices(struct host *host, const struct rule *rule, void (*change)(struct nic *))
 {
     for (unsigned i = 0; i < host->node->port_count; i++)
-        if (host->node->ports[i].number == 1)
+        if (host->node->ports[i].number == 1 && covers(rule, &host->node->ports[i]))
             change(host->node->ports[i].nic);
     vfs_changed(host);
     return true;
@@ -59,6 +87,8 @@ static bool inject(void *data, const struct rule *rule, struct host *host, bool 
 {
     struct run *run = host->run;
 
+    if (!has_port(host, rule))
+        return false;
     ip_paths_changed(run);
     switch (rule->fault) {
     case FAULT_CM_DISCONNECT:
@@ -79,13 +109,14 @@ static bool inject(void *data, const struct rule *rule, struct host *host, bool 
         run->kills_pending |= host->kill_injected;
         return host->kill_injected;
     case FAULT_PORT_DOWN:
-        return change_ports(host, beginning ? take_down : bring_up);
+    case FAULT_SLOW_LINK:
+        return change_ports(host, rule, update_link);
     case FAULT_GID_CHANGE:
-        return change_ports(host, port_shift_gids);
+        return change_ports(host, rule, port_shift_gids);
     case FAULT_DEVICE_FATAL:
-        return change_devices(host, nic_fatal_error);
+        return change_devices(host, rule, nic_fatal_error);
     case FAULT_DEVICE_REMOVED:
-        return change_devices(host, nic_remove);
+        return change_devices(host, rule, nic_remove);
     case FAULT_DROP_COMPLETION:
     case FAULT_DELAY_COMPLETION:
     case FAULT_DUPLICATE_COMPLETION:

@@ -4,9 +4,17 @@
 
 #include "traces/checks/state.h"
 
-/* The latest congestion that a host had a part in. */
-struct model_congestion {
-    struct event_location at;
+struct queue_report {
+    struct event_location at; /* its host is the sender */
+    struct congestion_fields attr;
 };
+
+/* The latest of each sort that a host had a part in. */
+struct model_congestion {
+    struct queue_report loss;               /* of a burst that it sent */
+    struct queue_report sending, receiving; /* a wait */
+};
+
+event_reader on_congestion;
 
 #endif

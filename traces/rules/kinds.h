@@ -25,6 +25,10 @@ enum rule_key {
     KEY_ERRNO,
     KEY_STATUS,
     KEY_OPTIONAL,
+    KEY_DEVICE,
+    KEY_PORT,
+    KEY_DIRECTION,
+    KEY_SPEED,
     RULE_KEYS
 };
 
@@ -45,6 +49,8 @@ extern const char *const backend_names[BACKENDS];
 #define BIT(number) (1U << (number))
 
 _Static_assert(RULE_KEYS <= 32, "a set of keys is an unsigned");
+
+#define KEYS_OF_PORT (BIT(KEY_DEVICE) | BIT(KEY_PORT))
 
 /* Sets of `enum op`. */
 #define OPS_DATA (OPS_REQUESTS | BIT(OP_RECV))
@@ -149,10 +155,13 @@ struct fault_kind {
       "the packet arrives twice") \
     X(PARTITION, "partition", TARGET_HOST, HITS_PATH, IN_LAB, \
       "nothing passes between the host and the others, or just `to=` (for `for=`, or for good)", \
-      .span = SPAN_EFFECT, .takes = BIT(KEY_TO)) \
+      .span = SPAN_EFFECT, .takes = BIT(KEY_TO) | BIT(KEY_DIRECTION) | KEYS_OF_PORT) \
     X(PORT_DOWN, "port-down", TARGET_HOST, HITS_PATH, IN_LAB, \
       "the host's ports go down (for `for=`, or for good), with IBV_EVENT_PORT_ERR and " \
-      "IBV_EVENT_PORT_ACTIVE", .span = SPAN_EFFECT) \
+      "IBV_EVENT_PORT_ACTIVE", .span = SPAN_EFFECT, .takes = KEYS_OF_PORT) \
+    X(SLOW_LINK, "slow-link", TARGET_HOST, HITS_PATH, IN_SIM, \
+      "the host's ports carry only `speed=` (for `for=`, or for good), and do not report it", \
+      .span = SPAN_EFFECT, .needs = BIT(KEY_SPEED), .takes = KEYS_OF_PORT) \
     X(KILL, "kill", TARGET_HOST, HITS_PATH, IN_RUNS, \
       "the host's processes get SIGKILL; its kernel closes their connections", .span = SPAN_NONE) \
     X(PAUSE, "pause", TARGET_HOST, HITS_PATH, IN_RUNS, \
@@ -162,12 +171,13 @@ struct fault_kind {
       "the host stops and falls silent; nobody is told", .span = SPAN_NONE) \
     X(DEVICE_REMOVED, "device-removed", TARGET_HOST, HITS_PATH, IN_SIM, \
       "IBV_EVENT_DEVICE_FATAL and RDMA_CM_EVENT_DEVICE_REMOVAL come, work is flushed, and later " \
-      "calls give EIO", .span = SPAN_NONE) \
+      "calls give EIO", .span = SPAN_NONE, .takes = BIT(KEY_DEVICE)) \
     X(DEVICE_FATAL, "device-fatal", TARGET_HOST, HITS_PATH, IN_SIM, \
       "IBV_EVENT_DEVICE_FATAL comes and every QP fails; the device can then be used anew", \
-      .span = SPAN_NONE) \
+      .span = SPAN_NONE, .takes = BIT(KEY_DEVICE)) \
     X(GID_CHANGE, "gid-change", TARGET_HOST, HITS_PATH, IN_SIM, \
-      "each GID moves up one index, with IBV_EVENT_GID_CHANGE", .span = SPAN_NONE)
+      "each GID moves up one index, with IBV_EVENT_GID_CHANGE", .span = SPAN_NONE, \
+      .takes = KEYS_OF_PORT)
 /* clang-format on */
 
 enum fault {

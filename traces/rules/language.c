@@ -7,11 +7,11 @@
 #include "traces/names.h"
 
 static const unsigned keys_of_target[] = {
-    [TARGET_WR] =
-        BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_CALL) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
+    [TARGET_WR] = BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_CALL) | BIT(KEY_SIZE) | BIT(KEY_WHEN) |
+                  BIT(KEY_P) | KEYS_OF_PORT,
     [TARGET_CALL] = BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
     [TARGET_STEP] = BIT(KEY_WHEN) | BIT(KEY_P),
-    [TARGET_PACKET] = BIT(KEY_TO) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P),
+    [TARGET_PACKET] = BIT(KEY_TO) | BIT(KEY_SIZE) | BIT(KEY_WHEN) | BIT(KEY_P) | KEYS_OF_PORT,
     [TARGET_HOST] = 0,
 };
 
@@ -159,6 +159,34 @@ static bool read_for(char *text, struct rule *rule, struct errbuf *err)
     return parse_time(text, &rule->for_ns, err);
 }
 
+static bool read_device(char *text, struct rule *rule, struct errbuf *err)
+{
+    return parse_number(text, 1, MAX_RULE_PORTS, &rule->device, err) ||
+           prefix_error(err, "a host's devices are counted from 1");
+}
+
+static bool read_port(char *text, struct rule *rule, struct errbuf *err)
+{
+    return parse_number(text, 1, MAX_RULE_PORTS, &rule->port, err);
+}
+
+static bool read_direction(char *text, struct rule *rule, struct errbuf *err)
+{
+    static const char *const names[] = {
+        [DIRECTION_BOTH] = "both", [DIRECTION_OUT] = "out", [DIRECTION_IN] = "in"};
+    size_t index = 0;
+    bool good = parse_name(text, NAME_TABLE(names), "direction", &index, err);
+
+    rule->direction = (enum direction)index;
+    return good;
+}
+
+static bool read_speed(char *text, struct rule *rule, struct errbuf *err)
+{
+    return parse_speed(text, &rule->megabits, err) &&
+           (rule->megabits || set_error(err, "%s is less than 1Mb/s", text));
+}
+
 static const struct {
     const char *name;
     bool (*read)(char *text, struct rule *, struct errbuf *); /* NULL: it takes no value */
@@ -177,6 +205,10 @@ static const struct {
     [KEY_ERRNO] = {"errno", read_errno},
     [KEY_STATUS] = {"status", read_status},
     [KEY_OPTIONAL] = {"optional", NULL},
+    [KEY_DEVICE] = {"device", read_device},
+    [KEY_PORT] = {"port", read_port},
+    [KEY_DIRECTION] = {"direction", read_direction},
+    [KEY_SPEED] = {"speed", read_speed},
 };
 
 static unsigned allowed_keys(const struct fault_kind *kind)
@@ -228,6 +260,8 @@ static bool read_rule(char *text, struct rule *rule, struct errbuf *err)
     if (fault == FAULT_FAIL_CALL && !is_post(rule->call) &&
         rule->given & (BIT(KEY_QP) | BIT(KEY_OP) | BIT(KEY_SIZE)))
         return set_error(err, "qp=, op= and size= select work requests, and that call posts none");
+    if (rule->direction && !rule->host)
+        return set_error(err, "direction= is seen from one host, so it needs host=");
     return true;
 }
 
@@ -285,6 +319,8 @@ bool rule_works_on(const struct rule *rule, enum backend backend, struct errbuf 
         set_error(err, "%s does not work with %s%s; it does with rdmasim run --backend sim",
                   kind->name, backend == BACKEND_BARE ? "a bare " : "--backend ",
                   backend_names[backend]);
+    else if (backend != BACKEND_SIM && rule->given & KEYS_OF_PORT)
+        set_error(err, "device= and port= work only with rdmasim run --backend sim");
     else if (backend == BACKEND_SIM || check_sender_side(rule, err))
         return true;
     return prefix_error(err, "in the rule '%s'", rule->text);

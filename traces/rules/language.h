@@ -11,6 +11,11 @@
 /* Rules and their counters live in fixed arrays, since processes share them. */
 enum { MAX_RULES = 64, RULE_TEXT_BYTES = 256, MAX_HOSTS = 4000 };
 
+enum { MAX_RULE_PORTS = 16 }; /* for device= and port=: what a simulated host can have */
+
+/* Which packets a partition stops, seen from host=. */
+enum direction { DIRECTION_BOTH, DIRECTION_OUT, DIRECTION_IN };
+
 struct rule {
     char text[RULE_TEXT_BYTES]; /* as the user wrote it */
     enum fault fault;
@@ -21,13 +26,21 @@ struct rule {
     uint64_t first, last, step; /* when=FIRST..LAST+STEP, counted from 1 */
     uint64_t chance;            /* p=, out of PROBABILITY_ONE */
     uint64_t at_ns, for_ns, by_ns;
-    uint64_t to;      /* a host; 0: any */
-    uint64_t outcome; /* errno= or status= */
+    uint64_t to;           /* a host; 0: any */
+    uint64_t outcome;      /* errno= or status= */
+    uint64_t device, port; /* from 1; 0: any */
+    uint64_t megabits;
+    enum direction direction;
 };
 
 static inline bool rule_has_key(const struct rule *rule, enum rule_key key)
 {
     return rule->given >> key & 1;
+}
+
+static inline bool rule_covers_port(const struct rule *rule, uint32_t device, uint32_t port)
+{
+    return (!rule->device || rule->device == device) && (!rule->port || rule->port == port);
 }
 
 bool parse_host(const char *text, uint64_t *host, struct errbuf *err); /* N or hostN */

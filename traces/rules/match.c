@@ -57,6 +57,7 @@ static bool selectors_match(const struct rule *rule, const struct match_context 
 
     return (!kind->needs_rc || context->reliable) && (!rule->to || rule->to == context->to) &&
            (!rule->host || rule->host == context->host) && (!rule->qp || rule->qp == context->qp) &&
+           rule_covers_port(rule, context->device, context->port) &&
            (!rule->call || rule->call == context->call) &&
            (!rule->ops || rule->ops >> context->op & 1) && context->size >= rule->size_min &&
            context->size <= rule->size_max && context->time_ns >= rule->at_ns &&

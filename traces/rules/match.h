@@ -14,6 +14,7 @@
 /* The WR, call or packet that rules are matched against. What does not apply is 0. */
 struct match_context {
     uint32_t host, to, qp, call; /* as in struct rule */
+    uint32_t device, port;
     bool reliable;
     enum op op;
     uint64_t size, time_ns;
