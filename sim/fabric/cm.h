@@ -55,8 +55,9 @@ struct cm_message {
     uint32_t from_id, to_id; /* communication IDs; `to_id` is 0 until the peer is known */
     enum rdma_port_space space;
     struct endpoint source, destination;
-    uint32_t psn, mtu;
-    uint8_t ack_timeout;
+    uint32_t psn, mtu; /* the PSN is the first that the sender of this message expects */
+    uint32_t flow_label;
+    uint8_t ack_timeout, tos;
     int status; /* a reject reason; in a request, an injected one that the peer must use */
     struct cm_param param;
 };
@@ -107,6 +108,7 @@ struct cm_id {
     struct endpoint source, destination;
     bool holds_port;                  /* it has bound source.port */
     bool reuses_address, family_only; /* RDMA_OPTION_ID_REUSEADDR and _AFONLY */
+    bool bound_to_interface;          /* the program chose its source address */
     uint8_t tos, ack_timeout;
     struct port *port; /* NULL until it is tied to a device */
     struct path path;
@@ -121,7 +123,8 @@ struct cm_id {
     bool forced_reject;  /* injected: the peer rejects its request */
     uint32_t qpn, peer_qpn, psn, peer_psn;
     uint8_t responder_resources, initiator_depth, retry_count, rnr_retry_count;
-    struct qp *qp; /* iWARP only */
+    const struct nic *peer_nic; /* known with `peer_qpn` */
+    struct qp *qp;              /* iWARP only */
     TAILQ_HEAD(, membership) memberships;
 };
 
@@ -143,8 +146,9 @@ int cm_connect(struct cm_id *id, const struct cm_param *param);
 int cm_accept(struct cm_id *id, const struct cm_param *param); /* NULL: send the RTU for a REP */
 int cm_reject(struct cm_id *id, const struct cm_param *param, int reason);
 int cm_disconnect(struct cm_id *id);
-bool cm_break_connections(struct node *node); /* false if it had none */
-int cm_established(struct cm_id *id);         /* as rdma_notify(3): data came before the RTU */
+bool cm_break_connections(struct node *node);   /* false if it had none */
+int cm_established(struct cm_id *id);           /* as rdma_notify(3): data came before the RTU */
+uint32_t cm_flow_label(const struct cm_id *id); /* of its path; 0 but on RoCE v2 */
 /* What rdma_init_qp_attr(3) gives for the transition to attr->qp_state. */
 int cm_qp_attr(const struct cm_id *id, struct ibv_qp_attr *attr, unsigned *mask);
 
@@ -160,12 +164,18 @@ void cm_disconnected(struct cm_id *id, int status);
 void cm_abort(struct cm_id *id); /* rejects or disconnects, as its state requires */
 void cm_iwarp_connect_qp(struct cm_id *id);
 void cm_iwarp_qp_stopped(struct qp *qp);
+bool cm_end_stale_connection(struct node *node, const struct nic *peer, uint32_t qpn); /* if any */
 void cm_receive(struct port *port, const struct packet *packet);
 const char *cm_packet_name(const struct packet *packet);
 size_t cm_max_private_bytes(const struct cm_id *id, enum cm_kind kind);
 
 /* A REJ's reason and a SIDR_REP's status, which programs see as the status of an event. */
-enum { CM_REJECT_TIMEOUT = 4, CM_REJECT_INVALID_SERVICE_ID = 8, CM_REJECT_CONSUMER = 28 };
+enum {
+    CM_REJECT_TIMEOUT = 4,
+    CM_REJECT_INVALID_SERVICE_ID = 8,
+    CM_REJECT_STALE = 10,
+    CM_REJECT_CONSUMER = 28
+};
 enum { SIDR_UNSUPPORTED = 1, SIDR_REJECT = 2 };
 
 static inline bool cm_is_iwarp(const struct cm_id *id)

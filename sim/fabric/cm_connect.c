@@ -112,6 +112,16 @@ static int apply_param(struct cm_id *id, const struct cm_param *param, enum cm_k
     return 0;
 }
 
+/* Linux hashes the two ports. The passive end takes the label from the REQ. */
+uint32_t cm_flow_label(const struct cm_id *id)
+{
+    enum { FLOW_LABEL_MASK = 0xfffff };
+    uint32_t client = (id->passive ? id->destination : id->source).port;
+    uint32_t server = (id->passive ? id->source : id->destination).port;
+
+    return id->path.v2 ? (client * 31 + server) & FLOW_LABEL_MASK : 0;
+}
+
 int cm_connect(struct cm_id *id, const struct cm_param *param)
 {
     enum cm_kind kind = id->service == IBV_QPT_UD ? CM_SIDR_REQ : CM_REQ;
@@ -127,7 +137,9 @@ int cm_connect(struct cm_id *id, const struct cm_param *param)
                                 .destination = id->destination,
                                 .psn = id->psn,
                                 .mtu = id->mtu,
+                                .flow_label = cm_flow_label(id),
                                 .ack_timeout = id->ack_timeout,
+                                .tos = id->path.traffic_class,
                                 .status = id->forced_reject ? CM_REJECT_CONSUMER : 0,
                                 .param = *param},
             CM_REQ_SENT);
@@ -177,7 +189,7 @@ int cm_disconnect(struct cm_id *id)
     if (id->state < CM_LISTENING)
         return -EINVAL;
     if (id->state == CM_ESTABLISHED || (id->state == CM_REP_SENT && cm_is_iwarp(id)))
-        cm_send(id, (struct cm_message){.kind = CM_DREQ}, CM_DREQ_SENT);
+        cm_send(id, (struct cm_message){.kind = CM_DREQ, .param.qpn = id->peer_qpn}, CM_DREQ_SENT);
     else if (id->state == CM_DREQ_RECEIVED)
         cm_send(id, (struct cm_message){.kind = CM_DREP}, CM_TIME_WAIT);
     if (id->qp)
@@ -227,10 +239,11 @@ static void fill_connected(const struct cm_id *id, struct ibv_qp_attr *attr)
     if (id->responder_resources)
         attr->qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
     attr->ah_attr = cm_ah_attr(&id->path);
+    attr->ah_attr.grh.flow_label = cm_flow_label(id);
     attr->path_mtu = (enum ibv_mtu)(IBV_MTU_256 + __builtin_ctz(id->mtu) - __builtin_ctz(256));
     attr->dest_qp_num = id->peer_qpn;
-    attr->rq_psn = id->peer_psn;
-    attr->sq_psn = id->psn;
+    attr->rq_psn = id->psn;
+    attr->sq_psn = id->peer_psn;
     attr->max_dest_rd_atomic = id->responder_resources;
     attr->max_rd_atomic = id->initiator_depth;
     attr->retry_cnt = id->retry_count;
@@ -288,7 +301,7 @@ void cm_iwarp_connect_qp(struct cm_id *id)
     qp->attr.timeout = IWARP_ACK_TIMEOUT;
     qp->attr.qp_state = IBV_QPS_RTS;
     qp->path = id->path;
-    qp->responder.expected_psn = id->peer_psn;
+    qp->responder.expected_psn = id->psn;
     requester_start(qp);
     id->node->fabric->hooks->qp_changed(qp);
 }

@@ -47,9 +47,21 @@ static struct cm_event event_from(const struct cm_id *id, const struct cm_messag
     return event;
 }
 
-static void learn_peer(struct cm_id *id, const struct cm_message *message,
-                       const struct cm_param *param)
+/* Rejects the message, if its QP is that of a connection which the peer must have forgotten. */
+static bool is_stale(const struct cm_rx *rx)
 {
+    if (!cm_end_stale_connection(rx->port->nic->node, rx->packet->path.from->nic,
+                                 rx->message->param.qpn))
+        return false;
+    reply(rx, CM_REJ, CM_REJECT_STALE);
+    return true;
+}
+
+static void learn_peer(struct cm_id *id, const struct cm_rx *rx, const struct cm_param *param)
+{
+    const struct cm_message *message = rx->message;
+
+    id->peer_nic = rx->packet->path.from->nic;
     id->peer_number = message->from_id;
     id->peer_qpn = param->qpn;
     id->peer_psn = message->psn;
@@ -82,6 +94,8 @@ static void handle_req(const struct cm_rx *rx)
         handle_duplicate_req(rx, rx->id);
         return;
     }
+    if (message->kind == CM_REQ && is_stale(rx))
+        return;
 
     struct cm_id *listener = cm_listener(node, message);
 
@@ -96,7 +110,7 @@ static void handle_req(const struct cm_rx *rx)
     struct cm_id *id = cm_create(node, listener->space, listener->service);
     struct cm_event event = event_from(id, message, RDMA_CM_EVENT_CONNECT_REQUEST);
 
-    learn_peer(id, message, &event.param);
+    learn_peer(id, rx, &event.param);
     id->passive = true;
     id->state = CM_REQ_RECEIVED;
     id->source = message->destination;
@@ -108,9 +122,11 @@ static void handle_req(const struct cm_rx *rx)
     id->ack_timeout = message->ack_timeout;
     map_put(&node->fabric->cm_requests, id->peer_number, id);
     event.request = id;
-    /* With the backlog full the request is dropped, and the peer resends it. */
+    /* With the backlog full the request is dropped, and the peer resends it. iWARP rejects it. */
     if (!node->fabric->hooks->cm_event(listener, &event)) {
         packet_record_loss(rx->packet, LOST_TO_BACKLOG);
+        if (cm_is_iwarp(id))
+            reply(rx, CM_REJ, CM_REJECT_CONSUMER);
         id->state = CM_CLOSED;
         cm_destroy(id);
     }
@@ -144,12 +160,12 @@ static void handle_rep(const struct cm_rx *rx)
         reply(rx, CM_MRA, 0);
     if (id && id->state == CM_ESTABLISHED)
         reply(rx, CM_RTU, 0);
-    if (!id || id->state != CM_REQ_SENT)
+    if (!id || id->state != CM_REQ_SENT || is_stale(rx))
         return;
 
     struct cm_event event = event_from(id, rx->message, RDMA_CM_EVENT_CONNECT_RESPONSE);
 
-    learn_peer(id, rx->message, &event.param);
+    learn_peer(id, rx, &event.param);
     if (!cm_is_iwarp(id)) {
         report(id, &event, CM_REP_RECEIVED);
         return;

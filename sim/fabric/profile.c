@@ -60,7 +60,7 @@ static const struct host_setup profiles[] = {
                 .local_errors_flush = true, .generic_receive_errors = true,
                 .numbers_alike = true, .inlines_any_opcode = true, .ignores_srq_pd = true,
                 .lax_invalidation = true, .mw_holds_qp = true, .bound_mr_is_invalid = true,
-                .polls_after_overrun = true}},
+                .polls_after_overrun = true, .few_access_flags = true, .no_loopback_route = true}},
 
     {.profile = "ib", .link = LINK_IB, .device = "ibp0", .mtu = 4096, ANY_HOST, STRICT,
      .gids = {GID_LINK_V1}},
@@ -78,7 +78,7 @@ static const struct host_setup profiles[] = {
      .quirks = {.mlx5_provider = true, .rounds_queues = true, .lkey_is_rkey = true,
                 .inlines_any_opcode = true, .polls_after_overrun = true, .adaptive_retries = true,
                 .rounds_rd_atomic_depth = true, .notifies_when_armed = true, .no_sqd = true,
-                .fixed_srq_size = true, .ignores_zero_based = true}},
+                .fixed_srq_size = true, .ignores_zero_based = true, .no_loopback_route = true}},
 };
 /* clang-format on */
 

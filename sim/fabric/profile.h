@@ -64,6 +64,8 @@ struct quirks {
     bool notifies_when_armed;    /* of CQEs that came after its last event, and are unpolled */
     bool no_sqd;                 /* RTS cannot go to SQD */
     bool fixed_srq_size;         /* ibv_modify_srq(3) cannot change it */
+    bool few_access_flags;       /* ibv_reg_mr(3) lacks IBV_ACCESS_ZERO_BASED and _HUGETLB */
+    bool no_loopback_route;      /* rdma_cm finds no route to 127.0.0.1 on RoCE, as in Linux */
     bool ignores_zero_based;     /* IBV_ACCESS_ZERO_BASED, in ibv_reg_mr(3) */
 };
 
@@ -120,6 +122,7 @@ struct host_setup {
     uint32_t ipv4; /* of the first port, in network order; 0: it comes from the host's number */
     char name[HOST_NAME_BYTES]; /* which other hosts resolve, besides hostN; or empty */
     bool needs_grh, lacks_copy_on_fork;
+    bool privileged; /* its programs have CAP_NET_BIND_SERVICE and CAP_NET_RAW, for RDMA */
 };
 
 /* The device's max_res_rd_atom. */

@@ -61,6 +61,9 @@ static bool values_allowed(const struct qp *qp, const struct ibv_qp_attr *attr, 
         (mask & IBV_QP_AV && attr->ah_attr.port_num != qp_port(qp)->number &&
          !(mask & IBV_QP_PORT)))
         return false;
+    /* Linux has alternate paths only on InfiniBand. */
+    if (mask & IBV_QP_ALT_PATH && setup->link != LINK_IB)
+        return false;
     if (setup->quirks.lax_attributes)
         return !(mask & IBV_QP_TIMEOUT && attr->timeout > MAX_TIMER_CODE);
     return !(mask & IBV_QP_PKEY_INDEX && attr->pkey_index >= MAX_PKEYS) &&
@@ -144,6 +147,8 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)
 
     if (next > IBV_QPS_ERR)
         return -EINVAL;
+    if (mask & IBV_QP_QKEY && attr->qkey & CONTROLLED_QKEY && !qp->nic->node->setup.privileged)
+        return -EPERM;
     if (qp->nic->setup->link == LINK_IWARP)
         return modify_iwarp(qp, attr, mask, next);
     if (!mask_allowed(qp, next, mask) || !values_allowed(qp, attr, mask) ||

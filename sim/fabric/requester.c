@@ -12,9 +12,6 @@
 /* How far sending may run ahead of the ACKs: well under the 2^23 that PSNs can be compared over. */
 enum { MAX_UNACKED_PACKETS = 1 << 16 };
 
-/* A WR whose Q_Key has this bit is sent with the QP's own Q_Key instead. */
-#define CONTROLLED_QKEY 0x80000000U
-
 void requester_start(struct qp *qp)
 {
     struct requester *req = &qp->requester;

@@ -22,6 +22,12 @@ enum {
     MAX_TIMER_CODE = 31, /* timeout and min_rnr_timer have 5 */
 };
 
+/*
+ * A WR whose Q_Key has this bit is sent with the QP's own Q_Key instead. Only a privileged program
+ * may give a QP such a key.
+ */
+#define CONTROLLED_QKEY 0x80000000U
+
 /* The local ACK timeout is 4.096 us times 2 to the power of its code; see ibv_modify_qp(3). */
 static inline uint64_t ack_timeout_ns(unsigned code)
 {

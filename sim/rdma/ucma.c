@@ -56,6 +56,24 @@ static long read_address(const struct ucma_command *command, const void *given, 
     return endpoint_read(&address, length, endpoint);
 }
 
+/* What Linux checks of an address that an id is to be bound to, before it looks for a device. */
+static long read_source(const struct ucma_command *command, const void *given, uint16_t length,
+                        struct endpoint *source)
+{
+    long error = read_address(command, given, length, source);
+    struct sockaddr_in6 address;
+
+    if (error || command->handle->id->state != CM_IDLE)
+        return error;
+    memcpy(&address, given, sizeof(address));
+    if (IN6_IS_ADDR_LINKLOCAL(&source->address) && !address.sin6_scope_id)
+        return -EINVAL;
+    if (source->port && source->port < IPPORT_RESERVED &&
+        !command->handle->id->node->setup.privileged)
+        return -EACCES;
+    return 0;
+}
+
 static long bind_id(const struct ucma_command *command)
 {
     const struct rdma_ucm_bind *request = command->request;
@@ -66,7 +84,7 @@ static long bind_id(const struct ucma_command *command)
     if (trial.sib_family == AF_IB && ib_addr_any(&trial.sib_addr) &&
         !(uint16_t)be64toh(trial.sib_sid))
         return 0;
-    return read_address(command, &request->addr, request->addr_size, &source)
+    return read_source(command, &request->addr, request->addr_size, &source)
                ?: cm_bind(command->handle->id, source);
 }
 
@@ -78,8 +96,11 @@ static long resolve_address(const struct ucma_command *command)
     long error = read_address(command, &request->dst_addr, request->dst_size, &destination);
 
     if (error || (has_source &&
-                  (error = read_address(command, &request->src_addr, request->src_size, &source))))
+                  (error = read_source(command, &request->src_addr, request->src_size, &source))))
         return error;
+    command->handle->id->bound_to_interface =
+        command->handle->id->port ||
+        (has_source && !address_is_any(&source.address) && !address_is_loopback(&source.address));
     error = cm_resolve_address(command->handle->id, has_source ? &source : NULL, destination,
                                request->timeout_ms);
     if (!error && rules_fire_on_step(FAULT_ADDR_TIMEOUT, command->channel->host))
@@ -87,10 +108,21 @@ static long resolve_address(const struct ucma_command *command)
     return error;
 }
 
+/* A loopback address resolves to a device but to no interface, and a RoCE route needs that. */
+static bool lacks_interface(const struct cm_id *id)
+{
+    const struct in6_addr *to = &id->destination.address;
+
+    return id->state == CM_ADDRESS_RESOLVED && id->port->nic->setup->link == LINK_ROCE &&
+           id->port->nic->setup->quirks.no_loopback_route &&
+           (address_is_any(to) || address_is_loopback(to)) && !id->bound_to_interface;
+}
+
 static long resolve_route(const struct ucma_command *command)
 {
     const struct rdma_ucm_resolve_route *request = command->request;
-    int error = cm_resolve_route(command->handle->id);
+    int error =
+        lacks_interface(command->handle->id) ? -ENODEV : cm_resolve_route(command->handle->id);
 
     if (!error && rules_fire_on_step(FAULT_ROUTE_TIMEOUT, command->channel->host))
         cm_force_timeout(command->handle->id, request->timeout_ms);
@@ -102,7 +134,7 @@ static long listen_id(const struct ucma_command *command)
     const struct rdma_ucm_listen *request = command->request;
 
     command->handle->backlog = request->backlog ? MIN(request->backlog, MAX_BACKLOG) : MAX_BACKLOG;
-    return cm_listen(command->handle->id);
+    return command->handle->id->state == CM_LISTENING ? -EINVAL : cm_listen(command->handle->id);
 }
 
 static struct cm_param param_in(const struct rdma_ucm_conn_param *given)
@@ -195,11 +227,15 @@ static long set_option(const struct ucma_command *command)
         return unsupported(command->thread, ENOSYS, "rdma_cm option %u at level %u",
                            request->optname, request->level);
     if (request->optlen != (is_flag ? sizeof(int) : sizeof(uint8_t)) ||
-        (is_flag && id->state > CM_BOUND) ||
+        (request->optname == RDMA_OPTION_ID_AFONLY && id->state > CM_BOUND) ||
         (request->optname == RDMA_OPTION_ID_ACK_TIMEOUT && id->service != IBV_QPT_RC))
         return -EINVAL;
     if (peek(command->thread->process, request->optval, &value, request->optlen))
         return -EFAULT;
+    /* It may be set at any time before a listen, and cleared only before a bind. */
+    if (request->optname == RDMA_OPTION_ID_REUSEADDR &&
+        (value ? id->state == CM_LISTENING : id->state != CM_IDLE))
+        return -EINVAL;
     if (request->optname == RDMA_OPTION_ID_TOS)
         id->tos = (uint8_t)value;
     else if (request->optname == RDMA_OPTION_ID_ACK_TIMEOUT)

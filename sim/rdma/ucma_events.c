@@ -136,7 +136,8 @@ void channel_release(struct file *file)
 
 struct ib_uverbs_ah_attr kernel_ah_attr(const struct ibv_ah_attr *attr)
 {
-    struct ib_uverbs_ah_attr copy = {.grh = {.sgid_index = attr->grh.sgid_index,
+    struct ib_uverbs_ah_attr copy = {.grh = {.flow_label = attr->grh.flow_label,
+                                             .sgid_index = attr->grh.sgid_index,
                                              .hop_limit = attr->grh.hop_limit,
                                              .traffic_class = attr->grh.traffic_class},
                                      .dlid = attr->dlid,

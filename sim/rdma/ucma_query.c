@@ -56,7 +56,8 @@ static long query_path(const struct ucma_command *command, const struct cm_id *i
         response.data.flags = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL;
         *record = (struct ibv_path_record){.dlid = htons(id->path.dlid),
                                            .slid = htons(id->port->lid),
-                                           .flowlabel_hoplimit = htonl(id->path.hop_limit),
+                                           .flowlabel_hoplimit =
+                                               htonl(cm_flow_label(id) << 8 | id->path.hop_limit),
                                            .tclass = id->path.traffic_class,
                                            .reversible_numpath = IBV_PATH_RECORD_REVERSIBLE | 1,
                                            .pkey = htons(id->node->setup.pkeys[0]),
