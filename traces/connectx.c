@@ -110,3 +110,18 @@ uint32_t connectx_granted_srq_sges(uint32_t wanted)
 {
     return (uint32_t)power_of_two_above(MAX(wanted, 1) + UINT64_C(1)) - 1;
 }
+
+/* 21, 17, 34, 67, 101, 201 and 537 ms, and so on. */
+uint64_t connectx_short_wait_ns(unsigned index)
+{
+    static const uint16_t units[] = {5, 4, 8, 16, 24, 48, 128, 192, 512, 1024};
+
+    return index < COUNT(units) ? (uint64_t)units[index] << 22 : NEVER;
+}
+
+uint64_t connectx_long_wait_ns(unsigned timeout)
+{
+    enum { MIN_TIMEOUT = 16 };
+
+    return UINT64_C(2) * 4096 << MAX(timeout, MIN_TIMEOUT);
+}

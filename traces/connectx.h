@@ -1,6 +1,6 @@
 /*
- * The queues of a ConnectX card, as rdma-core's mlx5 provider sizes them. The simulated card grants
- * by these rules, and the checks explain by them.
+ * The queues of a ConnectX card, as rdma-core's mlx5 provider sizes them, and its retry timer. The
+ * simulated card follows these rules, and the checks explain by them.
  *
  * A send queue is a ring of max_qp_wr blocks of 64 bytes. Every WQE gets the room of the largest
  * that the QP can post, so the limits on WRs, SGEs and inline data depend on each other.
@@ -40,5 +40,9 @@ struct ibv_qp_cap connectx_max_cap(const struct qp_wish *wish, uint64_t max_qp_w
 /* What the provider gives, for a wish that is within those limits. */
 struct ibv_qp_cap connectx_granted_cap(const struct qp_wish *wish);
 uint32_t connectx_granted_srq_sges(uint32_t wanted);
+
+/* The waits for an ACK on RoCE; see sim/fabric/ack_timeout.c. NEVER: there is no such short one. */
+uint64_t connectx_short_wait_ns(unsigned index);
+uint64_t connectx_long_wait_ns(unsigned timeout);
 
 #endif

@@ -8,29 +8,14 @@
  * in github.com/unionxic/rdma-fault-characterization, harness/ack_timeout.
  */
 #include "sim/fabric/transport.h"
+#include "traces/connectx.h"
 
-enum {
-    MIN_ADAPTIVE_CODE = 16,
-    /* With a retry_cnt of 0, the card mostly gives up when it would with this one. */
-    RETRIES_FOR_NONE = 4,
-};
-
-/* The short waits: 21, 17, 34, 67, 101, 201 and 537 ms, and so on. */
-static uint64_t short_wait_ns(unsigned index)
-{
-    static const uint16_t units[] = {5, 4, 8, 16, 24, 48, 128, 192, 512, 1024};
-
-    return index < COUNT(units) ? units[index] * ack_timeout_ns(10) : NEVER;
-}
+/* With a retry_cnt of 0, the card mostly gives up when it would with this one. */
+enum { RETRIES_FOR_NONE = 4 };
 
 static bool is_adaptive(const struct qp *qp)
 {
     return quirks_of(qp)->adaptive_retries && qp->nic->setup->link == LINK_ROCE;
-}
-
-static uint64_t adaptive_timeout_ns(unsigned code)
-{
-    return ack_timeout_ns(MAX(code, MIN_ADAPTIVE_CODE));
 }
 
 uint64_t qp_next_wait_ns(const struct qp *qp, unsigned code)
@@ -40,7 +25,7 @@ uint64_t qp_next_wait_ns(const struct qp *qp, unsigned code)
     if (!is_adaptive(qp))
         return ack_timeout_ns(code);
     /* The first long wait may still be cut short by the schedule of the short ones. */
-    return MIN(short_wait_ns(req->timeouts), 2 * adaptive_timeout_ns(code));
+    return MIN(connectx_short_wait_ns(req->timeouts), connectx_long_wait_ns(code));
 }
 
 bool qp_count_timeout(struct qp *qp, unsigned code)
@@ -49,7 +34,7 @@ bool qp_count_timeout(struct qp *qp, unsigned code)
 
     if (!is_adaptive(qp))
         return req->retries++ < qp->attr.retry_cnt;
-    if (short_wait_ns(++req->timeouts) <= adaptive_timeout_ns(code))
+    if (connectx_short_wait_ns(++req->timeouts) <= connectx_long_wait_ns(code) / 2)
         return true;
     return ++req->retries < (qp->attr.retry_cnt ?: RETRIES_FOR_NONE);
 }

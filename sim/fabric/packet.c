@@ -29,6 +29,7 @@ struct packet *packet_from_qp(const struct qp *qp, enum packet_kind kind, uint32
     packet->source_qpn = qp->qpn;
     packet->dest_qpn = qp->attr.dest_qp_num;
     packet->psn = psn;
+    packet->msn = kind == PACKET_REQUEST ? 0 : qp->responder.msn & PSN_MASK;
     packet->mtu = qp_mtu(qp);
     packet->pkey = qp_pkey(qp);
     return packet;
@@ -104,33 +105,57 @@ void packet_record_arrival(const struct packet *packet, const struct nic *nic)
                               .qpn = packet->source_qpn, .index = packet->wr_index));
 }
 
+static void record_cm_message(const struct nic *nic, const struct cm_message *message)
+{
+    const struct cm_param *param = &message->param;
+    struct event *event =
+        EVENT(cm_message, NULL, .from_id = message->from_id, .to_id = message->to_id,
+              .space = message->space, .from_port = message->source.port,
+              .to_port = message->destination.port, .qpn = param->qpn, .psn = message->psn,
+              .mtu = message->mtu, .status = (uint64_t)message->status,
+              .responder_resources = param->responder_resources,
+              .initiator_depth = param->initiator_depth, .retry_count = param->retry_count,
+              .rnr_retry_count = param->rnr_retry_count, .timeout = message->ack_timeout,
+              .qkey = param->qkey, .flow_label = message->flow_label, .tos = message->tos,
+              .flow_control = param->flow_control, .srq = param->srq,
+              .private_bytes = param->private_bytes);
+
+    event->payload = param->private_data;
+    nic_record(nic, event);
+}
+
+/* A member that the opcode does not use may hold the program's junk, and must not be recorded. */
+static void add_operands(struct packet_fields *fields, const struct packet *packet)
+{
+    if (packet->kind == PACKET_ATOMIC_ACK)
+        memcpy(&fields->original, packet->data, ATOMIC_BYTES);
+    if (packet->kind != PACKET_REQUEST)
+        return;
+    if (opcode_has(packet->opcode, OPCODE_IMMEDIATE | OPCODE_INVALIDATES))
+        fields->imm = packet->immediate;
+    if (opcode_op(packet->opcode) == OP_ATOMIC)
+        fields->compare_add = packet->compare_add;
+    if (packet->opcode == IBV_WR_ATOMIC_CMP_AND_SWP)
+        fields->swap = packet->swap;
+}
+
 void packet_record(const struct packet *packet)
 {
     const struct nic *nic = packet->path.from->nic;
-    const struct cm_message *message = (const struct cm_message *)packet->data;
+    struct event *event =
+        EVENT(packet, packet_name(packet), .qpn = packet->source_qpn, .dest_qpn = packet->dest_qpn,
+              .psn = packet->psn, .count = packet->count, .length = packet->length,
+              .to = destination_host(packet), .service = packet->service,
+              .marks = packet->first * PACKET_FIRST | packet->last * PACKET_LAST |
+                       packet->solicited * PACKET_SOLICITED,
+              .mtu = packet->mtu, .pkey = packet->pkey, .addr = packet->addr, .rkey = packet->rkey,
+              .total = packet->total, .qkey = packet->qkey, .syndrome = packet->syndrome,
+              .msn = packet->msn);
 
+    add_operands(&event->as_packet, packet);
     if (packet->kind == PACKET_CM)
-        nic_record(nic,
-                   EVENT(cm_message, NULL, .from_id = message->from_id, .to_id = message->to_id,
-                         .space = message->space, .from_port = message->source.port,
-                         .to_port = message->destination.port, .qpn = message->param.qpn,
-                         .psn = message->psn, .mtu = message->mtu,
-                         .status = (uint64_t)message->status,
-                         .responder_resources = message->param.responder_resources,
-                         .initiator_depth = message->param.initiator_depth,
-                         .retry_count = message->param.retry_count,
-                         .rnr_retry_count = message->param.rnr_retry_count,
-                         .timeout = message->ack_timeout));
-    nic_record(nic, EVENT(packet, packet_name(packet), .qpn = packet->source_qpn,
-                          .dest_qpn = packet->dest_qpn, .psn = packet->psn, .count = packet->count,
-                          .length = packet->length, .to = destination_host(packet),
-                          .service = packet->service,
-                          .marks = packet->first * PACKET_FIRST | packet->last * PACKET_LAST |
-                                   packet->solicited * PACKET_SOLICITED,
-                          .mtu = packet->mtu, .pkey = packet->pkey, .addr = packet->addr,
-                          .rkey = packet->rkey, .total = packet->total,
-                          .imm = opcode_has(packet->opcode, OPCODE_IMMEDIATE | OPCODE_INVALIDATES)
-                                     ? packet->immediate
-                                     : 0,
-                          .qkey = packet->qkey, .syndrome = packet->syndrome));
+        record_cm_message(nic, (const struct cm_message *)packet->data);
+    else
+        event->payload = packet->data;
+    nic_record(nic, event);
 }

@@ -47,6 +47,7 @@ struct packet {
     uint32_t rkey;              /* RETH or AtomicETH, as is `addr` */
     uint64_t addr, total;       /* where this burst goes, and the message's length from there on */
     uint64_t compare_add, swap; /* AtomicETH */
+    uint32_t msn;               /* AETH: how many messages the responder had executed */
     unsigned syndrome;          /* AETH: an enum nak, or an RNR NAK's timer code */
 
     bool final_ack; /* resent by a QP that is stopping, so there will be no other */

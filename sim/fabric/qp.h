@@ -86,6 +86,7 @@ struct requester {
 /* The receiving side of a connected QP, shared by responder.c and responses.c. */
 struct responder {
     uint32_t expected_psn;
+    uint32_t msn;     /* how many messages it has executed */
     bool nak_sent;    /* no further sequence NAK is sent until expected_psn arrives */
     bool halted;      /* a fatal NAK is queued, so requests are ignored */
     bool got_request; /* IBV_EVENT_COMM_EST is only for the first */

@@ -6,6 +6,8 @@
  * On RC, each request is executed once and in PSN order. The exception is a duplicate READ, which
  * reads memory again.
  */
+#include "sim/fabric/accesses.h"
+#include "sim/fabric/paging.h"
 #include "sim/fabric/transport.h"
 
 enum resp_state {
@@ -127,6 +129,13 @@ static enum resp_state check_resources(struct request_rx *rx)
                              : error_state(rx, RESP_ERR_RNR, "no receive was posted");
 }
 
+static enum resp_state check_pages(struct request_rx *rx)
+{
+    return paging_delays_request(rx->qp, rx->packet)
+               ? error_state(rx, RESP_ERR_RNR, "a page fault was being resolved")
+               : RESP_CONTINUE;
+}
+
 static enum resp_state check_access(struct request_rx *rx)
 {
     const struct opcode_info *info = opcode_info(rx->packet->opcode);
@@ -183,12 +192,15 @@ static void execute_atomic(struct request_rx *rx)
     const struct packet *packet = rx->packet;
     uint64_t original, value;
 
+    late_atomics_finish(rx->qp->nic, rx->range);
     node_flush_deferred(rx->qp->nic->node);
     mr_read(rx->range, &original, sizeof(original));
     if (opcode_info(packet->opcode)->completion == IBV_WC_FETCH_ADD)
         value = original + packet->compare_add;
     else
         value = original == packet->compare_add ? packet->swap : original;
+    if (late_atomic_begin(rx->qp, packet, rx->range, original, value))
+        return;
     mr_write(rx->range, &value, sizeof(value));
     respond_atomic(rx->qp, packet->psn, original);
 }
@@ -198,6 +210,7 @@ static enum resp_state execute(struct request_rx *rx)
     const struct packet *packet = rx->packet;
     uint32_t count = rx->op == OP_READ ? packet_count(packet->total, qp_mtu(rx->qp)) : 1;
 
+    report_request(rx->qp, packet, rx->range, rx->resp->receive, rx->resp->bytes_done);
     if (rx->op == OP_SEND)
         return execute_send(rx);
     if (rx->op == OP_WRITE) {
@@ -205,11 +218,12 @@ static enum resp_state execute(struct request_rx *rx)
         if (packet->length && packet->data_fault)
             dma_place(rx->range, packet->data, packet->length,
                       data_fault_at(rx, packet->data_fault));
-        else if (packet->length)
+        else if (packet->length && !late_write_begin(rx->qp, packet, rx->range))
             deferred_dma_write(rx->qp, rx->range, packet->data, packet->length);
         return RESP_CONTINUE;
     }
     rx->resp->expected_psn = psn_add(packet->psn, count);
+    rx->resp->msn++;
     if (rx->op == OP_READ)
         respond_read(rx->qp, packet, false);
     else
@@ -226,6 +240,7 @@ static enum resp_state acknowledge(struct request_rx *rx)
 
     resp->bytes_done += packet->length;
     resp->in_message = !packet->last;
+    resp->msn += packet->last;
     resp->expected_psn = psn_add(packet->psn, packet->count);
     if (packet->last && packet->data_fault)
         packet_fault_fired(packet);
@@ -316,13 +331,13 @@ static void handle_error(struct request_rx *rx, enum resp_state state)
 void responder_receive(struct qp *qp, struct packet *packet)
 {
     static enum resp_state (*const steps[])(struct request_rx *) = {
-        check_psn,    check_format, check_injected, check_resources,
-        check_access, execute,      acknowledge,
+        check_psn,   check_format, check_injected, check_resources,
+        check_pages, check_access, execute,        acknowledge,
     };
     struct request_rx rx = {qp, &qp->responder, packet, .op = opcode_op(packet->opcode)};
     enum resp_state state = RESP_CONTINUE;
 
-    if (rx.resp->halted)
+    if (rx.resp->halted || late_write_holds(qp, packet))
         return;
     if (qp->attr.qp_state == IBV_QPS_RTR && !rx.resp->got_request &&
         !quirks_of(qp)->few_async_events)

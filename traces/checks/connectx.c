@@ -174,3 +174,13 @@ bool has_adaptive_retries(const struct model_qp *qp)
     return device && device->attr.link == LINK_ROCE &&
            is_connectx(device->attr.vendor, device->attr.part);
 }
+
+uint64_t adaptive_wait_ns(const struct model_qp *qp)
+{
+    return connectx_long_wait_ns((unsigned)qp->attr.timeout % 32);
+}
+
+uint64_t first_wait_ns(const struct model_qp *qp)
+{
+    return has_adaptive_retries(qp) ? connectx_short_wait_ns(0) : qp_timeout_ns(qp);
+}

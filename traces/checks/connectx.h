@@ -12,5 +12,7 @@ bool why_connectx(struct checks *checks, struct finding *finding); /* see why.h 
 
 /* Whether the QP is a ConnectX's on RoCE, whose waits for an ACK are not what `timeout` says. */
 bool has_adaptive_retries(const struct model_qp *qp);
+uint64_t adaptive_wait_ns(const struct model_qp *qp); /* each of the long ones */
+uint64_t first_wait_ns(const struct model_qp *qp);    /* on any device */
 
 #endif

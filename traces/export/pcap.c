@@ -1,6 +1,6 @@
 /*
- * Packets as RoCE v2 over IPv4, whatever the profile, as their senders put them on the wire. A
- * trace holds no payload, so that is zeros.
+ * Packets as RoCE v2 over IPv4, whatever the profile, as their senders put them on the wire. The
+ * payload is zeros, unless the events bring it, which those of a trace never do.
  */
 #include <infiniband/verbs.h>
 #include <net/ethernet.h>
@@ -44,7 +44,7 @@ enum { SYNDROME_ACK = 0x1f, SYNDROME_RNR_NAK = 0x20, SYNDROME_NAK = 0x60, SYNDRO
 enum { MIDDLE = 0, FIRST = 1, LAST = 2, ONLY = FIRST | LAST };
 
 /* Extension headers. The immediate data and the rkey to invalidate are both one word. */
-enum { RETH = 1, IMM_OR_IETH = 2, ATOMIC_ETH = 4, AETH = 8 };
+enum { RETH = 1, IMM_OR_IETH = 2, ATOMIC_ETH = 4, AETH = 8, ATOMIC_ACK_ETH = 16 };
 
 /* clang-format off */
 /* By the text of a `packet` event. A NAK's text goes on with its reason. */
@@ -61,7 +61,7 @@ static const struct packet_form {
     {"ATOMIC_CMP_AND_SWP", {[ONLY] = 19}, ATOMIC_ETH},
     {"ATOMIC_FETCH_AND_ADD", {[ONLY] = 20}, ATOMIC_ETH},
     {"READ_RESPONSE", {14, 13, 15, 16}, AETH, SYNDROME_ACK},
-    {"ATOMIC_ACK", {[ONLY] = 18}, AETH, SYNDROME_ACK},
+    {"ATOMIC_ACK", {[ONLY] = 18}, AETH | ATOMIC_ACK_ETH, SYNDROME_ACK},
     {"ACK", {[ONLY] = 17}, AETH, SYNDROME_ACK},
     {"RNR_NAK", {[ONLY] = 17}, AETH, SYNDROME_RNR_NAK},
     {"NAK_", {[ONLY] = 17}, AETH, SYNDROME_NAK},
@@ -70,8 +70,9 @@ static const struct packet_form {
 
 struct pcap_export {
     struct capture *capture;
-    struct event cm_message;        /* it comes just before its packet */
-    uint8_t frame[MAX_FRAME_BYTES]; /* all zeros between packets */
+    uint8_t private_data[MAD_BYTES]; /* of `cm_message`, whose own pointer does not last */
+    struct event cm_message;         /* it comes just before its packet */
+    uint8_t frame[MAX_FRAME_BYTES];  /* all zeros between packets */
 };
 
 static void *begin(FILE *out, struct stacks *stacks)
@@ -161,6 +162,7 @@ static void add_packet(struct pcap_export *pcap, const struct event *event,
     const struct packet_fields *p = AS(packet, event);
     unsigned position = (!index && p->marks & PACKET_FIRST ? FIRST : 0) |
                         (index + 1 == p->count && p->marks & PACKET_LAST ? LAST : 0);
+    size_t payload = MIN(MIN(p->mtu, MAX_MTU), p->length - MIN(p->length, index * p->mtu));
     uint8_t *at = pcap->frame + AFTER_BTH;
     uint8_t service = p->service == IBV_QPT_UD
                           ? UD_OPCODES
@@ -172,15 +174,26 @@ static void add_packet(struct pcap_export *pcap, const struct event *event,
         at = append(append(at, p->addr, 8), p->rkey, 4);
     if (form->headers & RETH && position & FIRST)
         at = append(at, p->total, 4);
-    at += form->headers & ATOMIC_ETH ? 2 * sizeof(uint64_t) : 0; /* its operands, as zeros */
+    /* The first operand is what is added or swapped in, and the second what is compared. */
+    if (form->headers & ATOMIC_ETH && strstr(form->name, "SWP"))
+        at = append(append(at, p->swap, 8), p->compare_add, 8);
+    else if (form->headers & ATOMIC_ETH)
+        at = append(append(at, p->compare_add, 8), 0, 8);
     if (form->headers & IMM_OR_IETH && position & LAST)
         at =
             append(at, strstr(form->name, "IMM") ? __builtin_bswap32((uint32_t)p->imm) : p->imm, 4);
     if (form->headers & AETH && position != MIDDLE)
-        at = append(at, (uint64_t)(form->syndrome | (p->syndrome & SYNDROME_CODE)) << 24, 4);
+        at = append(at,
+                    (uint64_t)(form->syndrome | (p->syndrome & SYNDROME_CODE)) << 24 |
+                        (p->msn & MASK_24_BITS),
+                    4);
+    if (form->headers & ATOMIC_ACK_ETH)
+        put_big_endian(at, p->original, 8); /* the event counts it as the packet's data */
+    else if (event->payload)
+        memcpy(at, event->payload + index * p->mtu, payload);
     write_frame(pcap, event, service | form->opcodes[position], p->psn + index,
                 position & LAST && !(form->headers & AETH), at,
-                MIN(MIN(p->mtu, MAX_MTU), p->length - MIN(p->length, index * p->mtu)));
+                form->headers & ATOMIC_ACK_ETH ? 8 : payload);
 }
 
 static bool has_form(const char *name, const struct packet_form *form)
@@ -194,8 +207,12 @@ static void add(void *self, const struct event *event, uint64_t number)
     struct pcap_export *pcap = self;
     const char *name = event->text ?: "";
 
-    if (event->kind == EVENT_cm_message)
+    if (event->kind == EVENT_cm_message) {
         pcap->cm_message = *event;
+        if (event->payload)
+            pcap->cm_message.payload = memcpy(pcap->private_data, event->payload,
+                                              MIN(AS(cm_message, event)->private_bytes, MAD_BYTES));
+    }
     if (event->kind != EVENT_packet)
         return;
     if (starts_with(name, "CM_")) {
