@@ -5,6 +5,7 @@
  * Recovery is go-back-N: after a timeout, a sequence NAK or an RNR NAK, everything from the oldest
  * unacknowledged PSN is sent again. Progress restores both retry counts.
  */
+#include "sim/fabric/accesses.h"
 #include "sim/fabric/transport.h"
 
 enum {
@@ -222,6 +223,7 @@ static void handle_data(struct qp *qp, const struct packet *packet)
         fail_oldest(qp, IBV_WC_BAD_RESP_ERR, "a response did not fit its request or the path MTU");
         return;
     }
+    report_response(qp, wqe, packet, offset);
 
     const char *why = wqe->wr.flags & WR_MISPLACED_INLINE
                           ? "IBV_SEND_INLINE overwrote the SGEs"

@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 
+#include "sim/fabric/accesses.h"
 #include "sim/fabric/transport.h"
 
 enum { UDP_BYTES = 8, BTH_DETH_ICRC_BYTES = 12 + 8 + 4, NEXT_HEADER_BTH = 0x1b, GRH_VERSION = 6 };
@@ -64,6 +65,7 @@ static const char *place_datagram(struct qp *qp, const struct wqe *receive,
     uint8_t grh[GRH_BYTES];
     const char *why = NULL;
 
+    report_request(qp, packet, (struct mr_range){0}, receive, GRH_BYTES);
     memset(grh, (int)qp->nic->setup->grh_junk, sizeof(grh));
     if (packet->path.global) {
         write_grh(packet, grh);

@@ -7,6 +7,8 @@
  * device does, so a buffer that is reused too early shows in a retry. A WQE that fails locally
  * stops the queue, and completes only after those before it.
  */
+#include "sim/fabric/accesses.h"
+#include "sim/fabric/paging.h"
 #include "sim/fabric/transport.h"
 
 /* How far sending may run ahead of the ACKs: well under the 2^23 that PSNs can be compared over. */
@@ -199,6 +201,7 @@ static struct packet *next_burst(struct qp *qp, struct wqe *wqe)
         free(packet);
         return NULL;
     }
+    report_gather(qp, wqe, offset, length);
     if (fabric_of(qp->nic)->records_steps && length && !index)
         nic_record(qp->nic, EVENT(device_step, "reads the buffer of", .qpn = qp->qpn,
                                   .posted_on = qp->nic->node->number, .index = wqe->index));
@@ -241,7 +244,8 @@ struct packet *requester_next(struct qp *qp)
 
     for (struct wqe *wqe; !packet && (wqe = req->next) && !wqe->status;) {
         if (qp->attr.qp_state < IBV_QPS_RTS || is_suspended(qp, wqe) ||
-            (!wqe->started && (must_wait(qp, wqe) || fetch_is_delayed(qp, wqe))))
+            (!wqe->started &&
+             (must_wait(qp, wqe) || fetch_is_delayed(qp, wqe) || paging_delays_wqe(qp, wqe))))
             return NULL;
         if (!wqe->started)
             start_wqe(qp, wqe);

@@ -29,8 +29,13 @@ long uverbs_create_qp(struct uverbs_command *command)
     if (given->qp_type == IBV_QPT_XRC_SEND || given->qp_type == IBV_QPT_XRC_RECV ||
         (command->extended && (given->comp_mask || given->create_flags)))
         return -EOPNOTSUPP;
-    if (!request.pd || !request.send_cq || !request.recv_cq || (given->is_srq && !request.srq))
-        return -EINVAL;
+    if (given->is_srq && !request.srq)
+        return no_such_handle(command->context, given->srq_handle);
+    if (!request.send_cq || !request.recv_cq)
+        return no_such_handle(command->context,
+                              request.recv_cq ? given->send_cq_handle : given->recv_cq_handle);
+    if (!request.pd)
+        return no_such_handle(command->context, given->pd_handle);
 
     int error = qp_create(&request, &qp);
 
@@ -86,7 +91,7 @@ long uverbs_query_qp(struct uverbs_command *command)
     const struct qp *qp = find(command, OBJECT_QP, request->qp_handle);
 
     if (!qp)
-        return -EINVAL;
+        return no_such_handle(command->context, request->qp_handle);
 
     const struct ibv_qp_attr *from = &qp->attr;
     struct ib_uverbs_query_qp_resp response = {.dest = path_out(&from->ah_attr),
@@ -112,7 +117,8 @@ long uverbs_modify_qp(struct uverbs_command *command)
                                .alt_ah_attr = path_in(&from->alt_dest),
                                .en_sqd_async_notify = from->en_sqd_async_notify,
                                QP_FIELDS(COPY)};
-    int error = object ? qp_modify(object->qp, &attr, from->attr_mask) : -EINVAL;
+    int error = object ? qp_modify(object->qp, &attr, from->attr_mask)
+                       : no_such_handle(command->context, from->qp_handle);
 
     if (!error && object->qp->attr.qp_state == IBV_QPS_RESET) {
         union object_slot *slot = slot_of(object);
@@ -132,7 +138,7 @@ static long change_group(struct uverbs_command *command, bool attaching)
 
     memcpy(&group, request->gid, sizeof(group));
     if (!qp)
-        return -EINVAL;
+        return no_such_handle(command->context, request->qp_handle);
     return attaching ? qp_attach(qp, &group, request->mlid) : qp_detach(qp, &group);
 }
 
