@@ -15,7 +15,7 @@ static void write_hosts(FILE *out, struct host *host)
     fputs("127.0.0.1 localhost\n::1 localhost ip6-localhost\n", out);
     for (uint32_t i = 0; i < host->run->config->host_count; i++)
         fprintf(out, "%s host%u%s%s\n",
-                inet_ntop(AF_INET, &host->run->hosts[i].node->ports[0].ipv4.s6_addr32[3], address,
+                inet_ntop(AF_INET, &host->run->hosts[i].node->main_port->ipv4.s6_addr32[3], address,
                           sizeof(address)),
                 i + 1, *host->run->config->setups[i].name ? " " : "",
                 host->run->config->setups[i].name);

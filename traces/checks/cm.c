@@ -4,6 +4,7 @@
 #include "traces/checks/cause.h"
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
+#include "traces/checks/why_network.h"
 
 /* The status of a rejection on InfiniBand and RoCE: a REJ's reason, or a SIDR reply's status. */
 enum { REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_CONSUMER = 28, SIDR_UNSUPPORTED = 1 };
@@ -178,6 +179,9 @@ static void report_cm_error(struct checks *checks, const struct model_cm_id *id,
         why_refused(checks, &finding, id, status);
     else if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL)
         finding_explain(&finding, "The id's device has gone.");
+    else if ((status == -ETIMEDOUT || status == -ENETUNREACH) &&
+             why_not_resolved(checks, &finding, id->address))
+        fault = NULL;
     else if (status == -ETIMEDOUT)
         finding_explain(&finding, "Nobody answered for %s in time.", id->address);
     else

@@ -70,7 +70,7 @@ void on_gid(struct checks *checks)
     if (port && port->gid_count < MAX_GIDS)
         APPEND(
             port->gids, port->gid_count,
-            (struct model_gid){gid->index, gid->version, gid->reaches, 0,
+            (struct model_gid){gid->index, gid->version, gid->reaches, gid->prefix,
                                xasprintf("%.*s", GID_TEXT_BYTES - 1, checks->event->text ?: "")});
 }
 

@@ -1,6 +1,7 @@
 /* Why an address was refused, or leads nowhere. See why.h. */
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
+#include "traces/checks/why_network.h"
 
 /* Enough for a usual table, and a finding still fits on a screen. */
 enum { MAX_GIDS_LISTED = 8 };
@@ -151,6 +152,8 @@ bool why_address(struct checks *checks, struct finding *finding, struct model_de
         return true;
     if (error != ETIMEDOUT && error != ENETUNREACH && error != EHOSTUNREACH)
         return false;
+    if (why_no_neighbour(checks, finding, device, address))
+        return true;
 
     const struct model_port *to = port_addressed(checks, device, address, NULL);
 

@@ -4,6 +4,7 @@
  */
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
+#include "traces/checks/why_network.h"
 
 /* A partition key: the top bit says full membership, and the rest names the partition. */
 enum { PKEY_FULL_MEMBER = 0x8000, PKEY_PARTITION = 0x7fff };
@@ -27,6 +28,7 @@ struct lost_message {
     struct model_address *address;
     uint64_t dest_qpn;
     struct event_location addressed;
+    const char *loss; /* why the device says that it was lost, or NULL */
 };
 
 static bool too_large_for(const struct lost_message *c, const struct model_port *port, bool own)
@@ -256,6 +258,10 @@ static bool why_qkey(const struct lost_message *c)
 
 static bool why_setup(struct checks *checks, const struct lost_message *c)
 {
+    if (why_not_carried(checks, c->finding, c->qp, c->address, c->loss)) {
+        finding_relate(c->finding, "address set", c->addressed);
+        return true;
+    }
     return why_mtu(checks, c) || why_destination(checks, c) || why_return_path(checks, c) ||
            why_partition(c) || why_psn(checks, c) || why_qkey(c);
 }
@@ -325,9 +331,10 @@ bool why_no_response(struct checks *checks, struct finding *finding, struct mode
     struct lost_message c = {finding,           qp,        peer_of(checks, qp), wr, &qp->address,
                              qp->attr.dest_qpn, qp->to_rtr};
 
+    c.loss = *qp->last_loss ? qp->last_loss : NULL;
     if (!checks->has_iwarp && why_setup(checks, &c))
         return true;
-    if (!why_peer_state(checks, &c)) {
+    if (!why_peer_state(checks, &c) && !why_lost_or_late(checks, finding, qp, c.peer, wr)) {
         finding_set_kind(finding, CHECK_NO_ANSWER);
         if (*qp->last_loss)
             finding_explain(finding, "Its packets were lost: %s.", qp->last_loss);
@@ -342,7 +349,8 @@ bool why_no_response(struct checks *checks, struct finding *finding, struct mode
                             " at %s, whose trace would say more.",
                             c.dest_qpn, format_target(TEXT_BUFFER, qp, c.address));
     }
-    if (finding->kind == CHECK_NO_ANSWER || finding->kind == CHECK_PEER_NOT_READY)
+    if (finding->kind == CHECK_NO_ANSWER || finding->kind == CHECK_PEER_NOT_READY ||
+        finding->kind == CHECK_CONGESTION)
         explain_retries(checks, finding, qp);
     return false;
 }
@@ -392,6 +400,7 @@ void datagram_lost(struct checks *checks, struct model_qp *qp, const struct mode
             &ah->address,
             wr->attr.remote_qpn,
             ah->base.created};
+    c.loss = device_reason;
     finding_relate(&finding, "posted", wr->posted);
     if (device_reason)
         finding.at.host = qp->base.created.host;
