@@ -1,7 +1,6 @@
 /* What the devices tell the checks about themselves, beyond the calls and the packets. */
-#include <arpa/inet.h>
-
 #include "sim/core/journal.h"
+#include "sim/rdma/ports.h"
 #include "sim/rdma/uverbs.h"
 
 /* For each process. A program that polls with a short timeout would otherwise fill the trace. */
@@ -9,35 +8,17 @@ enum { MAX_DESCRIBED_TIMEOUTS = 64 };
 
 void describe_port(const struct port *port)
 {
-    const struct nic *nic = port->nic;
-    const struct host_setup *setup = nic->setup;
-    char text[INET6_ADDRSTRLEN];
-
-    nic_record(nic,
-               EVENT(port, NULL, .device = nic->index, .port = port->number, .up = port->up,
-                     .mtu = setup->mtu, .lid = port->lid, .max_msg_sz = setup->limits.message_bytes,
-                     .needs_grh = setup->needs_grh));
-    for (uint64_t i = 0; i < MAX_GIDS; i++) {
-        const struct gid_entry *entry = &port->gids[i];
-
-        if (!IN6_IS_ADDR_UNSPECIFIED(&entry->gid))
-            nic_record(nic, EVENT(gid, inet_ntop(AF_INET6, &entry->gid, text, sizeof(text)),
-                                  .device = nic->index, .port = port->number, .index = i,
-                                  .version = setup->link == LINK_ROCE ? 1U + entry->v2 : 0,
-                                  .reaches = entry->reachable));
-    }
-    for (uint64_t i = 0; i < MAX_PKEYS; i++)
-        if (setup->pkeys[i])
-            nic_record(nic, EVENT(pkey, NULL, .device = nic->index, .port = port->number,
-                                  .index = i, .pkey = setup->pkeys[i]));
+    port_describe(port);
 }
 
 void describe_devices(const struct host *host)
 {
-    const struct host_setup *setup = &host->node->setup;
-    const struct limits *l = &setup->limits;
+    const struct node *node = host->node;
 
-    for (const struct nic *nic = host->node->nics; nic < host->node->nics + setup->devices; nic++) {
+    for (const struct nic *nic = node->nics; nic < node->nics + node->setup.devices; nic++) {
+        const struct host_setup *setup = nic->setup;
+        const struct limits *l = &setup->limits;
+
         nic_record(nic, EVENT(device, nic->name, .device = nic->index, .link = setup->link,
                               .ports = setup->ports, .max_qp = l->qps, .max_qp_wr = l->qp_wrs,
                               .max_sge = l->sges, .max_inline = l->inline_bytes, .max_cq = l->cqs,
@@ -47,7 +28,7 @@ void describe_devices(const struct host *host)
                               .max_res_rd_atom = responder_budget(setup), .vectors = setup->cpus,
                               .vendor = setup->vendor, .part = setup->part));
         for (unsigned i = 0; i < setup->ports; i++)
-            describe_port(&nic->ports[i]);
+            port_describe(&nic->ports[i]);
     }
 }
 

@@ -11,8 +11,6 @@
 #include "sim/rdma/faults.h"
 #include "sim/rdma/features.h"
 
-enum { CM_PACKET_BYTES = 256 }; /* a management datagram */
-
 static void add_files(struct vfs_tree *tree, const struct host *host)
 {
     rdma_add_files(tree, host);
@@ -28,8 +26,7 @@ static void on_wire(const struct packet *packet, struct packet_verdict *verdict)
     struct run *run = run_of_nic(nic);
     const struct port *end = path_destination(&packet->path);
 
-    rules_on_packet(run, nic->node->number, end ? end->nic->node->number : 0,
-                    packet->kind == PACKET_CM ? CM_PACKET_BYTES : packet->length, verdict);
+    faults_on_packet(packet, end, verdict);
     if (choices_are_made(run))
         jitter_on_wire(packet, end, verdict);
     counters_on_wire(packet, end, verdict->lost);

@@ -1,4 +1,5 @@
 /* What a device and its ports say about themselves. */
+#include "sim/rdma/ports.h"
 #include "sim/rdma/uverbs.h"
 
 enum { PHYSICALLY_DISABLED = 3, PHYSICALLY_UP = 5 };  /* PortPhysicalState */
@@ -11,7 +12,7 @@ enum ibv_node_type node_type_of(const struct nic *nic)
 
 uint8_t physical_state_of(const struct port *port)
 {
-    return port_is_active(port) ? PHYSICALLY_UP : PHYSICALLY_DISABLED;
+    return port_has_link(port) ? PHYSICALLY_UP : PHYSICALLY_DISABLED;
 }
 
 uint32_t port_capabilities(const struct host_setup *setup)
@@ -129,7 +130,7 @@ long uverbs_query_port(struct uverbs_command *command)
     if (!port)
         return -EINVAL;
 
-    const struct host_setup *setup = port->nic->setup;
+    const struct host_setup *setup = port->setup;
     struct link_rate rate = link_rate_of(setup);
     struct ib_uverbs_query_port_resp response = {
         .port_cap_flags = port_capabilities(setup),
@@ -138,7 +139,7 @@ long uverbs_query_port(struct uverbs_command *command)
         .pkey_tbl_len = (uint16_t)pkey_slots(setup),
         .lid = port->lid,
         .sm_lid = setup->link == LINK_IB,
-        .state = port_is_active(port) ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+        .state = (uint8_t)port_state(port),
         .max_mtu = IBV_MTU_4096,
         .active_mtu = (uint8_t)(__builtin_ctzll(setup->mtu) - 7),
         .max_vl_num = 1,
