@@ -91,15 +91,31 @@ def test_the_child_of_qperfs_server_crashes_in_teardown_as_on_soft_roce():
     assert "a child process on host1 was killed by SIGSEGV" in outcome.err
 
 
+def pyverbs_passes(folder, profile, device, gid):
+    """The tests of rdma-core's suite that pass. None may fail."""
+    (folder / "tests").mkdir()
+    for path in Path("/usr/share/doc/rdma-core/tests").glob("*.py*"):
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        (folder / "tests" / path.name.removesuffix(".gz")).write_bytes(data)
+    # Without --gid, each test begins by reading the whole GID table from sysfs.
+    log = passes(f"{sys.executable} -B -W ignore tests/run_tests.py --dev {device} --gid {gid} -v",
+                 f"--profile {profile}", cwd=folder).err
+    return set(re.findall(r"^\w+ \(tests\.([\w.]+)\)(?:\n(?!test_).*)? \.\.\. ok$", log, re.M))
+
+
+def listed(name):
+    return set((Path(__file__).parent / name).read_text().split())
+
+
 @pytest.mark.slow
 def test_rdma_cores_own_suite(tmp_path):
-    shipped = Path("/usr/share/doc/rdma-core/tests")
-    (tmp_path / "tests").mkdir()
-    for path in shipped.glob("*.py*"):
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        (tmp_path / "tests" / path.name.removesuffix(".gz")).write_bytes(data)
-    log = passes(f"{sys.executable} -B tests/run_tests.py --dev rxe0 -v", "--profile rxe",
-                 cwd=tmp_path).err
-    passed = set(re.findall(r"^\w+ \(tests\.([\w.]+)\)(?:\n(?!test_).*)? \.\.\. ok$", log, re.M))
-    wanted = (Path(__file__).parent / "pyverbs-passes.txt").read_text().split()
-    assert len(wanted) == 97 and not set(wanted) - passed
+    wanted = listed("pyverbs-passes.txt")
+    assert len(wanted) == 97 and not wanted - pyverbs_passes(tmp_path, "rxe", "rxe0", 1)
+
+
+@pytest.mark.slow
+def test_rdma_cores_own_suite_on_a_card(tmp_path):
+    # On Mellanox's cards the tests of UD QPs draw create_flags at random, and then skip.
+    wanted = {name for name in listed("pyverbs-passes.txt") if "_ud_qp" not in name}
+    wanted |= listed("pyverbs-passes-on-a-card.txt")
+    assert len(wanted) >= 130 and not wanted - pyverbs_passes(tmp_path, "connectx", "mlx5_0", 3)

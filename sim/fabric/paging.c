@@ -87,7 +87,7 @@ bool paging_delays_request(struct qp *qp, const struct packet *packet)
     const struct mr *mr = NULL;
     struct mr_range range;
 
-    if (!pd->paged_mrs || qp->type != IBV_QPT_RC)
+    if (!pd->paged_mrs || qp->type != IBV_QPT_RC || qp->nic->setup->link == LINK_IWARP)
         return false;
     if (info->op == OP_SEND)
         mr = faulting_mr(pd, &resp->receive->wr, resp->bytes_done, packet->total, true);

@@ -9,11 +9,13 @@
 #include <xxhash.h>
 
 #include "shim/abi/virtual_files.h"
+#include "sim/fabric/fabric.h"
 
 /* Below these, what the tree lacks does not exist. Elsewhere it is the machine's. */
 static const char *const roots[] = {"/dev/infiniband",
                                     "/sys/class/infiniband",
                                     "/sys/class/infiniband_verbs",
+                                    "/sys/class/infiniband_mad",
                                     "/sys/class/net",
                                     "/sys/class/misc/rdma_cm",
                                     "/sys/devices/system/cpu",
@@ -288,6 +290,13 @@ static long act_on(struct thread *thread, const uint64_t *args, const char *path
     }
 }
 
+/* What libibumad opens first, and the devices that it would go on to. */
+static bool is_for_management(const char *path)
+{
+    return strcmp(path, "/sys/class/infiniband_mad/abi_version") == 0 ||
+           starts_with(path, "/dev/infiniband/umad") || starts_with(path, "/dev/infiniband/issm");
+}
+
 long sys_path(struct thread *thread, const uint64_t *args)
 {
     uint64_t number = thread->request.syscall;
@@ -320,6 +329,9 @@ long sys_path(struct thread *thread, const uint64_t *args)
     if (!resolve(host_of(thread), whole, follows_last_link(number, args), path, sizeof(path)))
         return -ENAMETOOLONG;
     result = vfs_look_up(host_of(thread), path, &entry);
+    if (result == -ENOENT && is_for_management(path) &&
+        host_of(thread)->node->setup.features & FEATURE_UNMODELLED)
+        return unsupported(thread, ENOENT, "management datagrams (umad)");
     if (result == CALL_PASS && is_relative)
         return unsupported(thread, ENOENT, "a relative path that leads out of %s", from);
     return result ?: act_on(thread, args, path, entry);

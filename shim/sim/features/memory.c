@@ -28,6 +28,7 @@ bool lkey_is_off_host(int device_fd, uint32_t lkey)
 void features_mr_registered(const struct ibv_mr *mr, unsigned access, bool off_host)
 {
     has_paged_mrs |= (access & IBV_ACCESS_ON_DEMAND) != 0;
+    features_mr_deregistered(mr->context->cmd_fd, mr->lkey); /* its device may have been closed */
     off_host_mrs += off_host;
     if (off_host)
         check_alloc(side_data_create(off_host_key(mr->context->cmd_fd, mr->lkey), 1));
