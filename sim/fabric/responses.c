@@ -295,20 +295,9 @@ void respond_duplicate_atomic(struct qp *qp, uint32_t psn)
     }
 }
 
-/*
- * No real device resends an ACK when its QP stops. It is done here only after a loss that was
- * promised to be recoverable, since the retry would find no QP.
- */
 void responses_drop(struct qp *qp)
 {
     late_write_drop(qp);
-    if (qp->responder.owes_ack) {
-        struct packet *packet =
-            packet_from_qp(qp, PACKET_ACK, psn_add(qp->responder.expected_psn, -1U), 0);
-
-        packet->final_ack = true;
-        wire_send(packet);
-    }
     TAILQ_DRAIN (response, &qp->responder.responses, link)
         response_free(response);
     qp->responder.rd_atomics = 0;

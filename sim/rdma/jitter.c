@@ -18,7 +18,7 @@
 /* Each loss may cost a timeout, and programs have deadlines. This bounds the sum for a run. */
 #define LOSS_ALLOWANCE_NS (1100 * MILLISECOND)
 
-/* A packet is lost only while its QP has this many retries left. */
+/* A QP may lose one packet. A flap, or a further loss, needs this many retries to be left. */
 enum { SPARE_RETRIES = 3 };
 
 uint64_t jitter_delay(const struct qp *qp, enum jitter what, uint64_t index, uint32_t variant)
@@ -35,10 +35,8 @@ uint64_t jitter_delay(const struct qp *qp, enum jitter what, uint64_t index, uin
     uint32_t host = qp->nic->node->number;
     struct choice_point point = {.name = {rows[what].kind, host, qp->ordinal, 0, index},
                                  .site = strategy_qp_variant(qp->ordinal, variant)};
-    /* Senders of datagrams seldom wait for them, and to lose one says nothing against a program. */
-    uint64_t max_ns =
-        what == JITTER_FETCH && qp->type != IBV_QPT_RC ? COMMAND_NS / 2 : rows[what].max_ns;
-    uint64_t delay_ns = choice_value(run, &point, MIN(max_ns, run->config->max_delay_ns));
+    uint64_t delay_ns =
+        choice_value(run, &point, MIN(rows[what].max_ns, run->config->max_delay_ns));
 
     if (delay_ns)
         choice_record(run, &point, delay_ns,
@@ -81,17 +79,17 @@ uint64_t jitter_freedom(const struct qp *qp, enum freedom what, uint64_t index, 
     return value;
 }
 
-/* The QP that will retry if the packet is lost, provided that it can well afford to. */
-static const struct qp *able_to_recover(const struct packet *packet, const struct port *end)
+/* The QP that must retry if the packet is lost. NULL if none would. */
+static const struct qp *requester_of(const struct packet *packet, const struct port *end)
 {
     const struct qp *qp = packet->kind == PACKET_REQUEST
                               ? map_get(&packet->path.from->nic->qps, packet->source_qpn)
                               : (end ? map_get(&end->nic->qps, packet->dest_qpn) : NULL);
 
-    if (packet->kind > PACKET_ACK || packet->final_ack || !qp || qp->type != IBV_QPT_RC ||
+    if (packet->kind > PACKET_ACK || !qp || qp->type != IBV_QPT_RC ||
         qp->nic->setup->link == LINK_IWARP || !qp->attr.timeout)
         return NULL;
-    return qp->requester.retries + SPARE_RETRIES <= qp->attr.retry_cnt ? qp : NULL;
+    return qp;
 }
 
 static void announce(struct port *port, enum ibv_event_type type)
@@ -110,7 +108,7 @@ static void end_flap(struct timer *timer)
 
 static bool is_lost(const struct packet *packet, const struct port *end)
 {
-    const struct qp *requester = able_to_recover(packet, end);
+    const struct qp *requester = requester_of(packet, end);
     struct port *port = packet->path.from;
     const struct host *host = host_of_nic(port->nic);
     struct run *run = host->run;
@@ -118,11 +116,15 @@ static bool is_lost(const struct packet *packet, const struct port *end)
 
     if (!requester)
         return false;
+
+    bool has_spares = requester->requester.retries + SPARE_RETRIES <= requester->attr.retry_cnt;
+
     if (timer_armed(&port->flap) || (end && timer_armed(&end->flap)))
-        return true;
-    if (run->rdma->loss_spent_ns + timeout_ns > LOSS_ALLOWANCE_NS)
+        return has_spares;
+    if ((!has_spares && requester->requester.retries) ||
+        run->rdma->loss_spent_ns + timeout_ns > LOSS_ALLOWANCE_NS)
         return false;
-    if ((flap_ns = choose(host, CHOICE_FLAP, 0, MIN(2 * timeout_ns, MAX_FLAP_NS)))) {
+    if (has_spares && (flap_ns = choose(host, CHOICE_FLAP, 0, MIN(2 * timeout_ns, MAX_FLAP_NS)))) {
         port->flap.fire = end_flap;
         timer_arm(&run->timeline, &port->flap, now(run) + flap_ns);
         announce(port, IBV_EVENT_PORT_ERR);
