@@ -238,7 +238,7 @@ static uint64_t lines_of(const struct qp *qp, const struct response *read)
     struct mr_range range;
 
     if (!hooks || !length ||
-        check_rkey(qp, read->rkey, read->addr, length, IBV_ACCESS_REMOTE_READ, &range))
+        look_up_rkey(qp, read->rkey, read->addr, length, IBV_ACCESS_REMOTE_READ, &range))
         return 0;
     return line_count(hooks->address(range), length);
 }

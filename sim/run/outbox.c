@@ -48,7 +48,7 @@ static bool take_event(struct thread *thread, const struct record *record)
     if (kind == EVENT_stack) {
         define_stack(thread->process, &event);
         record_thread_name(thread); /* a new stack is rare enough to look */
-    } else {
+    } else if (!accesses_take_event(thread, &event)) {
         journal_by(thread, &event);
     }
     return true;
@@ -64,7 +64,10 @@ static bool take_record(struct thread *thread, const struct record *record)
     case RECORD_SEND:
     case RECORD_RECEIVE:
     case RECORD_SRQ_RECEIVE:
-        return uverbs_post(thread, record);
+        if (!uverbs_post(thread, record))
+            return false;
+        accesses_post(thread, record);
+        return true;
     }
     return false;
 }
@@ -99,4 +102,5 @@ void outbox_drain(struct thread *thread)
     }
     shared->outbox_used = shared->outbox_observed = 0;
     timeline_run(&run->timeline, end_ns);
+    accesses_end_timeslice(run);
 }

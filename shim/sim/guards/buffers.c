@@ -15,7 +15,8 @@
 #include <netinet/ip.h>
 #include <sys/mman.h>
 
-#include "shim/sim/guards/guards.h"
+#include "shim/sim/features/features.h"
+#include "shim/sim/guards/registered.h"
 #include "shim/sim/process/x86_64/cpu.h"
 
 enum {
@@ -72,7 +73,7 @@ static uint64_t page_bytes(const struct buffer_watch *watch)
 
 static bool has_budget(void)
 {
-    return spent < shared->watch_budget;
+    return spent < shared->watch_budget && !shared->race_budget;
 }
 
 /* For all watches of one direction. Those that follow each other in memory share a call. */
@@ -101,6 +102,7 @@ static void set_rights(bool outgoing, int rights)
 
 void buffers_expose(void)
 {
+    registered_expose();
     if (!protected)
         return;
     shared->guarding = protected = false;
@@ -108,7 +110,7 @@ void buffers_expose(void)
     set_rights(false, PROT_READ | PROT_WRITE);
 }
 
-static bool only_polls(void)
+bool thread_only_polls(void)
 {
     return self->idle_run.polled && self->idle_run.length > MAX_PROTECTED_POLLS;
 }
@@ -117,7 +119,8 @@ void buffers_protect(void)
 {
     static bool reported;
 
-    if (protected || !watched_buffers || current.call || only_polls())
+    registered_protect();
+    if (protected || !watched_buffers || current.call || thread_only_polls())
         return;
     if (has_budget()) {
         spent += watched_buffers / WATCHES_PER_COST;
@@ -128,7 +131,7 @@ void buffers_protect(void)
     }
     if (!shared->poison)
         watched_buffers = 0;
-    if (!reported && shared->watch_budget) {
+    if (!reported && shared->watch_budget && !shared->race_budget) {
         reported = true;
         record_here(EVENT(watch_spent, NULL, .posts = posts));
     }
@@ -179,28 +182,32 @@ static bool overlaps(const struct buffer_watch *watch, uintptr_t start, uint64_t
            (uintptr_t)watch->start - MIN(start, (uintptr_t)watch->start) < length;
 }
 
-/* Faults unless the buffer is writable. If it is not, exposing it would make it so. */
-static void try_writing(void *data)
+static void try_writing(void *ends)
 {
-    const struct buffer_watch *watch = data;
+    __atomic_fetch_or(((uint8_t **)ends)[0], 0, __ATOMIC_RELAXED);
+    __atomic_fetch_or(((uint8_t **)ends)[1], 0, __ATOMIC_RELAXED);
+}
 
-    __atomic_fetch_or(watch->start, 0, __ATOMIC_RELAXED);
-    __atomic_fetch_or(watch->start + watch->length - 1, 0, __ATOMIC_RELAXED);
+/* If it is not, exposing it would make it so. */
+bool range_is_writable(uintptr_t start, uint64_t length)
+{
+    return try_access(try_writing, (uint8_t *[]){(uint8_t *)start, (uint8_t *)start + length - 1});
 }
 
 /* The kernel writes signal frames to a stack, and the handlers need their thread's variables. */
-static bool shares_stack_or_tls(const struct buffer_watch *watch)
+bool range_shares_stack_or_tls(uintptr_t start, uint64_t length)
 {
-    uintptr_t start = (uintptr_t)watch->start;
+    uintptr_t tls = (uintptr_t)&self;
 
-    return (start - current.frame < STACK_REACH && page_of(watch->start) <= current.frame) ||
-           start + TLS_REACH - (uintptr_t)&self < TLS_REACH + PAGE_BYTES;
+    return (start - current.frame < STACK_REACH && page_of((void *)start) <= current.frame) ||
+           (start < tls + PAGE_BYTES && tls < start + length + TLS_REACH);
 }
 
 static void add_watch(struct buffer_watch added)
 {
     buffers_expose();
-    if (!added.length || watched_buffers == MAX_WATCHES || !try_access(try_writing, &added))
+    if (!added.length || watched_buffers == MAX_WATCHES ||
+        !range_is_writable((uintptr_t)added.start, added.length))
         return;
     /*
      * A buffer in several WRs at once is taken to be shared on purpose, unless all only send it.
@@ -220,7 +227,7 @@ static void add_watch(struct buffer_watch added)
     }
     if (shared->poison && !added.outgoing && !added.aliased && !added.in_grh)
         poison(&added);
-    added.muted |= shares_stack_or_tls(&added);
+    added.muted |= range_shares_stack_or_tls((uintptr_t)added.start, 0);
     watches[watched_buffers++] = added;
     spent++;
 }
@@ -234,9 +241,10 @@ void buffers_posted(struct wr_position position, const struct wr_desc *wr)
         return;
     posts++;
     for (const struct ibv_sge *sge = wr->sges; sge < wr->sges + wr->sge_count; sge++) {
-        add_watch((struct buffer_watch){position, (uint8_t *)sge->addr,
-                                        MIN(sge->length, MAX_WATCH_BYTES), offset, wr->wr_id,
-                                        shared->dma_writes, outgoing});
+        if (!lkey_is_off_host(position.device_fd, sge->lkey))
+            add_watch((struct buffer_watch){position, (uint8_t *)sge->addr,
+                                            MIN(sge->length, MAX_WATCH_BYTES), offset, wr->wr_id,
+                                            shared->dma_writes, outgoing});
         offset += sge->length;
     }
 }
@@ -311,6 +319,9 @@ void buffers_completed(int device_fd, const struct cq_entry *cqe)
 
 void buffers_release(uintptr_t start, uint64_t length)
 {
+    /* A verbs call releases buffers whose pages stay as they are, and may be in other MRs. */
+    if (!current.call)
+        registered_release(start, length);
     EACH_WATCH (watch)
         if (overlaps(watch, page_of((void *)start), time_after(length, 2 * PAGE_BYTES)))
             watch = end_watch(watch, 0);
@@ -360,11 +371,13 @@ bool buffer_touched(uintptr_t address, ucontext_t *context)
     bool writing = cpu_fault_is_write(context);
     uintptr_t page = page_of((void *)address);
 
+    if (shared->race_budget)
+        return registered_touched(address, context);
     if (!protected || rights_of(page) & PROT_WRITE)
         return false;
     shared->progress++;
     spent += FAULT_COST;
-    if (current.call || in_preload(cpu_pc(context)) || !has_budget() || only_polls() ||
+    if (current.call || in_preload(cpu_pc(context)) || !has_budget() || thread_only_polls() ||
         self->open_page_count == MAX_OPEN_PAGES) {
         buffers_expose();
         return true;
@@ -384,6 +397,8 @@ bool buffer_touched(uintptr_t address, ucontext_t *context)
 
 bool buffers_step_done(ucontext_t *context)
 {
+    if (shared->race_budget)
+        return registered_step_done(context);
     if (!self->open_page_count)
         return false;
     cpu_set_single_step(context, false);
