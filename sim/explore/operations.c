@@ -231,24 +231,31 @@ static char *thread_text(const struct operation *operation)
     return text;
 }
 
+json_t *racing_operation_json(struct trace_reader *reader, char *what, uint32_t host,
+                              bool of_device, uint32_t stack)
+{
+    json_t *lines = json_array();
+
+    for (char *const *line = stack_lines(trace_stacks(reader), stack); *line; line++)
+        json_array_append_new(lines, json_escaped(*line));
+
+    json_t *json =
+        json_pack("{so so ss so sb}", "what", json_escaped(what), "host", host_json(host), "kind",
+                  of_device ? "device" : "thread", "stack", lines, "exact", true);
+
+    free(what);
+    return json;
+}
+
 static json_t *operation_json(const struct operations *operations,
                               const struct operation *operation)
 {
     const char *step =
         operation->kind == EVENT_device_step ? operations->steps[operation->detail - 1] : NULL;
-    char *what = step ? step_text(operation, step) : thread_text(operation);
-    json_t *stack = json_array();
 
-    for (char *const *line = stack_lines(trace_stacks(operations->reader), operation->stack); *line;
-         line++)
-        json_array_append_new(stack, json_escaped(*line));
-
-    json_t *json = json_pack("{so so ss so sb}", "what", json_escaped(what), "host",
-                             host_json(operation->host), "kind", step ? "device" : "thread",
-                             "stack", stack, "exact", true);
-
-    free(what);
-    return json;
+    return racing_operation_json(operations->reader,
+                                 step ? step_text(operation, step) : thread_text(operation),
+                                 operation->host, step, operation->stack);
 }
 
 static size_t position_in(const struct operations *operations, const struct operation *operation)
@@ -263,6 +270,16 @@ static uint64_t diverges_at(const struct operations *run, const struct operation
         if (run->all[i].kind != EVENT_choice && !position_in(other, &run->all[i]))
             return run->all[i].time_ns;
     return NEVER;
+}
+
+uint64_t operations_differ_at(const struct operations *run, const struct operations *other)
+{
+    uint64_t end_ns = MIN(diverges_at(run, other), diverges_at(other, run));
+
+    for (size_t i = 0; i < run->count && run->all[i].time_ns < end_ns; i++)
+        if (run->all[i].kind != EVENT_choice && position_in(other, &run->all[i]) != i + 1)
+            return run->all[i].time_ns;
+    return end_ns;
 }
 
 json_t *operations_swapped(const struct operations *run, const struct operations *other)

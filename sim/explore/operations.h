@@ -19,4 +19,11 @@ void operations_free(struct operations *operations);             /* or NULL */
  */
 json_t *operations_swapped(const struct operations *run, const struct operations *other);
 
+/* When the runs first do different things, or do them in another order. NEVER if they do not. */
+uint64_t operations_differ_at(const struct operations *run, const struct operations *other);
+
+/* One of the two that find_race() gives. It frees `what`. */
+json_t *racing_operation_json(struct trace_reader *reader, char *what, uint32_t host,
+                              bool of_device, uint32_t stack);
+
 #endif

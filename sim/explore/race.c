@@ -1,5 +1,7 @@
 #include "sim/explore/race.h"
 
+#include "sim/explore/judge.h"
+#include "sim/explore/memory_race.h"
 #include "sim/explore/operations.h"
 
 enum {
@@ -7,12 +9,18 @@ enum {
     MAX_CHOICES_TRIED = 2,
     /* From one distance between the two runs to the next. The first is 1 ns. */
     WIDENING_FACTOR = 16,
+    /* Traps for each process while every access is recorded: a second or two. */
+    ACCESS_BUDGET = 50000,
 };
+
+/* Accesses are recorded for this long on either side of a moment: a few round trips. */
+#define ACCESS_WINDOW_NS (50 * MICROSECOND)
 
 struct race_search {
     struct pool *pool;
     struct trial trial; /* with choices of its own */
     size_t choice;      /* the one that is varied */
+    bool is_explained;  /* a finding says why the run fails */
 };
 
 /* An outcome with no result has been interrupted. */
@@ -28,6 +36,8 @@ static bool fails_with(struct race_search *search, uint64_t value)
     struct outcome outcome = run_with(search, value, DETAIL_RESULT);
     bool fails = outcome.cause;
 
+    if (fails)
+        search->is_explained = names_a_cause(main_finding(&outcome.trial, outcome.result));
     outcome_free(&outcome);
     return fails;
 }
@@ -55,6 +65,68 @@ static json_t *compare_runs(struct race_search *search, uint64_t passing, uint64
     return pair;
 }
 
+/* When the varied delay ends, at its last occurrence; NEVER if it has none. */
+static uint64_t end_of_delay(const struct race_search *search, const struct outcome *outcome)
+{
+    struct trace_reader *reader = outcome_open_trace(outcome);
+    const struct event *event;
+    char name[CHOICE_TEXT_BYTES];
+    uint64_t end_ns = NEVER;
+
+    choice_name_write(search->trial.choices[search->choice].name, name);
+    while (trace_read(reader, &event) == TRACE_EVENT)
+        if (event->kind == EVENT_choice && strcmp(event->text, name) == 0)
+            end_ns = event->time_ns + AS(choice, event)->value;
+    trace_reader_close(reader);
+    return end_ns;
+}
+
+static json_t *compare_accesses(struct race_search *search, uint64_t failing, uint64_t around_ns)
+{
+    if (around_ns == NEVER)
+        return NULL;
+    search->trial.race_budget = ACCESS_BUDGET;
+    search->trial.accesses_from_ns = around_ns - MIN(around_ns, ACCESS_WINDOW_NS);
+    search->trial.accesses_until_ns = around_ns + ACCESS_WINDOW_NS;
+
+    struct outcome good = run_with(search, failing - 1, DETAIL_TRACE);
+    struct outcome bad = run_with(search, failing, DETAIL_TRACE);
+    json_t *pair = good.result && !good.cause && bad.cause
+                       ? memory_race_between(outcome_open_trace(&bad), outcome_open_trace(&good))
+                       : NULL;
+
+    search->trial.race_budget = 0;
+    search->trial.accesses_from_ns = search->trial.accesses_until_ns = 0;
+    outcome_free(&good);
+    outcome_free(&bad);
+    return pair;
+}
+
+/*
+ * Two accesses to memory change places at the end of the delay, or else some time after it, where
+ * the runs begin to differ. The run passes with a delay that is 1 ns shorter than `failing`.
+ */
+static json_t *find_memory_race(struct race_search *search, uint64_t failing)
+{
+    struct outcome outcome = run_with(search, failing, DETAIL_TRACE);
+    uint64_t end_ns = outcome.result ? end_of_delay(search, &outcome) : NEVER;
+    json_t *pair = compare_accesses(search, failing, end_ns);
+    struct operations *good =
+        pair || !outcome.result ? NULL : operations_with(search, failing - 1, false);
+
+    if (good) {
+        struct operations *bad = operations_read(outcome_open_trace(&outcome));
+        uint64_t differ_ns = operations_differ_at(bad, good);
+
+        if (MAX(differ_ns, end_ns) - MIN(differ_ns, end_ns) > ACCESS_WINDOW_NS / 2)
+            pair = compare_accesses(search, failing, differ_ns);
+        operations_free(bad);
+    }
+    operations_free(good);
+    outcome_free(&outcome);
+    return pair;
+}
+
 static json_t *vary_delay(struct race_search *search, uint64_t given_ns)
 {
     uint64_t passing = 0, failing = given_ns;
@@ -65,6 +137,10 @@ static json_t *vary_delay(struct race_search *search, uint64_t given_ns)
 
         *(fails_with(search, middle) ? &failing : &passing) = middle;
     }
+    if (failing == given_ns && !pool_was_interrupted(search->pool))
+        fails_with(search, failing);
+    if (!search->is_explained && !pool_was_interrupted(search->pool))
+        pair = find_memory_race(search, failing);
     /* A delay of 0 has no event, and so its end could not be one of the two. */
     for (uint64_t gap = 1; !pair && !pool_was_interrupted(search->pool); gap *= WIDENING_FACTOR) {
         pair = compare_runs(search, gap < failing ? failing - gap : MIN(passing, 1),
@@ -87,9 +163,13 @@ json_t *find_race(struct pool *pool, const struct trial *failing)
     if (!count)
         return NULL;
     search.trial.choices = xzalloc(count * sizeof(*failing->choices));
-    for (size_t tried = 0; !pair && tried < MIN(count, MAX_CHOICES_TRIED); tried++) {
-        const struct trial_choice *choice = &failing->choices[search.choice = count - 1 - tried];
+    for (size_t tried = 0, left = count; !pair && left && tried < MAX_CHOICES_TRIED;) {
+        const struct trial_choice *choice = &failing->choices[search.choice = --left];
 
+        /* That only qualifies a tear, which is a delay. */
+        if (choice->name.kind == CHOICE_LINES)
+            continue;
+        tried++;
         memcpy(search.trial.choices, failing->choices, count * sizeof(*failing->choices));
         if (pool_was_interrupted(pool) || fails_with(&search, 0))
             continue;

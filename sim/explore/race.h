@@ -7,8 +7,9 @@
  * operation is a call, a device's step, or the end of a thread's delay. Only those of one host are
  * compared: whatever another host does has its effect through a packet that arrives.
  *
- * A plain access to memory leaves no event. So if nothing changes places, the two runs are moved
- * apart until the calls next to those accesses do.
+ * If no finding explains the failure, the accesses to registered memory around that point are
+ * compared first; see memory_race.h. An access to other memory leaves no event. So if nothing
+ * changes places, the two runs are moved apart until the calls next to those accesses do.
  */
 #ifndef SIM_EXPLORE_RACE_H
 #define SIM_EXPLORE_RACE_H

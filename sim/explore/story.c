@@ -185,7 +185,7 @@ static void print_step(const char *prefix, const json_t *step, const char *host)
     free(line);
 }
 
-static void print_finding(const json_t *finding)
+void story_print_finding(const json_t *finding)
 {
     const json_t *history = json_object_get(finding, "history");
 
@@ -220,7 +220,7 @@ void story_print(const json_t *entry, const json_t *finding)
     for (size_t i = 0; i < json_array_size(story); i++)
         print_indented(json_string_value(json_array_get(story, i)));
     if (shown)
-        print_finding(shown);
+        story_print_finding(shown);
     print_race(json_object_get(entry, "race"));
     if (explained)
         last_lines_print(json_object_get(entry, "last_lines"));

@@ -15,5 +15,6 @@ json_t *story_of(const struct outcome *outcome, const struct run_config *config)
  * race and the programs' last lines. Those lines come first if the finding names no cause.
  */
 void story_print(const json_t *entry, const json_t *finding);
+void story_print_finding(const json_t *finding); /* its message and its stacks, indented */
 
 #endif
