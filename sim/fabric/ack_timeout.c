@@ -28,6 +28,12 @@ uint64_t qp_next_wait_ns(const struct qp *qp, unsigned code)
     return MIN(connectx_short_wait_ns(req->timeouts), connectx_long_wait_ns(code));
 }
 
+bool qp_retried_quickly(const struct qp *qp)
+{
+    return is_adaptive(qp) && connectx_short_wait_ns(qp->requester.timeouts - 1) <=
+                                  connectx_long_wait_ns(qp->attr.timeout) / 2;
+}
+
 bool qp_count_timeout(struct qp *qp, unsigned code)
 {
     struct requester *req = &qp->requester;

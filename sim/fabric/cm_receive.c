@@ -258,7 +258,7 @@ void cm_receive(struct port *port, const struct packet *packet)
                                       : map_get(&fabric->cm_requests, message->from_id),
                        packet};
 
-    if (!pkeys_match(port->nic->setup->pkeys[0], packet->path.from->nic->setup->pkeys[0]))
+    if (!pkeys_match(port->setup->pkeys[0], packet->path.from->setup->pkeys[0]))
         packet_record_loss(packet, "the peer is in another partition");
     else
         kinds[message->kind].handle(&rx);

@@ -188,7 +188,6 @@ static inline struct fabric *fabric_of(const struct nic *nic)
 
 void nic_record(const struct nic *nic, struct event *event);
 struct port *nic_port(const struct nic *nic, unsigned number); /* NULL if it has no such port */
-bool node_has_ipv6(const struct node *node);
 
 /* Performs the host's deferred DMA and receive CQEs, which nothing else may overtake. */
 void node_flush_deferred(struct node *node);

@@ -108,8 +108,7 @@ struct host_setup {
     const uint8_t *vendor_errors; /* vendor_err by status, or NULL */
     char device[DEVICE_NAME_BYTES];
     uint64_t devices, ports, mtu;
-    uint8_t gids[MAX_GIDS];    /* enum gid_kind */
-    uint32_t unreachable_gids; /* a bit for each index */
+    uint8_t gids[MAX_GIDS]; /* enum gid_kind */
     uint16_t pkeys[MAX_PKEYS];
     uint64_t memlock_bytes;
     uint64_t cpus, huge_pages; /* the second counts pages of 2 MiB */
@@ -119,7 +118,6 @@ struct host_setup {
     uint64_t grh_junk;         /* the byte that fills the undefined half of a GRH over IPv4 */
     struct grants grants;
     struct network_setup network;
-    uint32_t ipv4; /* of the first port, in network order; 0: it comes from the host's number */
     char name[HOST_NAME_BYTES]; /* which other hosts resolve, besides hostN; or empty */
     bool needs_grh, lacks_copy_on_fork;
     bool privileged; /* its programs have CAP_NET_BIND_SERVICE and CAP_NET_RAW, for RDMA */
@@ -135,7 +133,7 @@ uint64_t max_srq_sges(const struct host_setup *setup); /* its max_srq_sge */
 
 bool setup_from_profile(struct host_setup *setup, const char *name, struct errbuf *err);
 
-/* Applies one --set. It overwrites `value`. Call setup_check() after the last. */
+/* Applies one --set to a whole host (see settings.h). It overwrites `value`. */
 bool setup_set(struct host_setup *setup, const char *key, char *value, struct errbuf *err);
 bool setup_check(const struct host_setup *setup, struct errbuf *err);
 void settings_list(void (*show)(const char *name, const char *help));

@@ -6,7 +6,7 @@ uint32_t qp_mtu(const struct qp *qp)
 {
     bool negotiated = qp->type != IBV_QPT_UD && qp->attr.path_mtu;
 
-    return negotiated ? 128U << qp->attr.path_mtu : (uint32_t)qp->nic->setup->mtu;
+    return negotiated ? 128U << qp->attr.path_mtu : (uint32_t)qp_port(qp)->setup->mtu;
 }
 
 struct port *qp_port(const struct qp *qp)
@@ -16,7 +16,7 @@ struct port *qp_port(const struct qp *qp)
 
 uint16_t qp_pkey(const struct qp *qp)
 {
-    return qp->nic->setup->pkeys[qp->attr.pkey_index < MAX_PKEYS ? qp->attr.pkey_index : 0];
+    return qp_port(qp)->setup->pkeys[qp->attr.pkey_index < MAX_PKEYS ? qp->attr.pkey_index : 0];
 }
 
 void qp_async(struct qp *qp, enum ibv_event_type type)

@@ -176,6 +176,7 @@ struct port *qp_port(const struct qp *qp); /* the first, until the QP has been g
 
 /* How long the requester next waits for a response, with this `timeout`, which is not 0. */
 uint64_t qp_next_wait_ns(const struct qp *qp, unsigned code);
+bool qp_retried_quickly(const struct qp *qp); /* its last timeout was a ConnectX's short one */
 
 /* Multicast groups, for UD QPs. */
 int qp_attach(struct qp *qp, const struct in6_addr *group, uint16_t lid);

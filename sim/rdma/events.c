@@ -1,5 +1,6 @@
 /* Completion channels and the file of asynchronous events. */
 #include "sim/rdma/counters.h"
+#include "sim/rdma/ports.h"
 #include "sim/rdma/uverbs.h"
 
 struct pending_event {
@@ -146,7 +147,7 @@ void events_async(struct nic *nic, void *owner, enum ibv_event_type type, unsign
     if (type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE)
         ip_paths_changed(run_of_nic(nic));
     if (type == IBV_EVENT_GID_CHANGE)
-        describe_port(nic_port(nic, port));
+        port_describe(nic_port(nic, port));
     if (object)
         post(object->context->async, object, object->user_handle, type);
     /* After an overrun a CQ is of no further use, on devices that follow the rules. */

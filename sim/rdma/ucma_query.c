@@ -54,16 +54,16 @@ static long query_path(const struct ucma_command *command, const struct cm_id *i
         struct ibv_path_record *record = &response.data.path;
 
         response.data.flags = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL;
-        *record = (struct ibv_path_record){.dlid = htons(id->path.dlid),
-                                           .slid = htons(id->port->lid),
-                                           .flowlabel_hoplimit =
-                                               htonl(cm_flow_label(id) << 8 | id->path.hop_limit),
-                                           .tclass = id->path.traffic_class,
-                                           .reversible_numpath = IBV_PATH_RECORD_REVERSIBLE | 1,
-                                           .pkey = htons(id->node->setup.pkeys[0]),
-                                           .mtu = EXACTLY | mtu_code(id),
-                                           .rate = EXACTLY | RATE_25_GBPS,
-                                           .packetlifetime = EXACTLY | PACKET_LIFETIME};
+        *record = (struct ibv_path_record){
+            .dlid = htons(id->path.dlid),
+            .slid = htons(id->port->lid),
+            .flowlabel_hoplimit = htonl(cm_flow_label(id) << 8 | id->path.hop_limit),
+            .tclass = id->path.traffic_class,
+            .reversible_numpath = IBV_PATH_RECORD_REVERSIBLE | 1,
+            .pkey = htons((id->port ?: id->node->main_port)->setup->pkeys[0]),
+            .mtu = EXACTLY | mtu_code(id),
+            .rate = EXACTLY | RATE_25_GBPS,
+            .packetlifetime = EXACTLY | PACKET_LIFETIME};
         memcpy(&record->dgid, &id->path.dgid, sizeof(record->dgid));
         memcpy(&record->sgid, &id->path.sgid, sizeof(record->sgid));
     }
@@ -84,7 +84,7 @@ long ucma_query(const struct ucma_command *command)
         response.node_guid = id->port->nic->guid;
         response.ibdev_index = id->port->nic->index;
         response.port_num = (uint8_t)id->port->number;
-        response.pkey = htons(id->node->setup.pkeys[0]);
+        response.pkey = htons((id->port ?: id->node->main_port)->setup->pkeys[0]);
     }
     if (request->option == RDMA_USER_CM_QUERY_GID) {
         response.src_size = write_gid(&id->path.sgid, &response.src_addr);
