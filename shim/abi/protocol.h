@@ -38,8 +38,9 @@ enum {
 enum {
     MAX_THREADS = 1 << 16, /* at one time */
     MAX_VIRTUAL_FD = 1 << 16,
-    MAX_JUMPS = 512,       /* that get breakpoints in one go */
-    FDS_PER_MESSAGE = 250, /* just below the kernel's SCM_MAX_FD */
+    MAX_JUMPS = 512,               /* that get breakpoints in one go */
+    MAX_INSTRUCTION_POINTS = 4096, /* likewise */
+    FDS_PER_MESSAGE = 250,         /* just below the kernel's SCM_MAX_FD */
     OUTBOX_BYTES = 256 << 10,
     OBSERVATION_BYTES = 64 << 10, /* the part of the outbox that is kept for observations */
 };
@@ -63,22 +64,23 @@ enum { TIMEOUT_WEIGHT = 4 }; /* what one timeout counts for; see sim/sched/house
 /* Each names its member of struct request, and then of struct reply, where it has one. */
 enum request_kind {
     REQUEST_NONE,
-    REQUEST_HELLO,       /* hello; output_inode. A new program image has loaded the preload */
-    REQUEST_BORN,        /* born. From the child of a clone, while its parent waits */
-    REQUEST_EXEC,        /* exec; value */
-    REQUEST_EXEC_FAILED, /* the process has its old image after all */
-    REQUEST_EXIT,        /* exit */
-    REQUEST_SYSCALL,     /* args; value. The supervisor carries the call out */
-    REQUEST_YIELD,       /* the deadline has come, or the outbox is full */
-    REQUEST_IDLE,        /* idle. The thread only polls, and need not run for a while */
-    REQUEST_WAIT,        /* wait; value. A real call would block */
-    REQUEST_UNMAP,       /* range. Registered memory may be about to go */
-    REQUEST_MOVED,       /* range. Registered memory may have been moved by mremap */
-    REQUEST_SPIN_STEP,   /* spin_step; spin_order. `cpu` has the thread's registers */
-    REQUEST_FAULT,       /* fault; value, an errno or 0. Should the verbs call fail? */
-    REQUEST_POINT,       /* point. Should the thread be delayed here? */
-    REQUEST_YIELD_POINT, /* new code is mapped. The answer is in `jumps` */
-    REQUEST_MACHINE,     /* none; value. The question is in `machine` of struct shared */
+    REQUEST_HELLO,        /* hello; output_inode. A new program image has loaded the preload */
+    REQUEST_BORN,         /* born. From the child of a clone, while its parent waits */
+    REQUEST_EXEC,         /* exec; value */
+    REQUEST_EXEC_FAILED,  /* the process has its old image after all */
+    REQUEST_EXIT,         /* exit */
+    REQUEST_SYSCALL,      /* args; value. The supervisor carries the call out */
+    REQUEST_YIELD,        /* the deadline has come, or the outbox is full */
+    REQUEST_IDLE,         /* idle. The thread only polls, and need not run for a while */
+    REQUEST_WAIT,         /* wait; value. A real call would block */
+    REQUEST_UNMAP,        /* range. Registered memory may be about to go */
+    REQUEST_MOVED,        /* range. Registered memory may have been moved by mremap */
+    REQUEST_SPIN_STEP,    /* spin_step; spin_order. `cpu` has the thread's registers */
+    REQUEST_FAULT,        /* fault; value, an errno or 0. Should the verbs call fail? */
+    REQUEST_POINT,        /* point; value, true after a forced delay. Should it be delayed here? */
+    REQUEST_YIELD_POINT,  /* new code is mapped. The answer is in `jumps` */
+    REQUEST_MACHINE,      /* none; value. The question is in `machine` of struct shared */
+    REQUEST_INSTRUCTIONS, /* range. Which of this code is armed? The answer is in `instructions` */
     REQUEST_KINDS
 };
 
@@ -206,6 +208,7 @@ struct shared {
     /* The supervisor writes these at the start of the run. */
     uint32_t checks, poison, debugged;
     uint32_t choosing;     /* the run has a seed or forced choices */
+    uint32_t preempts;     /* some of those may be at instructions */
     uint64_t watch_budget; /* how many posted buffers a process may watch */
     uint64_t race_budget, accesses_from_ns, accesses_until_ns; /* as in struct run_config */
     struct strategy strategy;
@@ -256,6 +259,10 @@ struct shared {
     uint32_t outbox_used;
     uint32_t outbox_observed; /* the part of that which must not shape the run */
     _Alignas(8) uint8_t outbox[OUTBOX_BYTES];
+
+    /* The answer to REQUEST_INSTRUCTIONS. */
+    uint32_t instruction_count;
+    struct instruction_point instructions[MAX_INSTRUCTION_POINTS];
 
     uint32_t
         wake_words[MAX_THREADS]; /* futexes: the supervisor sets one, and its thread clears it */

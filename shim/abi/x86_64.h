@@ -1,4 +1,4 @@
-/* The part of the protocol that depends on the CPU: what a spin proof passes back and forth. */
+/* The part of the protocol that depends on the CPU: what spin proofs and preemption need. */
 #ifndef SHIM_ABI_X86_64_H
 #define SHIM_ABI_X86_64_H
 
@@ -11,6 +11,9 @@
 enum {
     GENERAL_REGISTERS = 16,
     MAX_JUMP_BYTES = 8,
+    MAX_INSTRUCTION_BYTES = 15,
+    NO_REGISTER = -1,
+    FORCED_EVERY_TIME = 1 << 30,
     ALWAYS_TAKEN = 16,
     BREAKPOINT = 0xcc /* int3 */
 };
@@ -49,6 +52,38 @@ struct loop_jump {
     uint16_t registers;
     uint64_t registers_hash;
 };
+
+struct memory_operand {
+    int8_t base, index; /* places in a gregset_t, or NO_REGISTER */
+    uint8_t scale;
+    int32_t displacement;
+};
+
+/* An instruction that is a scheduling point. */
+struct instruction_point {
+    uint64_t address;
+    uint64_t site;   /* for the strategy */
+    uint32_t number; /* the point's, in a request */
+    uint32_t forced; /* how many forced choices are yet to come up here, or FORCED_EVERY_TIME */
+    bool seeded;     /* the seed may pick it */
+    bool is_call;
+    uint8_t length, code[MAX_INSTRUCTION_BYTES];
+    uint8_t operand_count;
+    struct memory_operand operands[2];
+};
+
+static inline uint64_t operand_address(const struct instruction_point *point, size_t which,
+                                       const greg_t *registers)
+{
+    const struct memory_operand *operand = &point->operands[which];
+    uint64_t address = (uint64_t)(int64_t)operand->displacement;
+
+    if (operand->base != NO_REGISTER)
+        address += (uint64_t)registers[operand->base];
+    if (operand->index != NO_REGISTER)
+        address += (uint64_t)registers[operand->index] * operand->scale;
+    return operand->base == REG_RIP ? address + point->length : address;
+}
 
 static inline uint64_t hash_some_registers(const greg_t *registers, unsigned which)
 {

@@ -60,37 +60,90 @@ static struct span span_at(const struct code_file *file, uint64_t address, uint6
     return (struct span){0};
 }
 
-struct span code_function_at(const struct code_file *file, uint64_t offset)
+static uint64_t address_of(const struct code_file *file, uint64_t offset)
 {
     GElf_Phdr segment;
-    uint64_t address = 0, base = 0;
+
+    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+            return offset - segment.p_offset + segment.p_vaddr;
+    return 0;
+}
+
+/* NULL if the file has none that is sound. `base` is its address. */
+static const struct unwind_header *unwind_header_of(const struct code_file *file, uint64_t *base)
+{
+    GElf_Phdr segment;
     struct span table = {0};
 
-    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
-            address = offset - segment.p_offset + segment.p_vaddr;
+    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
         if (segment.p_type == PT_GNU_EH_FRAME)
-            table = span_at(file, base = segment.p_vaddr, segment.p_filesz);
-    }
+            table = span_at(file, *base = segment.p_vaddr, segment.p_filesz);
 
     const struct unwind_header *header = (const void *)(file->bytes + table.start);
-    size_t low = 0, bytes = table.end - table.start;
+    size_t bytes = table.end - table.start;
 
     if (bytes < sizeof(*header) || table.start % _Alignof(struct unwind_header) ||
         header->table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || !header->count ||
         header->count > (bytes - sizeof(*header)) / sizeof(*header->table))
+        return NULL;
+    return header;
+}
+
+size_t code_function_count(const struct code_file *file)
+{
+    uint64_t base = 0;
+    const struct unwind_header *header = unwind_header_of(file, &base);
+
+    return header ? header->count : 0;
+}
+
+struct span code_function(const struct code_file *file, size_t index)
+{
+    uint64_t base = 0;
+    const struct unwind_header *header = unwind_header_of(file, &base);
+    struct unwind_entry entry;
+
+    assert(header && index < header->count);
+
+    struct span at = span_at(file, base + (uint64_t)header->table[index].entry, sizeof(entry));
+
+    if (!at.end)
+        return at;
+    memcpy(&entry, file->bytes + at.start, sizeof(entry));
+    return span_at(file, base + (uint64_t)header->table[index].function, entry.function_bytes);
+}
+
+struct span code_function_at(const struct code_file *file, uint64_t offset)
+{
+    uint64_t address = address_of(file, offset), base = 0;
+    const struct unwind_header *header = unwind_header_of(file, &base);
+    size_t low = 0;
+
+    if (!header)
         return (struct span){0};
     for (size_t high = header->count, middle; (middle = (low + high) / 2) > low;)
         *(base + (uint64_t)header->table[middle].function <= address ? &low : &high) = middle;
 
-    struct unwind_entry entry;
-    struct span at = span_at(file, base + (uint64_t)header->table[low].entry, sizeof(entry));
-    uint64_t start = base + (uint64_t)header->table[low].function;
+    struct span function = code_function(file, low);
 
-    memcpy(&entry, file->bytes + at.start, sizeof(entry));
-    return at.end && address - start < entry.function_bytes
-               ? span_at(file, start, entry.function_bytes)
-               : (struct span){0};
+    return offset >= function.start && offset < function.end ? function : (struct span){0};
+}
+
+bool code_is_variable(const struct code_file *file, uint64_t offset, int64_t distance)
+{
+    uint64_t address = address_of(file, offset) + (uint64_t)distance;
+    GElf_Phdr segment;
+    bool writable = false;
+
+    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
+        if (address - segment.p_vaddr >= segment.p_memsz)
+            continue;
+        if (segment.p_type == PT_GNU_RELRO)
+            return false;
+        writable |= segment.p_type == PT_LOAD && segment.p_flags & PF_W;
+    }
+    return writable;
 }
 
 struct search {

@@ -18,6 +18,7 @@
 #include "sim/os/memory.h"
 #include "sim/os/restart.h"
 #include "sim/os/x86_64/loops.h"
+#include "sim/os/x86_64/preemption.h"
 #include "sim/os/x86_64/spin.h"
 
 /* A spin costs two of these before its proof begins. A shorter tick would slow every run. */
@@ -63,6 +64,7 @@ static void publish_config(const struct run *run, struct shared *shared)
     shared->debugged = config->debug_host != 0;
     shared->strategy = *choices_strategy(run);
     shared->choosing = choices_are_made(run);
+    shared->preempts = preemption_is_wanted(run);
     for (size_t i = 0; i < config->choices.count; i++) {
         struct choice_name name = config->choices.rows[i].name;
         uint64_t bit = forced_filter_bit(thread_key(name.host, name.who),
@@ -294,6 +296,10 @@ static bool take_request(struct thread *thread)
         }
     } else if (request.kind == REQUEST_YIELD_POINT) {
         loops_publish_jumps(thread->process, &run_of(thread)->os->handoff->code_files);
+        wake(thread, (struct reply){0});
+        return false;
+    } else if (request.kind == REQUEST_INSTRUCTIONS) {
+        preemption_publish(thread->process, request.range.start, request.range.length);
         wake(thread, (struct reply){0});
         return false;
     } else if (request.kind == REQUEST_POINT) {

@@ -191,6 +191,7 @@ static void on_fault(struct thread *thread)
 
 static void on_point(struct thread *thread)
 {
+    thread->reply.value = thread->os->delay.point.forced;
     delay_inject(thread, thread->os->delay, stack_of_thread);
 }
 

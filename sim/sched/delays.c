@@ -1,5 +1,7 @@
 #include "sim/sched/delays.h"
 
+#include "shim/strategy/preemption.h"
+#include "sim/core/code_points.h"
 #include "sim/core/journal.h"
 #include "sim/sched/state.h"
 
@@ -18,6 +20,11 @@ static struct delay decide_as(enum choice kind, const struct thread *thread,
                                     .has_proposal = seeded && request->point.staggered,
                                     .proposal = thread->process->last_delay_ns}};
 
+    if (delay.point.visit && code_point_of(request->point.point)) {
+        delay.point.has_proposal = true;
+        delay.point.proposal = strategy_preemption_ns(choices_strategy(run), delay.point.site,
+                                                      delay.point.visit, run->config->max_delay_ns);
+    }
     delay.length_ns = choice_value(run, &delay.point, run->config->max_delay_ns);
     return delay;
 }
@@ -25,7 +32,11 @@ static struct delay decide_as(enum choice kind, const struct thread *thread,
 struct delay delay_decide(const struct thread *thread, const struct request *request)
 {
     assert(request->kind == REQUEST_POINT);
-    if (!request->point.point || request->point.point >= POINTS || !request->point.ordinal)
+
+    bool at_instruction = code_point_of(request->point.point);
+
+    if (!request->point.point || (request->point.point >= POINTS && !at_instruction) ||
+        !request->point.ordinal)
         return (struct delay){0};
 
     bool seeded = !housekeeping_is_all(run_of(thread)->sched);
@@ -33,7 +44,7 @@ struct delay delay_decide(const struct thread *thread, const struct request *req
     if (request->point.side == SIDE_AFTER)
         return decide_as(CHOICE_AFTER, thread, request, seeded);
 
-    bool whole_host = seeded && !thread_is_alone(thread) &&
+    bool whole_host = seeded && !at_instruction && !thread_is_alone(thread) &&
                       strategy_delays_host(choices_strategy(run_of(thread)), request->point.site);
     struct delay delay = decide_as(CHOICE_STALL, thread, request, whole_host);
 
@@ -46,6 +57,9 @@ void delay_inject(struct thread *thread, struct delay delay,
     struct run *run = run_of(thread);
 
     assert(delay.length_ns);
+    /* It may have stored what they poll for, which takes no call that would wake them. */
+    if (code_point_of(delay.point.name.point))
+        host_wake_pollers(host_of(thread));
     /* Where nothing can happen meanwhile, a seed keeps its allowance for a better place. */
     if (sched_is_idle(run) && !delay.point.forced)
         delay.length_ns = STRATEGY_IDLE_DELAY_NS;

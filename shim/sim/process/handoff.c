@@ -6,6 +6,7 @@
 #include "shim/base/stack.h"
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/loops.h"
+#include "shim/sim/process/preemption.h"
 #include "shim/sim/process/process.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/timeouts.h"
@@ -49,10 +50,13 @@ void supervisor_wait(void)
     uint32_t slot = self->slot; /* the child of a vfork changes `self` */
     uint32_t *word = &shared->wake_words[slot];
 
+    self->awaits_reply = true;
     do
         while (!__atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE))
             RAW(SYS_futex, word, FUTEX_WAIT, 0);
     while (serve_out_of_band(slot));
+    self->awaits_reply = false;
+    preemption_thread_resumes();
 }
 
 struct reply supervisor_request(struct request request)
@@ -68,7 +72,7 @@ struct reply supervisor_request(struct request request)
     /* The supervisor may need the watched pages. But a spin step must leave no trace in the run. */
     if (kind != REQUEST_SPIN_STEP)
         buffers_expose();
-    if (kind != REQUEST_SPIN_STEP && kind != REQUEST_POINT)
+    if (kind != REQUEST_SPIN_STEP && kind != REQUEST_POINT && kind != REQUEST_INSTRUCTIONS)
         loops_restore();
     shared->request = request;
     __atomic_store_n(&shared->request.kind, kind, __ATOMIC_RELEASE);

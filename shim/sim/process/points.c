@@ -1,8 +1,11 @@
 #include "shim/sim/process/points.h"
 
 #include <assert.h>
+#include <sched.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "shim/sim/process/preemption.h"
 #include "shim/sim/process/syscalls.h"
 
 /* Sites whose hashes collide share a count of visits, which only changes what a seed picks. */
@@ -15,11 +18,16 @@ bool choosing, has_threads;
 static uint32_t visits[SITE_COUNTERS];
 static uint32_t delayed_threads; /* of this process, at a PICK_ALONE */
 
-static bool may_be_forced(enum side side, unsigned point, uint64_t ordinal)
+static bool passes_filter(enum side side, unsigned point, uint64_t ordinal)
 {
     uint64_t bit = forced_filter_bit(shared->running_thread, side, point, ordinal);
 
     return shared->forced_filter[bit / 8] >> bit % 8 & 1;
+}
+
+bool point_may_be_forced(enum side side, unsigned point, uint64_t ordinal)
+{
+    return passes_filter(side, point, ordinal) || passes_filter(side, point, 0);
 }
 
 /*
@@ -53,7 +61,7 @@ void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t fr
         visit ? strategy_pick_point(&shared->strategy, side, point, site, visit, delayed_threads)
               : PICK_NONE;
 
-    if (!pick && !may_be_forced(side, point, ordinal) && !may_be_forced(side, point, 0))
+    if (!pick && !point_may_be_forced(side, point, ordinal))
         return;
     delayed_threads += pick == PICK_ALONE;
     supervisor_request_masked((struct request){.kind = REQUEST_POINT,
@@ -79,6 +87,8 @@ void point_at_verbs_call(enum side side)
 {
     bool closed_channel = side == SIDE_AFTER && current.call == EVENT_rdma_destroy_event_channel;
 
+    if (shared->pinned_end)
+        preemption_arm();
     if (closed_channel || !only_waits(side, current.call, self->idle_run.polled))
         point_reach(side, current.call, current.site, current.frame,
                     strategy_considers_call(side, current.call, has_threads));
@@ -95,8 +105,25 @@ void point_at_syscall(enum side side, const struct trapped_call *call, bool on_v
     bool prints =
         point == POINT_write && (call->args[0] == STDOUT_FILENO || call->args[0] == STDERR_FILENO);
 
+    if (side == SIDE_BEFORE && point == POINT_clone && call->args[0] & CLONE_THREAD) {
+        locks_adopt_libraries();
+        preemption_thread_starts();
+    }
     /* The system calls inside a verbs call are not points. */
     if (point && !current.call && !only_waits(side, point, call->idle))
         point_reach(side, point, cpu_pc(call->context), cpu_sp(call->context),
                     strategy_considers_syscall(side, point, has_threads, on_virtual_fd, prints));
+}
+
+/* The loader makes a part of a library read-only as soon as it has relocated it. */
+void points_adopt_code(const struct trapped_call *call, long result)
+{
+    if (current.call)
+        return;
+    if (call->number == SYS_mmap && call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS)) {
+        locks_code_mapped((uintptr_t)result);
+        preemption_code_mapped((uint64_t)result, (uint64_t)call->args[1]);
+    } else if (call->number == SYS_mprotect && call->args[2] == PROT_READ) {
+        locks_adopt_libraries();
+    }
 }

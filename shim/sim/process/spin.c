@@ -2,11 +2,13 @@
 
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/loops.h"
+#include "shim/sim/process/preemption.h"
 #include "shim/sim/process/process.h"
 #include "shim/sim/process/signals.h"
 
 /* The thread is to be stepped once it has left the preload. */
 static THREAD_LOCAL bool looks_ahead;
+static THREAD_LOCAL bool steps_for_watchdog;
 
 void spin_stop_stepping(ucontext_t *context)
 {
@@ -28,6 +30,11 @@ static void report_step(ucontext_t *context, enum step_cause cause, uint64_t jum
     spin_stop_stepping(context);
     if (in_preload(cpu_pc(context)) && !in_lock_wrapper(cpu_pc(context)))
         return;
+    if (cause != STEP_NEXT)
+        steps_for_watchdog = cause == STEP_WATCHDOG;
+    /* The watchdog comes in real time, so its proof fails at such a breakpoint instead. */
+    if (!steps_for_watchdog)
+        preemption_make_way(cpu_pc(context));
     cpu_save_state(&shared->cpu, context, cause != STEP_NEXT);
 
     struct reply reply = supervisor_request(
@@ -69,7 +76,13 @@ void spin_look_ahead(void)
 
 void on_trap_signal(int signal, siginfo_t *info, void *context)
 {
-    if (info->si_code == TRAP_TRACE && buffers_step_done(context))
+    if (info->si_code == TRAP_TRACE) {
+        bool was_watched = buffers_step_done(context);
+
+        if (preemption_step_done(context) || was_watched)
+            return;
+    }
+    if (info->si_code == SI_KERNEL && preemption_on_breakpoint(context))
         return;
     if (self->stepping && info->si_code == TRAP_TRACE) {
         if (looks_ahead)

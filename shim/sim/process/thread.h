@@ -34,6 +34,7 @@ struct program_thread {
     uint64_t clone_flags;
     uint32_t slot;            /* its index in shared->wake_words */
     bool stepping;            /* it is single-stepped for a spin proof */
+    bool awaits_reply;        /* and may be serving the supervisor meanwhile */
     bool observing;           /* it is recording an observation; see outbox_put() */
     unsigned open_page_count; /* watched pages that are unprotected for one instruction */
     void **recovery;          /* the jump buffer of the innermost try_access() */

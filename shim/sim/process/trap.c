@@ -9,6 +9,7 @@
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/clocks.h"
 #include "shim/sim/process/machine.h"
+#include "shim/sim/process/preemption.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/spin.h"
 #include "shim/sim/process/syscalls.h"
@@ -34,6 +35,8 @@ static void on_syscall_signal(int signal, siginfo_t *info, void *context)
 
     long result = syscall_dispatch(&call);
 
+    if (choosing && !raw_failed(result))
+        points_adopt_code(&call, result);
     /* A system call that uses a freed object's protected page gets EFAULT, and no SIGSEGV. */
     for (size_t i = 0; result == -EFAULT && i < COUNT(call.args); i++)
         call.restart |= object_touched((uintptr_t)call.args[i]);
@@ -56,6 +59,7 @@ static void on_fault_signal(int signal, siginfo_t *info, void *context)
         (buffer_touched(address, context) || object_touched(address)))
         return;
     buffers_step_done(context);
+    preemption_abandon_step(context);
     if (info->si_code <= 0 || !thread_abandon_access(context))
         signal_deliver(signal, info, context);
 }
@@ -65,6 +69,7 @@ static void on_crash_signal(int signal, siginfo_t *info, void *context)
 {
     spin_stop_stepping(context);
     buffers_step_done(context);
+    preemption_abandon_step(context);
     signal_deliver(signal, info, context);
 }
 

@@ -2,6 +2,7 @@
 
 #include "shim/sim/process/handoff.h"
 #include "shim/sim/process/loops.h"
+#include "shim/sim/process/preemption.h"
 #include "shim/sim/process/thread.h"
 
 void vtime_advance(uint64_t cost_ns)
@@ -24,6 +25,7 @@ void vtime_spend(uint64_t cost_ns)
         timeslice_shorten();
     shared->quiet = shared->nothing_will_come = false;
     loops_restore();
+    preemption_end_epoch();
     self->idle_run = (struct idle_run){0};
     vtime_advance(cost_ns);
     shared->worked = true;

@@ -2,15 +2,14 @@
 
 #include <Zydis/Zydis.h>
 
-/* The index in a gregset_t of a 64-bit general register. */
-static int place_of(ZydisRegister name)
+int decode_register_place(int name)
 {
     static const int places[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                  REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                  REG_R12, REG_R13, REG_R14, REG_R15};
 
     return name < ZYDIS_REGISTER_RAX || name > ZYDIS_REGISTER_R15
-               ? -1
+               ? NO_REGISTER
                : places[name - ZYDIS_REGISTER_RAX];
 }
 
@@ -18,7 +17,7 @@ static uint64_t value_of(ZydisRegister name, const gregset_t registers)
 {
     if (name == ZYDIS_REGISTER_RIP)
         return (uint64_t)registers[REG_RIP];
-    return place_of(name) < 0 ? 0 : (uint64_t)registers[place_of(name)];
+    return decode_register_place(name) < 0 ? 0 : (uint64_t)registers[decode_register_place(name)];
 }
 
 static bool is_high_byte(ZydisRegister name)
@@ -30,7 +29,8 @@ static bool is_high_byte(ZydisRegister name)
 static uint64_t set_of(ZydisRegister name)
 {
     ZydisRegisterClass class = ZydisRegisterGetClass(name);
-    int place = place_of(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name));
+    int place =
+        decode_register_place(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name));
 
     if (place >= 0)
         return class == ZYDIS_REGCLASS_GPR8 && !is_high_byte(name) ? LOW_BYTE_OF(place)

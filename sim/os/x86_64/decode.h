@@ -4,7 +4,7 @@
 
 #include "shim/abi/protocol.h"
 
-enum { MAX_INSTRUCTION_BYTES = 15, MAX_ACCESS_BYTES = 64, MAX_ACCESSES = 4 };
+enum { MAX_ACCESS_BYTES = 64, MAX_ACCESSES = 4 };
 
 /* In a set of registers, a general one has a bit for its low byte, and another for the rest. */
 #define LOW_BYTE_OF(place) (UINT64_C(1) << (place))
@@ -49,5 +49,9 @@ bool decode(const uint8_t *code, size_t length, const gregset_t registers, uint6
 bool decode_at(const uint8_t *code, size_t length, uint64_t address,
                struct instruction *instruction);
 size_t decode_length(const uint8_t *code, size_t length); /* 0: that is no instruction */
+
+/* The index in a gregset_t of a 64-bit general register, given its ZydisRegister; or NO_REGISTER.
+ */
+int decode_register_place(int name);
 
 #endif
