@@ -47,8 +47,9 @@ static const struct mode *mode_of(const struct strategy *strategy)
 
 bool strategy_preempts(const struct strategy *strategy)
 {
-    return strategy->style != STYLE_DEFAULT && strategy->style <= STYLE_PRIORITY &&
-           !strategy->devices_only &&
+    const struct strategy_state state = {.strategy = *strategy};
+
+    return strategy->style != STYLE_HOLD && strategy_varies(&state, CHOICE_BEFORE) &&
            random_at(strategy, STREAM_RUN, RUN_PREEMPTS) % PREEMPTING_ONE_IN == 0;
 }
 

@@ -65,6 +65,8 @@ static void publish_config(const struct run *run, struct shared *shared)
     shared->strategy = *choices_strategy(run);
     shared->choosing = choices_are_made(run);
     shared->preempts = preemption_is_wanted(run);
+    if (config->guide)
+        memset(shared->forced_filter, UINT8_MAX, sizeof(shared->forced_filter));
     for (size_t i = 0; i < config->choices.count; i++) {
         struct choice_name name = config->choices.rows[i].name;
         uint64_t bit = forced_filter_bit(thread_key(name.host, name.who),

@@ -179,7 +179,8 @@ static void on_moved(struct thread *thread)
 
     pins_move(thread->process, request->range.start, request->range.length,
               request->range.new_start);
-    journal_unmapping(thread, request->range.length);
+    if (request->range.new_start != request->range.start) /* or only its protection has changed */
+        journal_unmapping(thread, request->range.length);
     thread_continue(thread);
 }
 

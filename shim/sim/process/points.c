@@ -56,7 +56,8 @@ void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t fr
 
     uint64_t ordinal = ++self->point_hits[side][point];
     uint64_t site = enter_site(side, point, address, frame);
-    uint64_t visit = considered ? ++visits[site % SITE_COUNTERS] : 0;
+    bool counts = considered && shared->now_ns >= shared->strategy.starts_ns;
+    uint64_t visit = counts ? ++visits[site % SITE_COUNTERS] : 0;
     enum pick pick =
         visit ? strategy_pick_point(&shared->strategy, side, point, site, visit, delayed_threads)
               : PICK_NONE;

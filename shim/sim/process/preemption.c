@@ -220,7 +220,8 @@ bool preemption_on_breakpoint(ucontext_t *context)
         bool is_visit = has_threads || touches_pinned(&armed->point, context);
 
         visit.ordinal = is_visit ? armed_count_visit(armed) : 0;
-        visit.number = is_visit && armed->point.seeded ? ++armed->visits : 0;
+        if (is_visit && armed->point.seeded && shared->now_ns >= shared->strategy.starts_ns)
+            visit.number = ++armed->visits;
         account_for_hit(armed, is_visit);
         reach(&visit, SIDE_BEFORE, context);
     }
