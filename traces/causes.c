@@ -101,6 +101,7 @@ static void scan_source(struct merge_source *source, size_t index)
 
         if (event->kind == EVENT_clock)
             source->offset_ns = AS(clock, event)->realtime_ns - event->time_ns;
+        source->has_clock |= event->kind == EVENT_clock;
         source->has_gap |= event->kind == EVENT_gap;
         if (!end && event->kind == EVENT_ibv_create_qp && !event_error(event) &&
             source->end_count < MAX_QP_ENDS) {
@@ -168,6 +169,20 @@ static void align_peers(struct merge *merge, const struct merge_source *source, 
     for (struct merge_source *of = (merge)->sources; of < (merge)->sources + (merge)->count; of++) \
         for (struct qp_end **end = of->ends; of->ends && end < of->ends + of->end_count; end++)
 
+/* A process that opened no device has recorded no clock. It is taken to begin with the first. */
+static void borrow_clock(struct merge *merge)
+{
+    const struct merge_source *first = NULL;
+
+    for (size_t i = 0; i < merge->count; i++)
+        if (merge->sources[i].has_clock &&
+            (!first || (int64_t)(merge->sources[i].offset_ns - first->offset_ns) < 0))
+            first = &merge->sources[i];
+    for (size_t i = 0; first && i < merge->count; i++)
+        if (!merge->sources[i].has_clock)
+            merge->sources[i].offset_ns = first->offset_ns;
+}
+
 void causes_find(struct merge *merge)
 {
     bool *aligned = xzalloc(merge->count);
@@ -175,6 +190,7 @@ void causes_find(struct merge *merge)
 
     for (size_t i = 0; i < merge->count; i++)
         scan_source(&merge->sources[i], i);
+    borrow_clock(merge);
     EACH_END (end, merge)
         pair_with_peer(merge, *end, true);
     EACH_END (end, merge)

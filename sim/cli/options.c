@@ -45,6 +45,8 @@ static const struct option_row {
     {"daemon", "N", DEFINES_RUN, add_daemon, "stop host N's command when the others have ended"},
     {"after", "HOST=HOST[:PATTERN]", DEFINES_RUN, add_after,
      "start a command when an earlier one has ended, or has printed a matching line"},
+    {"same-host", "HOST=HOST", DEFINES_RUN, add_same_host,
+     "run a command on an earlier host, beside that one's own command"},
     {"restart", "HOST=TIME", DEFINES_RUN, add_restart,
      "start a host's command again, so long after a fault has killed or lost it"},
     {"steps", "FILE", FOR_RUN | FOR_EXPLORE, set_steps,

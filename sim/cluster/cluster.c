@@ -152,12 +152,17 @@ bool cluster_may_start(struct cluster *cluster, const struct host *host)
 
 void cluster_start_command(struct cluster *cluster, struct host *host)
 {
-    cluster->ops->launch(cluster->backend, execution_of_command(host));
+    uint32_t runs_on = host_command(host)->runs_on;
+
+    if (runs_on && run_host(cluster->run, runs_on)->lost)
+        host->ended = true;
+    else
+        cluster->ops->launch(cluster->backend, execution_of_command(host));
 }
 
 static bool is_to_be_stopped(const struct cluster *cluster, const struct execution *execution)
 {
-    return (run_has_steps(cluster->run->config) || host_command(execution->host)->daemon) &&
+    return (run_has_steps(cluster->run->config) || host_command(execution->owner)->daemon) &&
            !execution->host->lost && cluster->ops->has_processes(cluster->backend, execution);
 }
 
