@@ -75,7 +75,8 @@ struct machine_question {
 
 struct machine_view {
     /* The supervisor writes these at each hand-off. */
-    uint32_t cpu_count, cpu; /* the second is the one that the running thread is on */
+    uint32_t cpu_count, cpu;        /* the second is the one that the running thread is on */
+    uint32_t numa_nodes, numa_node; /* likewise */
     uint64_t huge_pages;
     uint64_t random_key; /* from the seed and the running thread */
 

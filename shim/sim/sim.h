@@ -4,6 +4,7 @@
  *   process/   traps system calls, clocks and signals, and runs one thread of the run at a time
  *   datapath/  posts and polls through shared memory, in place of the provider
  *   runtimes/  reads the frames of Java, Python and Go, for stacks
+ *   features/  the optional calls that the provider lacks, such as device memory and domains
  *   guards/    protects pages, to see the program touch freed objects and posted buffers
  *
  * Only one thread runs at a time, so this folder needs no locks. But any call that spends virtual

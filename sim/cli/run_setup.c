@@ -1,5 +1,4 @@
 #include "sim/cli/run_setup.h"
-#include "sim/fabric/profile.h"
 
 #include <inttypes.h>
 #include <libgen.h>
@@ -7,6 +6,7 @@
 
 #include "sim/cli/backends.h"
 #include "sim/cli/host_options.h"
+#include "sim/cli/setups.h"
 #include "sim/os/program.h"
 
 /* The simulator proves most hangs, so its limit can be generous. Elsewhere a hang ends only here.
@@ -41,43 +41,6 @@ static void check_host_exists(const struct run_config *config, uint64_t host, co
     if (host > config->host_count)
         die("%s '%s' is for host%" PRIu64 ", but the last host is host%u", kind, what, host,
             config->host_count);
-}
-
-static void apply_setting(struct run_config *config, const char *setting)
-{
-    char *key = xasprintf("%s", setting), *value = trim(split_at(key, "=")),
-         *host_key = split_at(key, ".");
-    struct errbuf err;
-    uint64_t host = 0;
-
-    if (host_key &&
-        (strncasecmp(key, "host", 4) != 0 || !parse_number(key + 4, 1, MAX_HOSTS, &host, &err)))
-        die("--set: '%s' is not a host; write hostN.KEY=VALUE", key);
-    check_host_exists(config, host, "the setting", setting);
-    for (uint32_t i = 0; i < config->host_count; i++) {
-        char *copy = xasprintf("%s", value);
-
-        if ((!host || host == i + 1) &&
-            !setup_set(&config->setups[i], trim(host_key ?: key), copy, &err))
-            die("--set: %s", err.text);
-        free(copy);
-    }
-    free(key);
-}
-
-static void build_setups(struct options *options)
-{
-    struct run_config *config = &options->config;
-    struct errbuf err;
-
-    config->setups = xzalloc(config->host_count * sizeof(*config->setups));
-    for (uint32_t i = 0; i < config->host_count; i++)
-        setup_from_profile(&config->setups[i], options->profile ?: "roce", &err);
-    for (size_t i = 0; i < options->setting_count; i++)
-        apply_setting(config, options->settings[i]);
-    for (uint32_t i = 0; i < config->host_count; i++)
-        if (!setup_check(&config->setups[i], &err))
-            die("--set: host%u: %s", i + 1, err.text);
 }
 
 static void find_programs(struct options *options)
@@ -139,7 +102,7 @@ void complete_config(struct options *options)
     if (config->debug_host)
         config->wall_limit_ns = NEVER; /* the user may stay in gdb for any time */
     check_backend(options);
-    build_setups(options);
+    setups_build(options);
     find_programs(options);
     apply_host_options(options);
     config->library = find_library();

@@ -16,6 +16,7 @@
 struct host {
     struct run *run;
     uint32_t number;              /* from 1 */
+    unsigned numa_nodes;          /* 0 counts as 1 */
     unsigned cpus, huge_pages;    /* that it shows to programs */
     bool ended;                   /* its command has, or the host is lost */
     bool lost;                    /* by a host-lost fault */

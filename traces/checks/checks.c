@@ -57,7 +57,7 @@ static event_reader *const readers[EVENT_KINDS] = {
     READ(ibv_post_recv, on_post_receive), READ(ibv_post_srq_recv, on_post_receive),
     READ(ibv_poll_cq, on_poll), READ(work_failed, on_work_failed), READ(qp_failed, on_qp_failed),
     READ(packet, on_packet), READ(packet_lost, on_packet_lost), READ(retry, on_retry),
-    READ(fault, on_fault), READ(choice, on_choice),
+    READ(congestion, on_congestion), READ(fault, on_fault), READ(choice, on_choice),
 
     READ(rdma_create_event_channel, on_create_channel),
     READ(rdma_destroy_event_channel, on_destroy),
