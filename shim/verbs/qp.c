@@ -111,7 +111,7 @@ struct ibv_qp *qp_creation_done(struct ibv_qp *qp, const struct ibv_pd *pd,
            .max_recv_wr = cap->max_recv_wr, .max_send_sge = cap->max_send_sge,
            .max_recv_sge = cap->max_recv_sge, .max_inline = cap->max_inline_data,
            .signal_all = attr->sq_sig_all != 0, .pd = pd ? pd->handle : 0,
-           .srq = qp && qp->srq ? qp->srq->handle : UINT64_MAX);
+           .srq = qp && qp->srq ? qp->srq->handle : UINT64_MAX, .send_ops = current.access);
     return qp;
 }
 
@@ -141,6 +141,9 @@ struct ibv_qp *wrapped_create_qp_ex(struct ibv_context *context, struct ibv_qp_i
 
     struct ibv_qp_cap asked = attr->cap;
 
+    /* The size of a ConnectX's WQEs depends on these, and libibverbs does not pass them down. */
+    current.access =
+        attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? (uint32_t)attr->send_ops_flags : 0;
     return extended_qp_creation_done(provider_of(context)->create_qp_ex(context, attr), attr, asked,
                                      false);
 }

@@ -7,6 +7,11 @@
  */
 #define JUNK_OPCODE ((enum ibv_wc_opcode)(JUNK & (IBV_WC_RECV - 1)))
 
+enum {
+    FLUSHED_BY_PROGRAM = 0xf5,   /* a ConnectX's syndrome, after ibv_modify_qp(3) to ERR */
+    KERNEL_WC_WITH_INV = 1 << 2, /* rxe passes it on; libibverbs calls it IBV_WC_IP_CSUM_OK */
+};
+
 /* Returns the rule, if one injects this fault into the WR, and reports that it has fired. */
 static const struct rule *fire_fault(const struct qp *qp, const struct wqe *wqe, enum fault fault)
 {
@@ -25,6 +30,8 @@ static struct cqe make_cqe(struct qp *qp, const struct wqe *wqe, struct ibv_wc w
     wc.wr_id = wqe->wr.wr_id;
     wc.qp_num = qp->qpn;
     wc.vendor_err = vendor_errors ? vendor_errors[wc.status] : 0;
+    if (wc.status == IBV_WC_WR_FLUSH_ERR && qp->moved_to_error && quirks_of(qp)->mlx5_provider)
+        wc.vendor_err = FLUSHED_BY_PROGRAM;
     if (wc.status != IBV_WC_SUCCESS && !quirks_of(qp)->fills_all_wc_fields) {
         wc.opcode = JUNK_OPCODE;
         wc.byte_len = wc.imm_data = wc.src_qp = JUNK;
@@ -76,7 +83,7 @@ static struct ibv_wc send_wc(const struct qp *qp, const struct wr_desc *wr)
 
     /* A bind's length is that of the MW, and not of a transfer. */
     wc.byte_len = wc.opcode == IBV_WC_BIND_MW ? 0 : (uint32_t)wr->length;
-    if (quirks_of(qp)->fills_all_wc_fields) {
+    if (quirks_of(qp)->fills_all_wc_fields || quirks_of(qp)->mlx5_provider) {
         wc.wc_flags = opcode_has(wr->opcode, OPCODE_IMMEDIATE) ? IBV_WC_WITH_IMM : 0;
     } else {
         wc.imm_data = wc.src_qp = JUNK;
@@ -103,7 +110,8 @@ struct ibv_wc receive_wc(const struct qp *qp, const struct packet *packet, uint6
         .opcode = opcode_op(packet->opcode) == OP_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
         .byte_len = (uint32_t)length,
         .imm_data = no_junk ? 0 : JUNK,
-        .src_qp = qp->type == IBV_QPT_UD ? packet->source_qpn : (no_junk ? 0 : JUNK),
+        .src_qp = qp->type == IBV_QPT_UD || quirks_of(qp)->mlx5_provider ? packet->source_qpn
+                                                                         : (no_junk ? 0 : JUNK),
         .wc_flags = no_junk || (qp->type == IBV_QPT_UD && packet->path.global) ? IBV_WC_GRH : 0,
         .pkey_index = qp->attr.pkey_index,
         .slid = packet->path.from->lid,
@@ -116,7 +124,7 @@ struct ibv_wc receive_wc(const struct qp *qp, const struct packet *packet, uint6
         wc.wc_flags |= IBV_WC_WITH_IMM;
     } else if (opcode_has(packet->opcode, OPCODE_INVALIDATES)) {
         wc.invalidated_rkey = packet->immediate;
-        wc.wc_flags |= quirks_of(qp)->hides_invalidation ? 0 : IBV_WC_WITH_INV;
+        wc.wc_flags |= quirks_of(qp)->hides_invalidation ? KERNEL_WC_WITH_INV : IBV_WC_WITH_INV;
     }
     return wc;
 }

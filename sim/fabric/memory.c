@@ -108,6 +108,11 @@ static void take_keys(const struct mr *mr)
 int mr_create(struct pd *pd, uint64_t iova, uint64_t length, unsigned access, struct mr **mr)
 {
     struct nic *nic = pd->nic;
+
+    if (access & (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB) &&
+        nic->setup->quirks.few_access_flags)
+        return -EOPNOTSUPP;
+
     int error = length > nic->setup->limits.mr_bytes && !is_implicit_odp(iova, length, access)
                     ? -EINVAL
                     : NIC_TAKE(nic, mrs);
@@ -172,6 +177,10 @@ int mw_create(struct pd *pd, unsigned type, struct mr **mw)
 
 static void unbind(struct mr *mw)
 {
+    struct qp *qp = map_get(&mw->pd->nic->qps, mw->qpn);
+
+    if (mw->bound_mr && mw->mw_type == IBV_MW_TYPE_2 && qp && qp->bound_mws)
+        qp->bound_mws--;
     if (mw->bound_mr) {
         assert(mw->bound_mr->bound_mws);
         mw->bound_mr->bound_mws--;
@@ -184,7 +193,7 @@ int mr_destroy(struct mr *mr)
     struct nic *nic = mr->pd->nic;
 
     if (mr->bound_mws)
-        return nic->setup->quirks.lkey_is_rkey ? -EINVAL : -EBUSY;
+        return nic->setup->quirks.bound_mr_is_invalid ? -EINVAL : -EBUSY;
     deferred_dma_flush(nic->node);
     unbind(mr);
     take_keys(mr);
@@ -232,17 +241,19 @@ bool mw_bind(struct qp *qp, const struct wr_desc *wr)
     mw->bound_mr = range.mr;
     mw->bound_offset = range.offset;
     mw->qpn = qp->qpn;
+    qp->bound_mws += mw->mw_type == IBV_MW_TYPE_2;
     if (range.mr)
         range.mr->bound_mws++;
     return true;
 }
 
-/* Only a type 2 MW can be invalidated. */
+/* Only a type 2 MW can be invalidated, and only through the QP that bound it. */
 bool mw_invalidate(struct qp *qp, uint32_t rkey)
 {
     struct mr *mw = find_key(qp->nic, rkey);
 
-    if (!mw || mw->mw_type != IBV_MW_TYPE_2 || mw->rkey != rkey || mw->pd != qp->pd)
+    if (!mw || mw->mw_type != IBV_MW_TYPE_2 || mw->rkey != rkey || mw->pd != qp->pd ||
+        (mw->bound_mr && mw->qpn != qp->qpn && !quirks_of(qp)->lax_invalidation))
         return false;
     unbind(mw);
     return true;

@@ -62,6 +62,8 @@ long uverbs_reg_mr(struct uverbs_command *command)
     struct pin *pin = NULL;
     int error = mr_check_access(command->context->nic, asked.access);
 
+    if (!off_host && command->context->nic->setup->quirks.ignores_zero_based)
+        asked.access &= ~(unsigned)IBV_ACCESS_ZERO_BASED;
     if (!off_host && (asked.start - asked.iova) % PAGE_BYTES)
         return -EINVAL;
     if (!pd)

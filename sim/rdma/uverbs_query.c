@@ -46,21 +46,41 @@ struct link_rate link_rate_of(const struct host_setup *setup)
     return *rate;
 }
 
+/* "16.32.1010" as the kernel packs it, and as the provider prints it again. */
+static uint64_t firmware_number(const char *text)
+{
+    uint64_t number = 0;
+
+    for (int i = 0; text && i < 3; i++) {
+        char *end;
+
+        number = number << 16 | (uint16_t)strtoul(text, &end, 10);
+        text = end + (*end == '.');
+    }
+    return number;
+}
+
 static struct ib_uverbs_query_device_resp describe_device(const struct nic *nic)
 {
     const struct host_setup *setup = nic->setup;
     const struct limits *limits = &setup->limits;
     bool iwarp = setup->link == LINK_IWARP;
-    uint32_t flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
-                     IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_MGT_EXTENSIONS;
+    const struct identity *identity = &setup->identity;
+    uint32_t groups = iwarp ? 0 : identity->multicast_groups ?: MULTICAST_GROUPS;
+    uint32_t members = iwarp ? 0 : identity->qps_per_group ?: QPS_PER_GROUP;
+    uint32_t flags =
+        IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_MEM_MGT_EXTENSIONS;
 
+    if (!setup->quirks.fixed_srq_size)
+        flags |= IBV_DEVICE_SRQ_RESIZE;
     if (!iwarp)
         flags |= IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
     return (struct ib_uverbs_query_device_resp){
+        .fw_ver = firmware_number(identity->firmware),
         .node_guid = nic->guid,
         .sys_image_guid = nic->guid,
         .max_mr_size = limits->mr_bytes,
-        .page_size_cap = 0xfffff000,
+        .page_size_cap = identity->page_sizes ?: 0xfffff000,
         .vendor_id = setup->vendor,
         .vendor_part_id = setup->part,
         .max_qp = (uint32_t)limits->qps,
@@ -77,15 +97,15 @@ static struct ib_uverbs_query_device_resp describe_device(const struct nic *nic)
         .max_qp_init_rd_atom = (uint32_t)limits->rd_atomics,
         .atomic_cap = iwarp ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA,
         .max_mw = (uint32_t)limits->mws,
-        .max_mcast_grp = iwarp ? 0 : MULTICAST_GROUPS,
-        .max_mcast_qp_attach = iwarp ? 0 : QPS_PER_GROUP,
-        .max_total_mcast_qp_attach = iwarp ? 0 : MULTICAST_GROUPS * QPS_PER_GROUP,
+        .max_mcast_grp = groups,
+        .max_mcast_qp_attach = members,
+        .max_total_mcast_qp_attach = groups * members,
         .max_ah = (uint32_t)limits->ahs,
         .max_srq = (uint32_t)limits->srqs,
         .max_srq_wr = (uint32_t)limits->srq_wrs,
-        .max_srq_sge = (uint32_t)limits->sges,
+        .max_srq_sge = (uint32_t)max_srq_sges(setup),
         .max_pkeys = MAX_PKEYS,
-        .local_ca_ack_delay = 15,
+        .local_ca_ack_delay = identity->ack_delay ?: 15,
         .phys_port_cnt = (uint8_t)setup->ports,
     };
 }

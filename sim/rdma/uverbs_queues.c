@@ -74,6 +74,7 @@ long uverbs_req_notify_cq(struct uverbs_command *command)
         cq_notify(object->cq);
     if (!rules_fire_on_step(FAULT_LOST_NOTIFICATION, host_of(command->thread)))
         cq_arm(object->cq, request->solicited_only);
+    events_cq_armed(object->cq);
     return 0;
 }
 

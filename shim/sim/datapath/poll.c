@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "shim/sim/datapath/datapath.h"
+#include "shim/sim/datapath/provider.h"
 #include "shim/sim/features/features.h"
 #include "shim/sim/guards/guards.h"
 #include "shim/verbs/wrappers.h"
@@ -76,13 +77,10 @@ int datapath_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
     for (; count < wanted && ring->consumed != ring->produced; count++) {
         const struct cq_entry *cqe =
             (const struct cq_entry *)(file + ring->offset) + ring->consumed++ % ring->size;
-        union object_slot *owner = object_slot(file, cqe->handle);
 
         buffers_completed(cq->context->cmd_fd, cqe);
-        wcs[count] = cqe->wc;
+        provider_take_cqe(file, cqe, &wcs[count]);
         timestamps_note(cq, cqe);
-        if (cqe->handle)
-            (cqe->receive ? &owner->qp.receive : &owner->qp.send)->freed = cqe->freed;
         record_completion(cq, &wcs[count], cqe->serial);
     }
     return count;
