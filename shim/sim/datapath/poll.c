@@ -26,12 +26,26 @@ void *datapath_spare_page(void)
     return current.call ? *mapping_of(current.context) : NULL;
 }
 
+/*
+ * The file's size follows the caller's ulimits, and must not move the program's mappings. So it
+ * goes far below those, where ThreadSanitizer still allows it.
+ */
+static long map_device_file(int fd)
+{
+    const uint64_t first = UINT64_C(0x7e8000000000), end = UINT64_C(0x7f8000000000);
+    long file = -EEXIST;
+
+    for (uint64_t at = first; file == -EEXIST; at += DEVICE_FILE_BYTES)
+        file = RAW(SYS_mmap, at < end ? at : 0, device_file_bytes, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_NORESERVE | (at < end ? MAP_FIXED_NOREPLACE : 0), fd, 0);
+    return file;
+}
+
 void datapath_open(struct ibv_context *context)
 {
     device_file_bytes = RAW(SYS_lseek, context->cmd_fd, 0, SEEK_END);
 
-    long file = RAW(SYS_mmap, NULL, device_file_bytes, PROT_READ | PROT_WRITE,
-                    MAP_SHARED | MAP_NORESERVE, context->cmd_fd, 0);
+    long file = map_device_file(context->cmd_fd);
 
     if (raw_failed(file))
         give_up("cannot map the simulated device: %s%s", strerror((int)-file),
