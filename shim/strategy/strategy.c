@@ -2,6 +2,8 @@
 
 #include "traces/base/basics.h"
 
+enum { SHUFFLE_MESSAGES, SHUFFLE_MEMORY }; /* rows of shuffles[] */
+
 /*
  * The rotation. A smaller stride delays more sites in one run, which finds a bug sooner unless two
  * delays cancel out; so the most useful styles come twice, dense and sparse. The strides differ so
@@ -11,10 +13,19 @@ static const struct {
     enum style style;
     uint32_t stride;
     bool devices_only;
+    uint32_t shuffle;
 } rotation[] = {
-    {STYLE_FIRST, 6},     {STYLE_STEADY, 4},  {STYLE_NOISE, 12},
-    {STYLE_SINGLE, 3},    {STYLE_FADING, 9},  {STYLE_FIRST, 14},
-    {STYLE_PRIORITY, 24}, {STYLE_STEADY, 10}, {STYLE_FADING, 4, true},
+    {STYLE_FIRST, 6},
+    {STYLE_STEADY, 4},
+    {STYLE_NOISE, 12},
+    {STYLE_SINGLE, 3},
+    {STYLE_FADING, 9},
+    {STYLE_FIRST, 14},
+    {STYLE_PRIORITY, 24},
+    {STYLE_STEADY, 10},
+    {STYLE_FADING, 4, true},
+    {STYLE_SHUFFLE, .shuffle = SHUFFLE_MESSAGES},
+    {STYLE_SHUFFLE, .shuffle = SHUFFLE_MEMORY},
 };
 
 /* Each use of the seed's key has a stream of its own, so that the decisions are unrelated. */
@@ -53,10 +64,6 @@ enum {
      */
     LONG_ALLOWANCE = 6,
     SHORT_ALLOWANCE = 8,
-    /* A shuffle delays every step, or one in 2 or in 4: some bugs need the others to be prompt. */
-    SHUFFLE_DENSITIES = 3,
-    /* It leaves a site alone after so many visits, which keeps a failure small enough to shrink. */
-    SHUFFLE_VISITS = 200,
     /* A hold looks for its chance at the first few visits of each site. */
     HOLD_VISITS = 8,
 };
@@ -77,12 +84,28 @@ static const uint64_t noise_limits_ns[] = {30 * MICROSECOND, MILLISECOND, NEVER}
 #define THREAD_KINDS (KIND(BEFORE) | KIND(AFTER))
 #define MESSAGE_KINDS (KIND(FETCH) | KIND(CM) | KIND(IP))
 
-/* What a shuffle varies. Most deep bugs are in the order of messages. 0: a random set of kinds. */
-static const uint64_t shuffled_kinds[] = {
-    MESSAGE_KINDS, MESSAGE_KINDS, MESSAGE_KINDS, MESSAGE_KINDS | THREAD_KINDS, THREAD_KINDS, 0, 0};
+#define MEMORY_KINDS (KIND(READ) | KIND(TEAR) | KIND(ATOMIC) | KIND(WRITE) | KIND(PLACE))
 
-/* Its longest delay. The wider the range, the more often one delay outlasts a chain of others. */
-static const uint64_t shuffle_limits_ns[] = {SHORT_NS, 4 * SHORT_NS, MAX_STEADY_NS};
+/* What a shuffle varies. A seed takes one of the first two rows, and an aimed run any. */
+static const struct shuffle {
+    uint64_t kinds; /* 0: a random set */
+    uint64_t min_ns, max_ns;
+    uint64_t nudged; /* kinds that get less than one trip over the wire */
+    uint32_t one_in; /* of the visits are picked */
+    uint32_t visits; /* a site is then left alone, which keeps a failure small enough to shrink */
+} shuffles[] = {
+    /* The wider the range, the more often one delay outlasts a chain of others. */
+    [SHUFFLE_MESSAGES] = {MESSAGE_KINDS, MIN_DELAY_NS, MILLISECOND, 0, 1, 200},
+    /* The CPU's accesses must fall between the device's, so the CPU is moved too, by a little. */
+    [SHUFFLE_MEMORY] = {MEMORY_KINDS, MIN_DELAY_NS, SHORT_NS / 2, KIND(RECEIVED) | KIND(PAUSE), 2,
+                        2000},
+    {MESSAGE_KINDS, MIN_DELAY_NS, MILLISECOND, 0, 1, 200},
+    {MESSAGE_KINDS, 4 * MIN_DELAY_NS, MAX_STEADY_NS, 0, 2, 200}, /* some steps must be prompt */
+    {MESSAGE_KINDS | THREAD_KINDS, MIN_DELAY_NS, 4 * SHORT_NS, 0, 2, 100},
+    {MESSAGE_KINDS | MEMORY_KINDS, MIN_DELAY_NS, SHORT_NS, THREAD_KINDS, 2, 200},
+    {THREAD_KINDS, MIN_NOISE_NS, 4 * SHORT_NS, 0, 3, 100},
+    {0, MIN_NOISE_NS, 4 * SHORT_NS, 0, 2, 100},
+};
 
 static bool is_random(enum style style)
 {
@@ -95,6 +118,18 @@ static uint64_t random_at(const struct strategy *strategy, unsigned stream, uint
     return hash64(hash64(strategy->key + stream, site), visit);
 }
 
+static struct strategy shuffle_for(uint64_t seed, uint64_t row)
+{
+    uint64_t key = hash64(seed, 0);
+    /* These two come up at every timeslice, and would leave nothing of the others. */
+    uint64_t any_kinds = hash64(key, 0) & ~(KIND(PAUSE) | KIND(SLICE));
+
+    return (struct strategy){.key = key,
+                             .style = STYLE_SHUFFLE,
+                             .shuffle = (uint32_t)row,
+                             .kinds = (shuffles[row].kinds ?: any_kinds) | shuffles[row].nudged};
+}
+
 struct strategy strategy_for_seed(uint64_t seed)
 {
     if (!seed)
@@ -103,6 +138,8 @@ struct strategy strategy_for_seed(uint64_t seed)
     uint64_t row = (seed - 1) % COUNT(rotation), lap = (seed - 1) / COUNT(rotation);
     uint32_t stride = rotation[row].stride;
 
+    if (rotation[row].style == STYLE_SHUFFLE)
+        return shuffle_for(seed, rotation[row].shuffle);
     if (is_random(rotation[row].style))
         stride = stride * (1 + lap % DENSITY_STEPS) / 2;
     return (struct strategy){.key = hash64(seed, 0),
@@ -115,16 +152,7 @@ struct strategy strategy_for_seed(uint64_t seed)
 
 struct strategy strategy_shuffle(uint64_t seed)
 {
-    uint64_t key = hash64(seed, STYLE_SHUFFLE);
-    /* These two come up at every timeslice, and would leave nothing of the others. */
-    uint64_t any_kinds = hash64(key, 0) & ~(KIND(PAUSE) | KIND(SLICE));
-
-    return (struct strategy){
-        .key = key,
-        .style = STYLE_SHUFFLE,
-        .stride = 1U << hash64(key, 1) % SHUFFLE_DENSITIES,
-        .kinds = shuffled_kinds[hash64(key, 2) % COUNT(shuffled_kinds)] ?: any_kinds,
-        .longest_ns = shuffle_limits_ns[hash64(key, 3) % COUNT(shuffle_limits_ns)]};
+    return shuffle_for(seed, hash64(seed, STYLE_SHUFFLE) % COUNT(shuffles));
 }
 
 struct strategy strategy_hold(uint64_t seed, uint32_t host, uint32_t skips, uint64_t length_ns,
@@ -134,7 +162,7 @@ struct strategy strategy_hold(uint64_t seed, uint32_t host, uint32_t skips, uint
     return (struct strategy){.key = hash64(seed, STYLE_HOLD),
                              .style = STYLE_HOLD,
                              .kinds = device ? MESSAGE_KINDS : THREAD_KINDS | KIND(PAUSE),
-                             .longest_ns = length_ns,
+                             .hold_ns = length_ns,
                              .held_host = host,
                              .hold_skips = skips};
 }
@@ -184,7 +212,8 @@ bool strategy_picks(const struct strategy *strategy, uint64_t site, uint64_t vis
     if (strategy->style == STYLE_HOLD)
         return visit <= HOLD_VISITS;
     if (strategy->style == STYLE_SHUFFLE)
-        return visit <= SHUFFLE_VISITS && random % strategy->stride == 0;
+        return visit <= shuffles[strategy->shuffle].visits &&
+               random % shuffles[strategy->shuffle].one_in == 0;
     if (is_random(strategy->style))
         return random % (strategy->stride * (1 + visit / RANDOM_THINNING_VISITS)) == 0;
     if (hash64(strategy->sweep, site) % strategy->stride != strategy->phase)
@@ -238,6 +267,9 @@ bool strategy_varies(const struct strategy_state *state, enum choice kind)
 {
     const struct strategy *strategy = &state->strategy;
 
+    if (kind == CHOICE_LINES) /* it says how a READ is torn */
+        kind = CHOICE_TEAR;
+    /* A shuffle or a hold would lose every packet that it may. */
     if (kind == CHOICE_LOSS || kind == CHOICE_FLAP)
         return state->loses_packets && !has_own_kinds(strategy);
     if (has_own_kinds(strategy))
@@ -281,9 +313,10 @@ uint64_t log_uniform(uint64_t random, uint64_t min, uint64_t max)
     return MIN(max, MAX(min, floor + hash64(random, 0) % floor));
 }
 
-static uint64_t delay_for(const struct strategy *strategy, unsigned point, uint64_t site,
-                          uint64_t visit, uint64_t max)
+static uint64_t delay_for(const struct strategy *strategy, enum choice kind, unsigned point,
+                          uint64_t site, uint64_t visit, uint64_t max)
 {
+    const struct shuffle *shuffle = &shuffles[strategy->shuffle];
     uint64_t of_site = hash64(strategy->key + STREAM_VALUE, site);
     uint64_t of_visit = hash64(of_site, visit);
     uint64_t long_ns =
@@ -306,9 +339,11 @@ static uint64_t delay_for(const struct strategy *strategy, unsigned point, uint6
         return log_uniform(of_visit, MIN_NOISE_NS,
                            MIN(max, noise_limits_ns[strategy->key % COUNT(noise_limits_ns)]));
     case STYLE_SHUFFLE:
-        return log_uniform(of_visit, MIN_DELAY_NS / 2, MIN(max, strategy->longest_ns));
+        if (shuffle->nudged >> kind & 1)
+            return log_uniform(of_visit, MIN_NOISE_NS, MIN(max, MIN_DELAY_NS));
+        return log_uniform(of_visit, shuffle->min_ns, MIN(max, shuffle->max_ns));
     case STYLE_HOLD:
-        return MIN(max, strategy->longest_ns);
+        return MIN(max, strategy->hold_ns);
     case STYLE_DEFAULT:
         break;
     }
@@ -329,7 +364,8 @@ uint64_t strategy_value(const struct strategy_state *state, enum choice kind, un
 {
     if (!choice_kinds[kind].is_time)
         return 1 + random_at(&state->strategy, STREAM_VALUE, site, visit) % max;
-    return MIN(delay_for(&state->strategy, point, site, visit, max), strategy_delay_limit(state));
+    return MIN(delay_for(&state->strategy, kind, point, site, visit, max),
+               strategy_delay_limit(state));
 }
 
 uint64_t strategy_start_delay(const struct strategy *strategy, uint32_t host, uint64_t max_ns)

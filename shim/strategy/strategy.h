@@ -8,7 +8,7 @@
  *
  * Seeds take the styles below in rotation. A sweeping style delays the sites whose hash modulo
  * `stride` is `phase`, so `stride` seeds of that style cover each site once. The others pick at
- * random. No seed has the last two styles: the search gives them to its aimed runs.
+ * random. No seed has the last style: the search gives it to its aimed runs.
  *
  * The preload decides whether a seed picks a scheduling point, so that it asks the supervisor only
  * there. The supervisor decides everything else.
@@ -49,8 +49,9 @@ struct strategy {
     uint64_t starts_ns;
 
     /* Of STYLE_SHUFFLE and STYLE_HOLD. */
-    uint64_t kinds;      /* a bit for each enum choice that it varies */
-    uint64_t longest_ns; /* of its delays */
+    uint64_t kinds;   /* a bit for each enum choice that it varies */
+    uint32_t shuffle; /* which one */
+    uint64_t hold_ns;
     uint32_t held_host, hold_skips;
 };
 

@@ -50,7 +50,8 @@ static void the_seeds_of_a_sweep_cover_each_site_once(void **unused)
         struct strategy sweep[MAX_STRIDE] = {strategy_for_seed(first)};
         uint32_t count = 1;
 
-        if (sweep[0].phase || sweep[0].style == STYLE_NOISE || sweep[0].style == STYLE_PRIORITY)
+        if (sweep[0].phase || sweep[0].style == STYLE_NOISE || sweep[0].style == STYLE_PRIORITY ||
+            sweep[0].style == STYLE_SHUFFLE)
             continue;
         for (uint64_t seed = first + 1; seed < SEEDS && count < MAX_STRIDE; seed++)
             if (strategy_for_seed(seed).sweep == sweep[0].sweep)
@@ -143,7 +144,8 @@ static void devices_only_varies_devices_and_no_thread(void **unused)
     for (uint64_t seed = 1; seed < SEEDS; seed++) {
         struct strategy_state state = state_for(seed);
 
-        if (state.strategy.style == STYLE_NOISE) /* it leaves out kinds at random */
+        /* These two leave out kinds of their own. */
+        if (state.strategy.style == STYLE_NOISE || state.strategy.style == STYLE_SHUFFLE)
             continue;
         found += state.strategy.devices_only;
         for (enum choice kind = 0; kind < CHOICES; kind++) {
@@ -162,8 +164,11 @@ static void packets_are_lost_only_if_the_run_allows_it(void **unused)
         struct strategy_state state = state_for(seed);
 
         state.loses_packets = seed % 2;
-        assert_int_equal(strategy_varies(&state, CHOICE_LOSS), state.loses_packets);
-        assert_int_equal(strategy_varies(&state, CHOICE_FLAP), state.loses_packets);
+
+        bool loses = state.loses_packets && state.strategy.style != STYLE_SHUFFLE;
+
+        assert_int_equal(strategy_varies(&state, CHOICE_LOSS), loses);
+        assert_int_equal(strategy_varies(&state, CHOICE_FLAP), loses);
     }
 }
 
@@ -206,10 +211,38 @@ static void only_a_lock_is_staggered_and_only_beside_another_delay(void **unused
     assert_int_not_equal(staggered, 0);
 }
 
+static void a_hold_takes_one_chance_of_its_own_host(void **unused)
+{
+    struct strategy_state state = {strategy_hold(1, 2, 3, MILLISECOND, false), MAX_DELAY_NS};
+
+    for (unsigned chance = 0; chance < 10; chance++) {
+        assert_false(strategy_takes(&state, 1));
+        assert_int_equal(strategy_takes(&state, 2), chance == 3);
+    }
+    assert_int_equal(strategy_value(&state, CHOICE_BEFORE, 0, 1, 1, SECOND), MILLISECOND);
+    assert_false(strategy_varies(&state, CHOICE_FETCH));
+}
+
+static void whatever_tears_a_read_also_draws_its_lines(void **unused)
+{
+    unsigned tearing = 0;
+
+    for (uint64_t seed = 1; seed < SEEDS; seed++) {
+        struct strategy_state state = {strategy_shuffle(seed), MAX_DELAY_NS};
+
+        tearing += strategy_varies(&state, CHOICE_TEAR);
+        assert_int_equal(strategy_varies(&state, CHOICE_LINES),
+                         strategy_varies(&state, CHOICE_TEAR));
+    }
+    assert_in_range(tearing, 1, SEEDS - 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(seed_0_picks_nothing),
+        cmocka_unit_test(a_hold_takes_one_chance_of_its_own_host),
+        cmocka_unit_test(whatever_tears_a_read_also_draws_its_lines),
         cmocka_unit_test(the_seeds_of_a_sweep_cover_each_site_once),
         cmocka_unit_test(values_stay_between_1_and_max),
         cmocka_unit_test(delays_shrink_as_the_allowance_is_spent),

@@ -2,7 +2,7 @@
 
 enum {
     /* The first runs are plain seeds. They find most bugs that one delay exposes. */
-    PLAIN_RUNS = 46,
+    PLAIN_RUNS = 50,
     /* After them, one run in so many is still plain, and brings in what no parent would lead to. */
     PLAIN_ONE_IN = 3,
     /*
@@ -17,6 +17,10 @@ enum {
     MAX_HOLD_SKIPS = 6,
     /* Of these many holds, one delays the device and the others a thread. */
     DEVICE_HOLD_ONE_IN = 4,
+    /* A redraw changes a few of the last delays before the moment, by at most this factor. */
+    MAX_REDRAWN = 3,
+    REDRAW_WINDOW = 8,
+    REDRAW_FACTOR = 64,
 };
 
 /* Less than a post takes, and a little more than a round trip. */
@@ -25,12 +29,13 @@ enum {
 
 /* What an aimed run does, and where. Each row is as likely as any other. */
 static const struct move {
-    enum { HOLD, SHUFFLE_ALL, SHUFFLE, SEED } action;
+    enum { HOLD, SHUFFLE_ALL, SHUFFLE, SEED, REDRAW } action;
     enum { AT_RARE, AT_NEW } place;
 } moves[] = {
     {HOLD, AT_RARE},    {HOLD, AT_RARE},        {HOLD, AT_RARE},        {SEED, AT_RARE},
     {SHUFFLE, AT_RARE}, {SHUFFLE_ALL, AT_RARE}, {SHUFFLE_ALL, AT_RARE}, {HOLD, AT_NEW},
-    {HOLD, AT_NEW},     {SEED, AT_NEW},         {SHUFFLE, AT_NEW},
+    {HOLD, AT_NEW},     {SEED, AT_NEW},         {SHUFFLE, AT_NEW},      {REDRAW, AT_NEW},
+    {REDRAW, AT_NEW},
 };
 
 /* Unlike the keys of the strategy's own streams. */
@@ -144,6 +149,37 @@ static struct strategy strategy_for(const struct move *move, const struct corpus
     return strategy;
 }
 
+/* Keeps all of the parent's choices but a few of those that led to the moment. False: none did. */
+static bool redraw(struct trial *trial, const struct run_config *config, struct random *random,
+                   struct branch_point point)
+{
+    const struct parent *parent = point.parent;
+    struct strategy_state spent = {.max_delay_ns = config->max_delay_ns};
+    size_t before = 0;
+
+    for (size_t i = 0; i < parent->choice_count; i++) {
+        before += parent->choices[i].time_ns <= point.moment.time_ns;
+        if (choice_kinds[parent->choices[i].name.kind].is_time)
+            spent.spent_ns += parent->choices[i].value;
+    }
+    if (!before)
+        return false;
+    inherit(trial, parent, NEVER, 0);
+    for (uint64_t left = 1 + random_below(random, MAX_REDRAWN); left; left--) {
+        struct trial_choice *choice =
+            &trial->choices[before - 1 - random_below(random, MIN(before, REDRAW_WINDOW))];
+        uint64_t max_ns = MIN(config->max_delay_ns, strategy_delay_limit(&spent));
+
+        if (!choice_kinds[choice->name.kind].is_time)
+            choice->value = random_below(random, 2 * choice->value + 1);
+        else
+            choice->value =
+                random_span(random, 1 + choice->value / REDRAW_FACTOR,
+                            MIN(max_ns, (choice->value + CLOSE_LEAD_NS) * REDRAW_FACTOR));
+    }
+    return true;
+}
+
 static bool pick(struct corpus *corpus, const struct move *move, struct random *random,
                  struct branch_point *point)
 {
@@ -201,6 +237,8 @@ struct trial aimed_trial(struct corpus *corpus, const struct fault_targets *targ
         return *plain;
     if (plain->rule_count)
         return add_fault(&trial, corpus, targets, &random, point) ? trial : *plain;
+    if (move->action == REDRAW && redraw(&trial, config, &random, point))
+        return trial;
 
     struct strategy strategy = strategy_for(move, corpus, config, &random, point.moment);
 
