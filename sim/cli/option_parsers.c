@@ -175,12 +175,16 @@ bool set_watch(struct options *options, char *value, struct errbuf *err)
 {
     static const struct {
         const char *name;
-        uint64_t budget;
-    } levels[] = {{"none", 0}, {"first", FIRST_WATCH_BUDGET}, {"all", UINT64_MAX}};
+        uint64_t budget, race_budget;
+    } levels[] = {{"none", 0, 0},
+                  {"first", FIRST_WATCH_BUDGET, 0},
+                  {"all", UINT64_MAX, 0},
+                  {"races", 0, RACE_BUDGET}};
     size_t level = 0;
     bool good = parse_name(value, NAME_TABLE(levels), "value", &level, err);
 
     options->config.watch_budget = levels[level].budget;
+    options->config.race_budget = levels[level].race_budget;
     return good;
 }
 

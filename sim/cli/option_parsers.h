@@ -10,6 +10,9 @@
 /* How many buffers --watch first covers. Watching is slow, and most misuse shows early. */
 enum { FIRST_WATCH_BUDGET = 3000 };
 
+/* Of --watch races: the traps of each process. They take about a second. */
+enum { RACE_BUDGET = 40000 };
+
 typedef bool option_parser(struct options *options, char *value, struct errbuf *err);
 
 /* What is run. */

@@ -71,8 +71,9 @@ static const struct option_row {
      "hide the findings of this kind whose stack matches the pattern"},
     {"suppressions", "FILE", DEFINES_RUN | FOR_CHECK, add_suppressions,
      "read suppressions from a file, one per line"},
-    {"watch", "none|first|all", ANY_RUN, set_watch,
-     "which posted buffers to watch for access before their completion (first)",
+    {"watch", "none|first|all|races", ANY_RUN, set_watch,
+     "which posted buffers to watch for access before their completion, or look for dma-race "
+     "instead (first)",
      .explore_help = "which posted buffers to watch in saved runs (20 times as many as first)"},
     {"notes", NULL, ANY_RUN | FOR_CHECK, set_notes, "show notes even if the run passes",
      .explore_help = "show notes in the saved logs, even of a run that passes"},

@@ -123,7 +123,8 @@ bool result_stopped(const struct run *run)
 /* Finding source lines takes a good part of a short run, so a search skips it where it can. */
 static bool needs_report(const struct run *run)
 {
-    return !run->config->only_failure_matters || run->result->verdict != VERDICT_PASS;
+    return !run->config->only_failure_matters || run->result->verdict != VERDICT_PASS ||
+           run->has_dma_race;
 }
 
 static json_t *result_json(const struct run *run, const char *digest)

@@ -36,6 +36,7 @@ struct run {
     struct host *hosts; /* config->host_count of them */
     uint64_t wall_start_ns;
     bool kills_pending; /* some host has kill_injected set, and its processes still live */
+    bool has_dma_race;  /* so its findings matter even if it passes */
 
     struct journal *journal;
     struct choices *choices;

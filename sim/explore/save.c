@@ -98,6 +98,17 @@ static void write_files(const struct outcome *outcome, const struct run_config *
     free(log);
 }
 
+char *save_trace(const struct outcome *outcome, const char *out_dir, const char *kind)
+{
+    char *path =
+        unprotected_stem(xasprintf("%s/%s-%" PRIu64, out_dir, kind, outcome->trial.number));
+
+    make_out_dir(out_dir);
+    str_appendf(&path, ".trace");
+    copy_to_path(outcome->trace_fd, path, 0600);
+    return path;
+}
+
 static json_t *entry_with_race(const json_t *entries, const json_t *race)
 {
     for (size_t i = 0; i < json_array_size(entries); i++)

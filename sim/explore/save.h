@@ -27,4 +27,7 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
 /* Creates the directory of --out and its parents. Dies unless it can be written to. */
 void make_out_dir(const char *path);
 
+/* Saves only the trace of a run that is no failure. Returns its path, a new string. */
+char *save_trace(const struct outcome *outcome, const char *out_dir, const char *kind);
+
 #endif

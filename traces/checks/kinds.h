@@ -118,6 +118,8 @@ enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE, SEVERITIES };
       "Prepare a buffer before posting it, and leave it alone until its completion.") \
     X(EARLY_READ, "early-read", WARNING, "a receive or read buffer was read before its completion", \
       "Read a buffer only between its completion and its next post.") \
+    X(DMA_RACE, "dma-race", WARNING, "nothing orders a device's access to memory and another access", \
+      "Poll the completion before you tell the peer, finish with a buffer before you give it back, or fence.") \
     X(BUFFER_UNMAPPED, "buffer-unmapped", WARNING, "a buffer was unmapped while posted", \
       "Flush or destroy the QP before freeing its buffers.") \
     X(BUFFER_DEREGISTERED, "buffer-deregistered", WARNING, "a buffer was deregistered while posted", \
