@@ -30,7 +30,7 @@ static const struct option_row {
      "inject a fault, as in 'timeout host=2 op=send when=5'",
      .explore_help = "inject a fault into every run, as in 'timeout host=2 op=send when=5'"},
     {"profile", "NAME", DEFINES_RUN, set_profile,
-     "the kind of device: roce (default), rxe, ib or iwarp"},
+     "the kind of device: roce (default), connectx, rxe, ib or iwarp"},
     {"set", "[hostN.]KEY=VALUE", DEFINES_RUN, add_setting,
      "change a setting of one host or of all, as in mtu=4096"},
     {"plan", "FILE", DEFINES_RUN, add_plan,
