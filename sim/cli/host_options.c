@@ -84,8 +84,7 @@ static size_t host_prefix(const char *value, char separator)
     return digits && value[word + digits] == separator ? word + digits : 0;
 }
 
-/* Moves `*value` past such a prefix. The host is 0 if there is none. */
-static bool skip_host(char **value, char separator, uint64_t *host, struct errbuf *err)
+bool skip_host(char **value, char separator, uint64_t *host, struct errbuf *err)
 {
     char *name = *value;
     size_t length = host_prefix(name, separator);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "sim/cli/like/like.h"
 #include "sim/fabric/settings.h"
 
 /* One --set, taken apart. */
@@ -122,6 +123,7 @@ void setups_build(struct options *options)
     struct run_config *config = &options->config;
     struct errbuf err;
 
+    like_expand(options);
     config->setups = xzalloc(config->host_count * sizeof(*config->setups));
     for (uint32_t i = 0; i < config->host_count; i++)
         setup_from_profile(&config->setups[i], options->profile ?: "roce", &err);

@@ -207,11 +207,29 @@ void port_assign_addresses(struct port *port)
     if ((port->lid = (uint16_t)setup->network.lid) &&
         !port_with_lid(fabric_of(port->nic), port->lid))
         map_put(&network->ports_by_lid, port->lid, port);
-    if (*setup->network.netdev)
-        memcpy(port->link.netdev, setup->network.netdev, sizeof(port->link.netdev));
-    else
-        snprintf(port->link.netdev, sizeof(port->link.netdev), "%s%u",
-                 setup->link == LINK_IB ? "ib" : "eth", port->index);
+    memcpy(port->link.netdev, setup->network.netdev, sizeof(port->link.netdev));
+}
+
+static bool has_netdev(const struct node *node, const char *name)
+{
+    for (unsigned i = 0; i < node->port_count; i++)
+        if (strcmp(node->ports[i].link.netdev, name) == 0)
+            return true;
+    return false;
+}
+
+void node_name_interfaces(struct node *node)
+{
+    for (struct port *port = node->ports; port < node->ports + node->port_count; port++) {
+        for (unsigned number = port->index; !*port->link.netdev; number += MAX_PORTS_PER_HOST) {
+            char name[NETDEV_NAME_BYTES];
+
+            snprintf(name, sizeof(name), "%s%u", port->setup->link == LINK_IB ? "ib" : "eth",
+                     number);
+            if (!has_netdev(node, name))
+                memcpy(port->link.netdev, name, strlen(name));
+        }
+    }
 }
 
 /* LIDs count through the ports of all hosts, and pass over those that were chosen. */

@@ -29,6 +29,7 @@ enum { FIRST_MULTICAST_LID = 0xc000 };
 extern const char *const gid_kind_names[GID_IPV6_V2 + 1]; /* as the setting gids= has them */
 
 void port_assign_addresses(struct port *port);
+void node_name_interfaces(struct node *node);   /* those that no setting has named */
 void fabric_assign_lids(struct fabric *fabric); /* once every port has its addresses */
 
 /* Where a device sits in its host. The NUMA node may be -1: unknown. */

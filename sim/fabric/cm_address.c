@@ -183,7 +183,8 @@ struct cm_id *cm_listener(const struct node *node, const struct cm_message *requ
             (id->service == IBV_QPT_UD) != (request->kind == CM_SIDR_REQ))
             continue;
         if (IN6_ARE_ADDR_EQUAL(own, wanted) ||
-            (address_is_any(own) && (same_family(own, wanted) || !stays_in_family(id))))
+            ((cm_is_iwarp(id) ? address_is_any(own) : is_wildcard(own)) &&
+             (same_family(own, wanted) || !stays_in_family(id))))
             break;
     }
     return id;
@@ -278,7 +279,10 @@ int cm_resolve_address(struct cm_id *id, const struct endpoint *source, struct e
     id->pending_status = id->port ? find_path(id, &to, &id->path) : -ENETUNREACH;
     if (id->pending_status)
         id->port = bound;
-    else if (address_is_any(&id->source.address))
+    /* Linux looks the route up within the call, and only a neighbour's silence becomes an event. */
+    if (id->pending_status == -ENETUNREACH)
+        return -ENETUNREACH;
+    if (!id->pending_status && address_is_any(&id->source.address))
         id->source.address = port_source_for(id->port, &to);
     id->destination = destination;
     id->state = CM_ADDRESS_QUERY;

@@ -72,7 +72,7 @@ static void create_nic(struct node *node, unsigned index, struct port *ports)
 {
     struct nic *nic = &node->nics[index];
     const struct host_setup *setup = nic->setup;
-    uint32_t range = setup->quirks.lkey_is_rkey
+    uint32_t range = setup->quirks.numbers_alike
                          ? 0
                          : 1 + (node->number + RANGE_STRIDE_PER_DEVICE * index) % NUMBER_RANGES;
 
@@ -103,6 +103,7 @@ static void create_nics(struct node *node)
     node->ports = xzalloc(node->port_count * sizeof(struct port));
     for (unsigned i = 0, first = 0; i < count; first += (unsigned)node->nics[i++].setup->ports)
         create_nic(node, i, &node->ports[first]);
+    node_name_interfaces(node);
     node->nics[0].removed = !node->setup.devices;
     node->main_port = node->main_port ?: node->ports;
     node->main_port->link.carries_ip = true;

@@ -180,6 +180,26 @@ static bool set_pkeys(const struct setting *setting, char *text, struct host_set
     return true;
 }
 
+static bool set_features(const struct setting *setting, char *text, struct host_setup *setup,
+                         struct errbuf *err)
+{
+    /* In the order of the bits of enum feature. */
+    static const char *const names[] = {"odp",        "implicit-odp", "dmabuf",        "rereg",
+                                        "timestamps", "domains",      "device-memory", "ece"};
+    size_t bit;
+
+    _Static_assert(1 << COUNT(names) == FEATURE_UNMODELLED, "each has a name");
+    setup->features &= FEATURE_UNMODELLED;
+    if (strcasecmp(text, "none") == 0)
+        return true;
+    for (char *word; (word = strsep(&text, ","));) {
+        if (!parse_name(trim(word), NAME_TABLE(names), "feature", &bit, err))
+            return false;
+        setup->features |= 1U << bit;
+    }
+    return true;
+}
+
 static bool set_speed(const struct setting *setting, char *text, struct host_setup *setup,
                       struct errbuf *err)
 {
@@ -242,6 +262,9 @@ static const struct setting settings[] = {
     {"reachable_gids", set_reachable,
      .help = "the GID indexes that reach other hosts: a list, all or none", OF_PORT},
     {"pkeys", set_pkeys, .help = "the partition table, such as 0xffff,0x8001", OF_PORT},
+    {"features", set_features,
+     .help = "the optional verbs: none, or a list of odp, implicit-odp, dmabuf, rereg, timestamps, "
+             "domains, device-memory, ece"},
     {"memlock", set_bytes, AT(memlock_bytes),
      .help = "how much a process may register: a size, or unlimited", OF_HOST},
     {"cpus", set_count, AT(cpus), 1, MAX_CPUS, "how many CPUs the host shows to its programs",
@@ -260,6 +283,10 @@ static const struct setting settings[] = {
      .help = "on: an InfiniBand port needs a GRH in every address", OF_PORT},
     {"grh_junk", set_count, AT(grh_junk), 0, 255,
      "the byte in the undefined half of a datagram's GRH over IPv4"},
+    {"privileged", set_flag, AT(privileged),
+     .help = "on: programs may use rdma_cm ports below 1024, and Q_Keys with the top bit", OF_HOST},
+    {"adaptive_retries", set_flag, AT(quirks.adaptive_retries),
+     .help = "on: a RoCE QP waits for ACKs as a ConnectX does, and not as its timeout says"},
     {"last_wqe_event", set_flag, AT(quirks.no_last_wqe_event), .inverted = true,
      .help = "off: IBV_EVENT_QP_LAST_WQE_REACHED is not sent"},
     {"late_flush", set_late_flush, AT(quirks.holds_late_sends), .inverted = true,

@@ -184,12 +184,6 @@ void wire_send(struct packet *packet)
         verdict.lost = end && end != port && (why = cannot_cross(packet, end));
         fabric->hooks->wire(packet, &verdict);
     }
-    if (packet->kind == PACKET_ACK) {
-        struct qp *qp = map_get(&port->nic->qps, packet->source_qpn);
-
-        assert(qp);
-        qp->responder.owes_ack = verdict.recoverable;
-    }
     if (why || verdict.lost) {
         packet_record_loss(packet,
                            why ?: (verdict.recoverable ? "the network lost it" : "injected loss"));

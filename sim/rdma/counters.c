@@ -20,6 +20,20 @@ enum counter {
     SENT_SEQUENCE_NAKS,
     RECEIVED_SEQUENCE_NAKS,
     RETRIES,
+    ACK_TIMEOUTS,
+    ADAPTIVE_RETRIES,
+    IMPLIED_NAKS,
+    DUPLICATE_REQUESTS,
+    SENT_ACCESS_NAKS,
+    SEND_ERRORS,
+    SEND_FLUSHES,
+    RECEIVE_ERRORS,
+    RECEIVE_FLUSHES,
+    SHORT_RECEIVES,
+    REFUSED_ACCESSES,
+    INVALID_REQUESTS,
+    RETRIES_EXCEEDED,
+    RNR_RETRIES_EXCEEDED,
     COUNTERS
 };
 
@@ -52,7 +66,9 @@ static const struct counter_name standard[] = {
     {"port_xmit_wait"},
 };
 
-/* Each driver has its own names. These are rxe's, and then mlx5's. */
+/* Each driver has its own names. These are rxe's, and then mlx5's. A ConnectX has only those. */
+enum { RXE_NAMES = 8 };
+
 static const struct counter_name hardware[] = {
     {"sent_pkts", SENT_PACKETS},
     {"rcvd_pkts", RECEIVED_PACKETS},
@@ -69,6 +85,20 @@ static const struct counter_name hardware[] = {
     {"rnr_nak_retry_err", RECEIVED_RNR_NAKS},
     {"out_of_sequence", SENT_SEQUENCE_NAKS},
     {"packet_seq_err", RECEIVED_SEQUENCE_NAKS},
+    {"local_ack_timeout_err", ACK_TIMEOUTS},
+    {"roce_adp_retrans", ADAPTIVE_RETRIES},
+    {"implied_nak_seq_err", IMPLIED_NAKS},
+    {"duplicate_request", DUPLICATE_REQUESTS},
+    {"resp_remote_access_errors", SENT_ACCESS_NAKS},
+    {"req_cqe_error", SEND_ERRORS},
+    {"req_cqe_flush_error", SEND_FLUSHES},
+    {"resp_cqe_error", RECEIVE_ERRORS},
+    {"resp_cqe_flush_error", RECEIVE_FLUSHES},
+    {"resp_local_length_error", SHORT_RECEIVES},
+    {"req_remote_access_errors", REFUSED_ACCESSES},
+    {"req_remote_invalid_request", INVALID_REQUESTS},
+    {"req_transport_retries_exceeded", RETRIES_EXCEEDED},
+    {"req_rnr_retries_exceeded", RNR_RETRIES_EXCEEDED},
 };
 
 struct port_counters *counters_new(const struct node *node)
@@ -79,6 +109,15 @@ struct port_counters *counters_new(const struct node *node)
 static uint64_t *values_of(const struct port *port)
 {
     return host_of_nic(port->nic)->rdma->counters[port->index].values;
+}
+
+static bool is_duplicate(const struct packet *request, const struct port *end)
+{
+    const struct qp *qp = map_get(&end->nic->qps, request->dest_qpn);
+
+    return qp && qp->type == IBV_QPT_RC && qp->attr.qp_state >= IBV_QPS_RTR &&
+           qp->attr.qp_state != IBV_QPS_ERR &&
+           psn_compare(request->psn, qp->responder.expected_psn) < 0;
 }
 
 void counters_on_wire(const struct packet *packet, const struct port *end, bool lost)
@@ -92,6 +131,7 @@ void counters_on_wire(const struct packet *packet, const struct port *end, bool 
     values[SENT_PACKETS] += packet->count;
     values[SENT_RNR_NAKS] += packet->kind == PACKET_RNR_NAK;
     values[SENT_SEQUENCE_NAKS] += is_sequence_nak;
+    values[SENT_ACCESS_NAKS] += packet->kind == PACKET_NAK && packet->syndrome == NAK_REMOTE_ACCESS;
     if (lost || !end || !end->up)
         return;
     values = values_of(end);
@@ -101,6 +141,7 @@ void counters_on_wire(const struct packet *packet, const struct port *end, bool 
     values[RECEIVED_SEQUENCE_NAKS] += is_sequence_nak;
     if (packet->kind != PACKET_REQUEST || !packet->first)
         return;
+    values[DUPLICATE_REQUESTS] += is_duplicate(packet, end);
     values[RECEIVED_WRITES] += opcode_op(packet->opcode) == OP_WRITE;
     values[RECEIVED_READS] += opcode_op(packet->opcode) == OP_READ;
     values[RECEIVED_ATOMICS] += opcode_op(packet->opcode) == OP_ATOMIC;
@@ -114,7 +155,35 @@ void counters_on_event(const struct nic *nic, const struct event *event)
     const struct qp *qp = map_get(&nic->qps, AS(retry, event)->qpn);
 
     assert(qp);
-    values_of(qp_port(qp))[RETRIES]++;
+
+    uint64_t *values = values_of(qp_port(qp));
+
+    values[RETRIES]++;
+    if (strcmp(event->text, "timeout") == 0)
+        values[qp_retried_quickly(qp) ? ADAPTIVE_RETRIES : ACK_TIMEOUTS]++;
+    values[IMPLIED_NAKS] += strcmp(event->text, "a response is missing") == 0;
+}
+
+void counters_on_cqe(const struct cqe *cqe)
+{
+    enum ibv_wc_status status = cqe->wc.status;
+
+    if (status == IBV_WC_SUCCESS)
+        return;
+
+    uint64_t *values = values_of(qp_port(cqe->qp));
+
+    values[cqe->receive ? RECEIVE_ERRORS : SEND_ERRORS]++;
+    values[cqe->receive ? RECEIVE_FLUSHES : SEND_FLUSHES] += status == IBV_WC_WR_FLUSH_ERR;
+    if (cqe->receive) {
+        values[SHORT_RECEIVES] += status == IBV_WC_LOC_LEN_ERR;
+        return;
+    }
+    values[REFUSED_ACCESSES] += status == IBV_WC_REM_ACCESS_ERR;
+    values[INVALID_REQUESTS] += status == IBV_WC_REM_INV_REQ_ERR;
+    values[RETRIES_EXCEEDED] += status == IBV_WC_RETRY_EXC_ERR;
+    values[ACK_TIMEOUTS] += status == IBV_WC_RETRY_EXC_ERR; /* the last one, which is no retry */
+    values[RNR_RETRIES_EXCEEDED] += status == IBV_WC_RNR_RETRY_EXC_ERR;
 }
 
 void counters_on_port_error(const struct port *port)
@@ -124,6 +193,7 @@ void counters_on_port_error(const struct port *port)
 
 bool hardware_counter_at(const struct port *port, size_t index, struct hardware_counter *counter)
 {
+    index += port->nic->setup->quirks.mlx5_provider ? RXE_NAMES : 0;
     if (index >= COUNT(hardware))
         return false;
     *counter =

@@ -24,4 +24,6 @@ void counters_on_port_error(const struct port *port);
 void counters_add_files(struct vfs_tree *tree, const char *in, const struct port *port);
 bool hardware_counter_at(const struct port *port, size_t index, struct hardware_counter *counter);
 
+void counters_on_cqe(const struct cqe *cqe);
+
 #endif

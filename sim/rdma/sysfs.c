@@ -91,8 +91,12 @@ static void add_nic(struct vfs_tree *tree, const struct host *host, const struct
 
     PUT("node_type", node_type_of(nic) == IBV_NODE_CA ? "1: CA\n" : "4: RNIC\n");
     PUT("node_desc", "host%u %s\n", host->number, nic->name);
-    PUT("fw_ver", "0.0.0\n");
-    PUT("board_id", "rdmasim\n");
+    PUT("fw_ver", "%s\n", nic->setup->identity.firmware ?: "0.0.0");
+    PUT("board_id", "%s\n", nic->setup->identity.board ?: "rdmasim");
+    if (nic->setup->quirks.mlx5_provider) {
+        PUT("hca_type", "MT%u\n", (unsigned)nic->setup->part);
+        PUT("hw_rev", "0x0\n");
+    }
     vfs_add(tree, xasprintf("%s/node_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
     vfs_add(tree, xasprintf("%s/sys_image_guid", in), in_groups(&nic->guid, sizeof(nic->guid)));
     for (const struct port *port = nic->ports; port < nic->ports + nic->setup->ports; port++)
