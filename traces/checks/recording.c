@@ -88,6 +88,32 @@ void on_recorded_exit(struct checks *checks)
     finding_report(checks, &finding);
 }
 
+static bool has_delivered_all(const struct model_qp *sender, uint64_t before_event)
+{
+    const struct model_cq *cq = model_sibling(&sender->base, OBJ_CQ, sender->caps.send_cq);
+
+    return cq && sender->caps.type == IBV_QPT_RC && sender->last_sent &&
+           sender->last_sent->signalled && !sender->sends.length && !sender->error_polled.event &&
+           cq->polled.event > sender->last_sent->posted.event && cq->polled.event < before_event;
+}
+
+uint64_t count_missed_receives(struct checks *checks, const struct model_cq *cq)
+{
+    uint64_t count = 0;
+
+    if (checks->has_gaps || cq->notified.event > cq->armed.event)
+        return 0;
+    EACH_OBJECT (checks, qp, qp, OBJ_QP) {
+        const struct model_qp *peer =
+            model_sibling(&qp->base, OBJ_CQ, qp->caps.recv_cq) == cq ? peer_of(checks, qp) : NULL;
+
+        if (peer && peer->messages_sent > qp->messages_received &&
+            has_delivered_all(peer, cq->armed.event))
+            count += peer->messages_sent - qp->messages_received;
+    }
+    return count;
+}
+
 void on_import_pd(struct checks *checks)
 {
     model_create(checks, OBJ_PD, AS(ibv_import_pd, checks->event)->pd, sizeof(struct model_object));
