@@ -13,7 +13,7 @@ printf '%s\n' 64 1024 4090 >slots
 preloaded() {
     local name=$1
     shift
-    timeout "${SECONDS_ALLOWED:-7}" env LD_PRELOAD="$PWD/librdmasim.so" MISHAP=1 \
+    timeout "${SECONDS_ALLOWED:-15}" env LD_PRELOAD="$PWD/librdmasim.so" MISHAP=1 \
         RDMASIM_TRACE="$name.trace" RDMASIM_TRACE_ENV=PEER,BYTES ./mishaps "$@" || echo "$name: status $?"
 }
 
@@ -22,8 +22,9 @@ record() {
     local name=$1 case=$2 role=client
     shift 2
     [[ $wanted == "  " || $wanted == *" $name "* ]] || return 0
-    preloaded "$name-server" "$case" buggy &
-    sleep 1.5
+    SECONDS_ALLOWED=${SERVER_SECONDS:-${SECONDS_ALLOWED:-15}} \
+        preloaded "$name-server" "${SERVER_CASE:-$case}" buggy &
+    timeout 30 sh -c 'until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done'
     for server in "$@"; do
         preloaded "$name-$role" "$case" buggy "$server"
         role=client2
@@ -39,6 +40,7 @@ done
 record second-client second-client 192.0.2.1 192.0.2.1
 record peer-file too-long @peer
 PEER=192.0.2.1 record peer-variable too-long =PEER
+SERVER_CASE=growing SERVER_SECONDS=12 record stuck killed 192.0.2.1
 BYTES=300 record size size 192.0.2.1
 SECONDS_ALLOWED=60 RDMASIM_TRACE_LIMIT=64K record flight late-deadline 192.0.2.1
 

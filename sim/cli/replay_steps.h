@@ -5,7 +5,7 @@
 #include "sim/core/config.h"
 
 /* If the trace is of steps, makes them the run's and returns true. Such a run takes no commands. */
-bool take_recorded_steps(struct run_config *config, const char *path, char **commands);
+bool take_recorded_steps(struct run_config *config, char *path, char **commands);
 
 /* Whether the trace decides anything that could run code of its choosing, besides its commands. */
 static inline bool trace_sets_surroundings(const struct run_config *config)

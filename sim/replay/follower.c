@@ -209,6 +209,8 @@ struct progress follow_run(const struct script *recorded, const struct script *r
     for (size_t i = 0; i < replayed->count && replayed->steps[i].kind; i++) {
         size_t at = follower_take(&follower, &replayed->steps[i]);
 
+        if (at != NO_STEP && follower.matches[at] == STEP_SAME)
+            progress.last_alike = i;
         if (at == recorded->first_timed)
             progress.lead_ns = replayed->steps[i].true_ns;
     }

@@ -48,9 +48,10 @@ size_t follower_take(struct follower *follower, const struct step *step);
 
 /* How far a finished run has followed the recording. */
 struct progress {
-    uint64_t score;   /* of the timed steps, with more for those that came in order and alike */
-    size_t parted;    /* the first timed step that did not; or the script's last */
-    uint64_t lead_ns; /* the run's time at the first timed step; 0: it did not come */
+    uint64_t score;    /* of the timed steps, with more for those that came in order and alike */
+    size_t parted;     /* the first timed step that did not; or the script's last */
+    size_t last_alike; /* the run's own step that is the last to be as recorded */
+    uint64_t lead_ns;  /* the run's time at the first timed step; 0: it did not come */
 };
 
 struct progress follow_run(const struct script *recorded, const struct script *replayed);

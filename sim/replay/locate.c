@@ -181,7 +181,7 @@ void locate_files(char **words, char **trace_paths, size_t trace_count)
 
         if (is_program && !is_prefix)
             *word = locate_program(&locator, *word);
-        else if (locator.scrubbed)
+        else if (locator.scrubbed && strcmp(*word, "env") != 0)
             *word = locate_arguments(&locator, *word);
         is_program = is_prefix && **word != '-';
     }

@@ -12,9 +12,6 @@ enum {
     MAX_ARGUMENTS = 4096,
 };
 
-#define IPV4_GID_PREFIX "::ffff:"
-
-/* The simulator's own network, which the lab has too. */
 #define OWN_NETWORK "198.18."
 
 /* The text may end in a port. */
@@ -54,43 +51,6 @@ static void keep_first(char **kept, const char *text)
     *kept = *kept ?: xasprintf("%s", text);
 }
 
-static void add_gid(struct recorded_host *host, const struct gid_fields *gid, const char *text)
-{
-    bool v2 = gid->version == 2;
-
-    if (gid->index >= MAX_GIDS || host->gids[gid->index])
-        return;
-    if (starts_with(text, IPV4_GID_PREFIX)) {
-        const char *address = text + strlen(IPV4_GID_PREFIX);
-
-        host->gids[gid->index] = v2 ? "ipv4-v2" : "ipv4-v1";
-        add_address(host, address);
-    } else if (starts_with(text, "fe80:")) {
-        host->gids[gid->index] = v2 ? "link-v2" : "link-v1";
-    } else {
-        host->gids[gid->index] = v2 ? "ipv6-v2" : "ipv6-v1";
-    }
-}
-
-static void read_device_event(struct recorded_host *host, const struct event *event,
-                              const char *text)
-{
-    if (event->kind == EVENT_ibv_open_device || (event->kind == EVENT_port && host->port.port))
-        host->device_is_complete = true;
-    if (host->device_is_complete)
-        return;
-    if (event->kind == EVENT_device && !host->device_name) {
-        host->device = *AS(device, event);
-        host->device_name = xasprintf("%s", text);
-    } else if (event->kind == EVENT_port) {
-        host->port = *AS(port, event);
-    } else if (event->kind == EVENT_gid) {
-        add_gid(host, AS(gid, event), text);
-    } else if (event->kind == EVENT_pkey && AS(pkey, event)->index < MAX_PKEYS) {
-        str_appendf(&host->pkeys, "%s0x%" PRIx64, host->pkeys ? "," : "", AS(pkey, event)->pkey);
-    }
-}
-
 static void read_event(struct recorded_host *host, const struct event *event)
 {
     const char *text = event->text ?: "";
@@ -122,7 +82,9 @@ static void read_event(struct recorded_host *host, const struct event *event)
         host->listens = true;
         add_address(host, text);
     } else {
-        read_device_event(host, event, text);
+        if (event->kind == EVENT_gid && ipv4_of_gid(text))
+            add_address(host, ipv4_of_gid(text));
+        recorded_devices_add(&host->devices, event);
     }
 }
 
@@ -151,6 +113,19 @@ static void infer_address(const struct recorded_hosts *hosts, struct recorded_ho
             add_address(host, other->peer_address);
 }
 
+/* The first host of a machine collects the devices, and then the others get them from it. */
+static void share_devices(struct recorded_hosts *hosts)
+{
+    for (size_t i = 0; i < hosts->count; i++)
+        recorded_devices_join(&hosts->rows[recorded_host_machine(hosts, i + 1) - 1].devices,
+                              &hosts->rows[i].devices);
+    for (size_t i = 0; i < hosts->count; i++)
+        recorded_devices_join(&hosts->rows[i].devices,
+                              &hosts->rows[recorded_host_machine(hosts, i + 1) - 1].devices);
+    for (size_t i = 0; i < hosts->count; i++)
+        recorded_devices_complete(&hosts->rows[i].devices);
+}
+
 void recorded_hosts_read(struct recorded_hosts *hosts, struct merge *merge)
 {
     *hosts = (struct recorded_hosts){.keeps_addresses = true};
@@ -170,6 +145,7 @@ void recorded_hosts_read(struct recorded_hosts *hosts, struct merge *merge)
     }
     for (size_t i = 0; i < hosts->count; i++)
         infer_address(hosts, &hosts->rows[i]);
+    share_devices(hosts);
 }
 
 void recorded_hosts_free(struct recorded_hosts *hosts)
@@ -187,8 +163,7 @@ void recorded_hosts_free(struct recorded_hosts *hosts)
         free(host->folder);
         free(host->peer_address);
         free(host->arguments);
-        free(host->device_name);
-        free(host->pkeys);
+        recorded_devices_free(&host->devices);
     }
     free(hosts->rows);
 }
@@ -228,13 +203,23 @@ size_t recorded_host_named(const struct recorded_hosts *hosts, const char *text,
     return found;
 }
 
-const char *recorded_host_address(const struct recorded_hosts *hosts, size_t host)
+bool is_simulators_address(const char *address)
 {
-    const char *address = hosts->rows[host - 1].addresses[0];
+    return starts_with(address, OWN_NETWORK);
+}
+
+/* What stands in the simulation for a name of the host. An address that it keeps stays as it is. */
+static const char *kept_address(const struct recorded_hosts *hosts, size_t number, const char *name)
+{
+    const struct recorded_host *host = &hosts->rows[number - 1];
+    const char *address = host->addresses[0];
     size_t length;
 
-    return hosts->keeps_addresses && address && !starts_with(address, OWN_NETWORK) &&
-                   recorded_host_named(hosts, address, &length) == host
+    for (size_t i = 0; i < host->address_count; i++)
+        if (starts_with_name(name, host->addresses[i]))
+            address = host->addresses[i];
+    return hosts->keeps_addresses && address && !is_simulators_address(address) &&
+                   recorded_host_named(hosts, address, &length) == number
                ? address
                : NULL;
 }
@@ -277,8 +262,8 @@ static char *with_simulated_addresses(const struct recorded_hosts *hosts, const 
 
         if (!host)
             str_appendf(&out, "%c", argument[at]);
-        else if (recorded_host_address(hosts, host))
-            str_appendf(&out, "%s", recorded_host_address(hosts, host));
+        else if (kept_address(hosts, host, argument + at))
+            str_appendf(&out, "%s", kept_address(hosts, host, argument + at));
         else
             str_appendf(&out, OWN_NETWORK "%zu.%zu", host >> 8, host & 0xff);
         *names_a_host |= host != 0;

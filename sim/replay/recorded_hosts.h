@@ -2,17 +2,16 @@
  * What a recording shows of its hosts: their command lines, names, addresses and devices. From
  * this come the commands and settings of simulated hosts that resemble them.
  *
- * Hosts are numbered from 1, as the merge numbers them. Only the first device and port of each
- * host are copied.
+ * Hosts are numbered from 1, as the merge numbers them.
  */
 #ifndef SIM_REPLAY_RECORDED_HOSTS_H
 #define SIM_REPLAY_RECORDED_HOSTS_H
 
-#include "sim/fabric/profile.h"
+#include "sim/replay/recorded_devices.h"
 #include "traces/merge.h"
 
 /* Bounds what a damaged trace can make us keep and compare. */
-enum { MAX_RECORDED_NAMES = 8 };
+enum { MAX_RECORDED_NAMES = 32 };
 
 struct recorded_host {
     char **arguments, **variables;
@@ -24,13 +23,8 @@ struct recorded_host {
     uint64_t memlock;  /* UINT64_MAX: unlimited */
     bool listens, connects, is_forked;
 
-    char *device_name; /* NULL: it showed no device */
-    struct device_fields device;
-    struct port_fields port;
-    const char *gids[MAX_GIDS]; /* as the setting gids= names their kinds; NULL: empty */
-    char *pkeys;                /* as the setting pkeys= lists them */
+    struct recorded_devices devices; /* with those that others on its machine show */
     struct grants grants;
-    bool device_is_complete; /* further events describe another device or port */
 };
 
 struct recorded_hosts {
@@ -49,9 +43,8 @@ void recorded_hosts_free(struct recorded_hosts *hosts);
  */
 size_t recorded_host_named(const struct recorded_hosts *hosts, const char *text, size_t *length);
 
-/* The recorded address that the host has in the simulation, or NULL. Only one host can have each.
- */
-const char *recorded_host_address(const struct recorded_hosts *hosts, size_t host);
+/* Whether it is in the simulator's own network, which the lab has too. */
+bool is_simulators_address(const char *address);
 
 /* The first host that was recorded on the same machine as this one; it may be this one. */
 size_t recorded_host_machine(const struct recorded_hosts *hosts, size_t host);

@@ -169,12 +169,10 @@ static bool shows_lost_peer(const struct event *event)
            AS(rdma_get_cm_event, event)->event == RDMA_CM_EVENT_DISCONNECTED;
 }
 
-/* Only before these does a pause change what the peer or the device sees. Set-up is slow anyway. */
-static bool is_racy_call(const struct event *event)
+bool is_racy_kind(uint32_t kind)
 {
-    switch (event->kind) {
+    switch (kind) {
     case EVENT_ibv_poll_cq:
-        return !AS(ibv_poll_cq, event)->empty_polls;
     case EVENT_ibv_post_send:
     case EVENT_ibv_post_recv:
     case EVENT_ibv_post_srq_recv:
@@ -188,6 +186,12 @@ static bool is_racy_call(const struct event *event)
     default:
         return false;
     }
+}
+
+static bool is_racy_call(const struct event *event)
+{
+    return is_racy_kind(event->kind) &&
+           (event->kind != EVENT_ibv_poll_cq || !AS(ibv_poll_cq, event)->empty_polls);
 }
 
 static void add_pause(struct run_summary *summary, const struct call_mark *call)
@@ -236,6 +240,8 @@ static void note_silence(struct reading *reading, const struct event *event, uin
 
     reading->summary->duration_ns += length_ns;
     reading->last_ns = event->time_ns;
+    if (event->kind != EVENT_gap)
+        reading->summary->longest_silence_ns = MAX(reading->summary->longest_silence_ns, length_ns);
     if (length_ns >= MIN_HANG_NS)
         reading->silence = (struct silence){number - 1, length_ns};
     if (event->kind == EVENT_ibv_post_send ||
@@ -272,6 +278,8 @@ static void read_event(struct reading *reading, const struct event *event, uint6
     struct host_facts *host = &summary->hosts[event->host - 1];
 
     host->is_recorded = true;
+    if (!summary->is_stalled && (event->kind < CALL_KINDS || event->kind == EVENT_process_exit))
+        summary->last_activity_ns = event->time_ns;
     host->has_fault |= event->kind == EVENT_fault;
     host->completions += event->kind == EVENT_ibv_poll_cq && !AS(ibv_poll_cq, event)->status;
     if (event->kind < CALL_KINDS || event->kind == EVENT_call_begun || event->kind == EVENT_blocked)

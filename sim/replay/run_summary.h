@@ -72,7 +72,8 @@ struct run_summary {
     size_t wr_count;
     struct map wr_by_identity;  /* an index into `wrs`, plus 1 */
     struct map receive_by_send; /* the same, by the event that posted the matching send */
-    uint64_t event_count, duration_ns;
+    uint64_t event_count, duration_ns, longest_silence_ns;
+    uint64_t last_activity_ns; /* of a call or an ending, before any stall */
     struct silence {
         uint64_t event, length_ns; /* the last event before it; 0: there is none */
     } last_silence;                /* a long one of all hosts, which a kill or a lost peer ended */
@@ -89,6 +90,9 @@ void run_summary_free(struct run_summary *summary);
 
 /* A hash of a call's errno, status or CM event. */
 uint64_t call_result(const struct event *event);
+
+/* Only before these does a pause change what the peer or the device sees. Set-up is slow anyway. */
+bool is_racy_kind(uint32_t kind);
 
 struct host_facts run_summary_host(const struct run_summary *summary, uint32_t host);
 

@@ -6,14 +6,14 @@
  *
  *   1. the default schedule, and then the faults that were injected into the recording;
  *   2. timing from the recording: its longest pauses, its script (see prompter.h), the order of its
- *      completions, a late receive;
+ *      completions, a late receive, a late peer that has no trace;
  *   3. variations of the script, and seeds as in explore;
  *   4. outside events of which the recording has evidence: a killed peer, or lost packets;
  *   5. any rule that gives the same error.
  *
  * Only the last imitates the failure. With the others it arises from the programs themselves.
- * Timing that brings it is shrunk. steer.c and steer_script.c have the timing, and steer_faults.c
- * the rules.
+ * Timing that brings it is shrunk. steer_delays.c and steer_script.c have the timing, and
+ * steer_faults.c the rules.
  */
 #ifndef SIM_REPLAY_STEER_H
 #define SIM_REPLAY_STEER_H
@@ -43,7 +43,7 @@ struct steered_run {
 void limit_virtual_time(struct run_config *config, const struct run_summary *recorded);
 
 /* How many of the recorded calls the default schedule has; UINT64_MAX if it ends alike too. */
-uint64_t default_run_reach(const struct run_config *config, struct recorded_run *recorded);
+uint64_t default_run_reach(struct run_config *config, struct recorded_run *recorded);
 
 /*
  * With 0 seeds, their number depends on the length of a run. Dies if it is interrupted. It adds the

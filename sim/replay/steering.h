@@ -9,7 +9,7 @@
 #define MAX_PAUSE_NS (600 * SECOND)
 
 struct steering {
-    const struct run_config *config;
+    struct run_config *config;          /* each run takes it as it then is */
     const struct run_summary *recorded; /* what a run must have */
     const struct script *script;
     struct builds *builds;
@@ -40,6 +40,12 @@ bool steering_find_call(const struct steering *steering, const struct call_mark 
 void read_script_of(const struct outcome *outcome, struct script *script);
 
 /* The try_ functions return whether the failure came. If so, the latest run has it. */
+
+/* steer_delays.c */
+bool try_recorded_pauses(struct steering *steering);
+bool try_recorded_order(struct steering *steering); /* it keeps its delays in any case */
+bool try_late_receive(struct steering *steering);
+bool try_late_peer(struct steering *steering);
 
 /* steer_script.c. A search begins from the latest run. */
 struct script_search *script_search_new(const struct steering *steering);
