@@ -138,8 +138,8 @@ def test_too_few_rnr_retries_for_a_page_fault_are_not_blamed_on_a_receive():
 
 def test_what_is_not_modelled_is_reported_unless_the_real_device_lacks_it_too():
     card, soft = (passes(f"{PROGRAM} unmodelled", f"--profile {p}") for p in ("connectx", "rxe"))
-    assert re.findall(r"does not support (.*); the program got (.*?)\.?$", card.message("unsupported"),
-                      re.M) == [
+    said = card.message("unsupported")
+    assert re.findall(r"does not support (.*); the program got (.*?)\.?$", said, re.M) == [
         *((what, "EOPNOTSUPP") for what in (
             "XRC", "raw packet QPs", "the create_flags of a QP", "flow steering", "tag matching",
             "importing the objects of another process", "null MRs", "CQ moderation")),

@@ -12,8 +12,10 @@
 #include "sim/rdma/uverbs.h"
 
 enum { VERBS_FD = 3, CM_FD, MEMORY_BYTES = 1 << 16, COMMAND_AT = 0xf000, MAX_TIMERS = 256 };
-enum { PD = 1, MR, CQ, FIRST_QP, SECOND_QP, SRQ, UD_QP, AH, MW };
+enum { PD = 1, MR, CQ, FIRST_QP, SECOND_QP, SRQ, UD_QP, AH, MW, DM, PAGED_MR };
 enum { COMMANDS = 64, MAX_BODY_BYTES = 2 * UINT8_MAX };
+/* The last few of those numbers stand for the commands of shim/abi/features.h. */
+enum { FIRST_FEATURE = 60, FEATURE_SHIFT = COMMAND_ADVISE_MR - FIRST_FEATURE };
 enum step { STEP_VERBS, STEP_CM, STEP_POST, STEP_CLOSE, STEPS };
 
 static uint8_t memory[MEMORY_BYTES];
@@ -120,9 +122,15 @@ static void close_fd(uint64_t fd)
     finish_call();
 }
 
+static uint32_t command_number(int fd, uint32_t index)
+{
+    return fd == VERBS_FD && index >= FIRST_FEATURE ? index + FEATURE_SHIFT : index;
+}
+
 static void must_write(int fd, uint32_t number, const void *body, size_t bytes)
 {
-    if (write_to(fd, &(struct ib_uverbs_cmd_hdr){number, 0, 512}, body, bytes) < 0)
+    if (write_to(fd, &(struct ib_uverbs_cmd_hdr){command_number(fd, number), 0, 512}, body, bytes) <
+        0)
         abort();
     memcpy(sound[fd - VERBS_FD][number].bytes, body, bytes);
     sound[fd - VERBS_FD][number].length = bytes;
@@ -181,6 +189,26 @@ static void open_datagrams(void)
     must_write(VERBS_FD, IB_USER_VERBS_CMD_CREATE_AH, &ah, sizeof(ah));
 }
 
+#define FEATURE(number, form, ...)                                                      \
+    must_write(VERBS_FD, COMMAND_##number - FEATURE_SHIFT, &(struct form){__VA_ARGS__}, \
+               sizeof(struct form))
+
+/* A WR reaches on-demand memory once a flip of the last command has given its MR that access. */
+static void open_features(void)
+{
+    enum { SGE_AT = 0xe000 };
+
+    FEATURE(ALLOC_DM, alloc_dm_command, .length = 256);
+    FEATURE(COPY_DM, copy_dm_command, .length = 64, .handle = DM);
+    VERBS(REG_MR, reg_mr, .length = MEMORY_BYTES, .pd_handle = PD,
+          .access_flags = 31 | IBV_ACCESS_ON_DEMAND);
+    memcpy(memory + SGE_AT, &(struct ibv_sge){0, 512, device()->objects[PAGED_MR]->mr->lkey},
+           sizeof(struct ibv_sge));
+    FEATURE(ADVISE_MR, advise_command, .sges = SGE_AT, .pd_handle = PD, .count = 1);
+    VERBS(REREG_MR, rereg_mr, .mr_handle = MR, .flags = IBV_REREG_MR_CHANGE_ACCESS,
+          .length = MEMORY_BYTES, .pd_handle = PD, .access_flags = 31);
+}
+
 static void open_verbs(void)
 {
     struct nic *nic = run->hosts->node->nics;
@@ -196,6 +224,7 @@ static void open_verbs(void)
               .qp_type = IBV_QPT_RC);
     open_datagrams();
     VERBS(ALLOC_MW, alloc_mw, .pd_handle = PD, .mw_type = IBV_MW_TYPE_2);
+    open_features();
     VERBS(RESIZE_CQ, resize_cq, .cq_handle = CQ, .cqe = 6);
     VERBS(REQ_NOTIFY_CQ, req_notify_cq, CQ);
     connect_qp(FIRST_QP, SECOND_QP);
@@ -302,7 +331,8 @@ static void command(int fd, uint8_t detail, uint8_t room, const uint8_t *bytes, 
 {
     struct body body = detail & 128 ? (struct body){0} : sound[fd - VERBS_FD][detail % COMMANDS];
     const struct ib_uverbs_cmd_hdr header = {
-        detail % COMMANDS | (detail & 64 ? IB_USER_VERBS_CMD_FLAG_EXTENDED : 0), 0, room * 4};
+        command_number(fd, detail % COMMANDS) | (detail & 64 ? IB_USER_VERBS_CMD_FLAG_EXTENDED : 0),
+        0, room * 4};
 
     flip(&body, bytes, length);
     write_to(fd, &header, body.bytes, body.length);

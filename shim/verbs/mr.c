@@ -76,10 +76,19 @@ EXPORTED struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, si
         access, .addr = offset, .length = length, .iova = iova, .off_host = true);
 }
 
+/* A simulated device may refuse the newer forms of registration, where a card has them. */
+static struct ibv_mr *newer_form(struct ibv_mr *mr, const struct ibv_pd *pd, const char *name)
+{
+    report_unmodelled(pd->context->device, error_unless(mr) == EOPNOTSUPP ? EOPNOTSUPP : 0, name);
+    return mr;
+}
+
+#define NEWER_FORM(name, ...) newer_form(REAL_NEWER(name)(pd, __VA_ARGS__), pd, #name)
+
 NEWER_CALL(struct ibv_mr *, mlx5dv_reg_dmabuf_mr, struct ibv_pd *pd, uint64_t offset, size_t length,
            uint64_t iova, int fd, int access, int vendor_access)
 {
-    REGISTER(REAL_NEWER(mlx5dv_reg_dmabuf_mr)(pd, offset, length, iova, fd, access, vendor_access),
+    REGISTER(NEWER_FORM(mlx5dv_reg_dmabuf_mr, offset, length, iova, fd, access, vendor_access),
              access, .addr = offset, .length = length, .iova = iova, .off_host = true);
 }
 
@@ -89,15 +98,14 @@ NEWER_CALL(struct ibv_mr *, ibv_reg_mr_ex, struct ibv_pd *pd, const struct mr_in
     uint64_t offset = attr->comp_mask & MR_HAS_FD_OFFSET ? attr->fd_offset : 0;
     uint64_t addr = on_host ? (uintptr_t)attr->addr : offset;
 
-    REGISTER(REAL_NEWER(ibv_reg_mr_ex)(pd, attr), attr->access, .addr = addr,
-             .length = attr->length, .iova = attr->comp_mask & MR_HAS_IOVA ? attr->iova : addr,
-             .off_host = !on_host);
+    REGISTER(NEWER_FORM(ibv_reg_mr_ex, attr), attr->access, .addr = addr, .length = attr->length,
+             .iova = attr->comp_mask & MR_HAS_IOVA ? attr->iova : addr, .off_host = !on_host);
 }
 
 NEWER_CALL(struct ibv_mr *, ibv_reg_buf_mr, struct ibv_pd *pd, void *buffer, void *addr,
            size_t length, int access)
 {
-    REGISTER(REAL_NEWER(ibv_reg_buf_mr)(pd, buffer, addr, length, access), access,
+    REGISTER(NEWER_FORM(ibv_reg_buf_mr, buffer, addr, length, access), access,
              .addr = (uintptr_t)addr, .length = length, .iova = (uintptr_t)addr);
 }
 

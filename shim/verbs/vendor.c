@@ -138,11 +138,13 @@ EXPORTED int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t obj_type)
     return REAL(mlx5dv_init_obj)(obj, obj_type);
 }
 
-#define UNSEEN(type, name, what, parameters, arguments) \
-    NEWER_CALL(type, name, SPREAD parameters)           \
-    {                                                   \
-        report_unseen(0, what);                         \
-        return REAL_NEWER(name)(SPREAD arguments);      \
+#define UNSEEN(type, name, what, parameters, arguments)        \
+    NEWER_CALL(type, name, SPREAD parameters)                  \
+    {                                                          \
+        report_unseen(0, what);                                \
+        if (starts_with(#name, "mlx5dv_"))                     \
+            report_unmodelled(NULL, EOPNOTSUPP, DIRECT_VERBS); \
+        return REAL_NEWER(name)(SPREAD arguments);             \
     }
 
 /* clang-format off */

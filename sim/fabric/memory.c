@@ -62,7 +62,8 @@ static uint32_t new_key(struct nic *nic, struct mr *mr)
         index = nic->next_key++ % KEY_INDEXES;
     while (!index || map_get(&nic->keys, index));
     map_put(&nic->keys, index, mr);
-    return index << TAG_BITS | (uint8_t)hash64(nic->node->number, index);
+    /* The tags of a host's devices differ, so that one's key is not valid on another by chance. */
+    return index << TAG_BITS | (uint8_t)(hash64(nic->node->number, index) + nic->index);
 }
 
 static struct mr *find_key(const struct nic *nic, uint32_t key)

@@ -6,11 +6,6 @@
 /* For each process. A program that polls with a short timeout would otherwise fill the trace. */
 enum { MAX_DESCRIBED_TIMEOUTS = 64 };
 
-void describe_port(const struct port *port)
-{
-    port_describe(port);
-}
-
 void describe_devices(const struct host *host)
 {
     const struct node *node = host->node;

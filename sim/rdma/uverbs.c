@@ -44,13 +44,6 @@ struct object *object_find(const struct context *context, enum object_kind kind,
     return object && object->kind == kind ? object : NULL;
 }
 
-int no_such_handle(const struct context *context, uint32_t handle)
-{
-    bool is_of_other_kind = handle < context->handle_count && context->objects[handle];
-
-    return is_of_other_kind ? -EINVAL : -ENOENT;
-}
-
 int refuse(const struct uverbs_command *command, int error, const char *format, ...)
 {
     char why[EVENT_MAX_TEXT];

@@ -88,10 +88,16 @@ long uverbs_respond(const struct uverbs_command *command, const void *core, size
 struct object *object_add(struct context *context, enum object_kind kind, void *target,
                           uint64_t user_handle);
 struct object *object_find(const struct context *context, enum object_kind kind, uint32_t handle);
-/* The negative errno for a handle that object_find() does not know. */
-int no_such_handle(const struct context *context, uint32_t handle);
 int object_destroy(struct object *object, uint32_t events_read[2] /* or NULL */);
 struct context *context_of(struct file *file); /* NULL if it is another kind of file */
+
+/* The negative errno for a handle that object_find() does not know. */
+static inline int no_such_handle(const struct context *context, uint32_t handle)
+{
+    bool is_of_other_kind = handle < context->handle_count && context->objects[handle];
+
+    return is_of_other_kind ? -EINVAL : -ENOENT;
+}
 
 /* -ETIMEDOUT is held back for as long as neighbour discovery would take. */
 long after_neighbour_timeout(struct thread *thread, int error);
