@@ -1,6 +1,7 @@
 #include "sim/cli/options.h"
 
 #include "sim/cli/host_options.h"
+#include "sim/cli/like/like.h"
 #include "sim/cli/option_parsers.h"
 
 /* An option that defines the run is kept in its trace, so replay does not take it. */
@@ -32,7 +33,9 @@ static const struct option_row {
     {"profile", "NAME", DEFINES_RUN, set_profile,
      "the kind of device: roce (default), connectx, rxe, ib or iwarp"},
     {"set", "[hostN.]KEY=VALUE", DEFINES_RUN, add_setting,
-     "change a setting of one host or of all, as in mtu=4096"},
+     "change a setting, as in mtu=4096; or that of one port, as in host1.device2.port1.mtu=4096"},
+    {"like", "[hostN=]FILE", DEFINES_RUN, add_like,
+     "set hosts up from the output of ibv_devinfo -v, show_gids or ibstat, or from a trace"},
     {"plan", "FILE", DEFINES_RUN, add_plan,
      "read options from a file, one per line, without the dashes"},
     {"choice", "NAME=VALUE", DEFINES_RUN, add_choice,
@@ -156,7 +159,7 @@ static bool defines_run(const struct option_row *row)
 /* The plan keeps the contents of such a file, and not its name. */
 static bool reads_file(const struct option_row *row)
 {
-    return row->parse == add_plan || row->parse == add_suppressions;
+    return row->parse == add_plan || row->parse == add_suppressions || row->parse == add_like;
 }
 
 void options_list(enum subcommand subcommand,
