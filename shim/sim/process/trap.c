@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "shim/base/stack.h"
-#include "shim/sim/guards/guards.h"
+#include "shim/sim/guards/registered.h"
 #include "shim/sim/process/clocks.h"
 #include "shim/sim/process/machine.h"
 #include "shim/sim/process/preemption.h"
@@ -40,6 +40,7 @@ static void on_syscall_signal(int signal, siginfo_t *info, void *context)
     /* A system call that uses a freed object's protected page gets EFAULT, and no SIGSEGV. */
     for (size_t i = 0; result == -EFAULT && i < COUNT(call.args); i++)
         call.restart |= object_touched((uintptr_t)call.args[i]);
+    registered_after_syscall(call.number, call.args, result);
     buffers_protect();
     signals_end_call(context);
     if (call.restart)
@@ -62,6 +63,13 @@ static void on_fault_signal(int signal, siginfo_t *info, void *context)
     preemption_abandon_step(context);
     if (info->si_code <= 0 || !thread_abandon_access(context))
         signal_deliver(signal, info, context);
+}
+
+/* A loop that waits on memory makes no call, at which its pages could be protected again. */
+static void on_trap(int signal, siginfo_t *info, void *context)
+{
+    on_trap_signal(signal, info, context);
+    registered_after_spin();
 }
 
 /* The preload has no use for these signals, but takes them so that every crash gets a stack. */
@@ -142,7 +150,7 @@ void process_start(char **argv, char **environment)
     signals_start();
     install(SIGSYS, on_syscall_signal);
     install(SIGSEGV, on_fault_signal);
-    install(SIGTRAP, on_trap_signal);
+    install(SIGTRAP, on_trap);
     install(SIGBUS, on_crash_signal);
     install(SIGFPE, on_crash_signal);
     install(SIGILL, on_crash_signal);
