@@ -42,7 +42,7 @@ def plugin(tmp_path_factory):
 
 def first_failure(folder, command, *options):
     result = folder / "result.json"
-    outcome = call("explore", "--jobs", "1", "--runs", "200", "--max-failures", "1", "--out",
+    outcome = call("explore", "--jobs", "1", "--runs", "300", "--max-failures", "1", "--out",
                    folder / "found", "--json", result, *options, "--", *command)
     assert outcome.status == 1, outcome.err
     return json.loads(result.read_text())["failures"][0]

@@ -27,12 +27,13 @@ struct cpu_state {
 
 /* What is known of a loop that has a breakpoint. */
 enum loop_kind {
-    LOOP_UNKNOWN, /* its code looks like a wait. It is stepped when it first goes round */
-    LOOP_PURE,    /* it was proved to change nothing, though the same code may also compute */
-    LOOP_ENDLESS, /* it may count, and was proved or declared never to end by itself */
-    LOOP_NAMED,   /* the user named its function or line, so it may be a part of a longer wait */
-    LOOP_BRIEF,   /* it waits, and may give up after some number of rounds */
-    LOOP_BOUNDED, /* the same, and that number was seen to be large */
+    LOOP_UNKNOWN,  /* its code looks like a wait. It is stepped when it first goes round */
+    LOOP_PURE,     /* it was proved to change nothing, though the same code may also compute */
+    LOOP_ENDLESS,  /* it may count, and was proved or declared never to end by itself */
+    LOOP_NAMED,    /* the user named its function or line, so it may be a part of a longer wait */
+    LOOP_BRIEF,    /* it waits, and may give up after some number of rounds */
+    LOOP_BOUNDED,  /* the same, and that number was seen to be large */
+    LOOP_SCANNING, /* it never ends by itself, and each round looks at one of several addresses */
 };
 
 /* A jump that a waiting loop makes in each round. A PAUSE counts as a jump to what follows it. */

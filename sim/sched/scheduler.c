@@ -18,6 +18,11 @@
 #define QUIET_SLICE_NS (10 * MILLISECOND)
 /* So many empty polls in a quiet run are a hang. Programs that count their polls give up sooner. */
 #define HANG_POLLS (UINT64_C(1) << 25)
+/* In a run that has failed, a loop that may give up gets so long. It may also go on for ever. */
+#define FAILED_QUIET_NS (200 * MILLISECOND)
+
+#define GRACE_IS_OVER \
+    "The run had failed, and the other commands did not end in the time they were given"
 
 void sched_new(struct run *run, const struct sched_ops *ops)
 {
@@ -164,6 +169,11 @@ static bool polled_enough(const struct sched *sched)
     return sched->quiet_ns >= HANG_POLLS * POLL_NS;
 }
 
+static bool has_failed(const struct sched *sched)
+{
+    return result_verdict(sched->run) != VERDICT_PASS && !sched_has_driver(sched->run);
+}
+
 /* Lets the thread run, for as long as its requests need no decision. */
 static void run_thread(struct sched *sched, struct thread *thread, bool quiet)
 {
@@ -180,8 +190,9 @@ static void run_thread(struct sched *sched, struct thread *thread, bool quiet)
         if (!quiet || !slice.quiet)
             slice.deadline_ns = deadline_for(sched, thread, quiet, just_picked);
         slice.quiet = quiet;
-        slice.nothing_will_come = housekeeping_standstill(sched) ||
-                                  (quiet && (!sched->run->timeline.count || polled_enough(sched)));
+        slice.nothing_will_come =
+            housekeeping_standstill(sched) ||
+            (quiet && !has_failed(sched) && (!sched->run->timeline.count || polled_enough(sched)));
         if (!sched->ops->run(thread, &slice))
             break;
         quiet &= slice.quiet;
@@ -228,6 +239,10 @@ static void step_quietly(struct sched *sched)
     if (!poller || (polled_enough(sched) && !a_poller_may_give_up(timeline))) {
         stall(sched, VERDICT_HANG,
               "Every thread waits, and nothing is under way that could end that");
+        return;
+    }
+    if (has_failed(sched) && sched->quiet_ns >= FAILED_QUIET_NS && a_poller_may_give_up(timeline)) {
+        stall(sched, VERDICT_TIMEOUT, GRACE_IS_OVER);
         return;
     }
     assert(poller->state == THREAD_IDLE);
@@ -291,8 +306,7 @@ bool sched_step(struct run *run)
     else if (now(run) >= run->config->time_limit_ns)
         stall(sched, VERDICT_TIMEOUT, "The run reached its --time-limit");
     else if (housekeeping_grace_is_over(sched))
-        stall(sched, VERDICT_TIMEOUT,
-              "The run had failed, and the other commands did not end in the time they were given");
+        stall(sched, VERDICT_TIMEOUT, GRACE_IS_OVER);
     else if (timer_armed(start) && start->due_ns <= now(run))
         timeline_run(&run->timeline, now(run));
     else

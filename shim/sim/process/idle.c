@@ -148,7 +148,7 @@ void idle_counted_round(enum loop_kind kind)
     struct idle_run *run = &self->idle_run;
     uint64_t rounds = run->rounds + 1;
     uint64_t step_ns = MIN(ROUND_NS + rounds * rounds / ROUND_STEP_DIVISOR, MAX_SLEEP_NS);
-    bool may_give_up = kind != LOOP_NAMED;
+    bool may_give_up = kind == LOOP_BRIEF || kind == LOOP_BOUNDED;
 
     extend(run, IDLE_SPUN | (may_give_up && rounds > ROUNDS_PER_SLEEP ? IDLE_BOUNDED : 0),
            WEIGHT_TRAPPED);

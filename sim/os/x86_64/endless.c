@@ -106,23 +106,45 @@ static bool is_endless(const struct process *process, const struct step *first,
     return proved;
 }
 
-bool rounds_are_endless(struct rounds *rounds, struct waiting_loop *loop)
+/* Notes this step as the latest under `key`. Returns how long ago the one before it was, or 0. */
+static size_t steps_since(const struct rounds *rounds, struct map *latest, uint64_t key)
+{
+    uintptr_t earlier = (uintptr_t)map_get(latest, key);
+
+    map_put(latest, key, (void *)rounds->count);
+    return earlier ? rounds->count - earlier : 0;
+}
+
+/* Picking the jumps takes two rounds. An inner loop's are tried only once. */
+static bool try_length(const struct rounds *rounds, size_t length, size_t *tried_length,
+                       struct waiting_loop *loop)
 {
     size_t last = rounds->count - 1;
     const struct step *step = &rounds->steps[last];
 
-    if (!step->instruction.jump.address)
-        return false;
-
-    uintptr_t visit = (uintptr_t)map_get(&rounds->last_visits, step_site(step));
-    size_t length = visit ? last + 1 - visit : 0;
-
-    map_put(&rounds->last_visits, step_site(step), (void *)(last + 1));
-    /* Picking the jumps takes two rounds. An inner loop's are tried only once. */
-    if (length <= rounds->tried_length || 2 * length > last ||
+    if (length <= *tried_length || 2 * length > last ||
+        step_site(step - length) != step_site(step) ||
         step_site(step - 2 * length) != step_site(step))
         return false;
-    rounds->tried_length = length;
+    *tried_length = length;
     return is_endless(rounds->process, step - length, step) &&
            rounds_pick_jumps(rounds, last - 2 * length, last, true, loop);
+}
+
+bool rounds_are_endless(struct rounds *rounds, struct waiting_loop *loop)
+{
+    const struct step *step = &rounds->steps[rounds->count - 1];
+    size_t length = steps_since(rounds, &rounds->last_visits, step_site(step));
+
+    if (step->instruction.access_count) {
+        size_t scan_length =
+            steps_since(rounds, &rounds->last_accesses,
+                        hash64(step_site(step), step->instruction.accesses[0].address));
+
+        if (scan_length > length)
+            rounds->scan_length = MAX(rounds->scan_length, scan_length);
+    }
+    return step->instruction.jump.address &&
+           (try_length(rounds, length, &rounds->tried_length, loop) ||
+            try_length(rounds, rounds->scan_length, &rounds->tried_scan_length, loop));
 }

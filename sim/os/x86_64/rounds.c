@@ -9,6 +9,7 @@ void rounds_clear(struct rounds *rounds)
 {
     free(rounds->steps);
     map_clear(&rounds->last_visits);
+    map_clear(&rounds->last_accesses);
     *rounds = (struct rounds){0};
 }
 

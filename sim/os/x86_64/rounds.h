@@ -5,6 +5,8 @@
  * the next can reach a branch or an address; that is a proof. A loop seems to wait if it branches
  * on memory that stays the same, and either has a PAUSE or changes nothing but counters.
  *
+ * A loop may scan several addresses, such as the slots of a mailbox. A round is then a whole scan.
+ *
  * Invariant: the jumps that are chosen do not depend on where in the loop the steps began.
  */
 #ifndef SIM_OS_X86_64_ROUNDS_H
@@ -23,8 +25,10 @@ struct rounds {
     const struct process *process;
     struct step *steps; /* the last has yet to be carried out */
     size_t count;
-    struct map last_visits; /* 1 + the index of a step, by its site */
-    size_t tried_length;    /* of the longest round that was not proved endless */
+    struct map last_visits;                /* 1 + the index of a step, by its site */
+    size_t tried_length;                   /* of the longest round that was not proved endless */
+    struct map last_accesses;              /* the same as `last_visits`, by site and address */
+    size_t scan_length, tried_scan_length; /* until a site came back to an earlier address */
     bool paused;
 };
 
@@ -34,7 +38,8 @@ void rounds_clear(struct rounds *rounds);
 bool rounds_add(struct rounds *rounds, const struct cpu_state *cpu,
                 const struct instruction *instruction);
 
-/* To be asked after each step, and now and then. They fill in `loop`, but for its kind. */
+/* To be asked after each step, and now and then. They fill in `loop`; the second, but for its kind.
+ */
 bool rounds_are_endless(struct rounds *rounds, struct waiting_loop *loop);
 bool rounds_seem_to_wait(const struct rounds *rounds, struct waiting_loop *loop);
 

@@ -286,7 +286,7 @@ static enum spin_order study_step(struct thread *thread, const struct cpu_state 
     if (!note_instruction(attempt, thread->process, cpu))
         return by_watchdog ? found_unproved(thread, NULL) : SPIN_RESUME;
     if (!(by_watchdog && run->config->preempt) && rounds_are_endless(&attempt->rounds, &loop))
-        return found_waiting(thread, &loop, LOOP_ENDLESS);
+        return found_waiting(thread, &loop, (enum loop_kind)loop.jumps[0].kind);
 
     bool is_last = has_had_enough(attempt);
     bool at_power_of_two = !(attempt->steps & (attempt->steps - 1));

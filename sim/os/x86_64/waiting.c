@@ -4,6 +4,8 @@
 
 enum {
     MIN_POLLS = 3,
+    /* The jumps of an endless loop are picked from so many rounds. */
+    ENDLESS_ROUNDS = 2,
     /* A jump is rare if the busiest poll comes so many times as often. */
     RARE_DIVISOR = 8,
     /* So many equal steps of a value make a counter. */
@@ -18,6 +20,8 @@ struct site {
     size_t visits;
     unsigned same_registers;
     bool inputs_vary;
+    bool moves;    /* it touches several addresses */
+    bool turns;    /* it was seen to go both ways */
     bool unsteady; /* its outcome may change with no help from outside */
     bool polls;    /* its outcome comes from memory that the loop does not store to */
 };
@@ -64,7 +68,10 @@ static void count_visits(struct sites *sites, const struct step *first, const st
             site->next_pc = step_pc(step + 1);
         }
         site->inputs_vary |= site->inputs != hash_inputs(step);
-        site->unsteady |= site->next_pc != step_pc(step + 1);
+        site->moves |=
+            step->instruction.accesses[0].address != site->first->instruction.accesses[0].address;
+        site->turns |= site->next_pc != step_pc(step + 1);
+        site->unsteady |= site->turns;
         for (int i = 0; i < GENERAL_REGISTERS; i++)
             if (step->cpu.registers[i] != site->first->cpu.registers[i] ||
                 ((uint64_t)step->cpu.registers[i] < LOWEST_POINTER && i != REG_RSP))
@@ -187,31 +194,51 @@ static size_t min_visits_of(const struct sites *sites)
     return busiest ? MAX(busiest->visits / RARE_DIVISOR, MIN_POLLS - 1) : SIZE_MAX;
 }
 
+/* Returns how often the best of them was visited; 0 if there is none. */
+static size_t pick_steady_jumps(const struct rounds *rounds, const struct sites *sites,
+                                bool endless, struct waiting_loop *loop)
+{
+    size_t min_visits = endless ? 1 : min_visits_of(sites), count = 0, visits = 0;
+    struct site *jumps = NULL;
+
+    for (size_t i = 0; i < sites->count; i++)
+        if (is_steady_jump(&sites->items[i], min_visits))
+            APPEND(jumps, count, sites->items[i]);
+    *loop = (struct waiting_loop){0};
+    if (count) {
+        qsort(jumps, count, sizeof(*jumps), compare_sites);
+        (is_own_code(rounds->process, sites, jumps) ? pick_own_jumps
+                                                    : pick_shared_jump)(jumps, count, loop);
+        visits = jumps->visits;
+    }
+    free(jumps);
+    return visits;
+}
+
 bool rounds_pick_jumps(const struct rounds *rounds, size_t first, size_t end, bool endless,
                        struct waiting_loop *loop)
 {
     struct sites sites = {0};
-    struct site *jumps = NULL;
-    size_t count = 0;
+    bool scans = false;
 
     count_visits(&sites, rounds->steps + first, rounds->steps + end);
     follow_data(&sites, rounds->steps + first, rounds->steps + end);
 
-    size_t min_visits = endless ? 1 : min_visits_of(&sites);
+    size_t visits = pick_steady_jumps(rounds, &sites, endless, loop);
 
+    /* A thread must not sleep at each address of a scan, as it does in each endless round. */
     for (size_t i = 0; i < sites.count; i++)
-        if (is_steady_jump(&sites.items[i], min_visits))
-            APPEND(jumps, count, sites.items[i]);
-    *loop = (struct waiting_loop){0};
-    if (count) {
-        qsort(jumps, count, sizeof(*jumps), compare_sites);
-        (is_own_code(rounds->process, &sites, jumps) ? pick_own_jumps
-                                                     : pick_shared_jump)(jumps, count, loop);
+        scans |= sites.items[i].moves && (!visits || (endless && visits > ENDLESS_ROUNDS));
+    if (scans) {
+        /* What its jumps test varies with the address, so only the way that they go counts. */
+        for (size_t i = 0; i < sites.count; i++)
+            sites.items[i].unsteady = sites.items[i].turns;
+        visits = pick_steady_jumps(rounds, &sites, endless, loop);
     }
-    free(jumps);
+    loop->jumps[0].kind = scans ? LOOP_SCANNING : LOOP_ENDLESS;
     free(sites.items);
     map_clear(&sites.indices);
-    return count;
+    return visits;
 }
 
 static bool goes_evenly(uint64_t a, uint64_t b, uint64_t c)
