@@ -112,7 +112,8 @@ static bool is_lost(const struct packet *packet, const struct port *end)
     struct port *port = packet->path.from;
     const struct host *host = host_of_nic(port->nic);
     struct run *run = host->run;
-    uint64_t timeout_ns = requester ? UINT64_C(4096) << requester->attr.timeout : 0, flap_ns;
+    uint64_t timeout_ns = requester ? qp_next_wait_ns(requester, requester->attr.timeout) : 0,
+             flap_ns;
 
     if (!requester)
         return false;
