@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-#include "sim/core/choice_names.h"
 #include "traces/names.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
@@ -20,7 +19,7 @@ struct operation {
     uint32_t detail;        /* a step's text, from 1; a delay's scheduling point; a CM event */
     uint32_t posted_on, qp; /* of a step's WR; the second counts its host's QPs from 1 */
     uint32_t opcode;
-    uint64_t index;
+    uint64_t index, visit; /* the second is a delay's */
     bool receive;
 };
 
@@ -136,6 +135,7 @@ static bool read_operation(struct operations *operations, const struct reading *
             return false;
         operation->time_ns += AS(choice, event)->value;
         operation->detail = name.point;
+        operation->visit = name.ordinal;
         operation->index = name.kind == CHOICE_AFTER;
     } else if (event->kind == EVENT_rdma_get_cm_event) {
         operation->detail = (uint32_t)AS(rdma_get_cm_event, event)->event;
@@ -220,7 +220,8 @@ static char *thread_text(const struct operation *operation)
     char *text = xasprintf("Thread %u ", operation->thread);
 
     if (operation->kind == EVENT_choice)
-        str_appendf(&text, "%s %s", operation->index ? "goes on after" : "gets to",
+        str_appendf(&text, "%s %s%s", operation->index ? "goes on after" : "gets to",
+                    operation->detail >= POINTS ? "the instruction " : "",
                     point_name(operation->detail));
     else if (operation->kind == EVENT_rdma_get_cm_event)
         str_appendf(&text, "gets RDMA_CM_EVENT_%s", name_of("cm", operation->detail));
@@ -280,6 +281,28 @@ uint64_t operations_differ_at(const struct operations *run, const struct operati
         if (run->all[i].kind != EVENT_choice && position_in(other, &run->all[i]) != i + 1)
             return run->all[i].time_ns;
     return end_ns;
+}
+
+static uint64_t distance_ns(const struct operation *a, const struct operation *b)
+{
+    return MAX(a->time_ns, b->time_ns) - MIN(a->time_ns, b->time_ns);
+}
+
+json_t *operations_around_delay(const struct operations *run, struct choice_name name)
+{
+    const struct operation *end = NULL, *nearest = NULL, *last = run->all + run->count;
+
+    for (const struct operation *it = run->all; it < last; it++)
+        if (it->kind == EVENT_choice && it->host == name.host && it->thread == name.who &&
+            it->detail == name.point && (!end || it->visit == name.ordinal))
+            end = it;
+    for (const struct operation *it = run->all; end && it < last; it++)
+        if (it->host == end->host && it->thread && it->thread != end->thread &&
+            it->position > end->position &&
+            (!nearest || distance_ns(it, end) < distance_ns(nearest, end)))
+            nearest = it;
+    return nearest ? json_pack("[oo]", operation_json(run, nearest), operation_json(run, end))
+                   : NULL;
 }
 
 json_t *operations_swapped(const struct operations *run, const struct operations *other)

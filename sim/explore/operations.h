@@ -5,6 +5,7 @@
 #ifndef SIM_EXPLORE_OPERATIONS_H
 #define SIM_EXPLORE_OPERATIONS_H
 
+#include "sim/core/choice_names.h"
 #include "traces/reader.h"
 
 struct operations;
@@ -18,6 +19,12 @@ void operations_free(struct operations *operations);             /* or NULL */
  * changes places after that is an effect.
  */
 json_t *operations_swapped(const struct operations *run, const struct operations *other);
+
+/*
+ * For a thread's delay that is just long enough to fail: the operation of another thread of its
+ * host that is nearest to its end, and then that end. NULL if no other thread does anything.
+ */
+json_t *operations_around_delay(const struct operations *run, struct choice_name name);
 
 /* When the runs first do different things, or do them in another order. NEVER if they do not. */
 uint64_t operations_differ_at(const struct operations *run, const struct operations *other);

@@ -5,8 +5,7 @@
 #include "sim/explore/operations.h"
 
 enum {
-    /* A shrunk run needs each of its choices, so any will do. The latest is nearest the failure. */
-    MAX_CHOICES_TRIED = 2,
+    MAX_CHOICES_TRIED = 2, /* each takes some 30 runs */
     /* From one distance between the two runs to the next. The first is 1 ns. */
     WIDENING_FACTOR = 16,
     /* Traps for each process while every access is recorded: a second or two. */
@@ -127,6 +126,19 @@ static json_t *find_memory_race(struct race_search *search, uint64_t failing)
     return pair;
 }
 
+/* A delay between two instructions lets another thread see or change plain memory. */
+static json_t *find_thread_race(struct race_search *search, uint64_t failing)
+{
+    struct operations *bad = operations_with(search, failing, true);
+    json_t *pair =
+        bad ? operations_around_delay(bad, search->trial.choices[search->choice].name) : NULL;
+
+    for (size_t i = 0; i < json_array_size(pair); i++)
+        json_object_set_new(json_array_get(pair, i), "exact", json_false());
+    operations_free(bad);
+    return pair;
+}
+
 static json_t *vary_delay(struct race_search *search, uint64_t given_ns)
 {
     uint64_t passing = 0, failing = given_ns;
@@ -141,6 +153,8 @@ static json_t *vary_delay(struct race_search *search, uint64_t given_ns)
         fails_with(search, failing);
     if (!search->is_explained && !pool_was_interrupted(search->pool))
         pair = find_memory_race(search, failing);
+    if (!pair && search->trial.choices[search->choice].name.point >= POINTS)
+        pair = find_thread_race(search, failing);
     /* A delay of 0 has no event, and so its end could not be one of the two. */
     for (uint64_t gap = 1; !pair && !pool_was_interrupted(search->pool); gap *= WIDENING_FACTOR) {
         pair = compare_runs(search, gap < failing ? failing - gap : MIN(passing, 1),
@@ -154,23 +168,46 @@ static json_t *vary_delay(struct race_search *search, uint64_t given_ns)
     return pair;
 }
 
+static bool splits_an_access(enum choice kind)
+{
+    return kind == CHOICE_READ || kind == CHOICE_TEAR || kind == CHOICE_ATOMIC ||
+           kind == CHOICE_WRITE;
+}
+
+/*
+ * Which choices to vary, best first. A shrunk run needs each, and the latest is nearest the
+ * failure. But if a device stops in the middle of an access, the others only bring something else
+ * into that gap.
+ */
+static size_t pick_choices(const struct trial *trial, size_t picked[MAX_CHOICES_TRIED])
+{
+    size_t count = 0;
+
+    for (int splits = 1; splits >= 0; splits--) {
+        for (size_t i = trial->choice_count; i-- && count < MAX_CHOICES_TRIED;) {
+            enum choice kind = trial->choices[i].name.kind;
+
+            if (splits_an_access(kind) == splits && kind != CHOICE_LINES)
+                picked[count++] = i;
+        }
+    }
+    return count;
+}
+
 json_t *find_race(struct pool *pool, const struct trial *failing)
 {
     struct race_search search = {pool, *failing};
-    size_t count = failing->choice_count;
+    size_t picked[MAX_CHOICES_TRIED], count = pick_choices(failing, picked);
+    size_t bytes = failing->choice_count * sizeof(*failing->choices);
     json_t *pair = NULL;
 
     if (!count)
         return NULL;
-    search.trial.choices = xzalloc(count * sizeof(*failing->choices));
-    for (size_t tried = 0, left = count; !pair && left && tried < MAX_CHOICES_TRIED;) {
-        const struct trial_choice *choice = &failing->choices[search.choice = --left];
+    search.trial.choices = xzalloc(bytes);
+    for (size_t tried = 0; !pair && tried < count; tried++) {
+        const struct trial_choice *choice = &failing->choices[search.choice = picked[tried]];
 
-        /* That only qualifies a tear, which is a delay. */
-        if (choice->name.kind == CHOICE_LINES)
-            continue;
-        tried++;
-        memcpy(search.trial.choices, failing->choices, count * sizeof(*failing->choices));
+        memcpy(search.trial.choices, failing->choices, bytes);
         if (pool_was_interrupted(pool) || fails_with(&search, 0))
             continue;
         pair = choice_kinds[choice->name.kind].is_time ? vary_delay(&search, choice->value)

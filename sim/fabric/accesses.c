@@ -57,7 +57,8 @@ static void report_sges(struct dma_access whole, const struct wr_desc *wr)
 
 static struct wr_origin origin_of_wqe(const struct qp *qp, const struct wqe *wqe)
 {
-    return (struct wr_origin){qp->nic, qp->qpn, wqe->wr.opcode, wqe->index, wqe->wr.serial};
+    return (struct wr_origin){qp->nic,    qp->qpn,        wqe->wr.opcode,
+                              wqe->index, wqe->wr.serial, wqe->wr.length};
 }
 
 void report_gather(const struct qp *qp, const struct wqe *wqe, uint64_t offset, uint64_t length)

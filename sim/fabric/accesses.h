@@ -30,6 +30,7 @@ struct wr_origin {
     const struct nic *nic;
     uint32_t qpn, opcode;
     uint64_t index, serial;
+    uint64_t length; /* from this burst on */
 };
 
 enum dma_step {
@@ -62,7 +63,7 @@ struct dma_hooks {
 static inline struct wr_origin origin_of(const struct packet *request)
 {
     return (struct wr_origin){request->path.from->nic, request->source_qpn, request->opcode,
-                              request->wr_index, request->serial};
+                              request->wr_index,       request->serial,     request->total};
 }
 
 /* accesses.c. `offset` counts within the message, and `range` is where the message starts. */

@@ -57,9 +57,11 @@ uint64_t jitter_freedom(const struct qp *qp, enum freedom what, uint64_t index, 
                                         [FREEDOM_ATOMIC] = CHOICE_ATOMIC,
                                         [FREEDOM_WRITE] = CHOICE_WRITE};
     struct run *run = run_of_nic(qp->nic);
+    /* A READ of a flag and a READ of its data are different sites. */
+    unsigned size_class = (wr.length > ATOMIC_BYTES) + (wr.length > LINE_BYTES);
     struct choice_point point = {
         .name = {kinds[what], qp->nic->node->number, qp->ordinal, 0, index},
-        .site = strategy_qp_variant(qp->ordinal, wr.opcode)};
+        .site = strategy_qp_variant(qp->ordinal, hash64(wr.opcode, size_class))};
 
     /* A seed that tears a READ also draws its lines, each mask with the same chance. */
     if (what == FREEDOM_LINES) {
