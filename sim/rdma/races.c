@@ -77,6 +77,7 @@ static void report(void *data, const struct past_access *first, const struct pas
     if (map_get(reported, key))
         return;
     map_put(reported, key, reported);
+    process->host->run->has_dma_race = true;
     event->process = (uint32_t)number_of(process);
     event->stack = second->actor.stack;
     journal_at(process->host, event);

@@ -151,7 +151,7 @@ void registered_protect(void)
 
 void registered_after_spin(void)
 {
-    if (!range_count || dma_writes_seen == shared->dma_writes)
+    if (!range_count || dma_writes_seen == shared->dma_writes || self->awaits_reply)
         return;
     site = 0;
     registered_protect();
