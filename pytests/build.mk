@@ -74,3 +74,5 @@ $(BUILD)/bench/libibverbs.so.1: pytests/bench/null_verbs.c
 
 $(BUILD)/bench/calls: pytests/bench/calls.c $(BUILD)/bench/libibverbs.so.1
 	$(CC) $(LANGUAGE) $(WARNINGS) -O2 -Wl,-rpath,'$$ORIGIN' -o $@ $^
+
+include pytests/deep/build.mk

@@ -8,6 +8,7 @@
 #include "sim/core/result.h"
 #include "sim/explore/aim.h"
 #include "sim/explore/coverage.h"
+#include "sim/explore/dma_races.h"
 #include "sim/explore/fault_classes.h"
 #include "sim/explore/judge.h"
 #include "sim/explore/reports.h"
@@ -57,6 +58,7 @@ struct search {
     struct fault_targets targets;
     struct corpus *corpus;
     struct search_coverage coverage;
+    struct dma_races dma_races;
     struct failure_group *groups;
     size_t group_count, known_count;
     uint64_t runs_done, runs_failed;
@@ -104,10 +106,11 @@ static void add_example(struct failure_group *group, const struct outcome *outco
         group->examples[at] = (struct example){trial_copy(&outcome->trial), choice_count};
 }
 
-static void add_outcome(struct search *search, const struct outcome *outcome)
+static void add_outcome(struct search *search, struct outcome *outcome)
 {
     const json_t *faults = json_object_get(outcome->result, "faults");
 
+    dma_races_add(&search->dma_races, outcome);
     if (!search->runs_done && json_is_true(json_object_get(outcome->result, "replayable"))) {
         search->first_trial = outcome->trial;
         search->first_digest = xasprintf("%s", json_member_text(outcome->result, "digest"));
@@ -241,6 +244,7 @@ static bool start_next(struct search *search, struct run_queue *queue)
         trial = aimed_trial(search->corpus, &search->targets, search->config, &trial);
     }
     trial.names_sites = !position;
+    trial.race_budget = dma_races_budget(search->config, position);
     pool_start(search->pool, &trial, DETAIL_RESULT, queue->started++);
     return true;
 }
@@ -451,6 +455,9 @@ int explore(const struct run_config *config, const struct search_config *options
                   "known", list_known(&search), "runs_interfere", search.runs_interfere);
     int status = search.interrupted ? EXIT_INTERRUPTED : EXIT_PASS;
 
+    json_object_set_new(result, "dma_races",
+                        dma_races_report(&search.dma_races, search.pool, options->out_dir));
+    json_object_set_new(result, "dma_race_runs", json_integer((json_int_t)search.dma_races.runs));
     if (search.group_count > search.known_count)
         status = EXIT_PROGRAMS_FAILED;
     else if (search.dropped_failures)

@@ -4,6 +4,7 @@
 #include "traces/checks/cm.h"
 #include "traces/checks/completions.h"
 #include "traces/checks/costs.h"
+#include "traces/checks/dma_race.h"
 #include "traces/checks/hangs.h"
 #include "traces/checks/misuse.h"
 #include "traces/checks/recording.h"
@@ -70,7 +71,7 @@ static event_reader *const readers[EVENT_KINDS] = {
     READ(freed_use, on_freed_use), READ(cq_overrun, on_cq_overrun),
     READ(buffer_touched, on_buffer_touched), READ(buffer_changed, on_buffer_changed),
     READ(watch_spent, on_watch_spent), READ(unmapped, on_unmapped), READ(orphan_dma, on_orphan_dma),
-    READ(overtaken, on_overtaken), READ(refusal, on_refusal), READ(page_fault, on_page_fault),
+    READ(overtaken, on_overtaken), READ(dma_race, on_dma_race), READ(refusal, on_refusal), READ(page_fault, on_page_fault),
     READ(page_wait, on_page_wait), READ(dmabuf_shifted, on_dmabuf_shifted),
 
     READ(call_begun, on_call_begun), READ(waiting, on_waiting), READ(cq_state, on_cq_state),
