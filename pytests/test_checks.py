@@ -23,6 +23,7 @@ OPTIONS = {
     "mishandled_fault__crash": "--fault 'timeout op=send when=1'",
     "no_answer": "--set delay=100us",
     "no_route": "--set devices=2 --set routed=off",
+    "page_fault__slow": "--choice host1.qp2.page.1=1ms",
     "partition_mismatch": "--set pkeys=0x7fff,0xffff",
     "port_not_active": "--set devices=2 --set device1.state=down",
     "relaxed_order": "--choice host1.qp2.place.1=50us",
@@ -80,7 +81,8 @@ def kinds():
 
 def test_every_kind_has_a_case_and_a_row_in_the_manual():
     manual = (ROOT / "docs/checks.md").read_text()
-    elsewhere = {"unfired-rule", "stray-write", "sanitizer-report", "failed-step", "unseen"}
+    elsewhere = {"dma-race",
+                 "unfired-rule", "stray-write", "sanitizer-report", "failed-step", "unseen"}
     assert {kind_of(case) for case in LOCATIONS} | elsewhere == set(kinds())
     assert not [kind for kind, severity in kinds().items()
                 if f"| `{kind}` | {severity} |" not in manual]

@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "shim/base/stack.h"
+#include "shim/sim/guards/registered.h"
 #include "shim/sim/process/process.h"
 #include "shim/sim/process/syscalls.h"
 #include "shim/sim/runtimes/runtimes.h"
@@ -56,6 +57,7 @@ void record_in_call(struct event *event)
                        ? runtime_stack(stack_entry_of_call(announce_stack), announce_runtime_stack)
                        : 0;
     put_in_outbox(event);
+    registered_after_event(event);
 }
 
 static void take_stack(void *event)

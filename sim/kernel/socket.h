@@ -32,6 +32,7 @@ struct segment {
     uint8_t tos, ttl; /* a datagram's */
     unsigned retries; /* a SYN's */
     uint64_t time_ns; /* when it was held, or when it arrived */
+    uint64_t sent;    /* from cpu_send() */
     size_t length, taken;
     uint8_t data[];
 };

@@ -1,6 +1,7 @@
 #include "traces/checks/calls.h"
 
 #include "traces/checks/cause.h"
+#include "traces/checks/connectx.h"
 #include "traces/checks/why.h"
 
 /* How much it means that a call failed. */
@@ -125,6 +126,7 @@ void on_good_call(struct checks *checks)
     uint32_t kind = checks->event->kind;
     struct model_process *process = checks->process;
 
+    check_connectx_accepts(checks);
     if (checks->thread->failed.stack != checks->here.stack)
         checks->thread->failed = (struct event_location){0};
     if (!process->failure_count)

@@ -5,9 +5,16 @@
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
 #include "traces/checks/why_network.h"
+#include "traces/losses.h"
 
 /* The status of a rejection on InfiniBand and RoCE: a REJ's reason, or a SIDR reply's status. */
-enum { REJECT_TIMEOUT = 4, REJECT_NO_SERVICE = 8, REJECT_CONSUMER = 28, SIDR_UNSUPPORTED = 1 };
+enum {
+    REJECT_TIMEOUT = 4,
+    REJECT_NO_SERVICE = 8,
+    REJECT_STALE = 10,
+    REJECT_CONSUMER = 28,
+    SIDR_UNSUPPORTED = 1
+};
 
 SAME_FIELD(rdma_connect, rdma_accept, qpn);
 
@@ -125,6 +132,21 @@ static void why_no_listener(struct checks *checks, struct finding *finding,
     }
 }
 
+static void why_backlog(struct checks *checks, struct finding *finding,
+                        const struct model_cm_id *id)
+{
+    const struct model_cm_id *listener = latest_id(checks, listens_on, port_in(id->address));
+
+    finding_explain(finding,
+                    "The backlog of the listener at %s was full, and iWARP rejects such a request.",
+                    id->address);
+    if (listener) {
+        finding_explain(finding, "rdma_listen was given a backlog of %" PRId64 ".",
+                        listener->backlog);
+        finding_relate(finding, "listening", listener->listening);
+    }
+}
+
 static void why_refused(struct checks *checks, struct finding *finding,
                         const struct model_cm_id *id, int64_t status)
 {
@@ -132,8 +154,18 @@ static void why_refused(struct checks *checks, struct finding *finding,
         id->requested.event ? NULL : latest_id(checks, was_requested_on, port_in(id->address));
     bool delivered = theirs && theirs->requested.event > id->resolving.event;
 
-    if (status == REJECT_NO_SERVICE || status == SIDR_UNSUPPORTED ||
-        (status == -ECONNREFUSED && !delivered)) {
+    if (status == REJECT_STALE) {
+        finding_explain(finding,
+                        "The connection is taken for stale: its QP number is that of another, "
+                        "which %s still has with this device. Linux disconnects that one too.",
+                        id->address);
+        finding_explain(
+            finding,
+            "Give each connection its own qp_num, and disconnect before a QP is used again.");
+    } else if (status == -ECONNREFUSED && strcmp(checks->host->cm_loss, LOST_TO_BACKLOG) == 0) {
+        why_backlog(checks, finding, id);
+    } else if (status == REJECT_NO_SERVICE || status == SIDR_UNSUPPORTED ||
+               (status == -ECONNREFUSED && !delivered)) {
         why_no_listener(checks, finding, id);
     } else if (delivered && theirs->rejected.event) {
         finding_explain(finding, "The program at %s called rdma_reject.", id->address);
@@ -227,7 +259,9 @@ void on_cm_event(struct checks *checks)
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
         lower_rank(checks->process->cm_failure, RANK_NONE);
         checks->host->fate.established = checks->here.event;
-        *checks->host->cm_loss = '\0';
+        /* On iWARP, other connects may succeed before the rejected one's event is fetched. */
+        if (!checks->has_iwarp || strcmp(checks->host->cm_loss, LOST_TO_BACKLOG) != 0)
+            *checks->host->cm_loss = '\0';
         break;
     case RDMA_CM_EVENT_DISCONNECTED:
         checks->process->disconnects++;

@@ -56,7 +56,9 @@ void report_full_backlog(struct checks *checks)
         "A connect request was dropped, because the backlog of host%" PRIu64 "'s listener was full",
         to);
 
-    finding_explain(&finding, "Nobody is told, and rdma_cm sends it again after about 4 s.");
+    finding_explain(&finding, checks->has_iwarp
+                                  ? "On iWARP the connect is then rejected."
+                                  : "Nobody is told, and rdma_cm sends it again after about 4 s.");
     EACH_OBJECT (checks, cm_id, id, OBJ_CM_ID) {
         if (id->listening.event && id->base.created.host == to) {
             finding_explain(&finding, "The listener at %s has a backlog of %" PRId64 ".",

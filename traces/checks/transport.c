@@ -1,5 +1,6 @@
 #include "traces/checks/transport.h"
 
+#include "traces/checks/connectx.h"
 #include "traces/checks/costs.h"
 #include "traces/checks/why.h"
 #include "traces/losses.h"
@@ -24,7 +25,7 @@ void on_retry(struct checks *checks)
     if (!qp->retry.index) {
         qp->retry_began = checks->here;
         qp->retry_waited_ns =
-            strcmp(checks->event->text ?: "", "timeout") == 0 ? qp_timeout_ns(qp) : 0;
+            strcmp(checks->event->text ?: "", "timeout") == 0 ? first_wait_ns(qp) : 0;
     }
     qp->retry = *AS(retry, checks->event);
 }

@@ -1,4 +1,5 @@
 /* Why a control-path verb failed, and which function explains each call. See why.h. */
+#include "traces/checks/connectx.h"
 #include "traces/checks/phrases.h"
 #include "traces/checks/special_mrs.h"
 #include "traces/checks/why.h"
@@ -261,6 +262,8 @@ static void explain_errno(struct checks *checks, struct finding *finding)
         [EIO] = "The device has failed, or has been removed.",
         [EBADF] = "The channel's or the device's descriptor is closed.",
         [ENODEV] = "There is no RDMA device for it.",
+        [EPERM] = "It needs privileges; --set privileged=on gives them to a simulated host.",
+        [EACCES] = "A port below 1024 needs privileges; --set privileged=on simulates them.",
         [ENOSYS] = "The kernel or the device does not have this call.",
         [ENODATA] = "That entry of the table is empty.",
         [EOPNOTSUPP] = "The device does not have this feature.",
@@ -301,7 +304,8 @@ void explain_call(struct checks *checks, struct finding *finding)
 
     explainer *why = explainers[checks->event->kind];
 
-    if (!why_call_refused(checks, finding) && (!why || !why(checks, finding)))
+    if (!why_call_refused(checks, finding) && !why_connectx(checks, finding) &&
+        (!why || !why(checks, finding)))
         explain_errno(checks, finding);
     if (event_error(checks->event) == EMFILE) {
         name_top_creator(checks, finding, OBJ_CHANNEL, NULL);

@@ -84,7 +84,8 @@ static bool why_bind(struct checks *checks, struct finding *finding, const struc
                      uint64_t error)
 {
     const char *address = checks->event->text;
-    const struct model_cm_id *holder = error == ENODEV ? NULL : port_holder(checks, id, address);
+    const struct model_cm_id *holder =
+        error == ENODEV || error == ENETUNREACH ? NULL : port_holder(checks, id, address);
 
     finding_set_kind(finding, CHECK_CM_ADDRESS);
     if (holder) {
@@ -115,7 +116,8 @@ bool why_cm_call(struct checks *checks, struct finding *finding)
     bool connects = kind == EVENT_rdma_connect || kind == EVENT_rdma_accept;
 
     if (!connects && kind != EVENT_rdma_reject && checks->event->text &&
-        (call->error == EADDRINUSE || call->error == EADDRNOTAVAIL || call->error == ENODEV))
+        (call->error == EADDRINUSE || call->error == EADDRNOTAVAIL || call->error == ENODEV ||
+         call->error == ENETUNREACH))
         return why_bind(checks, finding, id, call->error);
     if (call->error != EINVAL)
         return false;

@@ -2,6 +2,7 @@
  * Why packets got no response, or datagrams did not arrive. Mistakes in the setup are tried first,
  * and then the peer's state. See why.h.
  */
+#include "traces/checks/connectx.h"
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
 #include "traces/checks/why_network.h"
@@ -315,7 +316,12 @@ static void explain_retries(struct checks *checks, struct finding *finding,
 {
     if (checks->has_iwarp)
         return;
-    if (qp->attr.timeout)
+    if (qp->attr.timeout && has_adaptive_retries(qp))
+        finding_explain(finding,
+                        "retry_cnt is %" PRIu64 " and timeout is %" PRIu64
+                        ". After some quick tries a ConnectX waits %s for each.",
+                        qp->attr.retry_cnt, qp->attr.timeout, time_text(adaptive_wait_ns(qp)));
+    else if (qp->attr.timeout)
         finding_explain(finding,
                         "retry_cnt is %" PRIu64 " and timeout is %" PRIu64
                         ", so it waits %s for each try.",

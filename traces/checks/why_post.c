@@ -38,7 +38,9 @@ static bool why_too_large(struct finding *finding, const char *what, uint64_t va
 static bool why_state(struct checks *checks, struct finding *finding, const struct model_qp *qp,
                       uint64_t needed)
 {
-    if (qp->attr.state >= needed || event_error(checks->event) != EINVAL ||
+    uint64_t error = event_error(checks->event); /* mlx5 gives ENOMEM for a send */
+
+    if (qp->attr.state >= needed || (error != EINVAL && error != ENOMEM) ||
         (qp->address.host && checks->has_iwarp))
         return false;
     finding_set_kind(finding, CHECK_QP_NOT_READY);
