@@ -20,10 +20,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cases.h"
+
 #define MUST(good) ((good) ? (void)0 : err(1, "%s", #good))
 #define SHOW(call) show(#call, (long)(call))
 #define SHOW_TEXT(text) printf("%s: \"%s\"\n", #text, text)
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { PORT = 7100, SETTLE_US = 20000, PATIENT_MS = 20000 };
 
@@ -138,29 +139,11 @@ static inline long now_ms(void)
     return time.tv_sec * 1000 + time.tv_nsec / 1000000;
 }
 
-struct test_case {
-    const char *name;
-    void (*run)(void);
-};
-
-#define CASE(name)  \
-    {               \
-#name, name \
-    }
-
-static inline int run_case(const struct test_case *cases, size_t count, const char *name)
+static inline int run_differential(const struct test_case *cases, size_t count, const char *name)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
     signal(SIGPIPE, SIG_IGN);
-    for (size_t i = 0; i < count; i++) {
-        if (!name) {
-            puts(cases[i].name);
-        } else if (!strcmp(name, cases[i].name)) {
-            cases[i].run();
-            return 0;
-        }
-    }
-    return name != NULL;
+    return run_case(cases, count, name);
 }
 
 #endif

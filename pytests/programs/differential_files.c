@@ -262,5 +262,5 @@ int main(int argc, char **argv)
         CASE(pass_descriptors),      CASE(passed_descriptor_is_discarded),
     };
 
-    return run_case(cases, COUNT(cases), argv[1]);
+    return run_differential(cases, COUNT(cases), argv[1]);
 }

@@ -355,5 +355,5 @@ int main(int argc, char **argv)
         CASE(user_timeout_with_no_reader),
     };
 
-    return run_case(cases, COUNT(cases), argv[1]);
+    return run_differential(cases, COUNT(cases), argv[1]);
 }

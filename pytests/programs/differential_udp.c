@@ -1,6 +1,8 @@
 /* UDP, and the options of both kinds of socket. See differential.h. */
 #include <netinet/tcp.h>
 
+#include <sys/epoll.h>
+
 #include "differential.h"
 
 #define OPTION(level, name) \
@@ -226,14 +228,69 @@ static void many_at_once(void)
     SHOW(three[2].msg_len);
 }
 
+static int epoll_events(int set)
+{
+    struct epoll_event event = {0};
+
+    MUST(epoll_wait(set, &event, 1, 0) >= 0);
+    return (int)event.events;
+}
+
+static int epoll_of(int fd, uint32_t events)
+{
+    int set = epoll_create1(0);
+
+    MUST(!epoll_ctl(set, EPOLL_CTL_ADD, fd, &(struct epoll_event){events}));
+    return set;
+}
+
+static void errors_are_polled(void)
+{
+    int fd = udp(), set = epoll_of(fd, EPOLLIN);
+    char byte;
+
+    MUST(!connect_to(fd, PORT));
+    for (int round = 0; round < 3; round++) {
+        SHOW(send(fd, "a", 1, 0));
+        SHOW(ready(fd, 0, PATIENT_MS));
+        SHOW(ready(fd, POLLIN | POLLOUT, 0));
+        SHOW(epoll_events(set));
+        SHOW(recv(fd, &byte, 1, MSG_DONTWAIT));
+        SHOW(ready(fd, POLLIN | POLLOUT, 0));
+        SHOW(epoll_events(set));
+    }
+}
+
+static void new_streams_are_polled(void)
+{
+    int client = tcp(), listener = tcp(), set = epoll_of(client, EPOLLIN | EPOLLOUT | EPOLLET);
+
+    SHOW(ready(client, POLLIN, PATIENT_MS));
+    SHOW(ready(client, POLLIN | POLLOUT | POLLRDHUP, 0));
+    SHOW(epoll_events(set));
+    SHOW(epoll_events(set));
+    MUST(!bind_to(listener, PORT));
+    SHOW(ready(listener, POLLIN | POLLOUT, 0));
+    MUST(!listen(listener, 1));
+    SHOW(ready(listener, POLLIN | POLLOUT, 0));
+    MUST(!connect_to(client, PORT));
+    SHOW(ready(client, POLLIN | POLLOUT | POLLRDHUP, 0));
+    SHOW(epoll_events(set));
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(options_of_tcp), CASE(options_of_tcp6),
-        CASE(options_of_udp), CASE(options_that_are_not_ints),
-        CASE(datagrams),      CASE(ancillary_data),
+        CASE(options_of_tcp),
+        CASE(options_of_tcp6),
+        CASE(options_of_udp),
+        CASE(options_that_are_not_ints),
+        CASE(datagrams),
+        CASE(ancillary_data),
         CASE(many_at_once),
+        CASE(errors_are_polled),
+        CASE(new_streams_are_polled),
     };
 
-    return run_case(cases, COUNT(cases), argv[1]);
+    return run_differential(cases, COUNT(cases), argv[1]);
 }

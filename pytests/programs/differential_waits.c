@@ -225,5 +225,5 @@ int main(int argc, char **argv)
         CASE(timer_descriptors),
     };
 
-    return run_case(cases, COUNT(cases), argv[1]);
+    return run_differential(cases, COUNT(cases), argv[1]);
 }

@@ -4,12 +4,13 @@
  *
  * A message may be discarded unread, and its file must then be closed. So while nothing else refers
  * to a file, the supervisor closes its own copy of the descriptor. The control end then hangs up if
- * the real kernel drops the last one. A device has no control end, and stays open in that case.
+ * the real kernel drops the last one. A device or a new TCP socket has no control end, and stays
+ * open in that case.
  */
 #include <unistd.h>
 
 #include "shim/abi/fd_passing.h"
-#include "sim/kernel/file.h"
+#include "sim/kernel/readiness.h"
 #include "sim/os/handoff.h"
 
 struct passed_file {
@@ -104,7 +105,7 @@ void passed_files_collect(struct run *run)
         if (file->fd >= 0)
             close(file->fd);
         file->fd = -1;
-        if (poll(&(struct pollfd){file->control_fd}, 1, 0) > 0)
+        if (file_end_is_closed(file))
             drop_copies(passed, passed->copies);
     }
 }

@@ -1,5 +1,6 @@
 /* What sockets of every kind share. */
 #include "sim/kernel/socket.h"
+#include "sim/kernel/readiness.h"
 
 #include <linux/netlink.h>
 #include <linux/sockios.h>
@@ -19,9 +20,12 @@ struct socket *socket_create(struct host *host, int family, int type, int protoc
                               .liveness.stalled_ns = NEVER};
     TAILQ_INIT(&socket->input);
     TAILQ_INIT(&socket->accepted);
-    file_init(&socket->file, host->run,
-              family == AF_NETLINK ? &netlink_ops : (type == SOCK_STREAM ? &tcp_ops : &udp_ops),
-              -1);
+    if (family == AF_NETLINK)
+        file_init(&socket->file, host->run, &netlink_ops, -1);
+    else if (type == SOCK_STREAM)
+        file_init_stream(&socket->file, host->run, &tcp_ops);
+    else
+        file_init_datagram(&socket->file, host->run, &udp_ops);
     map_put(&host->run->kernel->sockets, socket->file.id, socket);
     return socket;
 }

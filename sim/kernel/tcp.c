@@ -34,7 +34,7 @@ static int begin_connect(struct socket *socket, struct thread *thread, struct en
 
     if (error)
         return error;
-    if (socket->file.shown_events & POLLHUP)
+    if (socket->file.shown_events & POLLRDHUP)
         unsupported(thread, 0, "polling a socket that connects again after a failure");
     socket->peer = peer;
     socket->state = SOCKET_CONNECTING;

@@ -2,6 +2,9 @@
  * The data of a TCP connection. A sender may be ahead of the reader by its window: what its own
  * send buffer and the peer's receive buffer hold between them.
  */
+#include <fcntl.h>
+
+#include "sim/kernel/readiness.h"
 #include "sim/kernel/socket.h"
 
 /* Of a buffer whose size the program has not set. Linux lets those grow to several megabytes. */
@@ -58,6 +61,9 @@ unsigned tcp_readiness(const struct file *file)
 {
     const struct socket *socket = (const struct socket *)file;
 
+    if (socket->state == SOCKET_NEW && file->shown_events == EVENTS_OF_NEW_STREAM &&
+        !socket->error && !socket->input_ended)
+        return EVENTS_OF_NEW_STREAM;
     if (socket->state == SOCKET_LISTENING)
         return TAILQ_EMPTY(&socket->accepted) ? 0 : POLLIN;
     /* The call will take the error, and the socket may be used again. POLLERR could not be undone.
@@ -169,6 +175,9 @@ static long write_urgent(struct socket *socket, const struct io *io)
 
     if (peer && peer->options.urgent_inline)
         return unsupported(io->thread, EOPNOTSUPP, "TCP urgent data with SO_OOBINLINE");
+    /* A peer that has not asked for SIGURG can only learn of it by polling. */
+    if (peer && fcntl(peer->file.fd, F_GETOWN) <= 0)
+        unsupported(io->thread, 0, "POLLPRI for TCP urgent data");
 
     struct segment *mark = segment_create(0);
 

@@ -95,13 +95,12 @@ static long udp_write(struct file *file, struct io *io)
     return (long)io->bytes;
 }
 
-/* An error shows as readable, since POLLERR cannot be shown twice; see readiness.c. */
 unsigned datagram_readiness(const struct file *file)
 {
     const struct socket *socket = (const struct socket *)file;
 
-    return POLLOUT |
-           (!TAILQ_EMPTY(&socket->input) || socket->error || socket->input_ended ? POLLIN : 0);
+    return POLLOUT | (!TAILQ_EMPTY(&socket->input) || socket->input_ended ? POLLIN : 0) |
+           (socket->error ? POLLERR : 0);
 }
 
 const struct file_ops udp_ops = {"a UDP socket",     datagram_read, udp_write, socket_ioctl,
