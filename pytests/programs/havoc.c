@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cases.h"
 #include "loopback.h"
 
 enum { DEPTH = 16, PAGE = 4096, BYTES = 64, ROUNDS = 8 };
@@ -103,22 +104,14 @@ static void unmap_everything_shared(void)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*strike)(void);
-    } cases[] = {{"requests", wild_requests},
-                 {"rings", scribble_rings},
-                 {"mailbox", scribble_mailbox},
-                 {"descriptors", close_everything},
-                 {"mappings", unmap_everything_shared}};
-    size_t chosen = 0;
+    static const struct test_case cases[] = {
+        {"requests", wild_requests},           {"rings", scribble_rings},
+        {"mailbox", scribble_mailbox},         {"descriptors", close_everything},
+        {"mappings", unmap_everything_shared},
+    };
+    const struct test_case *chosen = find_case(cases, COUNT(cases), argc == 3 ? argv[1] : NULL);
     struct ibv_wc wc;
 
-    while (argc == 3 && chosen < sizeof(cases) / sizeof(*cases) &&
-           strcmp(argv[1], cases[chosen].name) != 0)
-        chosen++;
-    if (argc != 3 || chosen == sizeof(cases) / sizeof(*cases))
-        errx(2, "usage: havoc CASE SEED");
     srandom((unsigned)strtoul(argv[2], NULL, 10));
     open_device(4 * DEPTH, pages, sizeof(pages));
     qp = qp_to_itself(2 * DEPTH);
@@ -126,7 +119,7 @@ int main(int argc, char **argv)
     for (int round = 0; round < ROUNDS; round++) {
         post_receive(qp, (uintptr_t)pages[1], BYTES);
         post(qp, IBV_WR_SEND, (uintptr_t)pages[0], BYTES, 0);
-        cases[chosen].strike();
+        chosen->run();
         usleep(100);
         ibv_poll_cq(cq, 1, &wc);
     }

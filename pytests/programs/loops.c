@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cases.h"
+
 static atomic_int ready, turn;
 static unsigned long rounds;
 static unsigned delay_us;
@@ -138,29 +140,27 @@ static void *set_ready(void *unused)
 
 int main(int argc, char **argv)
 {
-    /* clang-format off */
-#define CASE(name) {#name, name}
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {
-        CASE(counts), CASE(counts_with_a_call), CASE(backs_off), CASE(backs_off_at_random),
-        CASE(has_a_small_budget), CASE(has_a_budget_of_pauses), CASE(has_a_large_budget),
-        CASE(looks_at_a_deadline), CASE(reuses_a_slot), CASE(takes_turns), CASE(computes),
+    static const struct test_case cases[] = {
+        CASE(counts),
+        CASE(counts_with_a_call),
+        CASE(backs_off),
+        CASE(backs_off_at_random),
+        CASE(has_a_small_budget),
+        CASE(has_a_budget_of_pauses),
+        CASE(has_a_large_budget),
+        CASE(looks_at_a_deadline),
+        CASE(reuses_a_slot),
+        CASE(takes_turns),
+        CASE(computes),
         CASE(waits_and_computes),
     };
-    /* clang-format on */
+    const struct test_case *chosen = find_case(cases, COUNT(cases), argc == 3 ? argv[1] : NULL);
     pthread_t other;
 
-    for (size_t i = 0; argc == 3 && i < sizeof(cases) / sizeof(*cases); i++) {
-        if (strcmp(argv[1], cases[i].name) == 0) {
-            delay_us = (unsigned)strtoul(argv[2], NULL, 10);
-            puts("waiting");
-            pthread_create(&other, NULL, set_ready, NULL);
-            cases[i].run();
-            printf("ready=%d\nrounds=%lu\n", atomic_load(&ready), rounds);
-            return 0;
-        }
-    }
-    return 2;
+    delay_us = (unsigned)strtoul(argv[2], NULL, 10);
+    puts("waiting");
+    pthread_create(&other, NULL, set_ready, NULL);
+    chosen->run();
+    printf("ready=%d\nrounds=%lu\n", atomic_load(&ready), rounds);
+    return 0;
 }

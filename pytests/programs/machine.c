@@ -23,6 +23,8 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
+#include "cases.h"
+
 enum { HUGE_PAGE = 2 << 20 };
 
 /* What an uninitialised variable of main() or of its callees might hold. */
@@ -218,23 +220,39 @@ static void huge_pages(void)
     use("shm", id < 0 ? MAP_FAILED : shmat(id, NULL, 0));
 }
 
+/* Makes the code `rdrand %rax; ret` and runs it, in pages with these rights. */
+static void generate(int first_rights, int later_rights)
+{
+    static const uint8_t code[] = {0x48, 0x0f, 0xc7, 0xf0, 0xc3};
+    void *page = mmap(NULL, sizeof(code), first_rights, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    memcpy(page, code, sizeof(code));
+    if (later_rights != first_rights)
+        mprotect(page, sizeof(code), later_rights);
+    ((uint64_t(*)(void))page)();
+}
+
+static void generates_then_seals(void)
+{
+    generate(PROT_READ | PROT_WRITE, PROT_READ | PROT_EXEC);
+}
+
+static void generates_in_place(void)
+{
+    generate(PROT_READ | PROT_WRITE | PROT_EXEC, PROT_READ | PROT_WRITE | PROT_EXEC);
+}
+
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {{"randomness", randomness},
-                 {"lookalikes", lookalikes},
-                 {"files", files},
-                 {"cpus", cpus},
-                 {"huge_pages", huge_pages}};
+    static const struct test_case cases[] = {
+        CASE(randomness),
+        CASE(lookalikes),
+        CASE(files),
+        CASE(cpus),
+        CASE(huge_pages),
+        CASE(generates_then_seals),
+        CASE(generates_in_place),
+    };
 
-    for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(cases[0]); i++) {
-        if (strcmp(argv[1], cases[i].name) == 0) {
-            cases[i].run();
-            return 0;
-        }
-    }
-    fputs("usage: machine CASE\n", stderr);
-    return 2;
+    return run_case(cases, COUNT(cases), argv[1]);
 }

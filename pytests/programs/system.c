@@ -19,6 +19,8 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
+#include "cases.h"
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static volatile int flag, other_flag;
 static int counter;
@@ -291,36 +293,24 @@ static void load_verbs(void)
 
 int main(int argc, char **argv)
 {
-#define CASE(name)  \
-    {               \
-#name, name \
-    }
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {CASE(hour),
-                 CASE(race),
-                 CASE(deadlock),
-                 CASE(spin_pair),
-                 CASE(spin_for_ever),
-                 CASE(spin_until_alarm),
-                 CASE(spin_counting),
-                 CASE(compute),
-                 CASE(signals),
-                 CASE(family),
-                 CASE(unknown_call),
-                 CASE(load_verbs),
-                 CASE(abort),
-                 CASE(scribble),
-                 CASE(spin_counting_until_woken),
-                 CASE(compute_for_days)};
+    static const struct test_case cases[] = {
+        CASE(hour),
+        CASE(race),
+        CASE(deadlock),
+        CASE(spin_pair),
+        CASE(spin_for_ever),
+        CASE(spin_until_alarm),
+        CASE(spin_counting),
+        CASE(compute),
+        CASE(signals),
+        CASE(family),
+        CASE(unknown_call),
+        CASE(load_verbs),
+        CASE(abort),
+        CASE(scribble),
+        CASE(spin_counting_until_woken),
+        CASE(compute_for_days),
+    };
 
-    for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(cases[0]); i++) {
-        if (strcmp(argv[1], cases[i].name) == 0) {
-            cases[i].run();
-            return 0;
-        }
-    }
-    fputs("usage: system CASE\n", stderr);
-    return 2;
+    return run_case(cases, COUNT(cases), argv[1]);
 }

@@ -9,6 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cases.h"
+
 static volatile int flag;
 static sem_t items;
 
@@ -115,14 +117,7 @@ static void starts_slowly(void)
 
 int main(int argc, char **argv)
 {
-#define CASE(name)  \
-    {               \
-#name, name \
-    }
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {
+    static const struct test_case cases[] = {
         CASE(hung_beside_a_timed_wait),
         CASE(hung_in_usleep),
         CASE(hung_on_a_timerfd),
@@ -135,11 +130,5 @@ int main(int argc, char **argv)
     };
 
     sem_init(&items, 0, 0);
-    for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(*cases); i++) {
-        if (strcmp(argv[1], cases[i].name) == 0) {
-            cases[i].run();
-            return 0;
-        }
-    }
-    return 2;
+    return run_case(cases, COUNT(cases), argv[1]);
 }
