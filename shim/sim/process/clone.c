@@ -8,6 +8,7 @@
 
 #include "shim/base/stack.h"
 #include "shim/sim/guards/guards.h"
+#include "shim/sim/process/machine.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/syscalls.h"
 #include "shim/sim/runtimes/runtimes.h"
@@ -127,6 +128,8 @@ long on_exit_call(struct trapped_call *call)
 {
     bool whole_process = call->number == SYS_exit_group;
 
+    if (whole_process)
+        machine_code_leaving(0, UINT64_MAX);
     if (whole_process && (uint8_t)call->args[0])
         record_here(EVENT(exit_called, NULL, .status = (uint8_t)call->args[0]));
     supervisor_request(

@@ -27,6 +27,20 @@ void machine_code_mapped(uint64_t start, uint64_t end)
     machine_ask(&(struct machine_question){.kind = ASK_CODE_MAPPED, .code = {start, end}});
 }
 
+static uint64_t writable_start = UINT64_MAX, writable_end;
+
+void machine_code_writable(uint64_t start, uint64_t end)
+{
+    writable_start = MIN(writable_start, start);
+    writable_end = MAX(writable_end, end);
+}
+
+void machine_code_leaving(uint64_t start, uint64_t end)
+{
+    if (start < writable_end && end > writable_start)
+        machine_code_mapped(MAX(start, writable_start), MIN(end, writable_end));
+}
+
 uint64_t machine_random(void)
 {
     return hash64(shared->machine.random_key, self->random_count++);

@@ -10,6 +10,10 @@ void machine_start(char **argv, char **environment);
 /* For signal handlers. Returns the supervisor's result, and its answer in place of the question. */
 long machine_ask(struct machine_question *question);
 
+/* Code that the program generates is searched for RDRAND before it is changed or goes away. */
+void machine_code_writable(uint64_t start, uint64_t end);
+void machine_code_leaving(uint64_t start, uint64_t end);
+
 void machine_code_mapped(uint64_t start, uint64_t end);
 bool machine_emulate(ucontext_t *context); /* false if the fault was not at a TRAPPING_OPCODE */
 

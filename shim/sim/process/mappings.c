@@ -57,6 +57,9 @@ long on_mmap(struct trapped_call *call)
     if (!(real.args[3] & MAP_ANONYMOUS) && fd_is_virtual(real.args[4]) && !current.call)
         return dmabuf_mmap(&real);
     result = is_huge ? huge_mmap(&real) : run_native(&real);
+    if (!raw_failed(result) && call->args[2] & PROT_EXEC &&
+        (call->args[2] & PROT_WRITE || call->args[3] & MAP_SHARED))
+        machine_code_writable((uint64_t)result, (uint64_t)result + (uint64_t)call->args[1]);
     if (!raw_failed(result) && call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS)) {
         machine_code_mapped((uint64_t)result, (uint64_t)result + (uint64_t)call->args[1]);
         spin_set_yield_points();
@@ -74,7 +77,13 @@ long on_mprotect(struct trapped_call *call)
                                             .range = {.start = (uint64_t)call->args[0],
                                                       .length = (uint64_t)call->args[1],
                                                       .new_start = (uint64_t)call->args[0]}});
-    return run_native(call);
+
+    uint64_t start = (uint64_t)call->args[0], end = start + (uint64_t)round_to_pages(call->args[1]);
+    long result = run_native(call);
+
+    if (!result && call->args[2] & PROT_EXEC)
+        (call->args[2] & PROT_WRITE ? machine_code_writable : machine_code_mapped)(start, end);
+    return result;
 }
 
 long on_munmap(struct trapped_call *call)
@@ -83,6 +92,9 @@ long on_munmap(struct trapped_call *call)
         return 0;
     if (call->number == SYS_shmdt)
         buffers_release((uintptr_t)call->args[0], UINT64_MAX);
+    if (call->number == SYS_munmap)
+        machine_code_leaving((uint64_t)call->args[0],
+                             (uint64_t)call->args[0] + (uint64_t)call->args[1]);
     if (call->number == SYS_munmap)
         before_unmapping(call->args[0], call->args[1]);
     else if (shared->pinned_end) /* a length of 0 stands for the whole segment */
