@@ -105,8 +105,8 @@ void check_failed_destroy(const struct model_object *object)
 
     if (!finding || finding->severity != SEVERITY_NOTE)
         return;
-    finding_explain(finding, "The call was never repeated, so %s was never destroyed.",
-                    object_text(object));
+    finding_explain(finding, "%s call was never repeated, so %s was never destroyed.",
+                    finding->count > 1 ? "At least once the" : "The", object_text(object));
     finding->severity = SEVERITY_WARNING;
 }
 

@@ -7,6 +7,38 @@
 #include "traces/checks/phrases.h"
 #include "traces/checks/recording.h"
 
+/* A program with more sends than this under way is simply busy, and they are no clue. */
+enum { MAX_TELLING_SENDS = 4 };
+
+/* A program that aborts in its clean-up has often not waited for a send. */
+static void add_unpolled_sends(struct checks *checks, struct finding *finding)
+{
+    const struct model_wr *newest = NULL;
+    const struct model_qp *its_qp = NULL;
+    const struct model_object *object;
+    uint64_t count = 0;
+
+    TAILQ_FOREACH (object, &checks->live[OBJ_QP], link) {
+        const struct model_qp *qp = (const struct model_qp *)object;
+
+        if (object->process != checks->process)
+            continue;
+        count += qp->sends.signalled;
+        EACH_WR (wr, &qp->sends) {
+            if (wr->signalled && (!newest || wr->posted.event > newest->posted.event)) {
+                newest = wr;
+                its_qp = qp;
+            }
+        }
+    }
+    if (!newest || count > MAX_TELLING_SENDS)
+        return;
+    finding_explain(finding, "It had not yet polled the completion of its %s on %s%s.",
+                    wr_text(newest), qp_text(its_qp),
+                    count > 1 ? phrase(", nor of %s", counted(count - 1, "earlier send")) : "");
+    finding_relate(finding, "that was posted", newest->posted);
+}
+
 static void report_crash(struct checks *checks, uint64_t signal, const char *detail)
 {
     if (checks->process->sanitizer_reported)
@@ -17,6 +49,8 @@ static void report_crash(struct checks *checks, uint64_t signal, const char *det
                       sigabbrev_np((int)(signal % (NSIG - 1))) ?: "RT", detail);
 
     finding_relate(&finding, "crashed", checks->here);
+    if (signal == SIGABRT)
+        add_unpolled_sends(checks, &finding);
     finding.rank = RANK_SYMPTOM;
     checks->process->crashed = true;
     check_last_cq_event(checks);
