@@ -94,7 +94,10 @@ def test_passes_and_repeats_under_load(name):
         outcomes = list(pool.map(lambda _: passes(stack.commands, stack.options), range(RUNS)))
     assert len({outcome.digest for outcome in outcomes}) == 1
     assert stack.success in outcomes[0].out
-    assert outcomes[0].result["replayable"] and not outcomes[0].message("unsupported")
+    # UCX asks for mlx5's direct verbs, and falls back on the plain ones.
+    assert outcomes[0].result["replayable"] and not [
+        finding for finding in outcomes[0].result["findings"]
+        if finding["kind"] == "unsupported" and "(mlx5dv)" not in finding["message"]]
 
 
 @pytest.mark.parametrize("name", [name for name, stack in STACKS.items() if stack.fault])

@@ -64,13 +64,17 @@ void report_failed_wr(struct checks *checks, struct model_qp *qp, struct model_w
     }
     if (!finding.why && !qp->fault.at.event)
         explain_status(&finding, qp, wr, status, device_reason);
-    finding.rank = RANK_FAILURE;
+    /* A WRITE with immediate data and a bad rkey fails its receive too. The sender says why. */
+    bool for_senders_key = wr->receive && !qp->fault.at.event &&
+                           (status == IBV_WC_LOC_ACCESS_ERR || status == IBV_WC_REM_ACCESS_ERR);
+
+    finding.rank = for_senders_key ? RANK_SYMPTOM : RANK_FAILURE;
     finding.process = qp->base.process->number;
     if (program_at_fault || is_remote_error(status))
         finding.since = wr->posted.event;
     if (qp->fault.at.event || (!program_at_fault && fault_behind(checks, qp, peer)))
         blame_fault(&finding, qp->fault.at.event ? &qp->fault : fault_behind(checks, qp, peer));
-    qp->failed_receiving = wr->receive;
+    qp->failed_receiving = wr->receive && !for_senders_key;
     set_qp_failure(qp, finding_report(checks, &finding));
     if (peer && is_remote_error(status) && !peer->failure)
         set_qp_failure(peer, qp->failure);
