@@ -64,6 +64,8 @@ void machine_publish(struct machine *machine, const struct thread *thread)
 
     view->cpu_count = host_of(thread)->cpus;
     view->cpu = cpu_of(machine, thread);
+    view->numa_nodes = MAX(host_of(thread)->numa_nodes, 1);
+    view->numa_node = view->cpu * view->numa_nodes / view->cpu_count;
     view->huge_pages = host_of(thread)->huge_pages;
     view->random_key =
         hash64(run_of(thread)->config->seed, thread_key(host_of(thread)->number, thread->ordinal));

@@ -3,6 +3,7 @@
 #include "traces/checks/calls.h"
 #include "traces/checks/costs.h"
 #include "traces/checks/phrases.h"
+#include "traces/checks/recording.h"
 #include "traces/checks/stall.h"
 #include "traces/checks/wr_errors.h"
 
@@ -119,6 +120,10 @@ static void check_sleeper(struct checks *checks, const struct model_thread *thre
         if (checks->config.simulated
                 ? cq->state.held && !cq->state.notified && sleeps_on(thread, cq, true)
                 : !any_armed && sleeps_on(thread, cq, false) && awaits_completion(checks, cq))
+            report_sleeper(checks, thread, cq, true);
+    EACH_OBJECT (checks, cq, cq, OBJ_CQ)
+        if (!checks->config.simulated && any_armed && sleeps_on(thread, cq, false) &&
+            (cq->state.held = count_missed_receives(checks, cq)))
             report_sleeper(checks, thread, cq, true);
 }
 

@@ -29,9 +29,6 @@ static void report_use_after_destroy(struct checks *checks, const struct model_o
         finding_relate(&finding, is_event ? "acknowledged" : "destroyed", object->destroyed);
         finding_relate(&finding, is_event ? "fetched" : "created", object->created);
     }
-    /* Many programs close their channel on the way out, under the thread that reads it. */
-    if (type == OBJ_CM_CHANNEL || type == OBJ_CHANNEL)
-        finding.severity = SEVERITY_WARNING;
     finding.rank = RANK_HAZARD;
     finding.key = hash64(checks->here.host, checks->here.stack);
     finding_report(checks, &finding);

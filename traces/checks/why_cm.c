@@ -2,6 +2,7 @@
 #include "traces/checks/cm.h"
 #include "traces/checks/phrases.h"
 #include "traces/checks/why.h"
+#include "traces/checks/why_network.h"
 
 /* The room for private data in each CM message. rdma_cm's own header takes part of a request's. */
 enum {
@@ -119,6 +120,9 @@ bool why_cm_call(struct checks *checks, struct finding *finding)
         (call->error == EADDRINUSE || call->error == EADDRNOTAVAIL || call->error == ENODEV ||
          call->error == ENETUNREACH))
         return why_bind(checks, finding, id, call->error);
+    if (kind == EVENT_rdma_resolve_addr && call->error == ENETUNREACH && checks->event->text)
+        return why_not_resolved(checks, finding, checks->event->text) ||
+               why_bind(checks, finding, NULL, ENODEV);
     if (call->error != EINVAL)
         return false;
     if ((connects || kind == EVENT_rdma_reject) &&

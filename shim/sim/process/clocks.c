@@ -67,7 +67,7 @@ static long vdso_getcpu(unsigned *cpu, unsigned *node)
     if (cpu)
         *cpu = shared->machine.cpu;
     if (node)
-        *node = 0;
+        *node = shared->machine.numa_node;
     return 0;
 }
 

@@ -40,6 +40,12 @@ static long ignore(struct trapped_call *call)
     return 0;
 }
 
+/* The machine may lack a simulated host's further nodes, and where a page lies changes no run. */
+static long on_numa_policy(struct trapped_call *call)
+{
+    return shared->machine.numa_nodes > 1 ? 0 : run_native(call);
+}
+
 static long on_prctl(struct trapped_call *call)
 {
     switch (call->args[0]) {
@@ -112,8 +118,8 @@ static const struct {
     PASSIVE(brk, on_brk), PASSIVE(madvise, on_madvise), PASSIVE(mprotect, on_mprotect),
     PASSIVE(msync, run_native), PASSIVE(mincore, run_native), PASSIVE(mlock, on_mlock),
     PASSIVE(mlock2, on_mlock), PASSIVE(munlock, on_mlock), PASSIVE(mlockall, ignore),
-    PASSIVE(munlockall, ignore), PASSIVE(mbind, run_native), PASSIVE(get_mempolicy, run_native),
-    PASSIVE(set_mempolicy, run_native), PASSIVE(move_pages, run_native), ACTIVE(shmget, on_shmget),
+    PASSIVE(munlockall, ignore), PASSIVE(mbind, on_numa_policy), PASSIVE(get_mempolicy, run_native),
+    PASSIVE(set_mempolicy, on_numa_policy), PASSIVE(move_pages, run_native), ACTIVE(shmget, on_shmget),
     ACTIVE(shmat, on_shmat), ACTIVE(shmdt, on_munmap), ACTIVE(shmctl, on_shmctl),
     ACTIVE(memfd_create, on_memfd_create), PASSIVE(pkey_alloc, run_native),
     PASSIVE(pkey_free, run_native), PASSIVE(pkey_mprotect, run_native),
