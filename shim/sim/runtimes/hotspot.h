@@ -17,7 +17,7 @@
     X(thread_list, ALWAYS, "ThreadsSMRSupport::_java_thread_list") \
     X(thread_count, ALWAYS, "ThreadsList::_length") \
     X(threads, ALWAYS, "ThreadsList::_threads") \
-    X(os_thread, ALWAYS, "JavaThread::_osthread") \
+    X(os_thread, ALWAYS, "JavaThread::_osthread Thread::_osthread") \
     X(thread_id, ALWAYS, "OSThread::_thread_id") \
     X(thread_state, ALWAYS, "JavaThread::_thread_state") \
     X(anchor, ALWAYS, "JavaThread::_anchor") \
