@@ -7,6 +7,10 @@ enum {
     MAX_SLICES_TRIED_ALONE = 4,
     /* If merging divides the number of choices by more than this, it is tried first. */
     EARLY_MERGE_FACTOR = 16,
+    /* A reader can follow a story of so many choices. With more, other schedules are tried. */
+    READABLE_CHOICES = 5,
+    /* Each such schedule has at most so many choices. */
+    MAX_GUESSED_CHOICES = 3,
 };
 
 /* Bounds the series of round delays, so that it cannot overflow. */
@@ -36,11 +40,6 @@ static struct trial select_choices(const struct trial *trial, size_t from, size_
         if ((i >= from && i < to) == inside)
             APPEND(copy.choices, copy.choice_count, trial->choices[i]);
     return copy;
-}
-
-static struct trial with_all_choices(const struct trial *trial)
-{
-    return select_choices(trial, 0, trial->choice_count, true);
 }
 
 static struct trial with_no_choices(const struct trial *trial)
@@ -199,7 +198,7 @@ static bool try_merging(struct shrinker *shrinker, size_t factor)
 
 static bool try_longest_delays(struct shrinker *shrinker)
 {
-    struct trial trial = with_all_choices(&shrinker->best);
+    struct trial trial = trial_copy(&shrinker->best);
 
     for (size_t i = 0; i < trial.choice_count; i++)
         maximise_delay(shrinker, &trial.choices[i]);
@@ -215,6 +214,69 @@ static void strengthen_choices(struct shrinker *shrinker)
         return;
     if (try_merging(shrinker, 1) || try_longest_delays(shrinker))
         remove_choices(shrinker);
+}
+
+static void vary_choice(const struct shrinker *shrinker, struct trial_choice *choice, uint64_t key)
+{
+    uint64_t ordinal = choice->name.ordinal;
+    /* Without the earlier delays a loop has gone round less often, so the ordinal may be lower. */
+    const uint64_t ordinals[] = {ordinal, ordinal, 1, EVERY_OCCURRENCE,
+                                 log_uniform(hash64(key, 0), 1, MAX(ordinal, 1))};
+
+    choice->name.ordinal = ordinals[hash64(key, 1) % COUNT(ordinals)];
+    if (is_delay(choice) && hash64(key, 2) % 4)
+        choice->value = log_uniform(hash64(key, 3), choice->value, shrinker->config->max_delay_ns);
+}
+
+/*
+ * A few of the choices, each stronger or at another occurrence. The last choices before a failure
+ * are the likeliest to be its cause; the others mostly brought the threads into step by chance.
+ */
+static struct trial guessed_choices(const struct shrinker *shrinker, size_t index, size_t count)
+{
+    const struct trial *best = &shrinker->best;
+    struct trial trial = with_no_choices(best);
+    uint64_t key = hash64(best->choice_count, index);
+
+    for (uint64_t left = 1 + hash64(key, 0) % MAX_GUESSED_CHOICES; left; left--) {
+        uint64_t own = hash64(key, left);
+        size_t back = own % 4 ? log_uniform(own / 4, 1, best->choice_count)
+                              : 1 + own / 4 % best->choice_count;
+        struct trial_choice choice = best->choices[best->choice_count - back];
+
+        vary_choice(shrinker, &choice, own);
+        APPEND(trial.choices, trial.choice_count, choice);
+    }
+    return trial;
+}
+
+/* Removing choices stalls where each of many has a part in the timing, as among threads. */
+static void reduce_choices(struct shrinker *shrinker)
+{
+    uint64_t kept_back = shrinker->runs_left / 2;
+
+    shrinker->runs_left -= kept_back;
+    /* Delta debugging over thousands of choices of one kind would use up the budget. */
+    try_merging(shrinker, EARLY_MERGE_FACTOR);
+    remove_choices(shrinker);
+
+    bool cut_short = !shrinker->runs_left;
+
+    shrinker->runs_left += kept_back;
+    if ((shrinker->best.choice_count > READABLE_CHOICES &&
+         try_each(shrinker, guessed_choices, kept_back / 2)) ||
+        cut_short)
+        remove_choices(shrinker);
+    strengthen_choices(shrinker);
+}
+
+static struct trial without_rule(const struct shrinker *shrinker, size_t index, size_t count)
+{
+    struct trial trial = trial_copy(&shrinker->best);
+
+    memmove(&trial.rules[index], &trial.rules[index + 1],
+            (--trial.rule_count - index) * sizeof(*trial.rules));
+    return trial;
 }
 
 /* 1 us, 2 us, 5 us, 10 us and so on. */
@@ -237,7 +299,7 @@ static void lower_delay(struct shrinker *shrinker, size_t index)
     while (round_delay_ns(high - 1) < present_ns)
         high++;
     while (low < high) {
-        struct trial trial = with_all_choices(&shrinker->best);
+        struct trial trial = trial_copy(&shrinker->best);
         unsigned middle = (low + high) / 2;
 
         assert(index < trial.choice_count);
@@ -252,7 +314,7 @@ static void lower_delay(struct shrinker *shrinker, size_t index)
 /* The seed makes no choice any more, but it still feeds getrandom() and the p= of rules. */
 static void try_without_seed(struct shrinker *shrinker)
 {
-    struct trial trial = with_all_choices(&shrinker->best);
+    struct trial trial = trial_copy(&shrinker->best);
 
     trial.seed = 0;
     try_one(shrinker, trial);
@@ -265,12 +327,10 @@ void shrink(struct trial *trial, const struct shrink_config *config)
     /* One run is kept back for the last step. */
     struct shrinker shrinker = {config, *trial, .runs_left = config->max_runs - 1};
 
-    if (shrinker.best.choice_count && !try_one(&shrinker, with_no_choices(&shrinker.best))) {
-        /* Delta debugging over thousands of choices of one kind would use up the budget. */
-        try_merging(&shrinker, EARLY_MERGE_FACTOR);
-        remove_choices(&shrinker);
-        strengthen_choices(&shrinker);
-    }
+    if (shrinker.best.choice_count && !try_one(&shrinker, with_no_choices(&shrinker.best)))
+        reduce_choices(&shrinker);
+    if (shrinker.best.is_aimed && shrinker.best.rule_count > 1)
+        try_each(&shrinker, without_rule, shrinker.best.rule_count);
     for (size_t i = 0; i < MIN(shrinker.best.choice_count, MAX_SINGLE_CHOICES); i++)
         if (is_delay(&shrinker.best.choices[i]))
             lower_delay(&shrinker, i);

@@ -2,9 +2,11 @@
  * The shrinker makes a failing trial simpler while it still fails in the same way. In order, it
  *
  *   1. removes choices, by delta debugging;
- *   2. tries one long delay, or one choice for every occurrence, in place of many small ones;
- *   3. lowers each delay to the smallest round value (1, 2, 5, 10 us, ...) that still fails;
- *   4. drops the seed.
+ *   2. if many are left, tries other schedules that are made of a few of them;
+ *   3. tries one long delay, or one choice for every occurrence, in place of many small ones;
+ *   4. drops one of an aimed run's two faults;
+ *   5. lowers each delay to the smallest round value (1, 2, 5, 10 us, ...) that still fails;
+ *   6. drops the seed.
  *
  * Each step proposes candidates in a fixed order, and the first that fails is taken. Several may
  * run at once, but only those up to the one taken count against the budget. So the result depends

@@ -83,13 +83,20 @@ static void shrink_against(struct fake *fake, struct trial *trial, size_t jobs, 
     assert_in_range(fake->largest_batch, 1, jobs);
 }
 
-static struct trial shrunk(struct fake *fake, size_t jobs, uint64_t max_runs)
+static struct trial trial_with_every_choice(void)
 {
     struct trial trial = {.seed = SEED, .default_schedule = true};
 
     for (size_t i = 0; i < CHOICE_COUNT; i++)
         APPEND(trial.choices, trial.choice_count,
                (struct trial_choice){delay_name(i), FIRST_DELAY_NS});
+    return trial;
+}
+
+static struct trial shrunk(struct fake *fake, size_t jobs, uint64_t max_runs)
+{
+    struct trial trial = trial_with_every_choice();
+
     shrink_against(fake, &trial, jobs, max_runs);
     return trial;
 }
@@ -108,6 +115,30 @@ static void finds_a_cause_of_up_to_three_choices(void **state)
             free(trial.choices);
         }
     }
+}
+
+/* With every choice it fails by chance. Without them, two long delays near the end are needed. */
+static bool run_fragile(void *context, const struct trial *candidates, size_t count,
+                        bool *reproduced)
+{
+    const struct trial_choice causes[] = {{delay_name(CHOICE_COUNT - 1), 2 * FIRST_DELAY_NS},
+                                          {delay_name(CHOICE_COUNT - 2), 2 * FIRST_DELAY_NS}};
+
+    for (size_t i = 0; i < count; i++)
+        reproduced[i] =
+            candidates[i].choice_count == CHOICE_COUNT ||
+            (is_forced(&candidates[i], &causes[0]) && is_forced(&candidates[i], &causes[1]));
+    return true;
+}
+
+static void finds_another_schedule_where_no_choice_can_be_removed(void **state)
+{
+    struct trial trial = trial_with_every_choice();
+
+    shrink(&trial, &(struct shrink_config){run_fragile, NULL, 1, 4 * (uint64_t)DEFAULT_SHRINK_RUNS,
+                                           MAX_DELAY_NS});
+    assert_int_equal(trial.choice_count, 2);
+    free(trial.choices);
 }
 
 static void lowers_each_delay_to_the_least_round_value(void **state)
@@ -212,6 +243,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_a_cause_of_up_to_three_choices),
+        cmocka_unit_test(finds_another_schedule_where_no_choice_can_be_removed),
         cmocka_unit_test(lowers_each_delay_to_the_least_round_value),
         cmocka_unit_test(merges_delays_of_one_qp),
         cmocka_unit_test(keeps_the_seed_only_if_it_is_needed),
