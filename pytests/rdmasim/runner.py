@@ -122,8 +122,9 @@ class Runner:
         exception in it fails that run. With several jobs, it runs in several threads at once.
 
         `faults` are rules that every run gets. `fault_classes` are the classes from which the
-        search picks faults itself: "recoverable", "fatal", "calls" or "all". `troubles` is another
-        name for `fault_classes`. The rest is as for `run`, with the options of `rdmasim explore`.
+        search picks faults itself: "recoverable", "transient", "fatal", "calls" or "all".
+        `troubles` is another name for `fault_classes`. The rest is as for `run`, with the options
+        of `rdmasim explore`.
         """
         folder = self._new_folder()
         search_options: dict[str, object] = {
@@ -137,7 +138,8 @@ class Runner:
             _, report = self._call("explore", words, folder,
                                    search_options | self._run_options(faults, settings, options))
         given = json.loads((folder / "result.json").read_text())
-        search = Search(given["runs"], [Failure(each) for each in given["failures"]], report)
+        search = Search(given["runs"], [Failure(each) for each in given["failures"]], report,
+                        given["dma_races"], given["coverage"])
         self.results += search.failures
         return search
 

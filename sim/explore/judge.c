@@ -133,13 +133,13 @@ char *failure_cause(const struct trial *trial, const json_t *result)
         return NULL;
 
     const json_t *stack = json_object_get(finding ?: exit_finding(result), "stack");
-    char *cause =
-        xasprintf("%s %s", finding ? json_member_text(finding, "kind") : verdict, failed_step);
+    char *cause = xasprintf("%s%s%s", finding ? json_member_text(finding, "kind") : verdict,
+                            *failed_step ? " " : "", failed_step);
 
     /* These mistakes lie in the function that waits, whoever calls it. */
     bool in_wait = has_kind(finding, "missed-completion") || has_kind(finding, "cq-not-armed");
 
-    for (size_t i = 0; i < (in_wait ? 1 : FRAMES_COMPARED); i++)
+    for (size_t i = 0; i < MIN(json_array_size(stack), in_wait ? 1 : FRAMES_COMPARED); i++)
         str_appendf(&cause, ", %s", json_string_value(json_array_get(stack, i)) ?: "");
     return cause;
 }

@@ -16,13 +16,9 @@ char *failure_id(const char *cause)
             cause += strlen("+0x") + strspn(cause + strlen("+0x"), "0123456789abcdef");
         else if (*cause == ':' && isdigit((unsigned char)cause[1]))
             cause += 1 + strspn(cause + 1, "0123456789");
-        else if (starts_with(cause, " ,"))
-            cause++;
         else
             *end++ = *cause++;
     }
-    while (end > id && strchr(", ", end[-1])) /* where frames are missing */
-        *--end = '\0';
     return id;
 }
 
@@ -98,18 +94,26 @@ static void merge_entry(json_t *entries, json_t *entry)
     json_object_set_new(kept, "count", json_integer(count));
 }
 
+static void merge_list(json_t *total, const json_t *result, const char *key)
+{
+    const json_t *entries = json_object_get(result, key);
+
+    if (!json_object_get(total, key))
+        json_object_set_new(total, key, json_array());
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        merge_entry(json_object_get(total, key), json_array_get(entries, i));
+}
+
 void search_result_merge(json_t *total, const json_t *result)
 {
     json_object_set_new(total, "runs",
                         json_integer(number_in(total, "runs") + number_in(result, "runs")));
-    for (size_t list = 0; list < COUNT(lists); list++) {
-        const json_t *entries = json_object_get(result, lists[list]);
-
-        if (!json_object_get(total, lists[list]))
-            json_object_set_new(total, lists[list], json_array());
-        for (size_t i = 0; i < json_array_size(entries); i++)
-            merge_entry(json_object_get(total, lists[list]), json_array_get(entries, i));
-    }
+    json_object_set_new(
+        total, "dma_race_runs",
+        json_integer(number_in(total, "dma_race_runs") + number_in(result, "dma_race_runs")));
+    for (size_t list = 0; list < COUNT(lists); list++)
+        merge_list(total, result, lists[list]);
+    merge_list(total, result, "dma_races");
 }
 
 /* XML cannot hold most control characters at all, so they are written out as \xNN. */
