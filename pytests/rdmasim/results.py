@@ -154,6 +154,9 @@ class Search:
     runs: int
     failures: list[Failure]
     report: str = field(repr=False)
+    # As in the JSON result. A race that fails no run is only a warning.
+    dma_races: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    coverage: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def __bool__(self) -> bool:
         return self.passed
