@@ -75,6 +75,7 @@ void rdma_new(struct run *run)
     EACH_HOST (host, run) {
         host->node = &fabric->nodes[host->number - 1];
         host->cpus = (unsigned)host->node->setup.cpus;
+        host->numa_nodes = (unsigned)host->node->setup.network.numa_nodes;
         host->huge_pages = (unsigned)host->node->setup.huge_pages;
         host->rdma = NEW(struct rdma_host);
         host->rdma->counters = counters_new(host->node);
