@@ -10,7 +10,7 @@ from scapy.contrib.roce import BTH
 from scapy.layers.l2 import Ether
 from scapy.utils import rdpcap
 
-from harness import PINGPONG, RPING, call, events, passes, run
+from harness import BUILD, PINGPONG, RPING, call, events, passes, run
 
 ACK, MAD = 17, 100
 
@@ -68,6 +68,37 @@ def test_other_transports_and_cm_messages_are_sound(tmp_path, commands):
     run(commands, f"--pcap {tmp_path}/p")
     assert tshark(tmp_path / "p", "frame.number")
     check_sound(tmp_path / "p")
+
+
+def test_a_capture_has_msns_and_operands_and_on_request_the_payload(tmp_path):
+    program, message = f"{BUILD}/programs/card atomics", bytes(i % 251 for i in range(2000))
+    plain = passes(program, f"--pcap {tmp_path}/plain --trace {tmp_path}/trace")
+    assert passes(program, f"--pcap {tmp_path}/full --pcap-payload").digest == plain.digest
+    rows = tshark(tmp_path / "plain", *[f"infiniband.{name}" for name in (
+        "atomiceth.swapdt", "atomiceth.cmpdt", "atomicacketh.origremdt", "aeth.msn")])
+    assert [list(map(int, row.split())) for row in rows] == [
+        [5, 0], [0x1122, 1], [9, 0x1127], [0x1127, 2], [], [], [3]]
+    check_sound(tmp_path / "full")
+    for name, data in (("plain", bytes(2000)), ("full", message)):
+        first, last = (bytes(packet[BTH].payload) for packet in rdpcap(str(tmp_path / name))[4:6])
+        assert first[16:] + last == data
+    again = call("replay", tmp_path / "trace", "--yes", "--pcap", tmp_path / "again",
+                 "--pcap-payload")
+    assert again.status == 0, again.err
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "full").read_bytes()
+
+
+def test_cm_messages_have_linuxs_fields(tmp_path):
+    facts = passes(f"{BUILD}/programs/card stale_request",
+                   f"--pcap {tmp_path}/p --pcap-payload").facts
+    rows = tshark(tmp_path / "p", *[f"infiniband.cm.{name}" for name in (
+        "req.startpsn", "req.ip_cm.private", "req.remoteqpneecn")])
+    psn, private = rows[0].split()
+    assert int(psn, 0) == int(facts["client expects"]) and private.startswith(b"hello".hex())
+    # tshark 4.0 loses the flow label's last eight bits. It follows the DETH and the MAD's header.
+    request = bytes(rdpcap(str(tmp_path / "p"))[0][BTH].payload)[8 + 24:]
+    assert int.from_bytes(request[88:92], "big") >> 12 == int(facts["flow label"]) != 0
+    assert [int(row, 0) for row in rows if len(row.split()) == 1] == [77]
 
 
 def export(trace, form):

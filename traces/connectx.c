@@ -93,7 +93,9 @@ struct ibv_qp_cap connectx_granted_cap(const struct qp_wish *wish)
     if (cap.max_send_wr) {
         cap.max_send_wr =
             (uint32_t)(power_of_two_above((uint64_t)cap.max_send_wr * wqe_bytes) / wqe_bytes);
-        cap.max_inline_data = wqe_bytes - header_bytes(wish) - INLINE_HEADER_BYTES;
+        /* For a WQE that is all header, libmlx5 reports -4. No inline data fits there either. */
+        cap.max_inline_data =
+            MAX(wqe_bytes - header_bytes(wish), INLINE_HEADER_BYTES) - INLINE_HEADER_BYTES;
     }
     if (!cap.max_recv_wr || wish->has_srq) {
         cap.max_recv_wr = cap.max_recv_sge = 0;

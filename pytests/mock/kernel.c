@@ -179,6 +179,14 @@ static int command(const struct ib_uverbs_cmd_hdr *head)
     case IB_USER_VERBS_CMD_CREATE_QP:
         create_qp(as_plain, extended ? own : (const struct ib_uverbs_create_qp *)in + 1, out);
         return 0;
+    case IB_USER_VERBS_CMD_CREATE_SRQ: { /* it can be filled, but the card takes nothing from it */
+        const struct ib_uverbs_create_srq *srq = in;
+        struct ib_uverbs_create_srq_resp *response = out;
+
+        *response = (struct ib_uverbs_create_srq_resp){new_handle(), srq->max_wr, srq->max_sge};
+        ((struct mlx5_ib_create_srq_resp *)(response + 1))->srqn = response->srq_handle;
+        return 0;
+    }
     case IB_USER_VERBS_CMD_MODIFY_QP:
         modify_qp(in);
         return 0;

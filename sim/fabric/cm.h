@@ -164,7 +164,6 @@ void cm_disconnected(struct cm_id *id, int status);
 void cm_abort(struct cm_id *id); /* rejects or disconnects, as its state requires */
 void cm_iwarp_connect_qp(struct cm_id *id);
 void cm_iwarp_qp_stopped(struct qp *qp);
-bool cm_end_stale_connection(struct node *node, const struct nic *peer, uint32_t qpn); /* if any */
 void cm_receive(struct port *port, const struct packet *packet);
 const char *cm_packet_name(const struct packet *packet);
 size_t cm_max_private_bytes(const struct cm_id *id, enum cm_kind kind);

@@ -47,14 +47,37 @@ static struct cm_event event_from(const struct cm_id *id, const struct cm_messag
     return event;
 }
 
-/* Rejects the message, if its QP is that of a connection which the peer must have forgotten. */
+/* Linux forgets the peer's QP when the time wait begins. */
+static bool knows_peer_qp(const struct cm_id *id)
+{
+    return id->state > CM_REQ_SENT && id->state < CM_TIME_WAIT && id->service != IBV_QPT_UD;
+}
+
+static struct cm_id *connected_to(const struct node *node, const struct nic *peer, uint32_t qpn)
+{
+    struct cm_id *id;
+
+    TAILQ_FOREACH (id, &node->cm_ids, link)
+        if (id->peer_nic == peer && !((id->peer_qpn ^ qpn) & QPN_MASK) && knows_peer_qp(id) &&
+            !cm_is_iwarp(id))
+            break;
+    return id;
+}
+
+/*
+ * A QP has one connection at a time. So a REQ or a REP that names the QP of a live connection shows
+ * that the peer has forgotten that one. Linux rejects the new connection, and disconnects the old.
+ */
 static bool is_stale(const struct cm_rx *rx)
 {
-    if (!cm_end_stale_connection(rx->port->nic->node, rx->packet->path.from->nic,
-                                 rx->message->param.qpn))
-        return false;
-    reply(rx, CM_REJ, CM_REJECT_STALE);
-    return true;
+    struct cm_id *old =
+        connected_to(rx->port->nic->node, rx->packet->path.from->nic, rx->message->param.qpn);
+
+    if (old)
+        reply(rx, CM_REJ, CM_REJECT_STALE);
+    if (old && old->state == CM_ESTABLISHED)
+        cm_disconnect(old);
+    return old;
 }
 
 static void learn_peer(struct cm_id *id, const struct cm_rx *rx, const struct cm_param *param)

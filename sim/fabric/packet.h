@@ -50,8 +50,6 @@ struct packet {
     uint32_t msn;               /* AETH: how many messages the responder had executed */
     unsigned syndrome;          /* AETH: an enum nak, or an RNR NAK's timer code */
 
-    bool final_ack; /* resent by a QP that is stopping, so there will be no other */
-
     /* The faults injected into a WR travel with its requests. */
     bool forced_drop;                 /* it never leaves the port */
     enum ibv_wc_status forced_status; /* the responder must make the WR end in this, unless 0 */

@@ -169,7 +169,7 @@ void respond_read(struct qp *qp, const struct packet *request, bool duplicate);
 void respond_atomic(struct qp *qp, uint32_t psn, uint64_t original);
 void respond_duplicate_atomic(struct qp *qp, uint32_t psn);
 struct packet *responses_next(struct qp *qp); /* NULL if none is queued */
-void responses_drop(struct qp *qp);           /* but first sends an ACK that it owes */
+void responses_drop(struct qp *qp);
 
 /* datagram.c */
 void datagram_receive(struct qp *qp, const struct packet *packet);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "sim/os/limits.h"
+#include "sim/rdma/counters.h"
 #include "sim/rdma/faults.h"
 #include "sim/rdma/uverbs.h"
 
@@ -119,10 +120,14 @@ bool ring_push(struct cq *cq, const struct cqe *cqe)
         (struct cq_entry){.wc = cqe->wc,
                           .handle = frees && !srq ? ((struct object *)qp->owner)->handle : 0,
                           .freed = cqe->freed,
+                          .srq = frees && srq ? srq->handle : 0,
                           .receive = receive,
                           .sparse = quirks->mlx5_provider,
                           .serial = cqe->serial,
                           .time_ns = now(run_of_nic(qp->nic))};
+    if (frees && srq)
+        slot_of(srq)->qp.receive.unpolled++;
+    counters_on_cqe(cqe);
     cq->cqes_since_event++;
     slot_of(object)->cq.produced = ++object->produced;
     wake_pollers_for(qp, receive);

@@ -105,12 +105,6 @@ static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ib
     }
     submit((struct wr_position){qp->context->cmd_fd, qp->handle, qp->qp_num}, &slot->qp.send, &desc,
            sges, wr->num_sge);
-    /*
-     * Programs reuse a UD buffer as soon as they hear anything from the peer. So the timeslice ends
-     * when the device is due to read the buffer.
-     */
-    if (qp->qp_type == IBV_QPT_UD && desc.sge_count)
-        shared->deadline_ns = MIN(shared->deadline_ns, shared->now_ns + DOORBELL_NS);
 }
 
 /*
