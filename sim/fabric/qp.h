@@ -90,7 +90,6 @@ struct responder {
     bool nak_sent;    /* no further sequence NAK is sent until expected_psn arrives */
     bool halted;      /* a fatal NAK is queued, so requests are ignored */
     bool got_request; /* IBV_EVENT_COMM_EST is only for the first */
-    bool owes_ack;    /* its last ACK was lost recoverably, and is resent when the QP stops */
 
     /* The message that is being received. */
     bool in_message;

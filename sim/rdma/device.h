@@ -83,7 +83,6 @@ void events_cq_armed(struct cq *cq);
 
 /* describe.c */
 void describe_devices(const struct host *host);
-void describe_port(const struct port *port);
 void describe_change(const struct qp *qp, const struct wqe *wqe);
 
 /* uverbs_query.c: what a device says about itself. */
