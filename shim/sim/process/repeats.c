@@ -7,6 +7,8 @@ enum {
     SAMPLED_STACK_BYTES = 4096,
     /* A loop may poll so many CQs in turn. */
     MAX_PERIOD = 8,
+    /* Frames have gaps, with what earlier calls left there. That depends on what is watched. */
+    WARMING_POLLS = MAX_PERIOD + 1,
     /* Each failure puts the next look off until the wait is this much longer. */
     LOOK_SPACING = 4,
 };
@@ -51,14 +53,15 @@ static __attribute__((noinline)) unsigned compare(struct repeats *repeats)
 {
     unsigned polls = repeats->polls++;
 
-    if (!polls) {
+    if (!polls)
         repeats->position = position_now;
-        repeats->hash = hash_now;
-    } else if (position_now - repeats->position != polls || polls > MAX_PERIOD) {
+    if (position_now - repeats->position != polls || polls > WARMING_POLLS + MAX_PERIOD) {
         *repeats = (struct repeats){.next_position = position_now * LOOK_SPACING};
-    } else if (hash_now == repeats->hash) {
+    } else if (polls == WARMING_POLLS) {
+        repeats->hash = hash_now;
+    } else if (polls > WARMING_POLLS && hash_now == repeats->hash) {
         repeats->polls = 0;
-        return polls;
+        return polls - WARMING_POLLS;
     }
     return 0;
 }

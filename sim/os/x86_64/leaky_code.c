@@ -22,11 +22,15 @@ enum {
     RUN_UP_BYTES = 128,
     /* Code that uses RDRAND tests the carry flag within so many instructions. */
     CARRY_DISTANCE = 4,
+    CHUNK_BYTES = 256 << 10, /* of generated code are read at a time */
 };
 
 #define UNREADABLE_CODE                                                                          \
     "a program runs code from a file that is deleted or unreadable, and RDRAND in it would not " \
     "be seen"
+
+#define GENERATED_RDRAND \
+    "a program has generated code with RDRAND or RDSEED, which rdmasim cannot trap"
 
 /* The file offsets of the bytes to replace. */
 struct sites {
@@ -45,6 +49,7 @@ struct segment {
     Dwarf_CFI *unwind_tables; /* or NULL */
     const uint8_t *bytes;
     uint64_t address, offset, size;
+    bool generated;
 };
 
 struct leaky_code *leaky_code_new(void)
@@ -85,6 +90,8 @@ static bool tests_carry_soon(const struct segment *segment, uint64_t at)
     for (int i = 0; i < CARRY_DISTANCE && decode_at(segment, at, &decoded); i++) {
         if (decoded.cpu_flags && decoded.cpu_flags->tested == ZYDIS_CPUFLAG_CF)
             return true;
+        if (segment->generated && !i && decoded.mnemonic == ZYDIS_MNEMONIC_RET)
+            return true; /* it leaves that to its caller */
         at += decoded.length;
     }
     return false;
@@ -197,12 +204,35 @@ struct walk {
     uint64_t start, end;
 };
 
+/* The program may change such code at any time, so it is only looked at. */
+static void search_generated(const struct walk *walk, uint64_t start, uint64_t end)
+{
+    uint8_t *bytes = xzalloc(CHUNK_BYTES + RUN_UP_BYTES);
+    struct sites sites = {0};
+
+    for (uint64_t at = start; at < end && !sites.count; at += CHUNK_BYTES) {
+        struct segment segment = {.decoder = &walk->code->decoder,
+                                  .bytes = bytes,
+                                  .size = MIN(end - at, CHUNK_BYTES + RUN_UP_BYTES),
+                                  .generated = true};
+
+        dma_read(walk->process, at, bytes, segment.size);
+        search_segment(&segment, &sites);
+    }
+    if (sites.count)
+        result_not_replayable(walk->process->host->run, GENERATED_RDRAND);
+    free(sites.offsets);
+    free(bytes);
+}
+
 /* The C library and rdma-core have no RDRAND, and their CPUID is run before the preload starts. */
 static bool trap_mapping(const struct mapping *mapping, void *data)
 {
     const struct walk *walk = data;
     const uint8_t opcode = TRAPPING_OPCODE;
 
+    if (mapping->executable && (!mapping->path[0] || mapping->is_shared))
+        search_generated(walk, MAX(mapping->start, walk->start), MIN(mapping->end, walk->end));
     if (mapping->start < walk->start || mapping->start >= walk->end || !mapping->executable ||
         mapping->is_shared || mapping->path[0] != '/' || is_system_library(basename(mapping->path)))
         return mapping->start < walk->end;
