@@ -80,7 +80,7 @@ def test_one_mistake_on_two_hosts_is_shown_once():
     assert f"The same on host2, at event {second['event']}." in outcome.err
 
 
-def test_different_statuses_are_not_one_mistake():
-    outcome = run(" ::: ".join(python(f"import os; os._exit({status})") for status in (3, 4)))
-    exits = [finding for finding in outcome.result["findings"] if finding["kind"] == "exit"]
-    assert len(exits) == 2 and not any("same_as" in finding for finding in exits)
+def test_different_signals_are_not_one_mistake():
+    outcome = run(" ::: ".join(python(f"import signal; signal.raise_signal(signal.{name})")
+                               for name in ("SIGABRT", "SIGFPE")))
+    assert "got SIGABRT" in outcome.err and "got SIGFPE" in outcome.err

@@ -115,6 +115,27 @@ static void starts_slowly(void)
     puts("started");
 }
 
+static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+
+static void *wake_then_tick(void *unused)
+{
+    usleep(10);
+    pthread_cond_signal(&woken);
+    while (!sleep(1))
+        continue;
+    return NULL;
+}
+
+/* It waits with no condition, so it hangs if it is late. */
+static void loses_a_wake_up(void)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    start(wake_then_tick);
+    pthread_mutex_lock(&lock);
+    pthread_cond_wait(&woken, &lock);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -127,6 +148,7 @@ int main(int argc, char **argv)
         CASE(slow_in_one_sleep),
         CASE(prints_for_ever),
         CASE(starts_slowly),
+        CASE(loses_a_wake_up),
     };
 
     sem_init(&items, 0, 0);
