@@ -130,7 +130,7 @@ def limited(which, value):
     (resource.RLIMIT_AS, 2 << 30, 200 << 20, "ulimit -v"),
     (resource.RLIMIT_FSIZE, 10 << 20, 100 << 10, "ulimit -f")])
 def test_a_limit_is_lived_with_or_named(which, enough, too_little, name):
-    passes(RPING, **limited(which, enough))
+    assert passes(RPING, **limited(which, enough)).digest == passes(RPING).digest
     refused, doctor = (call(*words, **limited(which, too_little))
                        for words in (["run", "--", "true"], ["doctor"]))
     assert refused.status == 2 and name in refused.err
@@ -194,3 +194,16 @@ def test_thread_sanitizer_finds_the_programs_race_and_no_other(compiler, tmp_pat
     racy = run(f"{program} unlocked", "--seed 2", env=environment)
     assert racy.message("sanitizer-report")
     assert len(set(re.findall(r"of size \d+ at (0x\w+)", racy.err))) == 1
+
+
+@pytest.mark.parametrize("case", ["generates_then_seals", "generates_in_place"])
+def test_rdrand_in_generated_code_is_not_replayable(case):
+    outcome = passes(f"{MACHINE} {case}")
+    assert not outcome.result["replayable"] and "generated code with RDRAND" in outcome.err
+
+
+def test_urgent_data_that_only_poll_could_show_is_unsupported():
+    source = ("import socket; listener = socket.create_server(('127.0.0.1', 7000)); "
+              "client = socket.create_connection(('127.0.0.1', 7000)); server = listener.accept(); "
+              "client.send(b'!', socket.MSG_OOB)")
+    assert "POLLPRI" in passes(python(source)).message("unsupported")
