@@ -248,11 +248,11 @@ static void print_report(const struct run *run, const char *digest)
 
     if (failed && !result->stop_signal && run->config->checks && !checks_explain_failure(checks))
         print_unexplained(run);
-    checks_print(checks, stderr, failed || run->config->notes);
     if (failed && checks_watch_exhausted(checks) && !run->config->recorded &&
         (!cause || cause->rank < RANK_FAILURE))
         log_msg("only the first posted buffers were watched for early reads and writes; --watch "
                 "all is slower, and gives the same run");
+    checks_print(checks, stderr, failed || run->config->notes);
     print_options_used(run);
     if (!failed && result->pass_note)
         log_msg("%s", result->pass_note);

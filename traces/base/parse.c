@@ -76,12 +76,16 @@ bool parse_name(const char *text, struct name_table table, const char *what, siz
     for (size_t i = 0; i < table.count; i++) {
         const char *name = *(const char *const *)((const char *)table.rows + i * table.stride);
 
-        if (!name)
-            continue;
-        if (strcasecmp(text, name) == 0) {
+        if (name && strcasecmp(text, name) == 0) {
             *index = i;
             return true;
         }
+    }
+    for (size_t i = 0; i < table.count; i++) {
+        const char *name = *(const char *const *)((const char *)table.rows + i * table.stride);
+
+        if (!name)
+            continue;
 
         bool is_part = strlen(text) >= MIN_SUBSTRING_CHARS && strcasestr(name, text);
         size_t score = is_part ? SUBSTRING_COST : EDIT_COST * edit_distance(text, name);
