@@ -61,7 +61,7 @@ def assert_regression_test(folder, outcome, line):
     ("second-client", "# host3 ran"), ("offset", "#.*REM_ACCESS_ERR"), ("daemon", "#.*host1"),
     ("worker", "#.*host1"), ("size", "# host2 ran: env BYTES=300"), ("peer-file", "#.*@peer"),
     ("peer-variable", "#.*PEER=198.19.0.1"), ("shared-memory", "profile rxe"),
-    ("second-device", "set host1.device2.port1.address=(.*\\n)+same-host host2=host1"),
+    ("second-device", "set host1.device2.port1.address=.*198.19.0.3"),
     *[pytest.param(*each, marks=pytest.mark.slow) for each in [
         ("early-dereg", "choice host2.t1.before.ibv_post_send.1="),
         ("deadline", "choice host1.t1.before.ibv_post_send.1="),
