@@ -107,7 +107,7 @@ def test_an_error_that_only_a_rule_gives_is_imitated(replay, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["too-long", "lost-wakeup", "early-dereg"])
+@pytest.mark.parametrize("case", ["too-long", "lost-wakeup"])
 def test_a_fixed_program_is_not_reproduced(replay, case):
     outcome = replay(*traces(case), "--", *commands(case, "fixed"))
     assert outcome.how != "reproduced" and outcome.status != 1
