@@ -172,7 +172,11 @@ static void add_site(struct feedback_collector *collector, uint64_t key, const s
     uintptr_t number = (uintptr_t)map_get(&collector->site_numbers, key);
 
     if (!number) {
-        APPEND(out->sites, out->site_count, (struct call_site){key, event->kind, event->stack});
+        const struct stack *stack = stack_at(collector->stacks, event->stack);
+        uint64_t offset = stack && stack->count ? frame_offset(stack->frames[0]) : 0;
+
+        APPEND(out->sites, out->site_count,
+               (struct call_site){key, offset, event->kind, event->stack});
         map_put(&collector->site_numbers, key, (void *)(number = out->site_count));
     }
     out->sites[number - 1].failed |= has_failed(event);

@@ -52,7 +52,8 @@ struct made_choice {
 /* A call with its stack, on whichever host. */
 struct call_site {
     uint64_t key;
-    uint32_t kind; /* of its event */
+    uint64_t offset; /* of its innermost frame */
+    uint32_t kind;   /* of its event */
     uint32_t stack;
     bool failed;                /* with an errno, an error status or a CM event that is an error */
     char name[SITE_NAME_BYTES]; /* its innermost frame, if names were asked for */

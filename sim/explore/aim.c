@@ -13,6 +13,9 @@ enum {
     UNKNOWN_RUNS_DIVISOR = 8,
     /* A fault during the recovery from another is worth trying; programs give up after more. */
     MAX_FAULTS = 2,
+    /* Most aimed faults come at a rare moment of the default schedule, with no delay after them. */
+    FAULT_AT_NEW_ONE_IN = 4,
+    FAULT_WITH_SEED_ONE_IN = 3,
     /* A hold begins at one of the first few chances, since the first may be another thread's. */
     MAX_HOLD_SKIPS = 6,
     /* Of these many holds, one delays the device and the others a thread. */
@@ -197,30 +200,35 @@ static bool takes_fault(const struct branch_point *point)
             parent->rules[parent->rule_count - 1].at_ns < point->moment.time_ns);
 }
 
+/* Most faults hit the very call that is rare, and the others one of its neighbours. */
+static uint64_t time_near(struct random *random, uint64_t time_ns)
+{
+    uint64_t shift_ns = random_span(random, MIN_LEAD_NS, CLOSE_LEAD_NS);
+    const uint64_t times_ns[] = {time_ns, time_ns, time_ns, time_ns + shift_ns,
+                                 time_before(time_ns, shift_ns)};
+
+    return times_ns[random_below(random, COUNT(times_ns))];
+}
+
 static bool add_fault(struct trial *trial, struct corpus *corpus,
-                      const struct fault_targets *targets, struct random *random,
-                      struct branch_point point)
+                      const struct fault_targets *targets, struct random *random)
 {
     enum fault_class fault_class = trial->fault_class;
-    struct moment moment;
+    bool at_new = !random_below(random, FAULT_AT_NEW_ONE_IN);
+    struct branch_point point;
 
-    if (!takes_fault(&point) && !corpus_pick_rare(corpus, random, &point))
+    if (!(at_new && corpus_pick_new(corpus, random, &point) && takes_fault(&point)) &&
+        !corpus_pick_rare(corpus, random, &point))
         return false;
-    moment = point.moment;
-    if (moment.time_ns < targets->connected_ns)
+    if (point.moment.time_ns < targets->connected_ns)
         return false;
-    if (random_below(random, 2))
-        moment.time_ns += random_span(random, MIN_LEAD_NS, CLOSE_LEAD_NS);
-    else if (!random_below(random, 3))
-        moment.time_ns =
-            MAX(targets->connected_ns,
-                time_before(moment.time_ns, random_span(random, MIN_LEAD_NS, CLOSE_LEAD_NS)));
-    inherit(trial, point.parent, moment.time_ns, 0);
+    point.moment.time_ns = MAX(targets->connected_ns, time_near(random, point.moment.time_ns));
+    inherit(trial, point.parent, point.moment.time_ns, 0);
     trial->fault_class = fault_class;
-    trial_add_fault(trial, targets, random_below(random, UINT32_MAX), moment);
-    if (random_below(random, 2)) {
+    trial_add_fault(trial, targets, random_below(random, UINT32_MAX), point.moment);
+    if (!random_below(random, FAULT_WITH_SEED_ONE_IN)) {
         trial->strategy = strategy_for_seed(1 + random_below(random, UINT32_MAX));
-        trial->strategy.starts_ns = moment.time_ns;
+        trial->strategy.starts_ns = point.moment.time_ns;
     }
     return true;
 }
@@ -233,10 +241,10 @@ struct trial aimed_trial(struct corpus *corpus, const struct fault_targets *targ
     struct trial trial = *plain;
     struct branch_point point;
 
+    if (plain->rule_count)
+        return add_fault(&trial, corpus, targets, &random) ? trial : *plain;
     if (!pick(corpus, move, &random, &point))
         return *plain;
-    if (plain->rule_count)
-        return add_fault(&trial, corpus, targets, &random, point) ? trial : *plain;
     if (move->action == REDRAW && redraw(&trial, config, &random, point))
         return trial;
 

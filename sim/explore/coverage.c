@@ -50,9 +50,11 @@ void search_coverage_add(struct search_coverage *coverage, const struct trial *t
     }
 }
 
+/* A stack that only a later run showed has no name. */
 static bool is_same_line(const struct call_site *a, const struct call_site *b)
 {
-    return a->kind == b->kind && strcmp(a->name, b->name) == 0;
+    return a->kind == b->kind &&
+           (*b->name ? strcmp(a->name, b->name) == 0 : a->offset == b->offset);
 }
 
 /* Several stacks can end in one line. It is listed once, and only if none of them failed. */
@@ -71,6 +73,7 @@ static void list_unreached(const struct search_coverage *coverage, const struct 
                            unsigned classes, json_t *list)
 {
     const char *class_name = fault_class_names[handling->fault_class];
+    const char *last = ""; /* one line may make several calls */
     char *places = NULL;
     size_t count = 0;
 
@@ -79,8 +82,9 @@ static void list_unreached(const struct search_coverage *coverage, const struct 
 
         if (handling_at(site) != handling || !is_unreached(coverage, site))
             continue;
-        if (count++ < MAX_SITES_NAMED)
+        if (strcmp(site->name, last) != 0 && count++ < MAX_SITES_NAMED)
             str_appendf(&places, "%s%s", places ? ", " : "", site->name);
+        last = site->name;
         json_array_append_new(list, json_pack("{ss ss so ss}", "handling", handling->name, "call",
                                               event_rows[site->kind].name, "site",
                                               json_escaped(site->name), "fault_class", class_name));
