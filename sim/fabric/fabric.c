@@ -63,8 +63,6 @@ static void create_port(struct nic *nic, unsigned number)
     port_assign_addresses(port);
     node->fabric->network.speeds_differ |=
         setup->megabits != node->fabric->nodes->ports->link.megabits;
-    if (port->up && !node->main_port)
-        node->main_port = port;
 }
 
 /* Its `setup` is there already. */
@@ -91,6 +89,19 @@ static void create_nic(struct node *node, unsigned index, struct port *ports)
         nic->guid = htobe64(setup->network.guid);
 }
 
+/* The first that is active, and if possible one on which rdma_cm can use the IPv4 address. */
+static struct port *choose_main_port(const struct node *node)
+{
+    struct port *active = NULL;
+
+    for (struct port *port = node->ports; port < node->ports + node->port_count; port++) {
+        if (port->up && port_gid_index(port, &port->ipv4) >= 0)
+            return port;
+        active = active ?: (port->up ? port : NULL);
+    }
+    return active ?: node->ports;
+}
+
 static void create_nics(struct node *node)
 {
     unsigned count = (unsigned)MAX(node->setup.devices, 1);
@@ -105,7 +116,7 @@ static void create_nics(struct node *node)
         create_nic(node, i, &node->ports[first]);
     node_name_interfaces(node);
     node->nics[0].removed = !node->setup.devices;
-    node->main_port = node->main_port ?: node->ports;
+    node->main_port = choose_main_port(node);
     node->main_port->link.carries_ip = true;
 }
 

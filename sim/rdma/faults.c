@@ -68,3 +68,20 @@ void faults_on_packet(const struct packet *packet, const struct port *end,
         rules_on_link(run, link_end_of(packet->path.from), link_end_of(end),
                       packet->kind == PACKET_CM ? CM_PACKET_BYTES : packet->length, verdict);
 }
+
+/* An id whose address was not found has no port. */
+bool faults_on_cm_step(enum fault fault, const struct cm_id *id)
+{
+    struct link_end own = link_end_of(id->port);
+
+    return rules_on(
+        id->node->fabric->owner, fault,
+        (struct match_context){.host = id->node->number, .device = own.device, .port = own.port});
+}
+
+bool faults_on_arming(enum fault fault, const struct cq *cq)
+{
+    return rules_on(
+        run_of_nic(cq->nic), fault,
+        (struct match_context){.host = cq->nic->node->number, .device = cq->nic->index + 1});
+}

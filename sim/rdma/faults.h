@@ -13,6 +13,10 @@ const struct wr_faults *faults_on_wr(const struct nic *nic, const struct qp *qp,
                                      enum event_kind call, const struct wr_desc *wr,
                                      struct wr_faults *effects);
 
+/* For the kinds whose target is a step. They fire the rule that matches, if there is one. */
+bool faults_on_cm_step(enum fault fault, const struct cm_id *id);
+bool faults_on_arming(enum fault fault, const struct cq *cq);
+
 /* `end` is NULL for a multicast, and if no port has the address. */
 void faults_on_packet(const struct packet *packet, const struct port *end,
                       struct packet_verdict *verdict);

@@ -108,9 +108,11 @@ struct fault_kind {
       "the completion finds its CQ full: IBV_EVENT_CQ_ERR comes, and the QP fails", \
       .ops = OPS_ALL) \
     X(LOST_NOTIFICATION, "lost-notification", TARGET_STEP, HITS_COMPLETION, IN_ALL_BACKENDS, \
-      "a call of ibv_req_notify_cq succeeds, and its event never comes") \
+      "a call of ibv_req_notify_cq succeeds, and its event never comes", \
+      .takes = BIT(KEY_DEVICE)) \
     X(SPURIOUS_NOTIFICATION, "spurious-notification", TARGET_STEP, HITS_COMPLETION, IN_SIM, \
-      "a call of ibv_req_notify_cq brings an event at once, with no completion behind it") \
+      "a call of ibv_req_notify_cq brings an event at once, with no completion behind it", \
+      .takes = BIT(KEY_DEVICE)) \
     X(STALE_BUFFER, "stale-buffer", TARGET_WR, HITS_DATA, IN_ALL_BACKENDS, \
       "the completion says success, while the destination holds its earlier bytes (for `for=`, " \
       "or for good)", .ops = OPS_DATA, .span = SPAN_EFFECT, \
@@ -133,13 +135,17 @@ struct fault_kind {
       .ops = BIT(OP_SEND), .needs_rc = true, \
       .fails_wr = true, .status = IBV_WC_RNR_RETRY_EXC_ERR, .precedence = 1) \
     X(ADDR_TIMEOUT, "addr-timeout", TARGET_STEP, HITS_PATH, IN_SIM, \
-      "an rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR when its time is up") \
+      "an rdma_resolve_addr ends in RDMA_CM_EVENT_ADDR_ERROR when its time is up", \
+      .takes = KEYS_OF_PORT) \
     X(ROUTE_TIMEOUT, "route-timeout", TARGET_STEP, HITS_PATH, IN_SIM, \
-      "an rdma_resolve_route ends in RDMA_CM_EVENT_ROUTE_ERROR when its time is up") \
+      "an rdma_resolve_route ends in RDMA_CM_EVENT_ROUTE_ERROR when its time is up", \
+      .takes = KEYS_OF_PORT) \
     X(CONNECT_TIMEOUT, "connect-timeout", TARGET_STEP, HITS_PATH, IN_SIM, \
-      "an rdma_connect never reaches the peer, and ends in RDMA_CM_EVENT_UNREACHABLE") \
+      "an rdma_connect never reaches the peer, and ends in RDMA_CM_EVENT_UNREACHABLE", \
+      .takes = KEYS_OF_PORT) \
     X(CM_REJECT, "cm-reject", TARGET_STEP, HITS_PATH, IN_SIM, \
-      "an rdma_connect is rejected with status 28; the listener sees nothing") \
+      "an rdma_connect is rejected with status 28; the listener sees nothing", \
+      .takes = KEYS_OF_PORT) \
     X(CM_DISCONNECT, "cm-disconnect", TARGET_HOST, HITS_PATH, IN_SIM, \
       "the host's connections end: both sides get RDMA_CM_EVENT_DISCONNECTED", .span = SPAN_NONE) \
     X(FAIL_CALL, "fail-call", TARGET_CALL, HITS_CALL, IN_ALL_BACKENDS, \

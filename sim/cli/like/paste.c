@@ -315,11 +315,15 @@ static const struct label labels[] = {
 };
 /* clang-format on */
 
-/* Whether the label is so much its tool's own that it shows a device whose name was cut off. */
-static bool shows_a_device(const struct label *label)
+/* Whether it is so much its tool's own that it shows a device whose name was cut off. */
+static bool shows_a_device(const struct label *label, const char *value)
 {
-    return strstr(label->text, "GUID") || strstr(label->text, "guid") || label->read == read_gid ||
-           label->read == read_card || (strchr(label->text, '_') && label->read != read_word);
+    if (label->read == read_state)
+        return starts_with(value, " PORT_");
+    if (label->read == read_port)
+        return starts_with(value + strspn(value, " \n0123456789"), "state: PORT_");
+    return strcasestr(label->text, "guid") || label->read == read_gid || label->read == read_card ||
+           (strchr(label->text, '_') && label->read != read_word);
 }
 
 /* Returns whether a label begins here. */
@@ -330,10 +334,8 @@ static bool read_label(struct reader *reader, const char *text)
             continue;
 
         const char *value = text + strlen(label->text);
-        bool is_state = label->read == read_state && starts_with(value, " PORT_");
 
-        if (label->read != read_name && reader->tool != label->tool &&
-            (shows_a_device(label) || is_state))
+        if (label->read != read_name && reader->tool != label->tool && shows_a_device(label, value))
             open_device(reader, label->tool, NULL);
         if (label->read == read_name || (reader->device && reader->tool == label->tool)) {
             label->read(reader, label, value);
