@@ -227,7 +227,8 @@ static void add_watch(struct buffer_watch added)
     }
     if (shared->poison && !added.outgoing && !added.aliased && !added.in_grh)
         poison(&added);
-    added.muted |= range_shares_stack_or_tls((uintptr_t)added.start, 0);
+    added.muted |= range_shares_stack_or_tls((uintptr_t)added.start, 0) ||
+                   range_is_in_segment((uintptr_t)added.start, added.length);
     watches[watched_buffers++] = added;
     spent++;
 }

@@ -179,6 +179,7 @@ static void add_range(const struct ibv_reg_mr_fields *mr, uint64_t lkey)
     registered_expose();
     if (!mr->length || mr->off_host || mr->access & IBV_ACCESS_ON_DEMAND ||
         range_count == MAX_RANGES || range_shares_stack_or_tls(added.start, mr->length) ||
+        range_is_in_segment(added.start, mr->length) ||
         !range_is_writable(added.start, added.end - added.start))
         return;
     while (at < range_count && ranges[at].start < added.start)
@@ -233,6 +234,10 @@ static bool may_come_from_outside(long fd)
 
 void registered_after_syscall(long number, const long *args, long result)
 {
+    if (number == SYS_shmat && !raw_failed(result))
+        segment_attached(args[0], (uintptr_t)result);
+    else if (number == SYS_shmdt && !result)
+        segment_detached((uintptr_t)args[0]);
     if (!shared->race_budget)
         return;
     site = hash64((uint64_t)number, 0);

@@ -9,7 +9,7 @@
 
 #include "shim/sim/guards/guards.h"
 
-/* registered.c. The first three are for other folders, and do nothing in other runs. */
+/* registered.c. The first three are for other folders, and are called in every run. */
 void registered_after_event(const struct event *event); /* of a verbs call */
 void registered_after_syscall(long number, const long *args, long result);
 void registered_after_spin(void); /* the thread goes back into a loop that makes no call */
@@ -25,6 +25,11 @@ bool access_log_extend(uintptr_t pc, uintptr_t start, uint64_t length, bool writ
 void access_log_add(uintptr_t pc, uintptr_t start, uint64_t length, bool writing); /* unwinds */
 void access_log_close(void);  /* other records may follow, so no event may grow any more */
 void access_log_forget(void); /* in the child of a fork */
+
+/* segments.c */
+void segment_attached(long id, uintptr_t start);
+void segment_detached(uintptr_t start);
+bool range_is_in_segment(uintptr_t start, uint64_t length);
 
 /* buffers.c. Whether the range is one whose pages must not, or cannot, be protected. */
 bool range_shares_stack_or_tls(uintptr_t start, uint64_t length);
