@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The `device_step` at which a responder executes a request. It may have dropped earlier copies. */
+#define STEP_CARRIES_OUT "carries out"
+
 /* clang-format off */
 /* Whether it writes, and what it is called. Traces store the numbers, so add only at the end. */
 #define MEMORY_USES(X) \

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "sim/explore/story.h"
+#include "traces/memory_uses.h"
 #include "traces/names.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
@@ -30,6 +32,10 @@ struct operations {
     struct map positions; /* by identity, from 1 */
     char **steps;         /* the distinct texts of `device_step` events */
     size_t step_count;
+    struct operation
+        failed; /* the first send WR that failed, as a step; its index is 0 if none did */
+    uint64_t failed_status;  /* 0: it was only retried */
+    uint32_t carried_out_by; /* the host that has executed it, or 0 */
 };
 
 /* What is needed only while the trace is read. The values are numbers. */
@@ -38,6 +44,9 @@ struct reading {
     struct map qp_counts, qp_ordinals; /* by host, and by QP */
     struct map post_counts;            /* by queue */
     struct map posts;                  /* a stack and an opcode, by queue and index */
+    struct map indexes;                /* of sends, by queue and serial */
+    struct map carried_out;            /* the host that did it, by queue and index */
+    uint64_t failed_wr;                /* its key there */
 };
 
 static uintptr_t count_up(struct map *map, uint64_t key)
@@ -72,8 +81,12 @@ static void learn_queues(struct reading *reading, const struct event *event)
         uint64_t opcode =
             event->kind == EVENT_ibv_post_send ? AS(ibv_post_send, event)->opcode : IBV_WR_BIND_MW;
 
-        map_put(&reading->posts, hash64(queue, count_up(&reading->post_counts, queue)),
-                (void *)(opcode << 32 | event->stack));
+        uintptr_t index = count_up(&reading->post_counts, queue);
+
+        map_put(&reading->posts, hash64(queue, index), (void *)(opcode << 32 | event->stack));
+        if (event->kind == EVENT_ibv_post_send)
+            map_put(&reading->indexes, hash64(queue, AS(ibv_post_send, event)->serial),
+                    (void *)index);
     }
 }
 
@@ -109,6 +122,46 @@ static void read_step(struct operations *operations, const struct reading *readi
     operation->stack = (uint32_t)post;
     operation->opcode = (uint32_t)(post >> 32);
     operation->identity = XXH3_64bits_withSeed(text, strlen(text), wr);
+}
+
+/* A WR that is being retried stands in until one fails, since the program may give up first. */
+static void learn_failure(struct operations *operations, struct reading *reading,
+                          const struct event *event)
+{
+    struct device_step_fields wr = {.posted_on = event->host};
+    uint64_t status = 0;
+
+    if (event->kind == EVENT_work_failed && !AS(work_failed, event)->receive) {
+        wr.qpn = AS(work_failed, event)->qpn;
+        wr.index = AS(work_failed, event)->index;
+        status = AS(work_failed, event)->status;
+    } else if (event->kind == EVENT_ibv_poll_cq && (status = AS(ibv_poll_cq, event)->status)) {
+        wr.qpn = AS(ibv_poll_cq, event)->qpn;
+        wr.index =
+            (uintptr_t)map_get(&reading->indexes, hash64(queue_key(event->host, wr.qpn, false),
+                                                         AS(ibv_poll_cq, event)->serial));
+    } else if (event->kind == EVENT_retry && !AS(retry, event)->rnr && !operations->failed.index) {
+        wr.qpn = AS(retry, event)->qpn;
+        wr.index = AS(retry, event)->index;
+    }
+    if (!wr.index || operations->failed_status)
+        return;
+    operations->failed_status = status;
+    read_step(operations, reading, &(struct event){.as_device_step = wr}, &operations->failed);
+    reading->failed_wr = hash64(queue_key(wr.posted_on, wr.qpn, false), wr.index);
+}
+
+/* It comes with the request's arrival, and so is no operation of its own. */
+static bool learn_execution(struct reading *reading, const struct event *event)
+{
+    const struct device_step_fields *step = AS(device_step, event);
+
+    if (event->kind != EVENT_device_step || strcmp(event->text ?: "", STEP_CARRIES_OUT) != 0)
+        return false;
+    map_put(&reading->carried_out,
+            hash64(queue_key(step->posted_on, step->qpn, false), step->index),
+            (void *)(uintptr_t)event->host);
+    return true;
 }
 
 /* False if the event is no operation. */
@@ -165,7 +218,9 @@ struct operations *operations_read(struct trace_reader *reader)
     operations->reader = reader;
     while (operations->count < MAX_OPERATIONS && trace_read(reader, &event) == TRACE_EVENT) {
         learn_queues(&reading, event);
-        if (!read_operation(operations, &reading, event, &operation))
+        learn_failure(operations, &reading, event);
+        if (learn_execution(&reading, event) ||
+            !read_operation(operations, &reading, event, &operation))
             continue;
 
         uint64_t sort = hash64(hash64(operation.identity, event->host), event->kind);
@@ -177,6 +232,10 @@ struct operations *operations_read(struct trace_reader *reader)
         qsort(operations->all, operations->count, sizeof(operation), by_time);
     for (size_t i = 0; i < operations->count; i++)
         map_put(&operations->positions, operations->all[i].identity, (void *)(i + 1));
+    operations->carried_out_by =
+        (uint32_t)(uintptr_t)map_get(&reading.carried_out, reading.failed_wr);
+    map_clear(&reading.indexes);
+    map_clear(&reading.carried_out);
     map_clear(&reading.occurrences);
     map_clear(&reading.qp_counts);
     map_clear(&reading.qp_ordinals);
@@ -257,6 +316,30 @@ static json_t *operation_json(const struct operations *operations,
     return racing_operation_json(operations->reader,
                                  step ? step_text(operation, step) : thread_text(operation),
                                  operation->host, step, operation->stack);
+}
+
+char *operations_failed_wr(const struct operations *run)
+{
+    const struct operation *wr = &run->failed;
+
+    if (!wr->index)
+        return NULL;
+
+    char *location = story_location(trace_stacks(run->reader), wr->stack);
+    char *text = xasprintf("The first WR that %s was request %" PRIu64 " (%s) of host%u's qp %u%s",
+                           run->failed_status ? "failed" : "got no response", wr->index,
+                           name_of("wr", wr->opcode), wr->posted_on, wr->qp, location);
+
+    if (run->failed_status)
+        str_appendf(&text, ", with %s", name_of("status", run->failed_status));
+    /* A SEND that does not fit its receive is refused only once it has been begun. */
+    if (run->carried_out_by && run->failed_status != IBV_WC_REM_INV_REQ_ERR &&
+        run->failed_status != IBV_WC_REM_OP_ERR)
+        str_appendf(&text, ". But host%u had carried it out.", run->carried_out_by);
+    else
+        str_appendf(&text, ". The peer never carried it out.");
+    free(location);
+    return text;
 }
 
 static size_t position_in(const struct operations *operations, const struct operation *operation)

@@ -26,6 +26,9 @@ json_t *operations_swapped(const struct operations *run, const struct operations
  */
 json_t *operations_around_delay(const struct operations *run, struct choice_name name);
 
+/* A new sentence on the first send WR that failed, and whether it took effect; or NULL. */
+char *operations_failed_wr(const struct operations *run);
+
 /* When the runs first do different things, or do them in another order. NEVER if they do not. */
 uint64_t operations_differ_at(const struct operations *run, const struct operations *other);
 

@@ -4,6 +4,7 @@
 
 #include "sim/core/last_lines.h"
 #include "sim/explore/judge.h"
+#include "sim/explore/operations.h"
 #include "traces/print.h"
 #include "traces/symbols.h"
 
@@ -20,8 +21,7 @@ struct sentence {
     uint64_t delay_ends_ns;
 };
 
-/* " (function file:line, from caller file:line)", or "". */
-static char *location_text(struct stacks *stacks, uint32_t stack)
+char *story_location(struct stacks *stacks, uint32_t stack)
 {
     char *const *lines = stack_lines(stacks, stack);
     char *text = NULL;
@@ -38,7 +38,7 @@ static char *choice_sentence(struct choice_name name, const struct event *event,
     const struct choice_kind *kind = &choice_kinds[name.kind];
     const char *placeholder = strstr(kind->words, "%s");
     char *value = choice_value_text(name.kind, AS(choice, event)->value, " "), *text = NULL;
-    char *location = location_text(stacks, event->stack);
+    char *location = story_location(stacks, event->stack);
 
     assert(placeholder);
     str_appendf(&text, "host%u", name.host);
@@ -76,7 +76,7 @@ static void add_meanwhile(struct sentence *sentence, const struct event *event,
         event->thread == sentence->thread)
         return;
 
-    char *location = location_text(stacks, event->stack);
+    char *location = story_location(stacks, event->stack);
 
     sentence->meanwhile =
         xasprintf(" Meanwhile %s of host%u got through %s%s.",
@@ -152,6 +152,26 @@ json_t *story_of(const struct outcome *outcome, const struct run_config *config)
     else if (!json_array_size(story))
         json_array_append_new(story, json_string("It fails with the default schedule."));
     return story;
+}
+
+void story_add_failed_wr(json_t *story, struct pool *pool, const struct trial *failing)
+{
+    if (!failing->rule_count || pool_was_interrupted(pool))
+        return;
+
+    struct trial trial = *failing;
+
+    trial.device_steps = true;
+
+    struct outcome outcome = pool_run(pool, &trial, DETAIL_TRACE);
+    struct operations *run = outcome.result ? operations_read(outcome_open_trace(&outcome)) : NULL;
+    char *sentence = run ? operations_failed_wr(run) : NULL;
+
+    if (sentence)
+        json_array_insert_new(story, failing->rule_count, json_escaped(sentence));
+    free(sentence);
+    operations_free(run);
+    outcome_free(&outcome);
 }
 
 static void print_indented(const char *text)

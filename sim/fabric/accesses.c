@@ -1,6 +1,7 @@
 #include "sim/fabric/accesses.h"
 
 #include "sim/fabric/transport.h"
+#include "traces/memory_uses.h"
 
 /* A request may meet several delays, here and on the wire, and their sum must cause no retry. */
 enum { TIMEOUT_SHARE = 8 };
@@ -72,6 +73,10 @@ void report_gather(const struct qp *qp, const struct wqe *wqe, uint64_t offset, 
 void report_request(const struct qp *qp, const struct packet *request, struct mr_range range,
                     const struct wqe *receive, uint64_t offset)
 {
+    if (fabric_of(qp->nic)->records_steps && request->last)
+        nic_record(qp->nic, EVENT(device_step, STEP_CARRIES_OUT,
+                                  .posted_on = request->path.from->nic->node->number,
+                                  .qpn = request->source_qpn, .index = request->wr_index));
     if (!is_reported(qp))
         return;
 
