@@ -155,6 +155,7 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
     char *stem = unprotected_stem(xasprintf("%s/%s-%" PRIu64, out_dir, kind, report->first_seed));
     json_t *entry = json_incref(outcome.result), *story = story_of(&outcome, config);
 
+    story_add_failed_wr(story, pool, report->trial);
     make_out_dir(out_dir);
     write_files(&outcome, config, story, stem, entry);
     if (report->is_first && config->trace_fd >= 0 &&
