@@ -13,30 +13,21 @@ enum { MAX_TELLING_SENDS = 4 };
 /* A program that aborts in its clean-up has often not waited for a send. */
 static void add_unpolled_sends(struct checks *checks, struct finding *finding)
 {
-    const struct model_wr *newest = NULL;
-    const struct model_qp *its_qp = NULL;
-    const struct model_object *object;
     uint64_t count = 0;
 
-    TAILQ_FOREACH (object, &checks->live[OBJ_QP], link) {
-        const struct model_qp *qp = (const struct model_qp *)object;
-
-        if (object->process != checks->process)
+    EACH_OBJECT (checks, qp, qp, OBJ_QP)
+        count += qp->base.process == checks->process ? qp->sends.signalled : 0;
+    EACH_OBJECT (checks, qp, qp, OBJ_QP) {
+        if (qp->base.process != checks->process || count > MAX_TELLING_SENDS)
             continue;
-        count += qp->sends.signalled;
         EACH_WR (wr, &qp->sends) {
-            if (wr->signalled && (!newest || wr->posted.event > newest->posted.event)) {
-                newest = wr;
-                its_qp = qp;
-            }
+            if (!wr->signalled)
+                continue;
+            finding_explain(finding, "It had not yet polled the completion of its %s on %s.",
+                            wr_text(wr), qp_text(qp));
+            finding_relate(finding, "posted", wr->posted);
         }
     }
-    if (!newest || count > MAX_TELLING_SENDS)
-        return;
-    finding_explain(finding, "It had not yet polled the completion of its %s on %s%s.",
-                    wr_text(newest), qp_text(its_qp),
-                    count > 1 ? phrase(", nor of %s", counted(count - 1, "earlier send")) : "");
-    finding_relate(finding, "that was posted", newest->posted);
 }
 
 static void report_crash(struct checks *checks, uint64_t signal, const char *detail)
