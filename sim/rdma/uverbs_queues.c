@@ -1,7 +1,7 @@
 /* Commands for completion channels, CQs and SRQs. */
 #include <fcntl.h>
 
-#include "sim/core/rules.h"
+#include "sim/rdma/faults.h"
 #include "sim/rdma/uverbs.h"
 
 long uverbs_create_comp_channel(struct uverbs_command *command)
@@ -70,9 +70,9 @@ long uverbs_req_notify_cq(struct uverbs_command *command)
 
     if (!object)
         return no_such_handle(command->context, request->cq_handle);
-    if (rules_fire_on_step(FAULT_SPURIOUS_NOTIFICATION, host_of(command->thread)))
+    if (faults_on_arming(FAULT_SPURIOUS_NOTIFICATION, object->cq))
         cq_notify(object->cq);
-    if (!rules_fire_on_step(FAULT_LOST_NOTIFICATION, host_of(command->thread)))
+    if (!faults_on_arming(FAULT_LOST_NOTIFICATION, object->cq))
         cq_arm(object->cq, request->solicited_only);
     events_cq_armed(object->cq);
     return 0;
