@@ -116,6 +116,8 @@ def test_rdma_cores_own_suite(tmp_path):
 @pytest.mark.slow
 def test_rdma_cores_own_suite_on_a_card(tmp_path):
     # On Mellanox's cards the tests of UD QPs draw create_flags at random, and then skip.
-    wanted = {name for name in listed("pyverbs-passes.txt") if "_ud_qp" not in name}
+    # A ConnectX has no atomic write.
+    wanted = {name for name in listed("pyverbs-passes.txt")
+              if "_ud_qp" not in name and "atomic_write" not in name}
     wanted |= listed("pyverbs-passes-on-a-card.txt")
     assert len(wanted) >= 130 and not wanted - pyverbs_passes(tmp_path, "connectx", "mlx5_0", 3)
