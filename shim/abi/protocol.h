@@ -78,7 +78,7 @@ enum request_kind {
     REQUEST_SPIN_STEP,    /* spin_step; spin_order. `cpu` has the thread's registers */
     REQUEST_FAULT,        /* fault; value, an errno or 0. Should the verbs call fail? */
     REQUEST_POINT,        /* point; value, true after a forced delay. Should it be delayed here? */
-    REQUEST_YIELD_POINT,  /* new code is mapped. The answer is in `jumps` */
+    REQUEST_YIELD_POINT,  /* range. New code is mapped. The answer is in `jumps` */
     REQUEST_MACHINE,      /* none; value. The question is in `machine` of struct shared */
     REQUEST_INSTRUCTIONS, /* range. Which of this code is armed? The answer is in `instructions` */
     REQUEST_KINDS

@@ -175,8 +175,11 @@ bool handoff_out_of_band(struct thread *thread, enum reply_kind kind)
     uint32_t *done = &run_of(thread)->os->shared->oob_done;
 
     assert(kind == REPLY_UNWIND || kind == REPLY_EXPOSE_BUFFERS || kind == REPLY_SET_BREAKPOINTS);
+    /* Looking at the kernel's state is slow, and a thread that has just asked is alive. */
+    bool just_asked = thread->state == THREAD_RUNNING && thread->request.kind == REQUEST_POINT;
+
     if (thread->process->loading || thread_in_vfork(thread) ||
-        strchr("ZX", thread_kernel_state(thread)))
+        (!just_asked && strchr("ZX", thread_kernel_state(thread))))
         return false;
     *done = 0;
     wake(thread, (struct reply){.kind = kind});
@@ -297,7 +300,8 @@ static bool take_request(struct thread *thread)
             return false;
         }
     } else if (request.kind == REQUEST_YIELD_POINT) {
-        loops_publish_jumps(thread->process, &run_of(thread)->os->handoff->code_files);
+        loops_publish_jumps(thread->process, &run_of(thread)->os->handoff->code_files,
+                            request.range.start, request.range.length);
         wake(thread, (struct reply){0});
         return false;
     } else if (request.kind == REQUEST_INSTRUCTIONS) {

@@ -13,6 +13,9 @@ enum {
     LOOK_SPACING = 4,
 };
 
+/* Not on the stack, where they would spoil the sample. */
+static uint64_t position_now, hash_now, bytes_now;
+
 struct sample {
     const uint64_t *start, *end;
     uint64_t hash;
@@ -32,9 +35,9 @@ static __attribute__((no_sanitize("address"))) void hash_stack(void *data)
 static __attribute__((noinline)) uint64_t hash_callers(void)
 {
     const char *frame = __builtin_frame_address(0);
-    struct sample sample = {(const void *)frame,
-                            (const void *)(frame + MIN(self->stack_top - (uintptr_t)frame,
-                                                       (uintptr_t)SAMPLED_STACK_BYTES))};
+    struct sample sample = {
+        (const void *)frame,
+        (const void *)(frame + MIN(self->stack_top - (uintptr_t)frame, bytes_now))};
 
     try_access(hash_stack, &sample);
     return sample.hash;
@@ -46,8 +49,6 @@ static __attribute__((noinline)) void hash_state(uint64_t *hash)
     __builtin_unwind_init();
     *hash = hash_callers();
 }
-
-static uint64_t position_now, hash_now; /* not on the stack, where they would spoil the sample */
 
 static __attribute__((noinline)) unsigned compare(struct repeats *repeats)
 {
@@ -69,6 +70,7 @@ static __attribute__((noinline)) unsigned compare(struct repeats *repeats)
 unsigned repeats_period(struct repeats *repeats, uint64_t position)
 {
     *(volatile uint64_t *)&position_now = position;
+    *(volatile uint64_t *)&bytes_now = repeats->polls < WARMING_POLLS ? 0 : SAMPLED_STACK_BYTES;
     hash_state(&hash_now);
     return compare(repeats);
 }

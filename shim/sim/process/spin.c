@@ -18,10 +18,17 @@ void spin_stop_stepping(ucontext_t *context)
     self->stepping = false;
 }
 
+void spin_set_yield_points_in(uint64_t start, uint64_t length)
+{
+    supervisor_request((struct request){.kind = REQUEST_YIELD_POINT, .range = {start, length}});
+    loops_set_breakpoints();
+}
+
 void spin_set_yield_points(void)
 {
-    supervisor_request((struct request){.kind = REQUEST_YIELD_POINT});
-    loops_set_breakpoints();
+    const struct machine_question *last = &shared->machine.question;
+
+    spin_set_yield_points_in(last->code.start, last->code.end - last->code.start);
 }
 
 /* A thread that reaches the preload is making a call, and so needs no proof. */

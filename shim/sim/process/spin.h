@@ -12,6 +12,7 @@
 #define SHIM_SIM_PROCESS_SPIN_H
 
 #include <signal.h>
+#include <stdint.h>
 
 void on_watchdog_signal(int signal, siginfo_t *info, void *context);
 void on_trap_signal(int signal, siginfo_t *info, void *context);
@@ -21,6 +22,7 @@ void spin_stop_stepping(ucontext_t *context);
 void spin_look_ahead(void);
 
 /* Sets breakpoints in the loops of newly mapped code, where the supervisor wants any. */
-void spin_set_yield_points(void);
+void spin_set_yield_points_in(uint64_t start, uint64_t length);
+void spin_set_yield_points(void); /* in the range of the last machine_code_mapped() */
 
 #endif

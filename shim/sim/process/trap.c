@@ -10,6 +10,7 @@
 #include "shim/sim/process/clocks.h"
 #include "shim/sim/process/machine.h"
 #include "shim/sim/process/preemption.h"
+#include "shim/sim/process/providers.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/spin.h"
 #include "shim/sim/process/syscalls.h"
@@ -32,6 +33,7 @@ static void on_syscall_signal(int signal, siginfo_t *info, void *context)
         return;
     }
     buffers_expose();
+    providers_hide_others(&call);
 
     long result = syscall_dispatch(&call);
 
@@ -169,7 +171,7 @@ void process_start(char **argv, char **environment)
     line_buffer_stdout(reply.output_inode);
     drop_closed_fds();
     machine_start(argv, environment);
-    spin_set_yield_points();
+    spin_set_yield_points_in(0, UINT64_MAX);
     thread->blocked = mask & PRELOAD_SIGNALS;
     mask &= ~PRELOAD_SIGNALS;
     RAW(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));

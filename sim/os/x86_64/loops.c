@@ -96,6 +96,7 @@ static struct jump_list *scan(const struct run_config *config, const struct mapp
 struct publication {
     const struct run *run;
     struct map *files;
+    uint64_t start, end;
     bool past_program; /* which has the lowest address of all code */
 };
 
@@ -104,7 +105,15 @@ static bool publish_mapping(const struct mapping *mapping, void *data)
     struct publication *publication = data;
     struct shared *shared = publication->run->os->shared;
 
+    if (mapping->start >= publication->end)
+        return false;
     if (!mapping->executable || mapping->writable || mapping->is_shared || mapping->path[0] != '/')
+        return true;
+
+    bool is_program = !publication->past_program;
+
+    publication->past_program = true;
+    if (mapping->end <= publication->start)
         return true;
 
     uint64_t key = hash64(mapping->inode, hash64(mapping->offset, mapping->end - mapping->start));
@@ -112,8 +121,7 @@ static bool publish_mapping(const struct mapping *mapping, void *data)
 
     if (!list)
         map_put(publication->files, key,
-                list = scan(publication->run->config, mapping, !publication->past_program));
-    publication->past_program = true;
+                list = scan(publication->run->config, mapping, is_program));
     for (size_t i = 0; i < list->count; i++) {
         struct loop_jump jump = list->items[i];
 
@@ -129,8 +137,11 @@ static bool publish_mapping(const struct mapping *mapping, void *data)
     return true;
 }
 
-void loops_publish_jumps(struct process *process, struct map *files)
+void loops_publish_jumps(struct process *process, struct map *files, uint64_t start,
+                         uint64_t length)
 {
     process->host->run->os->shared->jump_count = 0;
-    mappings_walk(process, publish_mapping, &(struct publication){process->host->run, files});
+    mappings_walk(
+        process, publish_mapping,
+        &(struct publication){process->host->run, files, start, time_after(start, length)});
 }

@@ -8,6 +8,7 @@
 char *loop_in_words(struct thread *thread, uint64_t jump);
 
 /* Answers a REQUEST_YIELD_POINT. `files` keeps what has been found in each file, by its inode. */
-void loops_publish_jumps(struct process *process, struct map *files);
+void loops_publish_jumps(struct process *process, struct map *files, uint64_t start,
+                         uint64_t length);
 
 #endif
