@@ -1,5 +1,6 @@
 #include "shim/sim/process/timeouts.h"
 
+#include "shim/sim/process/caller_state.h"
 #include "shim/sim/process/syscalls.h"
 
 enum {
@@ -38,26 +39,41 @@ bool timeouts_are_counted(void)
 
 struct look {
     const ucontext_t *context;
-    bool found_counter;
+    bool is_futex, found_counter;
 };
+
+/* The deadline of a wait for one second also grows by one each time. */
+static bool is_clock_seconds(uint32_t word)
+{
+    uint32_t seconds = (uint32_t)(shared->now_ns / SECOND);
+
+    return seconds + (uint32_t)(UPTIME_BASE_NS / SECOND) - word <= 1 ||
+           seconds + (uint32_t)(REALTIME_BASE_NS / SECOND) - word <= 1;
+}
 
 static void look_for_counter(void *data)
 {
     struct look *look = data;
-    const uint32_t *stack = (const uint32_t *)cpu_sp(look->context);
+    struct caller_state caller;
+    /* glibc numbers the waits on a condition variable, and that is no count of the program's. */
+    bool above_libc = look->is_futex && libc_caller_state(cpu_pc(look->context), &caller);
+    const uint32_t *stack = (const uint32_t *)(above_libc ? caller.sp : cpu_sp(look->context));
 
     for (size_t i = 0; i < WATCHED_WORDS; i++) {
         uint32_t word = i < GENERAL_REGISTERS ? (uint32_t)look->context->uc_mcontext.gregs[i]
                                               : stack[i - GENERAL_REGISTERS];
 
-        look->found_counter |= word == last.words[i] + 1 || word == last.words[i] - 1;
+        if (above_libc && i < GENERAL_REGISTERS)
+            word = i < KEPT_REGISTERS ? (uint32_t)caller.registers[i] : 0;
+        look->found_counter |=
+            (word == last.words[i] + 1 && !is_clock_seconds(word)) || word == last.words[i] - 1;
         last.words[i] = word;
     }
 }
 
 static void note_timeout(const struct trapped_call *call, bool is_sleep)
 {
-    struct look look = {call->context};
+    struct look look = {call->context, call->number == SYS_futex};
 
     try_access(look_for_counter, &look);
     last.counted = look.found_counter ? last.counted + 1 : 0;
