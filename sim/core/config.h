@@ -97,6 +97,7 @@ struct run_config {
     bool notes;                /* print findings of that severity even if the run passes */
     bool prefix;               /* begin lines with the host's name even if there is only one */
     bool only_failure_matters; /* a run that passes needs no report */
+    bool stops_at_crash;       /* the others would only wait for the crashed host, at a cost */
     char **plan;               /* the options that shape the run, as the lines of a plan */
     size_t plan_lines;
     const char *trace_path, *json_path, *pcap_path;

@@ -48,7 +48,7 @@ struct feedback_collector {
 
     /* The delay whose lead is being measured. */
     uint32_t delayed_host;
-    uint64_t delay_start_ns, delay_end_ns, last_action_ns;
+    uint64_t delay_start_ns, delay_end_ns, last_packet_ns;
 };
 
 struct feedback_collector *feedback_collector_new(struct stacks *stacks, uint32_t host_count)
@@ -263,12 +263,14 @@ static void add_packet(struct feedback_collector *collector, const struct event 
     to->last_requests[0] = to->last_requests[1];
     to->last_requests[1] = request;
     to->backlog++;
+    collector->last_packet_ns = event->time_ns;
 }
 
 /* A lead counts if all was quiet for the second half of the delay, and nothing else was delayed. */
 static void end_lead(struct feedback_collector *collector)
 {
-    uint64_t lead_ns = MAX(collector->last_action_ns - collector->delay_start_ns, 1);
+    uint64_t lead_ns =
+        MAX(collector->last_packet_ns, collector->delay_start_ns + 1) - collector->delay_start_ns;
     uint64_t *longest_ns = &collector->out.leads_ns[collector->delayed_host - 1];
 
     if (lead_ns < (collector->delay_end_ns - collector->delay_start_ns) / 2)
@@ -303,7 +305,6 @@ void feedback_add_event(struct feedback_collector *collector, const struct event
         return;
     if (collector->delayed_host && event->time_ns >= collector->delay_end_ns)
         end_lead(collector);
-    collector->last_action_ns = event->time_ns;
     if (event->kind == EVENT_choice)
         add_choice(collector, event);
     else if (event->kind == EVENT_packet)

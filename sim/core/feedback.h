@@ -64,7 +64,7 @@ struct feedback {
     struct made_choice *choices; /* in the order of their times */
     struct call_site *sites;
     /*
-     * For each host: the longest time for which anything went on while one of its threads was
+     * For each host: the longest time for which data went on flowing while one of its threads was
      * delayed, until all were waiting for it. 0: no delay was long enough to tell.
      */
     uint64_t *leads_ns;

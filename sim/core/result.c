@@ -48,6 +48,7 @@ void result_judge(struct run *run, enum verdict verdict)
     if (run->result->verdict != VERDICT_PASS)
         return;
     run->result->verdict = verdict;
+    run->result->stopped |= verdict == VERDICT_CRASH && run->config->stops_at_crash;
     EACH_HOST (host, run)
         host->lines_at_failure = host->last_lines;
 }

@@ -19,7 +19,17 @@ enum {
     /* A hold begins at one of the first few chances, since the first may be another thread's. */
     MAX_HOLD_SKIPS = 6,
     /* Of these many holds, one delays the device and the others a thread. */
-    DEVICE_HOLD_ONE_IN = 4,
+    DEVICE_HOLD_ONE_IN = 5,
+    /*
+     * The longer a program's routine, the fewer runs it affords, and the less seeds see of its rare
+     * moments. So holds there take a further share of the runs, which is a half at this rarity.
+     */
+    LONG_ROUTINE_CALLS = 3000,
+    MAX_ROUTINE_CALLS = 2 * LONG_ROUTINE_CALLS, /* which leaves a third for the other moves */
+    /* A hold mostly takes the host with the longest lead, of so many that it draws. */
+    HOSTS_DRAWN = 3,
+    /* Of so many holds, one begins at any time, and the others within the lead. */
+    FREE_HOLD_ONE_IN = 5,
     /* A redraw changes a few of the last delays before the moment, by at most this factor. */
     MAX_REDRAWN = 3,
     REDRAW_WINDOW = 8,
@@ -35,9 +45,9 @@ static const struct move {
     enum { HOLD, SHUFFLE_ALL, SHUFFLE, SEED, REDRAW } action;
     enum { AT_RARE, AT_NEW } place;
 } moves[] = {
-    {HOLD, AT_RARE},    {HOLD, AT_RARE},        {HOLD, AT_RARE},        {SEED, AT_RARE},
-    {SHUFFLE, AT_RARE}, {SHUFFLE_ALL, AT_RARE}, {SHUFFLE_ALL, AT_RARE}, {HOLD, AT_NEW},
-    {HOLD, AT_NEW},     {SEED, AT_NEW},         {SHUFFLE, AT_NEW},      {REDRAW, AT_NEW},
+    {HOLD, AT_RARE},        {HOLD, AT_RARE},        {SEED, AT_RARE},        {SHUFFLE, AT_RARE},
+    {SHUFFLE_ALL, AT_RARE}, {SHUFFLE_ALL, AT_RARE}, {SHUFFLE_ALL, AT_RARE}, {HOLD, AT_NEW},
+    {HOLD, AT_NEW},         {SEED, AT_NEW},         {SHUFFLE, AT_NEW},      {REDRAW, AT_NEW},
     {REDRAW, AT_NEW},
 };
 
@@ -100,13 +110,20 @@ static void inherit(struct trial *trial, const struct parent *parent, uint64_t t
     }
 }
 
-/* Of two hosts, the one that the others can get further ahead of. It may be the moment's own. */
+/* Mostly a host that the others can get far ahead of. It may be the moment's own. */
 static uint32_t host_to_hold(const struct corpus *corpus, struct random *random, uint32_t hosts)
 {
-    uint32_t a = 1 + (uint32_t)random_below(random, hosts);
-    uint32_t b = 1 + (uint32_t)random_below(random, hosts);
+    uint32_t best = 1 + (uint32_t)random_below(random, hosts);
 
-    return (corpus_lead_ns(corpus, a) ?: NEVER) >= (corpus_lead_ns(corpus, b) ?: NEVER) ? a : b;
+    for (unsigned drawn = 1; drawn < HOSTS_DRAWN; drawn++) {
+        uint32_t host = 1 + (uint32_t)random_below(random, hosts);
+
+        /* A lead that differs only by chance must not always win. */
+        if ((corpus_lead_ns(corpus, host) ?: NEVER) / 2 >
+            (corpus_lead_ns(corpus, best) ?: NEVER / 2) + CLOSE_LEAD_NS)
+            best = host;
+    }
+    return best;
 }
 
 /*
@@ -119,7 +136,7 @@ static struct strategy hold_before(const struct corpus *corpus, const struct run
     uint32_t host = host_to_hold(corpus, random, config->command_count ?: config->host_count);
     uint64_t most_ns = corpus_lead_ns(corpus, host), lead_ns;
 
-    if (most_ns && random_below(random, 4))
+    if (most_ns && random_below(random, FREE_HOLD_ONE_IN))
         lead_ns = random_below(random, most_ns + CLOSE_LEAD_NS);
     else
         lead_ns = random_span(random, MIN_LEAD_NS, MIN(moment.time_ns, config->max_delay_ns));
@@ -183,6 +200,16 @@ static bool redraw(struct trial *trial, const struct run_config *config, struct 
     return true;
 }
 
+static const struct move *pick_move(const struct corpus *corpus, struct random *random)
+{
+    static const struct move rare_hold = {HOLD, AT_RARE};
+    uint64_t rarity = MIN(corpus_base_rarity(corpus), MAX_ROUTINE_CALLS);
+
+    if (random_below(random, rarity + LONG_ROUTINE_CALLS) < rarity)
+        return &rare_hold;
+    return &moves[random_below(random, COUNT(moves))];
+}
+
 static bool pick(struct corpus *corpus, const struct move *move, struct random *random,
                  struct branch_point *point)
 {
@@ -237,7 +264,7 @@ struct trial aimed_trial(struct corpus *corpus, const struct fault_targets *targ
                          const struct run_config *config, const struct trial *plain)
 {
     struct random random = {hash64(AIM_KEY + 1, plain->number)};
-    const struct move *move = &moves[random_below(&random, COUNT(moves))];
+    const struct move *move = pick_move(corpus, &random);
     struct trial trial = *plain;
     struct branch_point point;
 

@@ -161,6 +161,11 @@ bool corpus_pick_new(struct corpus *corpus, struct random *random, struct branch
     return true;
 }
 
+uint64_t corpus_base_rarity(const struct corpus *corpus)
+{
+    return corpus->base_rarity;
+}
+
 uint64_t corpus_lead_ns(const struct corpus *corpus, uint32_t host)
 {
     assert(host >= 1 && host <= corpus->host_count);

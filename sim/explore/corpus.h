@@ -55,6 +55,8 @@ bool corpus_pick_rare(const struct corpus *corpus, struct random *random,
 /* A moment of an order that few runs have shown, and that few have branched at. */
 bool corpus_pick_new(struct corpus *corpus, struct random *random, struct branch_point *point);
 
+uint64_t corpus_base_rarity(const struct corpus *corpus); /* the sum over its orders */
+
 /* As in struct feedback, over all runs. */
 uint64_t corpus_lead_ns(const struct corpus *corpus, uint32_t host);
 

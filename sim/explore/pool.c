@@ -122,6 +122,7 @@ static _Noreturn void run_in_child(const struct pool *pool, const struct pool_jo
     if (detail != DETAIL_FULL) {
         config.watch_budget = 0;
         config.only_failure_matters = true;
+        config.stops_at_crash = job->outcome.trial.stops_at_crash;
     }
     config.json_fd = job->json_fd;
     config.feedback_fd = job->feedback_fd;

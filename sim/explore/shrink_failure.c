@@ -68,6 +68,8 @@ struct trial shrink_failure(struct pool *pool, const struct run_config *config,
     /* Even without shrinking, a plan needs these: it cannot express all that the seed did. */
     force_choices(&trial, config, reader);
     trace_reader_close(reader);
+    /* The whole run found nothing better than the crash, so what follows it need not run again. */
+    trial.stops_at_crash = !run_has_steps(config) && starts_with(cause, "crash");
     if (max_runs)
         shrink(&trial, &(struct shrink_config){.run_candidates = run_candidates,
                                                .context = &runner,

@@ -40,6 +40,7 @@ struct trial {
     bool default_schedule;     /* the seed makes no choice, so only `choices` apply */
     bool device_steps;         /* as in struct run_config; it does not change the run */
     bool names_sites;          /* likewise */
+    bool stops_at_crash;       /* as in struct run_config; the saved run goes on to its end */
     bool is_aimed;             /* it branches from an earlier run; see aim.h */
     struct strategy strategy;  /* as in struct run_config */
     uint64_t max_delay_ns;     /* replaces --max-delay, unless 0 */
