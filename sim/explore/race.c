@@ -14,6 +14,8 @@ enum {
 
 /* Accesses are recorded for this long on either side of a moment: a few round trips. */
 #define ACCESS_WINDOW_NS (50 * MICROSECOND)
+/* Two runs whose delays differ by no more than this have few accesses that change places. */
+#define ACCESS_GAP_NS UINT64_C(256)
 
 struct race_search {
     struct pool *pool;
@@ -80,7 +82,8 @@ static uint64_t end_of_delay(const struct race_search *search, const struct outc
     return end_ns;
 }
 
-static json_t *compare_accesses(struct race_search *search, uint64_t failing, uint64_t around_ns)
+static json_t *compare_accesses(struct race_search *search, uint64_t passing, uint64_t failing,
+                                uint64_t around_ns)
 {
     if (around_ns == NEVER)
         return NULL;
@@ -88,7 +91,7 @@ static json_t *compare_accesses(struct race_search *search, uint64_t failing, ui
     search->trial.accesses_from_ns = around_ns - MIN(around_ns, ACCESS_WINDOW_NS);
     search->trial.accesses_until_ns = around_ns + ACCESS_WINDOW_NS;
 
-    struct outcome good = run_with(search, failing - 1, DETAIL_TRACE);
+    struct outcome good = run_with(search, passing, DETAIL_TRACE);
     struct outcome bad = run_with(search, failing, DETAIL_TRACE);
     json_t *pair = good.result && !good.cause && bad.cause
                        ? memory_race_between(outcome_open_trace(&bad), outcome_open_trace(&good))
@@ -103,22 +106,22 @@ static json_t *compare_accesses(struct race_search *search, uint64_t failing, ui
 
 /*
  * Two accesses to memory change places at the end of the delay, or else some time after it, where
- * the runs begin to differ. The run passes with a delay that is 1 ns shorter than `failing`.
+ * the runs begin to differ.
  */
-static json_t *find_memory_race(struct race_search *search, uint64_t failing)
+static json_t *find_memory_race(struct race_search *search, uint64_t passing, uint64_t failing)
 {
     struct outcome outcome = run_with(search, failing, DETAIL_TRACE);
     uint64_t end_ns = outcome.result ? end_of_delay(search, &outcome) : NEVER;
-    json_t *pair = compare_accesses(search, failing, end_ns);
+    json_t *pair = compare_accesses(search, passing, failing, end_ns);
     struct operations *good =
-        pair || !outcome.result ? NULL : operations_with(search, failing - 1, false);
+        pair || !outcome.result ? NULL : operations_with(search, passing, false);
 
     if (good) {
         struct operations *bad = operations_read(outcome_open_trace(&outcome));
         uint64_t differ_ns = operations_differ_at(bad, good);
 
         if (MAX(differ_ns, end_ns) - MIN(differ_ns, end_ns) > ACCESS_WINDOW_NS / 2)
-            pair = compare_accesses(search, failing, differ_ns);
+            pair = compare_accesses(search, passing, failing, differ_ns);
         operations_free(bad);
     }
     operations_free(good);
@@ -139,21 +142,30 @@ static json_t *find_thread_race(struct race_search *search, uint64_t failing)
     return pair;
 }
 
+/* A delay of 0 would not split an access at all, so that is as good as no bound. */
+static void bisect(struct race_search *search, uint64_t *passing, uint64_t *failing, uint64_t gap)
+{
+    while (*failing - *passing > (*passing ? gap : 1) && !pool_was_interrupted(search->pool)) {
+        uint64_t middle = *passing + (*failing - *passing) / 2;
+
+        *(fails_with(search, middle) ? failing : passing) = middle;
+    }
+}
+
 static json_t *vary_delay(struct race_search *search, uint64_t given_ns)
 {
     uint64_t passing = 0, failing = given_ns;
     json_t *pair = NULL;
 
-    while (failing - passing > 1 && !pool_was_interrupted(search->pool)) {
-        uint64_t middle = passing + (failing - passing) / 2;
-
-        *(fails_with(search, middle) ? &failing : &passing) = middle;
-    }
+    bisect(search, &passing, &failing, ACCESS_GAP_NS);
     if (failing == given_ns && !pool_was_interrupted(search->pool))
-        fails_with(search, failing);
+        fails_with(search, failing); /* for is_explained */
     if (!search->is_explained && !pool_was_interrupted(search->pool))
-        pair = find_memory_race(search, failing);
-    if (!pair && search->trial.choices[search->choice].name.point >= POINTS)
+        pair = find_memory_race(search, passing, failing);
+    if (pair)
+        return pair;
+    bisect(search, &passing, &failing, 1);
+    if (search->trial.choices[search->choice].name.point >= POINTS)
         pair = find_thread_race(search, failing);
     /* A delay of 0 has no event, and so its end could not be one of the two. */
     for (uint64_t gap = 1; !pair && !pool_was_interrupted(search->pool); gap *= WIDENING_FACTOR) {
