@@ -11,6 +11,7 @@
 #include <arpa/inet.h>
 
 #include "sim/core/choices.h"
+#include "sim/core/happens_before.h"
 #include "sim/core/rules.h"
 #include "sim/fabric/route.h"
 #include "sim/kernel/interfaces.h"
@@ -243,6 +244,7 @@ static void arrive(struct timer *timer)
         return;
     }
     segment->time_ns = now(segment->to_host->run);
+    cpu_receive(segment->to_host, segment->sent);
     node_flush_deferred(segment->to_host->node);
     host_wake_pollers(segment->to_host);
     if (segment->kind == SEGMENT_DATAGRAM)
@@ -280,6 +282,7 @@ static void launch(struct socket *socket, struct segment *segment)
 
 void ip_send(struct socket *socket, struct segment *segment)
 {
+    segment->sent = cpu_send(segment->from_host);
     if (socket)
         segment->from_socket = socket->file.id;
     if (path_is_open(segment) && !(socket && socket->held_segments))
