@@ -81,8 +81,8 @@ def kinds():
 
 def test_every_kind_has_a_case_and_a_row_in_the_manual():
     manual = (ROOT / "docs/checks.md").read_text()
-    elsewhere = {"dma-race",
-                 "unfired-rule", "stray-write", "sanitizer-report", "failed-step", "unseen"}
+    elsewhere = {"dma-race", "connectx-refuses", "unfired-rule", "stray-write", "sanitizer-report",
+                 "failed-step", "unseen"}
     assert {kind_of(case) for case in LOCATIONS} | elsewhere == set(kinds())
     assert not [kind for kind, severity in kinds().items()
                 if f"| `{kind}` | {severity} |" not in manual]

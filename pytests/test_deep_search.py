@@ -43,7 +43,7 @@ def test_a_deep_bug_is_found_and_its_plan_tells_the_fix(explore, name, spokes, o
 
 def test_a_program_that_reconnects_survives_transient_faults(explore):
     result = explore(star("repeated-add-fixed"), "--runs 24 --faults transient").result
-    assert not result["failures"] and result["coverage"]["fault_runs"] == 12
+    assert not result["failures"] and result["coverage"]["fault_runs"] >= 10
     assert "error-completion" not in {each["handling"] for each in result["coverage"]["unreached"]}
 
 

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from harness import (PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, both, busy_cores, call, events,
+from harness import (BUILD, PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, both, busy_cores, call, events,
                      passes, run, scenario)
 
 # The figures in docs/fidelity.md come from RDMASIM_TEST_RUNS=200.
@@ -70,7 +70,7 @@ def test_seeds_change_the_order_of_calls_and_not_only_the_start(commands, tmp_pa
 @pytest.mark.sanitized
 def test_seeds_vary_thread_order():
     orders = {passes(f"{SYSTEM} race", f"--seed {seed}").out.split()[0] for seed in range(10)}
-    assert len(orders) == 10
+    assert len(orders) >= 9  # one of them delays only the devices, and keeps the default order
 
 
 @pytest.mark.slow
@@ -105,6 +105,11 @@ def test_the_callers_set_up_does_not_matter(case):
         environment = {**os.environ, **{f"EXTRA{i}": "x" * 37 for i in range(count)}}
         digests.add(passes(f"{SYSTEM} {case}", env=environment, preexec_fn=odd_caller).digest)
     assert len(digests) == 1
+
+
+def test_a_leftover_register_does_not_change_the_cost_of_a_call():
+    facts = passes(f"{BUILD}/programs/machine yields").facts
+    assert facts["after_socket"] == facts["after_other"]
 
 
 def test_pauses_keep_to_max_delay_and_can_be_forced(tmp_path):

@@ -83,7 +83,7 @@ def test_a_race_in_a_library_that_is_loaded_late_is_found(tmp_path, plugin):
 def test_safe_code_passes_and_its_choices_repeat_the_run(tmp_path, case):
     """The forced run has far fewer breakpoints than the seed's, and must count the same visits."""
     trace, preempted = tmp_path / "trace", 0
-    for seed in range(1, 13):
+    for seed in range(1, 23):
         seeded = passes(f"{PROGRAM} {case}", f"--seed {seed} --trace {trace}")
         choices = choices_in(trace)
         if any(AT_INSTRUCTION.fullmatch(event["name"]) for event in choices):

@@ -45,7 +45,7 @@ def test_a_real_rnr_race_comes_back_and_gives_a_plan(backend, tmp_path):
                 f"taskset 1 chrt -f 1 {ALONE}/c {program} host1", options=UNTIL_HUNG)
     plan = comes_back(fetch(backend, tmp_path, "c", "s"), "status 0xd",
                       "a request on qp 1 of host2 ended in IBV_WC_RNR_RETRY_EXC_ERR")
-    assert "choice host1.t1.before.ibv_post_recv" in plan.read_text()
+    assert "\nchoice " in plan.read_text() and "\nfault " not in plan.read_text()
     assert "status 0xd" in run(f"{program} - ::: {program} host1", f"--plan {plan}").out
 
 

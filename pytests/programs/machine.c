@@ -18,8 +18,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 #include <x86intrin.h>
 
@@ -242,6 +244,26 @@ static void generates_in_place(void)
     generate(PROT_READ | PROT_WRITE | PROT_EXEC, PROT_READ | PROT_WRITE | PROT_EXEC);
 }
 
+static long ns_to_yield(long leftover)
+{
+    struct timespec before, after;
+
+    close(dup(STDIN_FILENO)); /* some work, so that both waits begin alike */
+    clock_gettime(CLOCK_MONOTONIC, &before);
+    syscall(SYS_sched_yield, leftover);
+    clock_gettime(CLOCK_MONOTONIC, &after);
+    return after.tv_nsec - before.tv_nsec;
+}
+
+/* sched_yield() has no argument, so its first register holds whatever was left there. */
+static void yields(void)
+{
+    int simulated = socket(AF_INET, SOCK_DGRAM, 0);
+
+    printf("after_socket=%ld\n", ns_to_yield(simulated));
+    printf("after_other=%ld\n", ns_to_yield(simulated + 1));
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -252,6 +274,7 @@ int main(int argc, char **argv)
         CASE(huge_pages),
         CASE(generates_then_seals),
         CASE(generates_in_place),
+        CASE(yields),
     };
 
     return run_case(cases, COUNT(cases), argv[1]);

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <threads.h>
 
+#include "cases.h"
 #include "loopback.h"
 
 enum { THREADS = 2, ROUNDS = 20, PAGE = 4096, WORDS = 8 };
@@ -100,21 +101,17 @@ static int stores_under_a_write(void)
 
 int main(int argc, char **argv)
 {
-#define CASE(name) {#name, name}
-    static const struct {
-        const char *name;
-        void (*add)(void);
-    } cases[] = {CASE(adds_plainly),           CASE(adds_atomically),
-                 CASE(adds_under_a_spin_lock), CASE(adds_under_a_split_lock),
-                 CASE(adds_under_other_locks), CASE(adds_after_a_fault)};
+    static const struct test_case cases[] = {
+        CASE(adds_plainly),           CASE(adds_atomically),
+        CASE(adds_under_a_spin_lock), CASE(adds_under_a_split_lock),
+        CASE(adds_under_other_locks), CASE(adds_after_a_fault)};
     pthread_t threads[THREADS];
 
     MUST(argc == 2);
     if (strcmp(argv[1], "stores_under_a_write") == 0)
         return stores_under_a_write();
-    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++)
-        add = strcmp(argv[1], cases[i].name) == 0 ? cases[i].add : add;
-    MUST(add && mtx_init(&mutex, mtx_plain) == thrd_success && !sem_init(&semaphore, 0, 1));
+    add = find_case(cases, COUNT(cases), argv[1])->run;
+    MUST(mtx_init(&mutex, mtx_plain) == thrd_success && !sem_init(&semaphore, 0, 1));
     guarded = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     signal(SIGSEGV, open_the_page);
     for (int i = 0; i < THREADS; i++)

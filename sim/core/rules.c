@@ -149,11 +149,6 @@ const struct rule *rules_on(struct run *run, enum fault fault, struct match_cont
     return rule;
 }
 
-bool rules_fire_on_step(enum fault fault, const struct host *host)
-{
-    return rules_on(host->run, fault, (struct match_context){.host = host->number});
-}
-
 void rules_on_packet(struct run *run, uint32_t from, uint32_t to, uint64_t bytes,
                      struct packet_verdict *verdict)
 {

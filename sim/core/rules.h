@@ -35,7 +35,6 @@ bool rules_end(struct run *run, const struct rule *rule, struct errbuf *err);
 /* These count against the rules of their kind. All but the first also fire what matches. */
 bool rules_on_wr(struct run *run, struct match_context context, struct wr_faults *faults);
 const struct rule *rules_on(struct run *run, enum fault fault, struct match_context context);
-bool rules_fire_on_step(enum fault fault, const struct host *host);
 void rules_on_packet(struct run *run, uint32_t from, uint32_t to /* 0: several */, uint64_t bytes,
                      struct packet_verdict *verdict);
 /* The same between two ports. A packet that is lost already matches nothing. */

@@ -208,6 +208,8 @@ void handoff_release(struct thread *thread)
     struct shared *shared = run->os->shared;
 
     shared->now_ns = now(run);
+    if (shared->fetch_due_ns <= shared->now_ns)
+        shared->fetch_due_ns = 0;
     shared->pinned_start = process->pinned_start;
     shared->pinned_end = process->pinned_end;
     shared->dma_writes = process->dma_writes;

@@ -6,8 +6,8 @@
 
 #include <infiniband/ib.h>
 
-#include "sim/core/rules.h"
 #include "sim/kernel/socket.h"
+#include "sim/rdma/faults.h"
 
 enum {
     MAX_COMMAND_BYTES = 512,   /* more than any in rdma_user_cm.h */
@@ -103,7 +103,7 @@ static long resolve_address(const struct ucma_command *command)
         (has_source && !address_is_any(&source.address) && !address_is_loopback(&source.address));
     error = cm_resolve_address(command->handle->id, has_source ? &source : NULL, destination,
                                request->timeout_ms);
-    if (!error && rules_fire_on_step(FAULT_ADDR_TIMEOUT, command->channel->host))
+    if (!error && faults_on_cm_step(FAULT_ADDR_TIMEOUT, command->handle->id))
         cm_force_timeout(command->handle->id, request->timeout_ms);
     return error;
 }
@@ -124,7 +124,7 @@ static long resolve_route(const struct ucma_command *command)
     int error =
         lacks_interface(command->handle->id) ? -ENODEV : cm_resolve_route(command->handle->id);
 
-    if (!error && rules_fire_on_step(FAULT_ROUTE_TIMEOUT, command->channel->host))
+    if (!error && faults_on_cm_step(FAULT_ROUTE_TIMEOUT, command->handle->id))
         cm_force_timeout(command->handle->id, request->timeout_ms);
     return error;
 }
@@ -171,8 +171,8 @@ static long connect_id(const struct ucma_command *command)
 
     if (!request->conn_param.valid || id->state != CM_ROUTE_RESOLVED)
         return -EINVAL;
-    id->forced_silence = rules_fire_on_step(FAULT_CONNECT_TIMEOUT, command->channel->host);
-    id->forced_reject = rules_fire_on_step(FAULT_CM_REJECT, command->channel->host);
+    id->forced_silence = faults_on_cm_step(FAULT_CONNECT_TIMEOUT, command->handle->id);
+    id->forced_reject = faults_on_cm_step(FAULT_CM_REJECT, command->handle->id);
     add_ece(&param, id, request->ece);
     return cm_connect(id, &param);
 }

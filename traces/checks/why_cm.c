@@ -116,13 +116,13 @@ bool why_cm_call(struct checks *checks, struct finding *finding)
     uint32_t kind = checks->event->kind;
     bool connects = kind == EVENT_rdma_connect || kind == EVENT_rdma_accept;
 
+    if (kind == EVENT_rdma_resolve_addr && call->error == ENETUNREACH && checks->event->text &&
+        why_not_resolved(checks, finding, checks->event->text))
+        return true;
     if (!connects && kind != EVENT_rdma_reject && checks->event->text &&
         (call->error == EADDRINUSE || call->error == EADDRNOTAVAIL || call->error == ENODEV ||
          call->error == ENETUNREACH))
         return why_bind(checks, finding, id, call->error);
-    if (kind == EVENT_rdma_resolve_addr && call->error == ENETUNREACH && checks->event->text)
-        return why_not_resolved(checks, finding, checks->event->text) ||
-               why_bind(checks, finding, NULL, ENODEV);
     if (call->error != EINVAL)
         return false;
     if ((connects || kind == EVENT_rdma_reject) &&

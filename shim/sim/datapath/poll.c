@@ -74,6 +74,17 @@ bool datapath_skip_empty_poll(const struct ibv_cq *cq)
            has_nothing(&object_slot(device_file(cq->context), cq->handle)->cq) && idle_poll_fast();
 }
 
+/*
+ * The device catches up only at a hand-off. That is in time for RC, whose buffers stay the
+ * device's until the ACK. But UD and UC read a buffer once, and a read that was due before a
+ * completion must not see what the program does about that completion.
+ */
+static void let_device_fetch(void)
+{
+    if (shared->fetch_due_ns && shared->fetch_due_ns <= shared->now_ns)
+        supervisor_request_masked((struct request){.kind = REQUEST_YIELD});
+}
+
 int datapath_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
 {
     char *file = device_file(cq->context);
@@ -86,6 +97,7 @@ int datapath_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)
     if (has_nothing(ring))
         return 0;
     vtime_spend(POLL_NS);
+    let_device_fetch();
     if (ring->broken)
         return -EOVERFLOW;
     for (; count < wanted && ring->consumed != ring->produced; count++) {

@@ -180,11 +180,18 @@ static const struct {
 };
 /* clang-format on */
 
+/* Their first register holds whatever was left there, which may be a descriptor's number. */
+static bool takes_no_arguments(long number)
+{
+    return number == SYS_sched_yield || number == SYS_pause || number == SYS_fork ||
+           number == SYS_vfork || number == SYS_setsid || number == SYS_inotify_init;
+}
+
 long syscall_dispatch(struct trapped_call *call)
 {
     bool known = (size_t)call->number < COUNT(table) && table[call->number].handle;
     enum effect effect = known ? table[call->number].effect : EFFECT_ACTIVE;
-    bool on_virtual_fd = fd_is_virtual(call->args[0]);
+    bool on_virtual_fd = !takes_no_arguments(call->number) && fd_is_virtual(call->args[0]);
     char real_path[PATH_MAX];
 
     shared->progress++;
