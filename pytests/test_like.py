@@ -105,7 +105,8 @@ def test_a_paste_that_is_cut_short_gives_no_wrong_value(like, tmp_path, name):
 def test_a_paste_may_lack_its_start(like):
     outcome = like(PASTES["devinfo"].split("\n\n")[1].split("\n", 4)[4])
     assert "name is cut off" in outcome.err and "max_qp=65536" in outcome.settings
-    assert "port2.mtu=512" in like("port: 2\n state: PORT_ACTIVE (4)\n active_mtu: 512 (2)").settings
+    second_port = like("port: 2\n state: PORT_ACTIVE (4)\n active_mtu: 512 (2)")
+    assert "port2.mtu=512" in second_port.settings
 
 
 @pytest.mark.parametrize("old, new, words", [
@@ -122,8 +123,10 @@ def test_what_is_not_used_is_named(like, tmp_path, old, new, words):
 
 def test_dead_cards_give_way_when_there_are_too_many(like):
     down, active, _ = PASTES["devinfo"].split("\n\n", 2)
-    outcome = like("\n".join([down.replace("mlx5_0", f"mlx5_{i}") for i in range(16)] + [active, ""]))
-    assert "device16.device=mlx5_bond_0" in outcome.settings and "mlx5_15 is left out" in outcome.err
+    idle = [down.replace("mlx5_0", f"mlx5_{i}") for i in range(16)]
+    outcome = like("\n".join([*idle, active, ""]))
+    assert "device16.device=mlx5_bond_0" in outcome.settings
+    assert "mlx5_15 is left out" in outcome.err
 
 
 @pytest.mark.parametrize("name", PASTES)
@@ -144,13 +147,15 @@ def test_two_machines_become_two_hosts(like, prompts):
 
 def test_the_users_own_options_override_a_paste(tmp_path):
     paste = ROOT / "pytests/pastes/devinfo.txt"
-    out = passes("true ::: ibv_devinfo -v", f"--set mtu=512 --profile roce --like host2={paste}").out
+    out = passes("true ::: ibv_devinfo -v",
+                 f"--set mtu=512 --profile roce --like host2={paste}").out
     assert fields(out, "active_mtu") == ["512 (2)"] * 3 and fields(out, "fw_ver")[0] == "0.0.0"
 
 
 @pytest.mark.sanitized
 def test_a_trace_gives_its_hosts(tmp_path):
-    passes("ibv_devinfo", "--set devices=2 --set device2.mtu=2048 --set device=card3 --set max_qp=9 "
+    passes("ibv_devinfo",
+           "--set devices=2 --set device2.mtu=2048 --set device=card3 --set max_qp=9 "
            "--set address=192.0.2.7 --trace first", cwd=tmp_path)
     out = passes("true ::: ibv_devinfo -v", "--like first", cwd=tmp_path).out
     assert fields(out, "hca_id", "max_qp", "active_mtu") == ["card3", "9", "1024 (3)",

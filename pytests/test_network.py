@@ -119,8 +119,8 @@ def test_a_fault_on_a_step_keeps_to_its_device(kind):
 
 def test_faults_on_a_port_hold_from_the_start_and_may_overlap():
     states = "cat /sys/class/infiniband/roce0/ports/[12]/state; sleep 1"
-    out = passes(shell("; ".join([states] * 3)), "--set ports=2 --fault 'port-down port=2 for=0.5s' "
-                 "--fault 'port-down port=2 at=0.2s for=1.5s'").out
+    out = passes(shell("; ".join([states] * 3)), "--set ports=2 "
+                 "--fault 'port-down port=2 for=0.5s' --fault 'port-down port=2 at=0.2s for=1.5s'").out
     assert re.findall("[A-Z]+", out) == ["ACTIVE", "DOWN", "ACTIVE", "DOWN", "ACTIVE", "ACTIVE"]
 
 
@@ -128,7 +128,8 @@ def test_faults_on_a_port_hold_from_the_start_and_may_overlap():
 def test_a_one_way_link_loses_one_direction(tmp_path, direction, sender):
     outcome = run(pingpong(0, 0), f"--fault 'partition host=1 device=1 direction={direction}' "
                   f"--trace {tmp_path}/t")
-    assert {event["host"] for event in events_of(tmp_path / "t", "packet_lost")} == {f"host{sender}"}
+    losers = {event["host"] for event in events_of(tmp_path / "t", "packet_lost")}
+    assert losers == {f"host{sender}"}
     assert cause(outcome)[0] == "injected-fault"
 
 
@@ -195,7 +196,8 @@ def test_one_sender_gets_the_speed_of_the_slower_end(options, least, most):
 
 def test_congestion_control_costs_each_sender_one_retry_and_no_timeout(tmp_path):
     passes(f"{INCAST} 14 1 write", f"--set devices=9 --trace {tmp_path}/t")
-    assert [event["fields"]["why"] for event in events_of(tmp_path / "t", "retry")] == ["sequence error"] * 8
+    reasons = [event["fields"]["why"] for event in events_of(tmp_path / "t", "retry")]
+    assert reasons == ["sequence error"] * 8
 
 
 @pytest.mark.parametrize("arguments, options, words", [

@@ -19,8 +19,9 @@ def shell(script):
 def test_rdma_lists_resources():
     kinds = ["qp", "cq", "mr", "pd", "ctx", "srq", "cm_id"]
     summary, *lists = map(json.loads, repeats(shell(
-        "ibv_srq_pingpong -g 1 -q 3 -s 5000 >&2 & first=$!; rping -s -p 9999 & sleep 1; rdma -j res; "
-        f"for kind in {' '.join(kinds)}; do rdma -j res show $kind; done; kill $first $!"
+        "ibv_srq_pingpong -g 1 -q 3 -s 5000 >&2 & first=$!; rping -s -p 9999 & sleep 1; "
+        f"rdma -j res; for kind in {' '.join(kinds)}; do rdma -j res show $kind; done; "
+        "kill $first $!"
     )).out.splitlines())
     found = dict(zip(kinds, lists))
     assert {kind: len(found[kind]) for kind in kinds} == {kind: summary[0][kind] for kind in kinds}

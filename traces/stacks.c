@@ -66,12 +66,12 @@ static void append_stack(struct stacks *stacks, const uint64_t *frames, uint32_t
 
     assert(count <= STACK_FRAMES);
     memcpy(stack.frames, frames, count * sizeof(*frames));
-    for (uint32_t i = 0, plain = plain_count(frames, count); i < plain; i++) {
-        const struct module *module = module_of(stacks, frames[i]);
+    for (uint32_t i = 0, plain = plain_count(stack.frames, count); i < plain; i++) {
+        const struct module *module = module_of(stacks, stack.frames[i]);
         const char *name = module ? basename(module->path) : "";
 
-        stack.hash =
-            XXH3_64bits_withSeed(name, strlen(name), hash64(stack.hash, frame_offset(frames[i])));
+        stack.hash = XXH3_64bits_withSeed(name, strlen(name),
+                                          hash64(stack.hash, frame_offset(stack.frames[i])));
     }
     APPEND(stacks->stacks, stacks->count, stack);
 }

@@ -113,7 +113,7 @@ int main(int argc, char **argv)
     add = find_case(cases, COUNT(cases), argv[1])->run;
     MUST(mtx_init(&mutex, mtx_plain) == thrd_success && !sem_init(&semaphore, 0, 1));
     guarded = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    signal(SIGSEGV, open_the_page);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = open_the_page}, NULL);
     for (int i = 0; i < THREADS; i++)
         MUST(!pthread_create(&threads[i], NULL, add_rounds, NULL));
     for (int i = 0; i < THREADS; i++)

@@ -20,7 +20,7 @@ void call(void)
     struct {
         struct ibv_qp *qp;
         struct request write;
-    } senders[MAX_SENDERS];
+    } senders[MAX_SENDERS] = {0};
     int count = 0;
     struct ibv_device **list = ibv_get_device_list(&count);
 

@@ -87,6 +87,7 @@ static struct known_order *known_order(struct corpus *corpus, uint64_t key)
 {
     uintptr_t number = (uintptr_t)map_get(&corpus->order_numbers, key);
 
+    assert(corpus->orders || !corpus->order_count);
     if (!number && corpus->order_count < MAX_KNOWN_ORDERS) {
         APPEND(corpus->orders, corpus->order_count, (struct known_order){0});
         map_put(&corpus->order_numbers, key, (void *)(number = corpus->order_count));

@@ -88,6 +88,8 @@ static struct failure_group *group_for(struct search *search, const char *cause)
 
 static void add_example(struct failure_group *group, const struct outcome *outcome, uint64_t run)
 {
+    assert(outcome->feedback);
+
     size_t at = MIN(group->count, MAX_EXAMPLES), choice_count = outcome->feedback->choice_count;
 
     if (!group->count)

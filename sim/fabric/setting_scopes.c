@@ -38,8 +38,10 @@ bool setup_narrow(const struct host_setup *host, unsigned device, unsigned port,
     *narrow = *host;
     if (device > 1)
         network->guid = network->pci = 0;
-    if (device > 1 || port > 1)
-        network->address_count = network->lid = network->netdev[0] = 0;
+    if (device > 1 || port > 1) {
+        network->address_count = network->lid = 0;
+        network->netdev[0] = '\0';
+    }
     for (size_t i = 0; i < host->network.scoped_count; i++) {
         const struct scoped_setting *given = &host->network.scoped[i];
 

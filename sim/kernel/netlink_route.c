@@ -29,7 +29,7 @@ static void send_link(struct netlink_exchange *exchange, const struct interface 
 
 static uint32_t netmask_of(const struct ip_address *address)
 {
-    return htonl(~0U << (32 - address->prefix));
+    return htonl((uint32_t)(UINT64_MAX << (32 - address->prefix)));
 }
 
 static void put_address(struct nlmsghdr *reply, uint16_t type, const struct in6_addr *address)

@@ -180,6 +180,7 @@ static void link_steps(struct script_reading *reading)
 {
     struct script *script = reading->script;
 
+    assert(script->steps || !script->count);
     for (size_t i = 0; i < script->count; i++) {
         struct step *step = &script->steps[i];
         uintptr_t number =
