@@ -119,8 +119,9 @@ def test_a_fault_on_a_step_keeps_to_its_device(kind):
 
 def test_faults_on_a_port_hold_from_the_start_and_may_overlap():
     states = "cat /sys/class/infiniband/roce0/ports/[12]/state; sleep 1"
-    out = passes(shell("; ".join([states] * 3)), "--set ports=2 "
-                 "--fault 'port-down port=2 for=0.5s' --fault 'port-down port=2 at=0.2s for=1.5s'").out
+    out = passes(shell("; ".join([states] * 3)),
+                 "--set ports=2 --fault 'port-down port=2 for=0.5s' "
+                 "--fault 'port-down port=2 at=0.2s for=1.5s'").out
     assert re.findall("[A-Z]+", out) == ["ACTIVE", "DOWN", "ACTIVE", "DOWN", "ACTIVE", "ACTIVE"]
 
 

@@ -180,8 +180,9 @@ static void link_steps(struct script_reading *reading)
 {
     struct script *script = reading->script;
 
-    assert(script->steps || !script->count);
     for (size_t i = 0; i < script->count; i++) {
+        assert(script->steps);
+
         struct step *step = &script->steps[i];
         uintptr_t number =
             (uintptr_t)map_get(&reading->actors, thread_of(step->host, step->thread));
