@@ -38,9 +38,10 @@ all: $(BUILD)/bin/rdmasim $(BUILD)/lib/librdmasim.so $(MANUAL)
 
 include shim/build.mk scenarios/build.mk pytests/build.mk pytests/stacks/runtimes.mk pytests/run.mk pytests/lint.mk
 
+# With -z now, the loader binds each symbol once, and not again in every run that a search forks.
 $(BUILD)/bin/rdmasim: $(call objects,command,$(COMMAND_SOURCES))
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now -o $@ $^ $(LIBRARIES)
 
 $(BUILD)/command/%.o: % | $(GENERATED)
 	@mkdir -p $(@D)

@@ -132,6 +132,15 @@ void *loaded_symbol(const char *name)
     return found;
 }
 
+uint64_t loaded_files_hash(void)
+{
+    uint64_t hash = 0;
+
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
+        hash = hash64(hash, (uintptr_t)map->l_ld);
+    return hash;
+}
+
 void *own_symbol(const char *name)
 {
     extern const char image_start[] __asm__("__ehdr_start");

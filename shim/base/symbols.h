@@ -30,6 +30,7 @@ void *next_symbol(const char *library, const char *name);
  * The first definition in any loaded file. It takes no lock, so no other thread may be running.
  */
 void *loaded_symbol(const char *name);
+uint64_t loaded_files_hash(void); /* it changes when a file is loaded or unloaded */
 
 void *own_symbol(const char *name); /* one of the preload's exports, or NULL */
 

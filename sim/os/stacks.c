@@ -112,11 +112,10 @@ void record_thread_name(struct thread *thread)
         journal_by(thread, EVENT(thread_name, name));
 }
 
-uint32_t stack_of_thread(struct thread *thread)
+static uint32_t unwind(struct thread *thread)
 {
     struct shared *shared = run_of(thread)->os->shared;
 
-    record_thread_name(thread);
     shared->frame_count = 0;
     shared->callers[0] = '\0';
     if (!handoff_out_of_band(thread, REPLY_UNWIND))
@@ -124,6 +123,23 @@ uint32_t stack_of_thread(struct thread *thread)
     shared->callers[EVENT_MAX_TEXT] = '\0';
     return stack_with_callers(thread->process, shared->frames, shared->frame_count,
                               shared->callers);
+}
+
+uint32_t stack_of_thread(struct thread *thread)
+{
+    record_thread_name(thread);
+    return unwind(thread);
+}
+
+uint32_t stack_of_delayed_thread(struct thread *thread)
+{
+    const struct stacks *stacks = journal_stacks(run_of(thread));
+    size_t known = stacks->count;
+    uint32_t stack = unwind(thread);
+
+    if (stacks->count > known || !*thread->os->name)
+        record_thread_name(thread);
+    return stack;
 }
 
 const char *site_of_address(struct process *process, uint64_t return_address)

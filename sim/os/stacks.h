@@ -10,6 +10,8 @@
 uint32_t stack_from_addresses(struct process *process, const uint64_t *addresses, uint32_t count);
 uint32_t stack_from_definition(struct process *process, const struct event *definition);
 uint32_t stack_of_thread(struct thread *thread); /* which is not running, and unwinds itself */
+/* The same. A run has thousands of delays, so this looks at the name only if the stack is new. */
+uint32_t stack_of_delayed_thread(struct thread *thread);
 
 /* Gives a `thread_name` event if the thread has a new name. It reads /proc, so call it seldom. */
 void record_thread_name(struct thread *thread);

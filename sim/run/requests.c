@@ -193,7 +193,7 @@ static void on_fault(struct thread *thread)
 static void on_point(struct thread *thread)
 {
     thread->reply.value = thread->os->delay.point.forced;
-    delay_inject(thread, thread->os->delay, stack_of_thread);
+    delay_inject(thread, thread->os->delay, stack_of_delayed_thread);
 }
 
 void request_serve(struct thread *thread)

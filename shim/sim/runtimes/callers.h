@@ -46,7 +46,6 @@ bool java_find(void);
 void java_callers(struct callers *callers);
 bool python_find(void);
 void python_callers(struct callers *callers);
-bool go_find(void);
 void go_callers(struct callers *callers);
 
 #endif

@@ -4,7 +4,6 @@
  */
 #include <unwind.h>
 
-#include "shim/base/symbols.h"
 #include "shim/sim/runtimes/callers.h"
 #include "traces/stacks.h"
 
@@ -14,11 +13,6 @@ struct last_frame {
     uintptr_t address, frame_pointer;
     unsigned depth;
 };
-
-bool go_find(void)
-{
-    return loaded_symbol("_cgo_topofstack") != NULL;
-}
 
 static _Unwind_Reason_Code keep_last(struct _Unwind_Context *context, void *data)
 {

@@ -1,5 +1,6 @@
 #include "shim/sim/runtimes/runtimes.h"
 
+#include "shim/base/symbols.h"
 #include "shim/sim/process/thread.h"
 #include "shim/sim/runtimes/callers.h"
 #include "traces/stacks.h"
@@ -7,14 +8,15 @@
 enum { KNOWN_STACKS = 4096 }; /* a stack that has lost its entry is only announced again */
 
 static struct runtime {
+    const char *symbol; /* which only this runtime exports */
     bool (*find)(void);
     void (*read)(struct callers *callers);
     const char *failure;
-    bool present;
+    bool loaded, present; /* one that is loaded may not have started yet */
 } runtimes[] = {
-    {java_find, java_callers, "(no more Java frames: they could not be read)"},
-    {python_find, python_callers, "(no more Python frames: they could not be read)"},
-    {go_find, go_callers, "(no more Go frames: they could not be read)"},
+    {"gHotSpotVMStructs", java_find, java_callers, "(no more Java frames: they could not be read)"},
+    {"PyCode_Type", python_find, python_callers, "(no more Python frames: they could not be read)"},
+    {"_cgo_topofstack", NULL, go_callers, "(no more Go frames: they could not be read)"},
 };
 
 static bool any_present;
@@ -24,11 +26,17 @@ static uint64_t known[KNOWN_STACKS];
 
 static void find_runtimes(void *unused)
 {
+    static uint64_t searched_files;
+    uint64_t files = loaded_files_hash();
+
     for (struct runtime *runtime = runtimes; runtime < runtimes + COUNT(runtimes); runtime++) {
         runtime->present = false;
-        runtime->present = runtime->find();
+        if (files != searched_files)
+            runtime->loaded = loaded_symbol(runtime->symbol);
+        runtime->present = runtime->loaded && (!runtime->find || runtime->find());
         any_present |= runtime->present;
     }
+    searched_files = files;
 }
 
 void runtime_probe(void)
