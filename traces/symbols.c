@@ -15,6 +15,9 @@ enum { MAX_BUILD_ID_BYTES = 64 }; /* SHA-1, the usual one, has 20; the file is n
 struct debug_info {
     Dwfl *session;
     Dwfl_Module *module; /* NULL: no matching binary was found */
+    struct map frames;   /* struct source_lines by offset, since each look-up is a linear search */
+    struct source_lines **known;
+    size_t known_count;
 };
 
 struct source_line {
@@ -233,7 +236,7 @@ static bool add_sources(struct source_lines *lines, Dwfl_Module *module, Dwarf_A
     return true;
 }
 
-static void add_frame(struct source_lines *lines, struct module *module, uint64_t offset)
+static void look_up_frame(struct source_lines *lines, struct module *module, uint64_t offset)
 {
     const char *name = module ? basename(module->path) : "?", *mangled = NULL;
     bool plumbing = starts_with(name, "libstdc++") || starts_with(name, "libc++") ||
@@ -258,6 +261,26 @@ static void add_frame(struct source_lines *lines, struct module *module, uint64_
                xasprintf("%s%s%s+0x%" PRIx64, function ?: "", function ? " " : "", name, offset),
                own && !plumbing, plumbing, function != NULL});
     free(function);
+}
+
+static void add_frame(struct source_lines *lines, struct module *module, uint64_t offset)
+{
+    if (!module || !module->debug) {
+        look_up_frame(lines, module, offset);
+        return;
+    }
+
+    struct source_lines *known = map_get(&module->debug->frames, offset);
+
+    if (!known) {
+        map_put(&module->debug->frames, offset, known = NEW(struct source_lines));
+        APPEND(module->debug->known, module->debug->known_count, known);
+        look_up_frame(known, module, offset);
+    }
+    for (size_t i = 0; i < known->count; i++) {
+        APPEND(lines->items, lines->count, known->items[i]);
+        lines->items[lines->count - 1].text = xasprintf("%s", known->items[i].text);
+    }
 }
 
 /* Whether a frame is in a JVM or in Python's interpreter, or in code that one of them generated. */
@@ -382,6 +405,19 @@ bool stack_is_runtime_only(struct stacks *stacks, uint32_t number)
     return only_go;
 }
 
+static void debug_info_free(struct debug_info *debug)
+{
+    for (size_t i = 0; i < debug->known_count; i++) {
+        keep_lines(debug->known[i], 0, 0, false);
+        free(debug->known[i]->items);
+        free(debug->known[i]);
+    }
+    free(debug->known);
+    map_clear(&debug->frames);
+    dwfl_end(debug->session);
+    free(debug);
+}
+
 void symbols_forget(struct stacks *stacks)
 {
     for (uint32_t i = 0; i < stacks->count; i++) {
@@ -389,9 +425,7 @@ void symbols_forget(struct stacks *stacks)
             free(*line);
         free(stacks->stacks[i].lines);
     }
-    for (uint32_t i = 0; i < stacks->module_count; i++) {
+    for (uint32_t i = 0; i < stacks->module_count; i++)
         if (stacks->modules[i].debug)
-            dwfl_end(stacks->modules[i].debug->session);
-        free(stacks->modules[i].debug);
-    }
+            debug_info_free(stacks->modules[i].debug);
 }

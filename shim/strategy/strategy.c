@@ -29,7 +29,7 @@ static const struct {
 };
 
 /* Each use of the seed's key has a stream of its own, so that the decisions are unrelated. */
-enum { STREAM_PICK, STREAM_VALUE, STREAM_WHOLE_HOST, STREAM_STAGGER, STREAM_DEMOTE };
+enum { STREAM_PICK, STREAM_VALUE, STREAM_WHOLE_HOST, STREAM_STAGGER, STREAM_DEMOTE, STREAM_KEEP };
 
 enum {
     /* A random style tries 1/2, 1, 3/2 and 2 times its stride, since no one density suits all. */
@@ -66,6 +66,11 @@ enum {
     SHORT_ALLOWANCE = 8,
     /* A hold looks for its chance at the first few visits of each site. */
     HOLD_VISITS = 8,
+    /*
+     * A JVM takes a million locks as it starts, and a launcher never makes a verbs call. So picks
+     * thin out after each so many with no verbs call between them: 70,000 become 1,500.
+     */
+    THINNING_PICKS = 128,
 };
 
 #define MIN_NOISE_NS UINT64_C(128)       /* a few polls: enough to swap two close events */
@@ -261,6 +266,15 @@ enum pick strategy_pick_point(const struct strategy *strategy, enum side side, u
         (!another_is_delayed && demotes(strategy, point, site, visit)))
         return PICK_ALONE;
     return PICK_NONE;
+}
+
+bool strategy_keeps_pick(const struct strategy *strategy, uint64_t site, uint64_t visit,
+                         uint64_t picks)
+{
+    uint64_t root = 1 + picks / THINNING_PICKS;
+
+    return strategy->style == STYLE_HOLD ||
+           random_at(strategy, STREAM_KEEP, site, visit) % (root * root) == 0;
 }
 
 bool strategy_varies(const struct strategy_state *state, enum choice kind)

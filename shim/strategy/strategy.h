@@ -83,6 +83,10 @@ enum pick {
 enum pick strategy_pick_point(const struct strategy *strategy, enum side side, unsigned point,
                               uint64_t site, uint64_t visit, bool another_is_delayed);
 
+/* Whether a pick stands, in a process that has had so many since its last verbs call. */
+bool strategy_keeps_pick(const struct strategy *strategy, uint64_t site, uint64_t visit,
+                         uint64_t picks);
+
 /* For the supervisor. */
 
 /* A strategy, with the limits of its run and what it has used of them. */

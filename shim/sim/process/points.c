@@ -17,6 +17,7 @@ bool choosing, has_threads;
 
 static uint32_t visits[SITE_COUNTERS];
 static uint32_t delayed_threads; /* of this process, at a PICK_ALONE */
+static uint64_t picks_since_verbs_call;
 
 static bool passes_filter(enum side side, unsigned point, uint64_t ordinal)
 {
@@ -62,6 +63,11 @@ void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t fr
         visit ? strategy_pick_point(&shared->strategy, side, point, site, visit, delayed_threads)
               : PICK_NONE;
 
+    if (point < CALL_KINDS)
+        picks_since_verbs_call = 0;
+    if (pick && !strategy_keeps_pick(&shared->strategy, site, visit, picks_since_verbs_call))
+        pick = PICK_NONE;
+    picks_since_verbs_call += pick != PICK_NONE;
     if (!pick && !point_may_be_forced(side, point, ordinal))
         return;
     delayed_threads += pick == PICK_ALONE;
