@@ -181,3 +181,7 @@ int main(void) {
 def test_the_tsc_has_one_rate_in_each_order_of_the_reads(tmp_path):
     (tmp_path / "rate.c").write_text(CALIBRATION)
     assert passes(str(compiled(tmp_path, tmp_path / "rate.c"))).out == "1.000\n" * 4
+
+
+def test_a_loop_that_catches_up_with_the_clock_ends():
+    passes(f"{TIMERS} catches_up_after_a_wait", "--time-limit 2s")

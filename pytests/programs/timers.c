@@ -136,6 +136,25 @@ static void loses_a_wake_up(void)
     pthread_cond_wait(&woken, &lock);
 }
 
+static long long now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* As a timing wheel does, with slots of half a microsecond. By then each read takes far longer. */
+static void catches_up_after_a_wait(void)
+{
+    long long slot_end = now_ns() + 1000000000;
+
+    while (now_ns() < slot_end)
+        continue;
+    while (slot_end < now_ns())
+        slot_end = now_ns() + 500;
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -149,6 +168,7 @@ int main(int argc, char **argv)
         CASE(prints_for_ever),
         CASE(starts_slowly),
         CASE(loses_a_wake_up),
+        CASE(catches_up_after_a_wait),
     };
 
     sem_init(&items, 0, 0);

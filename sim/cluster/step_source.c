@@ -110,7 +110,7 @@ static bool read_more(struct step_source *source, bool blocks)
 /* Takes the first `length` held bytes. NULL for a blank line. */
 static json_t *take_line(struct step_source *source, size_t length)
 {
-    static const char mark[] = "\xef\xbb\xbf"; /* of byte order, as Windows editors write it */
+    static const char mark[] = BYTE_ORDER_MARK;
     char *line = xasprintf("%.*s", (int)length, source->held);
     const char *text = trim(line + (starts_with(line, mark) ? strlen(mark) : 0));
     json_error_t error;

@@ -34,7 +34,7 @@ json_t *search_result_read(const char *path)
 
     if (!file)
         die("cannot read %s: %s", path, strerror(errno));
-    if (file_starts_with(path, "\xef\xbb\xbf")) /* a byte-order mark */
+    if (file_starts_with(path, BYTE_ORDER_MARK))
         fseek(file, 3, SEEK_SET);
 
     json_t *result = json_loadf(file, 0, &error);

@@ -51,9 +51,11 @@ static char *choice_sentence(struct choice_name name, const struct event *event,
                     name.ordinal ? ", at visit" : "");
     else if (name.point)
         str_appendf(&text, " %s", point_name(name.point));
-    if (name.ordinal)
+    if (name.kind == CHOICE_START)
+        str_appendf(&text, ".");
+    else if (name.ordinal)
         str_appendf(&text, " number %" PRIu64 "%s.", name.ordinal, location);
-    else if (name.kind != CHOICE_START)
+    else
         str_appendf(&text, ", every time%s.", location);
     free(value);
     free(location);

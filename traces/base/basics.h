@@ -17,6 +17,8 @@
 #define NEVER UINT64_MAX
 #define PAGE_BYTES UINT64_C(4096)
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf" /* which Windows editors put before a text */
+
 static inline uint64_t round_up(uint64_t value, uint64_t unit)
 {
     return (value + unit - 1) / unit * unit;

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define ESCAPE '\033'
 #define NO_BREAK_SPACE "\xc2\xa0"
 

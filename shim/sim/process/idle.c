@@ -41,6 +41,12 @@ enum {
     CLOCK_STEP_DIVISOR = 8,
     /* One read adds at most this fraction of the time waited, which bounds the overshoot. */
     MAX_CLOCK_STEP_DIVISOR = 16,
+    /*
+     * A loop that catches up with the clock, as a timing wheel does, ends only when successive
+     * reads are close together. So the last few of each so many reads take no step.
+     */
+    CLOCK_READ_CYCLE = 256,
+    CLOSE_CLOCK_READS = 8,
 
     /* The nth round of a loop that counts adds n * n / 256 ns: 1.5 ms for 1000, 1.3 s for 10000. */
     ROUND_STEP_DIVISOR = 256,
@@ -252,6 +258,8 @@ uint64_t idle_read_clock(bool is_tsc, unsigned weight)
                            (shared->now_ns - run->since_ns) / MAX_CLOCK_STEP_DIVISOR);
 
     run->length_at_clock_read = run->length;
+    if (run->clock_steps++ % CLOCK_READ_CYCLE >= CLOCK_READ_CYCLE - CLOSE_CLOCK_READS)
+        step_ns = 0;
     if (shared->now_ns + step_ns < shared->deadline_ns)
         shared->now_ns += step_ns;
     else if (run->length >= (uint64_t)MIN_IDLE_RUN * weight)

@@ -24,7 +24,7 @@ enum { WEIGHT_DIRECT = 1, WEIGHT_TRAPPED = 16, WEIGHT_FORWARDED = 64 };
 struct idle_run {
     uint64_t length; /* the sum of its calls' weights */
     uint64_t since_ns;
-    uint64_t length_at_clock_read, clock_reads;
+    uint64_t length_at_clock_read, clock_reads, clock_steps;
     uint64_t rounds, rounds_since_ns; /* of a loop that counts, with no call between them */
     uint64_t cost;                    /* in real time, counted in direct polls */
     uint64_t cost_at_sleep;           /* what that was at the last idle-sleep */

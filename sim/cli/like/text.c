@@ -50,7 +50,7 @@ static const struct {
     {"\r\n", "\n"},
     {"\r", "\n"},
     /* A byte order mark, a zero-width space, curly quotes and an ellipsis. */
-    {"\xef\xbb\xbf", ""},
+    {BYTE_ORDER_MARK, ""},
     {"\xe2\x80\x8b", ""},
     {"\xe2\x80\x98", "'"},
     {"\xe2\x80\x99", "'"},
