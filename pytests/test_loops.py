@@ -39,6 +39,12 @@ def test_a_large_budget_is_found_by_the_watchdog():
     assert outcome.facts["ready"] == "1" and RESTARTED in outcome.err
 
 
+@pytest.mark.slow
+def test_a_loop_with_long_rounds_is_found():
+    outcome = passes(f"{LOOPS} has_long_rounds 2000")
+    assert outcome.facts["ready"] == "1" and outcome.result["replayable"]
+
+
 @pytest.mark.parametrize("case, rounds", [("has_a_small_budget", 20000),
                                           ("has_a_budget_of_pauses", 100000)])
 def test_a_budget_runs_out_if_nothing_comes(case, rounds):

@@ -216,12 +216,40 @@ static void timer_descriptors(void)
     SHOW(getrandom(&count, sizeof(count), 64));
 }
 
+static void bad_addresses(void)
+{
+    void *bad = (void *)64;
+    uint64_t set = 0;
+
+    SHOW(syscall(SYS_rt_sigprocmask, ~0, bad, NULL, sizeof(set)));
+    SHOW(syscall(SYS_rt_sigprocmask, ~0, &set, NULL, sizeof(set)));
+    SHOW(syscall(SYS_rt_sigprocmask, SIG_BLOCK, &set, bad, sizeof(set)));
+    SHOW(syscall(SYS_rt_sigaction, SIGUSR1, bad, NULL, sizeof(set)));
+    SHOW(syscall(SYS_rt_sigtimedwait, bad, NULL, NULL, sizeof(set)));
+    SHOW(syscall(SYS_sigaltstack, bad, NULL));
+    SHOW(syscall(SYS_clock_gettime, CLOCK_MONOTONIC, bad));
+    SHOW(syscall(SYS_gettimeofday, bad, NULL));
+    SHOW(syscall(SYS_getrusage, 0, bad));
+    SHOW(syscall(SYS_getcpu, bad, NULL, NULL));
+    SHOW(syscall(SYS_nanosleep, bad, NULL));
+    SHOW(syscall(SYS_poll, bad, 1, 0));
+    SHOW(syscall(SYS_select, 1, bad, NULL, NULL, NULL));
+    SHOW(syscall(SYS_openat, AT_FDCWD, bad, O_RDONLY));
+    SHOW(syscall(SYS_stat, "/", bad));
+    SHOW(syscall(SYS_access, bad, F_OK));
+    SHOW(syscall(SYS_connect, tcp(), bad, sizeof(struct sockaddr_in)));
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        CASE(pi_mutex_excludes), CASE(pi_mutex_outlives_its_owner),
-        CASE(raw_futexes),       CASE(semaphore_values),
-        CASE(semaphore_waits),   CASE(cpu_timers_do_not_count_sleep),
+        CASE(bad_addresses),
+        CASE(pi_mutex_excludes),
+        CASE(pi_mutex_outlives_its_owner),
+        CASE(raw_futexes),
+        CASE(semaphore_values),
+        CASE(semaphore_waits),
+        CASE(cpu_timers_do_not_count_sleep),
         CASE(timer_descriptors),
     };
 

@@ -53,6 +53,13 @@ static void backs_off_at_random(void)
     }
 }
 
+/* As in an interpreter, one round takes over a thousand instructions. */
+static void has_long_rounds(void)
+{
+    while (!is_ready() && ++rounds < 1UL << 40)
+        __asm__ volatile(".rept 1500\nnop\n.endr");
+}
+
 static void has_a_small_budget(void)
 {
     while (!atomic_load(&ready) && ++rounds < 20000)
@@ -148,6 +155,7 @@ int main(int argc, char **argv)
         CASE(has_a_small_budget),
         CASE(has_a_budget_of_pauses),
         CASE(has_a_large_budget),
+        CASE(has_long_rounds),
         CASE(looks_at_a_deadline),
         CASE(reuses_a_slot),
         CASE(takes_turns),

@@ -252,6 +252,8 @@ void restart_for(struct thread *thread, const struct waiting_loop *loop)
     const char *site = site_of_address(thread->process, address + 1);
     bool restarts_now = can_restart(run, loop);
 
+    if (site && starts_with(site, "?+")) /* in no file */
+        site = "generated code";
     log_msg("host%u thread %u waits in a loop that counts%s%s%s", host_of(thread)->number,
             thread->ordinal, site ? ", at " : "", site ?: "",
             restarts_now ? ". The run starts again, and lets other threads run there" : "");

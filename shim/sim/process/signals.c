@@ -69,14 +69,20 @@ long on_sigprocmask(struct trapped_call *call)
     uint64_t before = *actual | self->blocked, after = before;
     int how = (int)call->args[0];
 
-    if (call->args[3] != sizeof(uint64_t) || (new && (how < SIG_BLOCK || how > SIG_SETMASK)))
+    if (call->args[3] != sizeof(uint64_t))
+        return -EINVAL;
+
+    /* As in Linux, a bad address counts before a bad `how`. Abseil probes addresses by that. */
+    uint64_t set = new ? *(const volatile uint64_t *)new : 0;
+
+    if (new && (how < SIG_BLOCK || how > SIG_SETMASK))
         return -EINVAL;
     if (new)
-        after = how == SIG_BLOCK ? before | *new : how == SIG_UNBLOCK ? before & ~*new : *new;
-    if (old)
-        *old = before;
+        after = how == SIG_BLOCK ? before | set : how == SIG_UNBLOCK ? before & ~set : set;
     *actual = after & ~PRELOAD_SIGNALS & ~UNBLOCKABLE;
     self->blocked = after & PRELOAD_SIGNALS;
+    if (old)
+        *old = before;
     return 0;
 }
 

@@ -187,6 +187,32 @@ static bool takes_no_arguments(long number)
            number == SYS_vfork || number == SYS_setsid || number == SYS_inotify_init;
 }
 
+struct attempt {
+    struct trapped_call *call;
+    long result;
+};
+
+static void attempt_call(void *data)
+{
+    struct attempt *attempt = data;
+
+    attempt->result = table[attempt->call->number].handle(attempt->call);
+}
+
+/*
+ * Handlers use the program's pointers as they are, and a bad one must give EFAULT: libraries probe
+ * addresses in that way. The calls that make or end a thread do not return as others do.
+ */
+static long handle(struct trapped_call *call)
+{
+    syscall_handler *handler = table[call->number].handle;
+    struct attempt attempt = {call};
+
+    if (handler == on_clone || handler == on_execve || handler == on_exit_call)
+        return handler(call);
+    return try_access(attempt_call, &attempt) ? attempt.result : -EFAULT;
+}
+
 long syscall_dispatch(struct trapped_call *call)
 {
     bool known = (size_t)call->number < COUNT(table) && table[call->number].handle;
@@ -199,7 +225,7 @@ long syscall_dispatch(struct trapped_call *call)
     if (choosing)
         point_at_syscall(SIDE_BEFORE, call, on_virtual_fd);
 
-    long result = known ? table[call->number].handle(call) : forward(call);
+    long result = known ? handle(call) : forward(call);
 
     call->idle |= result == -EAGAIN;
     timeouts_note_call(call, result);

@@ -8,10 +8,12 @@
 enum {
     /* An interpreter needs thousands of steps for one round. Each failure allows the next more. */
     FIRST_STEP_LIMIT = 64,
-    LAST_STEP_LIMIT = 4096,
+    LAST_STEP_LIMIT = 16384,
+    /* Up to here the limit doubles, and then it grows faster. */
+    DOUBLING_STEP_LIMIT = 1024,
     /* A loop with a PAUSE is no computation, and one round of its backoff may be very long. */
     PAUSED_STEP_LIMIT = 1 << 16,
-    PAUSED_GROWTH = 4,
+    FAST_GROWTH = 4,
     /* Code that only looks like a wait gets fewer steps, and few rounds unless it has a PAUSE. */
     UNKNOWN_STEP_LIMIT = 1024,
     UNKNOWN_ROUNDS = 12,
@@ -108,10 +110,13 @@ void spin_suspect(struct thread *thread, uint64_t stuck_cpu_ns)
     if (stuck_cpu_ns < proof->next_attempt_ns)
         return;
     if (proof->paused)
-        proof->step_limit = MIN(PAUSED_GROWTH * proof->step_limit, PAUSED_STEP_LIMIT);
+        proof->step_limit = MIN(FAST_GROWTH * proof->step_limit, PAUSED_STEP_LIMIT);
+    else if (!proof->failures)
+        proof->step_limit = FIRST_STEP_LIMIT;
+    else if (proof->step_limit < DOUBLING_STEP_LIMIT)
+        proof->step_limit *= 2;
     else
-        proof->step_limit =
-            proof->failures ? MIN(2 * proof->step_limit, LAST_STEP_LIMIT) : FIRST_STEP_LIMIT;
+        proof->step_limit = MIN(FAST_GROWTH * proof->step_limit, LAST_STEP_LIMIT);
     proof->next_attempt_ns = stuck_cpu_ns + PROOF_SPACING * proof->step_limit * STEP_WALL_NS;
     proof->failures++;
     if (stuck_cpu_ns > WARNING_TIMEOUT_NS && !proof->warned) {
