@@ -2,7 +2,7 @@
 
 #include "traces/base/basics.h"
 
-enum { SHUFFLE_MESSAGES, SHUFFLE_MEMORY }; /* rows of shuffles[] */
+enum { SHUFFLE_MESSAGES, SHUFFLE_MEMORY, SHUFFLE_COMPLETIONS }; /* rows of shuffles[] */
 
 /*
  * The rotation. A smaller stride delays more sites in one run, which finds a bug sooner unless two
@@ -26,6 +26,7 @@ static const struct {
     {STYLE_FADING, 4, true},
     {STYLE_SHUFFLE, .shuffle = SHUFFLE_MESSAGES},
     {STYLE_SHUFFLE, .shuffle = SHUFFLE_MEMORY},
+    {STYLE_SHUFFLE, .shuffle = SHUFFLE_COMPLETIONS},
 };
 
 /* Each use of the seed's key has a stream of its own, so that the decisions are unrelated. */
@@ -39,8 +40,8 @@ enum {
     /* STYLE_SINGLE picks visit v with chance 2 / (v + 3): a half at first, and never none. */
     SINGLE_WEIGHT = 2,
     SINGLE_OFFSET = 3,
-    /* STYLE_PRIORITY demotes at one lock in 4, and at one fewer after each 4 visits. */
-    DEMOTE_ONE_IN = 4,
+    /* STYLE_PRIORITY demotes at one lock in 3, and at one fewer after each 4 visits. */
+    DEMOTE_ONE_IN = 3,
     DEMOTE_THINNING_VISITS = 4,
     /*
      * A second thread is delayed most often just after an unlock. There the work of its critical
@@ -91,7 +92,7 @@ static const uint64_t noise_limits_ns[] = {30 * MICROSECOND, MILLISECOND, NEVER}
 
 #define MEMORY_KINDS (KIND(READ) | KIND(TEAR) | KIND(ATOMIC) | KIND(WRITE) | KIND(PLACE))
 
-/* What a shuffle varies. A seed takes one of the first two rows, and an aimed run any. */
+/* What a shuffle varies. A seed takes one of the first three rows, and an aimed run any. */
 static const struct shuffle {
     uint64_t kinds; /* 0: a random set */
     uint64_t min_ns, max_ns;
@@ -104,6 +105,8 @@ static const struct shuffle {
     /* The CPU's accesses must fall between the device's, so the CPU is moved too, by a little. */
     [SHUFFLE_MEMORY] = {MEMORY_KINDS, MIN_DELAY_NS, SHORT_NS / 2, KIND(RECEIVED) | KIND(PAUSE), 2,
                         2000},
+    /* Many programs count on a send completing before the reply to it comes. */
+    [SHUFFLE_COMPLETIONS] = {KIND(SENT), 4 * MIN_DELAY_NS, MILLISECOND, 0, 1, 200},
     {MESSAGE_KINDS, MIN_DELAY_NS, MILLISECOND, 0, 1, 200},
     {MESSAGE_KINDS, 4 * MIN_DELAY_NS, MAX_STEADY_NS, 0, 2, 200}, /* some steps must be prompt */
     {MESSAGE_KINDS | THREAD_KINDS, MIN_DELAY_NS, 4 * SHORT_NS, 0, 2, 100},
@@ -228,28 +231,43 @@ bool strategy_picks(const struct strategy *strategy, uint64_t site, uint64_t vis
     return strategy->style != STYLE_SINGLE || random % (visit + SINGLE_OFFSET) < SINGLE_WEIGHT;
 }
 
+static bool is_unlock(unsigned point)
+{
+    return point == POINT_pthread_mutex_unlock || point == POINT_pthread_spin_unlock ||
+           point == POINT_pthread_rwlock_unlock || point == POINT_mtx_unlock;
+}
+
+/* A thread that is delayed inside a critical section mostly just makes the others wait too. */
+static bool is_outside_lock(enum side side, unsigned point)
+{
+    bool waits_under_lock = point == POINT_pthread_cond_wait || point == POINT_cnd_wait ||
+                            point == POINT_pthread_cond_timedwait || point == POINT_cnd_timedwait ||
+                            point == POINT_pthread_cond_clockwait;
+
+    return is_lock_point(point) && !waits_under_lock && (side == SIDE_AFTER) == is_unlock(point);
+}
+
 /* Priorities mostly change at locks, and the thread then stays behind while messages come in. */
-static bool demotes(const struct strategy *strategy, unsigned point, uint64_t site, uint64_t visit)
+static bool demotes(const struct strategy *strategy, enum side side, unsigned point, uint64_t site,
+                    uint64_t visit)
 {
     uint64_t one_in = DEMOTE_ONE_IN + visit / DEMOTE_THINNING_VISITS;
 
-    return strategy->style == STYLE_PRIORITY && is_lock_point(point) &&
+    return strategy->style == STYLE_PRIORITY && is_outside_lock(side, point) &&
            random_at(strategy, STREAM_DEMOTE, site, visit) % one_in == 0;
 }
 
 /*
- * While one thread is delayed, a second may be delayed at a lock for as long. The first then goes
+ * While one thread is delayed, a second may be delayed at a lock until later. The first then goes
  * on while the second is half way through, which two unrelated picks would seldom bring about.
  */
 static bool staggers(const struct strategy *strategy, enum side side, unsigned point, uint64_t site,
                      uint64_t visit)
 {
-    bool after_unlock = side == SIDE_AFTER && (point == POINT_pthread_mutex_unlock ||
-                                               point == POINT_pthread_spin_unlock ||
-                                               point == POINT_pthread_rwlock_unlock);
+    bool after_unlock = side == SIDE_AFTER && is_unlock(point);
     uint64_t one_in = after_unlock ? STAGGER_AFTER_UNLOCK_ONE_IN : STAGGER_ELSEWHERE_ONE_IN;
 
-    return is_lock_point(point) &&
+    return is_outside_lock(side, point) &&
            (strategy->key >> (64 - UNSTAGGERED_KEY_BITS) || strategy->style == STYLE_PRIORITY) &&
            random_at(strategy, STREAM_STAGGER, site, visit) % one_in == 0;
 }
@@ -262,8 +280,10 @@ enum pick strategy_pick_point(const struct strategy *strategy, enum side side, u
     if (another_is_delayed && !has_own_kinds(strategy) &&
         staggers(strategy, side, point, site, visit))
         return PICK_STAGGERED;
-    if (strategy_picks(strategy, site, visit) ||
-        (!another_is_delayed && demotes(strategy, point, site, visit)))
+    /* With a second thread held up anywhere, the first would only come back to the same state. */
+    if (another_is_delayed && strategy->style == STYLE_PRIORITY)
+        return PICK_NONE;
+    if (strategy_picks(strategy, site, visit) || demotes(strategy, side, point, site, visit))
         return PICK_ALONE;
     return PICK_NONE;
 }

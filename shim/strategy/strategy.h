@@ -77,7 +77,7 @@ bool strategy_considers_syscall(enum side side, enum point point, bool has_threa
 enum pick {
     PICK_NONE,
     PICK_ALONE,
-    PICK_STAGGERED, /* for as long as the thread of this process that is already delayed */
+    PICK_STAGGERED, /* until some time after the other delayed threads of this process */
 };
 
 enum pick strategy_pick_point(const struct strategy *strategy, enum side side, unsigned point,

@@ -387,6 +387,7 @@ static json_t *save_failures(struct search *search)
         struct trial trial =
             simplest_example(search, group, shrinks ? search->options->shrink_runs : 0);
         struct failure_report report = {.trial = &trial,
+                                        .id = group->id,
                                         .first_seed = group->first_seed,
                                         .is_aimed = group->only_aimed,
                                         .count = group->count,

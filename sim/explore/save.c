@@ -172,7 +172,8 @@ json_t *save_failure(struct pool *pool, const struct run_config *config, const c
             report->is_aimed ? "in aimed run" : "with seed", report->first_seed);
     if (!outcome.cause)
         log_msg("warning: the failure did not repeat, so the run depends on something outside the "
-                "simulation");
+                "simulation. It was: %s",
+                report->id);
     story_print(entry, finding);
     print_files(stem);
     outcome_free(&outcome);

@@ -8,6 +8,7 @@
 #include "sim/explore/pool.h"
 
 struct failure_report {
+    const char *id;
     const struct trial *trial; /* shrunk */
     uint64_t first_seed;       /* of the first run that failed with this cause */
     uint64_t count, runs;      /* `count` of the search's `runs` did */

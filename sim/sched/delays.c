@@ -5,6 +5,9 @@
 #include "sim/core/journal.h"
 #include "sim/sched/state.h"
 
+/* By so much a staggered delay outlasts the others: time to set up a QP, or for a few messages. */
+#define STAGGER_NS (300 * MICROSECOND)
+
 /* Unless `seeded`, only a forced choice gives a delay. */
 static struct delay decide_as(enum choice kind, const struct thread *thread,
                               const struct request *request, bool seeded)
@@ -18,7 +21,8 @@ static struct delay decide_as(enum choice kind, const struct thread *thread,
                                     .site = request->point.site,
                                     .visit = seeded ? request->point.visit : 0,
                                     .has_proposal = seeded && request->point.staggered,
-                                    .proposal = thread->process->last_delay_ns}};
+                                    .proposal = MAX(thread->process->delayed_until_ns, now(run)) -
+                                                now(run) + STAGGER_NS}};
 
     if (delay.point.visit && code_point_of(request->point.point)) {
         delay.point.has_proposal = true;
@@ -44,7 +48,8 @@ struct delay delay_decide(const struct thread *thread, const struct request *req
     if (request->point.side == SIDE_AFTER)
         return decide_as(CHOICE_AFTER, thread, request, seeded);
 
-    bool whole_host = seeded && !at_instruction && !thread_is_alone(thread) &&
+    bool whole_host = seeded && !at_instruction && !request->point.staggered &&
+                      !thread_is_alone(thread) &&
                       strategy_delays_host(choices_strategy(run_of(thread)), request->point.site);
     struct delay delay = decide_as(CHOICE_STALL, thread, request, whole_host);
 
@@ -68,7 +73,8 @@ void delay_inject(struct thread *thread, struct delay delay,
 
     origin.process = (uint32_t)journal_pid(run, thread->process->pid);
     choice_record(run, &delay.point, delay.length_ns, origin);
-    thread->process->last_delay_ns = delay.length_ns;
+    thread->process->delayed_until_ns =
+        MAX(thread->process->delayed_until_ns, now(run) + delay.length_ns);
     thread->last_delayed_ns = now(run);
     if (delay.point.name.kind == CHOICE_STALL)
         host_pause(host_of(thread), now(run) + delay.length_ns);

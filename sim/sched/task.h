@@ -55,7 +55,7 @@ struct process {
     struct thread *vfork_parent; /* which waits until this process execs or ends */
     bool loading;                /* between an exec and the preload's first request */
     uint32_t images;             /* how many programs it has loaded */
-    uint64_t last_delay_ns;      /* the length of the latest delay of one of its threads */
+    uint64_t delayed_until_ns;   /* when the last delay of its threads ends */
 
     struct os_process *os;
     struct kernel_process *kernel;

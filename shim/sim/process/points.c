@@ -16,7 +16,7 @@ _Static_assert(POINTS <= UINT8_MAX + 1, "point_at_syscall() keeps points in byte
 bool choosing, has_threads;
 
 static uint32_t visits[SITE_COUNTERS];
-static uint32_t delayed_threads; /* of this process, at a PICK_ALONE */
+static uint32_t delayed_threads, staggered_threads; /* of this process, by their kind of pick */
 static uint64_t picks_since_verbs_call;
 
 static bool passes_filter(enum side side, unsigned point, uint64_t ordinal)
@@ -65,12 +65,15 @@ void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t fr
 
     if (point < CALL_KINDS)
         picks_since_verbs_call = 0;
-    if (pick && !strategy_keeps_pick(&shared->strategy, site, visit, picks_since_verbs_call))
+    /* A staggered thread waits for the others to get ahead, which a further pick would undo. */
+    if (pick && (staggered_threads ||
+                 !strategy_keeps_pick(&shared->strategy, site, visit, picks_since_verbs_call)))
         pick = PICK_NONE;
     picks_since_verbs_call += pick != PICK_NONE;
     if (!pick && !point_may_be_forced(side, point, ordinal))
         return;
     delayed_threads += pick == PICK_ALONE;
+    staggered_threads += pick == PICK_STAGGERED;
     supervisor_request_masked((struct request){.kind = REQUEST_POINT,
                                                .point = {.side = side,
                                                          .point = point,
@@ -79,6 +82,7 @@ void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t fr
                                                          .site = site,
                                                          .staggered = pick == PICK_STAGGERED}});
     delayed_threads -= pick == PICK_ALONE;
+    staggered_threads -= pick == PICK_STAGGERED;
 }
 
 /* The rounds of a loop that only waits are not counted, since their number depends on timing. */
