@@ -18,8 +18,8 @@ TIMING_BUGS = [plan for plan in sorted(ROOT.glob("scenarios/*/*.plan"))
                if "\nchoice" in plan.read_text() and "\nfault" not in plan.read_text()]
 
 # What docs/explore.md promises for these bugs.
-MAX_RUNS = 100
-MAX_NON_DEFAULT_CHOICES = 3
+MAX_RUNS = 50
+MAX_NON_DEFAULT_CHOICES = 2
 
 
 @pytest.fixture
@@ -36,11 +36,7 @@ def explore(tmp_path):
 @pytest.mark.parametrize("plan", TIMING_BUGS, ids=lambda plan: f"{plan.parent.name}/{plan.stem}")
 def test_timing_bugs_are_found_without_their_plans(explore, plan):
     commands = scenario(f"{plan.parent.name}/{plan.stem}")
-    # Two seeds at a time, so that the search ends soon after the first failure.
-    failures = (failure for first in range(0, MAX_RUNS, 2)
-                for failure in explore(commands, f"--first-seed {first} --runs 2 --jobs 1"))
-    failure = next(failures, None)
-    assert failure and failure["first_seed"] < MAX_RUNS
+    failure, = explore(commands, f"--runs {MAX_RUNS} --max-failures 1 --jobs 1")
     assert 0 < failure["departures"] <= MAX_NON_DEFAULT_CHOICES
     assert run(commands, f"--plan {failure['plan']}").digest == failure["digest"]
     replay = with_result("replay", f"--yes {failure['trace']}")
@@ -52,7 +48,7 @@ def test_every_timing_bug_in_the_manual_is_searched_for():
                       (ROOT / "docs/explore.md").read_text(), re.MULTILINE)
     assert {name for name, _ in rows} == {
         f"{plan.parent.name}/{plan.stem}".removesuffix("/program") for plan in TIMING_BUGS}
-    assert max(int(runs) for _, runs in rows) < MAX_RUNS
+    assert max(int(runs) for _, runs in rows) <= MAX_RUNS
 
 
 def test_jobs_and_splitting_change_nothing(explore):
