@@ -173,5 +173,7 @@ def test_check_explains_a_trace_of_a_real_device(case, backend):
     "rdma_server ::: rdma_client -s host1", both("ib_write_bw -n 20"), both("ib_send_lat -n 20"),
 ])
 def test_debians_programs_draw_no_error(commands, tmp_path):
-    outcome = call("explore", "--runs", "51", "--out", tmp_path, "--", *commands.split())
+    """rping's own bug is in docs/explore.md."""
+    outcome = call("explore", "--runs", "51", "--out", tmp_path, "--suppress",
+                   "use-after-destroy:rping", "--", *commands.split())
     assert outcome.status == 0 and "0 of 51 runs failed" in outcome.err, outcome.err

@@ -244,7 +244,7 @@ struct shared {
     uint32_t timeout_weight; /* of its sleeps and timed waits that ran out */
     uint32_t running_out;    /* a bounded loop has been left to run out */
     uint32_t in_call;        /* the real system call under way, plus 1 */
-    uint64_t fetch_due_ns;   /* when the device reads a UD or UC send that is posted; or 0 */
+    uint64_t fetch_due_ns;   /* when the device reads the last UD or UC send; or 0 */
     uint32_t forking;        /* it waits for a new process to report itself */
 
     /* The running thread writes these. */

@@ -68,7 +68,8 @@ static uint64_t value_from_seed(struct run *run, struct choice_point *point, uin
     if (kind == CHOICE_START)
         return strategy_start_delay(&seed->strategy, point->name.host, max);
     if (point->has_proposal)
-        return MIN(point->proposal, choice_kinds[kind].is_time ? strategy_delay_limit(seed) : max);
+        return MIN(MIN(point->proposal, max),
+                   choice_kinds[kind].is_time ? strategy_delay_limit(seed) : NEVER);
     if (choice_kinds[kind].owner != OF_THREAD) {
         point->site = strategy_host_site(point->name.host, kind, point->site);
         point->visit = count_up(run->choices, point->site);

@@ -76,13 +76,15 @@ bool datapath_skip_empty_poll(const struct ibv_cq *cq)
 
 /*
  * The device catches up only at a hand-off. That is in time for RC, whose buffers stay the
- * device's until the ACK. But UD and UC read a buffer once, and a read that was due before a
- * completion must not see what the program does about that completion.
+ * device's until the ACK. But UD and UC read a buffer once, and a real CPU seldom handles a
+ * completion before that. So the poll waits for the read, unless a `fetch` choice makes it late.
  */
 static void let_device_fetch(void)
 {
-    if (shared->fetch_due_ns && shared->fetch_due_ns <= shared->now_ns)
-        supervisor_request_masked((struct request){.kind = REQUEST_YIELD});
+    if (!shared->fetch_due_ns)
+        return;
+    shared->now_ns = MAX(shared->now_ns, shared->fetch_due_ns);
+    supervisor_request_masked((struct request){.kind = REQUEST_YIELD});
 }
 
 int datapath_poll_cq(struct ibv_cq *cq, int wanted, struct ibv_wc *wcs)

@@ -105,7 +105,7 @@ static void send_one(struct ibv_qp *qp, union object_slot *slot, const struct ib
     }
     submit((struct wr_position){qp->context->cmd_fd, qp->handle, qp->qp_num}, &slot->qp.send, &desc,
            sges, wr->num_sge);
-    if (qp->qp_type != IBV_QPT_RC && !(desc.flags & IBV_SEND_INLINE) && !shared->fetch_due_ns)
+    if (qp->qp_type != IBV_QPT_RC && !(desc.flags & IBV_SEND_INLINE))
         shared->fetch_due_ns = shared->now_ns + DOORBELL_NS;
 }
 
