@@ -191,3 +191,8 @@ def test_the_tsc_has_one_rate_in_each_order_of_the_reads(tmp_path):
 
 def test_a_loop_that_catches_up_with_the_clock_ends():
     passes(f"{TIMERS} catches_up_after_a_wait", "--time-limit 2s")
+
+
+def test_a_short_delay_does_not_hold_the_next_host_back_until_a_distant_timer():
+    outcome = passes("sleep 100 ::: true", "--daemon 1 --choice host1.slice.*=500")
+    assert outcome.result["virtual_ns"] < 1e9

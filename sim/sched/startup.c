@@ -50,13 +50,15 @@ static bool all_waiting(const struct sched *sched)
         return false;
     if (taken_ns - MIN(taken_ns, delayed_ns) > TIMERS_TIMEOUT_NS)
         return true;
-    if (choices_delayed_until_ns(sched->run) > timeline->now_ns && timeline->foreground)
-        return false;
+
+    /* What an injected delay holds up is not due before that ends. */
+    uint64_t horizon_ns =
+        MAX(timeline->now_ns, choices_delayed_until_ns(sched->run)) + WAITING_HORIZON_NS;
+
     for (size_t i = 1; i <= timeline->count; i++) {
         const struct timer *timer = timeline->heap[i];
 
-        if (!timer->background && !timer->external &&
-            timer->due_ns <= timeline->now_ns + WAITING_HORIZON_NS)
+        if (!timer->background && !timer->external && timer->due_ns <= horizon_ns)
             return false;
     }
     return true;
