@@ -140,12 +140,12 @@ def both(command: str) -> str:
 
 
 @contextlib.contextmanager
-def busy_cores() -> Iterator[None]:
+def busy_cores(always: bool = "RDMASIM_TEST_RUNS" in os.environ) -> Iterator[None]:
     """
     Competes for every core, so that runs are preempted at random moments. The competition comes in
-    bursts, which leave time for other tests, unless RDMASIM_TEST_RUNS asks for a thorough run.
+    bursts, which leave time for other tests, unless `always`, as in a thorough run.
     """
-    idle_factor = 0 if "RDMASIM_TEST_RUNS" in os.environ else 4
+    idle_factor = 0 if always else 4
     words = [sys.executable, "-IS", str(ROOT / "pytests/busy_loop.py"), str(TIMEOUT_SECONDS),
              str(idle_factor)]
     loops = [subprocess.Popen(["taskset", "-c", str(core), *words])

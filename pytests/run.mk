@@ -46,10 +46,10 @@ test-forge: all
 	test -d $(FORGE) || micromamba create -y -q -p $(FORGE) -c conda-forge rdma-core=65 ucx=1.22
 	RDMASIM_FORGE=$(FORGE) $(PYTEST) pytests/test_stacks.py
 
-# ROWS='pingpong qps' measures only those.
+# ROWS='pingpong qps' measures only those. RELEASE names an older rdmasim command to compare with.
 bench:
-	@.ci/packages build demo lab bench
-	@$(MAKE) -s -j"$$(nproc)" all $(BUILD)/programs/load $(BUILD)/bench/calls
+	@.ci/packages build demo lab bench $(if $(RELEASE),test)
+	@$(MAKE) -s -j"$$(nproc)" all $(BUILD)/programs/load $(BUILD)/bench/calls $(if $(RELEASE),$(STACKS))
 	@PYTHONPATH=pytests $(PYTHON) -m bench $(ROWS)
 
 # Each fuzzer starts from the samples or the scenarios' plans, and keeps what it learns in build/.

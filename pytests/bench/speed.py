@@ -59,7 +59,7 @@ def start_up() -> None:
         lambda: sum(seconds([rping, side, "-a", "127.0.0.1"], ENODEV) for side in ("-s", "-c")))
     for name, span in ("a whole run of `rping -C 3`", ours), ("with `--watch none`", unwatched):
         row(name, f"{span * 1e3:.1f} ms", f"two rpings with no device, {bare * 1e3:.1f} ms",
-            span / bare, most=8)
+            span / bare, most=6)
 
 
 def bandwidth() -> None:
