@@ -173,7 +173,12 @@ def test_check_explains_a_trace_of_a_real_device(case, backend):
     "rdma_server ::: rdma_client -s host1", both("ib_write_bw -n 20"), both("ib_send_lat -n 20"),
 ])
 def test_debians_programs_draw_no_error(commands, tmp_path):
-    """rping's own bug is in docs/explore.md."""
-    outcome = call("explore", "--runs", "51", "--out", tmp_path, "--suppress",
-                   "use-after-destroy:rping", "--", *commands.split())
+    outcome = call("explore", "--runs", "51", "--out", tmp_path, "--", *commands.split())
     assert outcome.status == 0 and "0 of 51 runs failed" in outcome.err, outcome.err
+
+
+def test_rping_closes_its_channel_under_its_reader():
+    outcome = run("rping -s -C 3 ::: rping -c -a host1 -C 3",
+                  "--choice host2.t2.before.rdma_get_cm_event.5=2ms "
+                  "--choice host2.t1.after.rdma_destroy_event_channel.1=50ms")
+    assert outcome.verdict == "fail" and "event channel" in outcome.message("use-after-destroy")
