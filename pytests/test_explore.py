@@ -93,8 +93,10 @@ def test_ctrl_c_keeps_what_was_found(tmp_path):
     assert {path.suffix for path in (tmp_path / "out").iterdir()} >= {".plan", ".trace"}
 
 
-def test_a_sound_program_survives_recoverable_faults(explore):
+def test_sound_programs_survive_recoverable_faults(explore):
     assert not explore(scenario("spdk-rnr-retry", "fixed"), "--faults recoverable --runs 40")
+    assert not explore("rping -s -C 3 -V ::: rping -c -a host1 -C 3 -V",
+                       "--faults recoverable --runs 40")
 
 
 def test_a_lost_last_ack_fails_a_program_that_does_not_wait_for_its_peer(explore):
