@@ -60,6 +60,8 @@ $(BUILD)/$(RECORDER)/objects/%.o: %
 $(foreach kind,preload $(RECORDER)/objects,$(BUILD)/$(kind)/shim/verbs/dlsym.c.o): FORCED := -O2
 
 $(BUILD)/unit/shim/verbs/serials_test: $(call objects,sanitized,shim/verbs/serials.c shim/base/preload.c)
+$(BUILD)/unit/shim/sim/process/x86_64/emulation_test: \
+	$(call objects,sanitized,$(addprefix shim/sim/process/x86_64/,emulation.c registers.S))
 
 -include $(patsubst %.o,%.d,$(call objects,$(RECORDER)/objects,$(RECORDER_SOURCES)))
 

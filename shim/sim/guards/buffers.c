@@ -3,7 +3,7 @@
  * read-only and an incoming one cannot be touched at all.
  *
  * Protection is by the page, so the program's other data on those pages faults too. Such an access
- * is let through by opening the page for one instruction. That is slow, so each process has a
+ * is let through by opening the page for a few instructions. That is slow, so each process has a
  * budget, and watching ends when it is spent. The pages are exposed whenever the kernel or the
  * supervisor might need them.
  *
@@ -17,7 +17,8 @@
 
 #include "shim/sim/features/features.h"
 #include "shim/sim/guards/registered.h"
-#include "shim/sim/process/x86_64/cpu.h"
+#include "shim/sim/process/emulate.h"
+#include "shim/sim/process/x86_64/emulation.h"
 
 enum {
     MAX_WATCHES = 1024,        /* each pass is linear, so further buffers go unwatched */
@@ -25,7 +26,11 @@ enum {
     MAX_OPEN_PAGES = 4,        /* that one instruction can touch */
     /* The budget counts calls of mprotect(). These give other work in that unit. */
     FAULT_COST = 6,
-    WATCHES_PER_COST = 128, /* a pass over so many takes as long as one call */
+    WATCHES_PER_COST = 128,     /* a pass over so many takes as long as one call */
+    INSTRUCTIONS_PER_COST = 16, /* that are emulated */
+    /* So many of those take half as long as a fault, and are tried in the hope of saving one. */
+    SPECULATED_INSTRUCTIONS = 32,
+    MAX_RUN_INSTRUCTIONS = 1024, /* after one fault; a loop that waits must reach the watchdog */
     /* A loop that has found its CQ empty more often does nothing new until that changes. */
     MAX_PROTECTED_POLLS = 2,
     /* A program reads every GRH in one way, and each watch makes the payload slow to read. */
@@ -367,10 +372,48 @@ static void report(struct buffer_watch *watch, uintptr_t address, bool writing)
     buffers_protect();
 }
 
+struct open_page {
+    uintptr_t page;
+    unsigned instructions_since_use;
+};
+
+/* What may be a buffer is left to fault. */
+static bool misses_buffers(uintptr_t address, void *data)
+{
+    struct open_page *open = data;
+
+    if (page_of((void *)address) != open->page &&
+        page_of((void *)(address + MAX_OPERAND_BYTES - 1)) != open->page)
+        return true;
+    EACH_WATCH (watch)
+        if (!watch->muted && overlaps(watch, address, MAX_OPERAND_BYTES))
+            return false;
+    open->instructions_since_use = 0;
+    return true;
+}
+
+/*
+ * Code that has used the page is likely to use it again at once, so the thread goes on here while
+ * the page is open. It stays within one page of code, since the next may not be executable.
+ */
+static void run_on(ucontext_t *context, uintptr_t page, uintptr_t code)
+{
+    struct open_page open = {page};
+    unsigned count = 0;
+
+    while (count < MAX_RUN_INSTRUCTIONS &&
+           open.instructions_since_use++ < SPECULATED_INSTRUCTIONS &&
+           cpu_pc(context) - code <= PAGE_BYTES - MAX_INSTRUCTION_BYTES &&
+           emulate_instruction(context, (const uint8_t *)cpu_pc(context), misses_buffers, &open))
+        count++;
+    spent += (count - MIN(count, SPECULATED_INSTRUCTIONS)) / INSTRUCTIONS_PER_COST;
+}
+
 bool buffer_touched(uintptr_t address, ucontext_t *context)
 {
     bool writing = cpu_fault_is_write(context);
     uintptr_t page = page_of((void *)address);
+    const uint8_t *code = (const uint8_t *)cpu_pc(context);
 
     if (shared->race_budget)
         return registered_touched(address, context);
@@ -392,6 +435,10 @@ bool buffer_touched(uintptr_t address, ucontext_t *context)
     /* The access is to other data on the page. */
     RAW(SYS_mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
     open_pages[self->open_page_count++] = page;
+    if (self->open_page_count == 1 && emulate_instruction(context, code, NULL, NULL)) {
+        run_on(context, page, page_of(code));
+        return buffers_step_done(context);
+    }
     cpu_set_single_step(context, true);
     return true;
 }

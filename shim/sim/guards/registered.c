@@ -16,6 +16,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "shim/sim/process/emulate.h"
 #include "shim/sim/process/files.h"
 #include "shim/sim/process/syscalls.h"
 #include "shim/sim/process/x86_64/accesses.h"
@@ -372,6 +373,8 @@ bool registered_touched(uintptr_t address, ucontext_t *context)
             step.old[i] = ((const volatile uint8_t *)address)[i];
     }
     step.pages[self->open_page_count++] = page;
+    if (self->open_page_count == 1 && emulate_instruction(context, (const uint8_t *)pc, NULL, NULL))
+        return registered_step_done(context);
     cpu_set_single_step(context, true);
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "shim/sim/guards/guards.h"
 #include "shim/sim/process/armed.h"
+#include "shim/sim/process/emulate.h"
 #include "shim/sim/process/signals.h"
 #include "shim/strategy/preemption.h"
 
@@ -225,7 +226,11 @@ bool preemption_on_breakpoint(ucontext_t *context)
         account_for_hit(armed, is_visit);
         reach(&visit, SIDE_BEFORE, context);
     }
-    if (armed->state == ARMED_SET || may_delay(&visit, SIDE_AFTER))
+    if (armed->state != ARMED_SET && !may_delay(&visit, SIDE_AFTER))
+        return true;
+    if (emulate_instruction(context, armed->point.code, NULL, NULL))
+        reach(&visit, SIDE_AFTER, context);
+    else
         begin_step(&visit, context);
     return true;
 }

@@ -2,7 +2,7 @@
  * Preemption between instructions: scheduling points before and after an access to memory.
  *
  * The supervisor says which instructions get a breakpoint. At a hit the thread counts a visit, may
- * be delayed, and then steps over the real instruction. A process is armed when it first starts a
+ * be delayed, and then carries out the real instruction. A process is armed when it first starts a
  * thread or registers memory. With one thread, only an access to registered memory is a visit.
  *
  * A hit is slow, so a breakpoint that keeps being hit to no purpose rests for a while, and what its

@@ -8,6 +8,7 @@
 #include "shim/base/stack.h"
 #include "shim/sim/guards/registered.h"
 #include "shim/sim/process/clocks.h"
+#include "shim/sim/process/emulate.h"
 #include "shim/sim/process/machine.h"
 #include "shim/sim/process/preemption.h"
 #include "shim/sim/process/providers.h"
@@ -55,6 +56,8 @@ static void on_fault_signal(int signal, siginfo_t *info, void *context)
 {
     uintptr_t address = (uintptr_t)info->si_addr;
 
+    if (emulation_abandon(context))
+        return;
     spin_stop_stepping(context);
     if (info->si_code == SI_KERNEL && (clocks_emulate_tsc(context) || machine_emulate(context)))
         return;
@@ -77,6 +80,8 @@ static void on_trap(int signal, siginfo_t *info, void *context)
 /* The preload has no use for these signals, but takes them so that every crash gets a stack. */
 static void on_crash_signal(int signal, siginfo_t *info, void *context)
 {
+    if (emulation_abandon(context))
+        return;
     spin_stop_stepping(context);
     buffers_step_done(context);
     preemption_abandon_step(context);

@@ -45,6 +45,11 @@ static inline void cpu_set_single_step(ucontext_t *context, bool on)
     *flags = on ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
 }
 
+static inline bool cpu_is_single_stepped(const ucontext_t *context)
+{
+    return context->uc_mcontext.gregs[REG_EFL] & TRAP_FLAG;
+}
+
 static inline bool cpu_fault_is_write(const ucontext_t *context)
 {
     return context->uc_mcontext.gregs[REG_ERR] & ERROR_CODE_WRITE;
