@@ -49,7 +49,7 @@ static _Noreturn void exec_command(const struct execution *execution, const stru
     signal(SIGXFSZ, SIG_DFL);
     dup2(out, STDOUT_FILENO);
     dup2(err, STDERR_FILENO);
-    if (!execution_enter(execution)) {
+    if (!(environ = execution_enter(execution))) {
         log_msg("cannot enter the directory for %s: %s", execution->path, strerror(errno));
         _exit(127);
     }

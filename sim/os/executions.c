@@ -1,5 +1,6 @@
 #include "sim/os/executions.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 #include "sim/core/journal.h"
@@ -55,22 +56,45 @@ struct execution *latest_execution(const struct host *host)
     return NULL;
 }
 
-bool execution_enter(const struct execution *execution)
+/* As putenv() would. */
+static void put_variable(char ***entries, size_t *count, char *entry)
 {
+    size_t name_bytes = strcspn(entry, "=") + 1;
+
+    for (size_t i = 0; i < *count; i++) {
+        if (strncmp((*entries)[i], entry, name_bytes) == 0) {
+            (*entries)[i] = entry;
+            return;
+        }
+    }
+    APPEND(*entries, *count, entry);
+}
+
+char **execution_enter(const struct execution *execution)
+{
+    static char directory[sizeof("PWD=") + PATH_MAX] = "PWD=";
     const struct host *host = execution->host;
     const struct run_config *config = host->run->config;
     const char *workdir = workdir_of(host);
+    char **entries = NULL;
+    size_t count = 0;
 
     if ((workdir && chdir(workdir)) || (execution->directory && chdir(execution->directory)))
-        return false;
-    if (workdir || execution->directory)
-        setenv("PWD", getcwd(NULL, 0) ?: "", 1);
+        return NULL;
+    for (char **entry = environ; *entry; entry++)
+        APPEND(entries, count, *entry);
+    if (workdir || execution->directory) {
+        if (!getcwd(directory + strlen("PWD="), PATH_MAX))
+            directory[strlen("PWD=")] = '\0';
+        put_variable(&entries, &count, directory);
+    }
     for (size_t i = 0; i < config->variable_count; i++)
         if (!config->variables[i].host || config->variables[i].host == execution->owner->number)
-            putenv(config->variables[i].entry);
+            put_variable(&entries, &count, config->variables[i].entry);
     for (char **entry = execution->variables; entry && *entry; entry++)
-        putenv(*entry);
-    return true;
+        put_variable(&entries, &count, *entry);
+    APPEND(entries, count, NULL);
+    return entries;
 }
 
 void execution_capture(struct execution *execution, int stream, const char *bytes, size_t length)

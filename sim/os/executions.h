@@ -23,6 +23,7 @@ struct execution {
 
     pid_t pid; /* of its first process */
     uint64_t output_inode;
+    struct newborn *newborn; /* what that process uses of the supervisor's memory, until its exec */
     bool ended;
     int exit_status, exit_signal; /* -1 and 0 where there is none */
 
@@ -44,8 +45,11 @@ struct execution *latest_execution(const struct host *host);            /* or NU
 #define EACH_EXECUTION(it, run) \
     for (struct execution *it = execution_at(run, 1); it; it = execution_at(run, (it)->number + 1))
 
-/* In the new process, before its exec: sets its directory and variables. False, with errno. */
-bool execution_enter(const struct execution *execution);
+/*
+ * In the new process, before its exec: enters its directory. Returns its environment, whose entries
+ * last until the next call; or NULL, with errno.
+ */
+char **execution_enter(const struct execution *execution);
 
 void execution_capture(struct execution *execution, int stream, const char *bytes, size_t length);
 

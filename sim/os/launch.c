@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/close_range.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -21,6 +22,7 @@ enum {
     ENVIRONMENT_BYTES = 32 << 10, /* more than nearly any caller's; a larger one takes a multiple */
     STACK_BYTES = 8 << 20,        /* Linux's default. The limit decides where mappings go */
     OPEN_FILES = 1024,            /* Linux's default soft limit */
+    NEWBORN_STACK_BYTES = 64 << 10, /* ample for printf(), also under a sanitizer */
 };
 
 /* Values of the new thread's wake word, before the preload takes it over. */
@@ -38,40 +40,71 @@ static const struct {
     {"UBSAN_OPTIONS", "halt_on_error=1:abort_on_error=1:print_stacktrace=1"},
 };
 
-/* Strings and pointers together come to a fixed size, which fixes the address of the stack. */
-static char **build_environment(const struct run *run)
+/* The new process shares the supervisor's memory until its exec, since a fork costs a millisecond.
+ */
+struct newborn {
+    const struct execution *execution;
+    int streams[3];
+    uint32_t *word;
+    char **environment; /* its entries are its own */
+    size_t count;
+    _Alignas(16) char stack[NEWBORN_STACK_BYTES];
+};
+
+static const char *value_in(char *const *entries, const char *name)
 {
-    char **entries = NULL;
-    size_t count = 0, bytes = sizeof(PADDING_VARIABLE "=") + sizeof(char *);
+    for (; *entries; entries++)
+        if (environment_entry_is(*entries, name))
+            return *entries + strlen(name) + 1;
+    return NULL;
+}
+
+static void add_entry(struct newborn *newborn, char *entry)
+{
+    APPEND(newborn->environment, newborn->count, entry);
+}
+
+/* Strings and pointers together come to a fixed size, which fixes the address of the stack. */
+static void add_padding(struct newborn *newborn)
+{
+    size_t bytes = sizeof(PADDING_VARIABLE "=") + sizeof(char *);
+
+    /* The kernel aligns the strings and the pointers each to 16 bytes. */
+    if (newborn->count % 2)
+        add_entry(newborn, xasprintf(PADDING_VARIABLE "_EVEN="));
+    for (size_t i = 0; i < newborn->count; i++)
+        bytes += strlen(newborn->environment[i]) + 1 + sizeof(char *);
+
+    size_t spaces = round_up(bytes, ENVIRONMENT_BYTES) - bytes;
+    char *padding = xzalloc(sizeof(PADDING_VARIABLE "=") + spaces);
+
+    memset(stpcpy(padding, PADDING_VARIABLE "="), ' ', spaces);
+    add_entry(newborn, padding);
+}
+
+static void build_environment(struct newborn *newborn, char *const *given)
+{
+    const struct run *run = newborn->execution->host->run;
 
     for (size_t i = 0; i < COUNT(additions); i++) {
-        const char *own = getenv(additions[i].name),
+        const char *own = value_in(given, additions[i].name),
                    *value = additions[i].value ?: run->config->library;
 
-        APPEND(entries, count,
-               own && *own ? xasprintf("%s=%s:%s", additions[i].name, value, own)
-                           : xasprintf("%s=%s", additions[i].name, value));
+        add_entry(newborn, own && *own ? xasprintf("%s=%s:%s", additions[i].name, value, own)
+                                       : xasprintf("%s=%s", additions[i].name, value));
     }
-    for (char **entry = environ; *entry; entry++) {
+    for (char *const *entry = given; *entry; entry++) {
         bool replaced = environment_entry_is_noise(*entry);
 
         for (size_t i = 0; i < COUNT(additions); i++)
             replaced |= environment_entry_is(*entry, additions[i].name);
         if (!replaced)
-            APPEND(entries, count, *entry);
+            add_entry(newborn, xasprintf("%s", *entry));
     }
-    if (run->os->has_scratch && !getenv("TMPDIR"))
-        APPEND(entries, count, "TMPDIR=" SCRATCH_FOLDER);
-    /* The kernel aligns the strings and the pointers each to 16 bytes. */
-    if (count % 2)
-        APPEND(entries, count, PADDING_VARIABLE "_EVEN=");
-    for (size_t i = 0; i < count; i++)
-        bytes += strlen(entries[i]) + 1 + sizeof(char *);
-    APPEND(
-        entries, count,
-        xasprintf(PADDING_VARIABLE "=%*s", (int)(round_up(bytes, ENVIRONMENT_BYTES) - bytes), ""));
-    APPEND(entries, count, NULL);
-    return entries;
+    if (run->os->has_scratch && !value_in(given, "TMPDIR"))
+        add_entry(newborn, xasprintf("TMPDIR=" SCRATCH_FOLDER));
+    add_padding(newborn);
+    add_entry(newborn, NULL);
 }
 
 static void set_soft_limit(int resource, rlim_t value)
@@ -93,11 +126,13 @@ static void reset_signals(void)
         syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof(all));
 }
 
-static _Noreturn void exec_command(const struct execution *execution, const int streams[3],
-                                   uint32_t slot)
+/* It may use libc freely only while the supervisor waits for WORD_CHILD_READY. */
+static int exec_command(void *data)
 {
+    struct newborn *newborn = data;
+    const struct execution *execution = newborn->execution;
     const struct run *run = execution->host->run;
-    uint32_t *word = &run->os->shared->wake_words[slot];
+    uint32_t *word = newborn->word;
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_TSC, PR_TSC_ENABLE);
@@ -106,7 +141,7 @@ static _Noreturn void exec_command(const struct execution *execution, const int 
     setsid();
     reset_signals();
     for (int fd = 0; fd < 3; fd++)
-        dup2(streams[fd], fd);
+        dup2(newborn->streams[fd], fd);
     handoff_inherit(run);
     close_range(3, FD_SHARED - 1, 0);
     close_range(FD_PASSING + 1, ~0U, 0);
@@ -114,40 +149,44 @@ static _Noreturn void exec_command(const struct execution *execution, const int 
     set_soft_limit(RLIMIT_NOFILE, OPEN_FILES);
     set_soft_limit(RLIMIT_CORE, 0);
 
-    int error = execution_enter(execution) ? 0 : errno;
-    char **environment = build_environment(run);
+    char **given = execution_enter(execution);
+    int error = given ? 0 : errno;
 
+    if (given)
+        build_environment(newborn, given);
+    free(given);
     *word = WORD_CHILD_READY;
     syscall(SYS_futex, word, FUTEX_WAKE, 1);
     for (uint32_t seen; (seen = __atomic_load_n(word, __ATOMIC_ACQUIRE)) != WORD_RUN;)
         syscall(SYS_futex, word, FUTEX_WAIT, seen, NULL);
     *word = WORD_CLEAR;
     if (!error)
-        execve(execution->path, execution->argv, environment);
+        execve(execution->path, execution->argv, newborn->environment);
     run->os->shared->reply.value = -(error ?: errno);
-    _exit(127);
+    return 127;
 }
 
 void launch(struct execution *execution)
 {
     struct host *host = execution->host;
     struct run *run = host->run;
-    int streams[3];
+    uint32_t *word = &run->os->shared->wake_words[handoff_next_slot(run)];
+    /* Not zeroed, so that only the used part of the stack takes memory. */
+    struct newborn *newborn = execution->newborn = xrealloc(NULL, sizeof(*newborn));
 
-    real_fds_open_streams(execution, streams);
-
-    uint32_t slot = handoff_next_slot(run), *word = &run->os->shared->wake_words[slot];
-
+    newborn->execution = execution;
+    newborn->word = word;
+    newborn->environment = NULL;
+    newborn->count = 0;
+    real_fds_open_streams(execution, newborn->streams);
     *word = WORD_CLEAR;
 
-    pid_t pid = fork();
+    pid_t pid = clone(exec_command, newborn + 1, CLONE_VM | SIGCHLD, newborn);
 
-    if (!pid)
-        exec_command(execution, streams, slot);
     if (pid < 0)
         die("cannot start host%u: %s", host->number, strerror(errno));
-    close(streams[STDOUT_FILENO]);
-    close(streams[STDERR_FILENO]);
+    close(newborn->streams[STDOUT_FILENO]);
+    close(newborn->streams[STDERR_FILENO]);
     /* Until then the child holds copies of the supervisor's descriptors. */
     while (__atomic_load_n(word, __ATOMIC_ACQUIRE) != WORD_CHILD_READY)
         syscall(SYS_futex, word, FUTEX_WAIT, WORD_CLEAR, NULL);
@@ -159,6 +198,19 @@ void launch(struct execution *execution)
     process->loading = true;
     journal_at(host, EVENT(process_exec, basename(execution->path), .pid = journal_pid(run, pid)));
     thread_enqueue(thread_create(process, pid));
+}
+
+void launch_done(struct execution *execution)
+{
+    struct newborn *newborn = execution->newborn;
+
+    if (!newborn)
+        return;
+    for (size_t i = 0; i < newborn->count; i++)
+        free(newborn->environment[i]);
+    free(newborn->environment);
+    free(newborn);
+    execution->newborn = NULL;
 }
 
 void launch_check(const struct process *process)

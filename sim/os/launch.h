@@ -9,6 +9,7 @@
 
 /* The new process runs nothing, not even its exec, before its first timeslice. */
 void launch(struct execution *execution);
+void launch_done(struct execution *execution); /* one of its processes has loaded the preload */
 
 /* For a process that has died: ends the command, with the reason, if its exec had failed. */
 void launch_check(const struct process *process);

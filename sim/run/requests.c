@@ -9,6 +9,7 @@
 #include "sim/kernel/kernel.h"
 #include "sim/os/debugger.h"
 #include "sim/os/handoff.h"
+#include "sim/os/launch.h"
 #include "sim/os/lifecycle.h"
 #include "sim/os/memory.h"
 #include "sim/os/program.h"
@@ -26,6 +27,7 @@ static void on_hello(struct thread *thread)
 {
     struct process *process = thread->process;
 
+    launch_done(process->os->execution);
     process_execed(thread);
     rdma_process_execed(process);
     kernel_process_execed(process, thread->request.hello.fd_map);
