@@ -66,6 +66,7 @@ struct machine_question {
         } entries;
         struct {
             uint64_t start, end;
+            uint64_t is_of_file, fd, offset, protection, flags; /* the arguments of an mmap() */
         } code;
         struct {
             uint64_t fd, copy_fd;

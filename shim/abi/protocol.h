@@ -108,8 +108,9 @@ struct request {
     uint32_t resumed; /* the same call again, after a signal that ran no handler */
     uint32_t call;    /* the verbs call under way, as an event kind; or 0 */
     uint32_t access;  /* of a registration: libibverbs does not pass the optional flags down */
-    uint64_t counts_timeouts; /* see shim/sim/process/timeouts.h */
-    uint64_t syscall;         /* its number, for REQUEST_SYSCALL and REQUEST_WAIT */
+    uint32_t call_frame_count; /* of `call_frames` in struct shared; 0: it must be asked for */
+    uint32_t counts_timeouts;  /* see shim/sim/process/timeouts.h */
+    uint64_t syscall;          /* its number, for REQUEST_SYSCALL and REQUEST_WAIT */
     union {
         uint64_t args[6]; /* as the kernel would get them */
         struct {
@@ -254,7 +255,8 @@ struct shared {
     uint32_t read_outside; /* it has read a file or a pipe, which another host may have written */
     uint32_t oob_done, frame_count;
     uint64_t frames[STACK_FRAMES];
-    char callers[EVENT_MAX_TEXT + 1]; /* the text that goes with `frames` */
+    char callers[EVENT_MAX_TEXT + 1];   /* the text that goes with `frames` */
+    uint64_t call_frames[STACK_FRAMES]; /* the stack of a REQUEST_POINT, if it was known */
     struct request request;
     struct cpu_state cpu;
     uint32_t outbox_used;

@@ -118,16 +118,24 @@ unwind_and_cache(uint32_t *bucket, stack_announcer *announce)
     return &cache[cached_count - 1];
 }
 
-const struct cached_stack *stack_entry_of_call(stack_announcer *announce)
+static uint32_t *bucket_of_call(void)
 {
-    uint32_t *bucket = &buckets[(current.site + current.frame / STACK_ALIGNMENT) % BUCKETS];
+    return &buckets[(current.site + current.frame / STACK_ALIGNMENT) % BUCKETS];
+}
 
-    for (uint32_t at = *bucket, tries = 0; at && tries < MAX_CHAIN; tries++) {
+const struct cached_stack *stack_cached_for_call(void)
+{
+    for (uint32_t at = *bucket_of_call(), tries = 0; at && tries < MAX_CHAIN; tries++) {
         if (stack_is_current(&cache[at - 1]))
             return &cache[at - 1];
         at = cache[at - 1].next;
     }
-    return unwind_and_cache(bucket, announce);
+    return NULL;
+}
+
+const struct cached_stack *stack_entry_of_call(stack_announcer *announce)
+{
+    return stack_cached_for_call() ?: unwind_and_cache(bucket_of_call(), announce);
 }
 
 void stacks_forget(void)

@@ -32,6 +32,7 @@ struct cached_stack {
  * thread may keep a copy, and ask at any time whether that is the stack of its current call.
  */
 const struct cached_stack *stack_entry_of_call(stack_announcer *announce);
+const struct cached_stack *stack_cached_for_call(void); /* NULL if it has yet to be unwound */
 bool stack_is_current(const struct cached_stack *stack);
 
 struct cached_stack stack_entry_from_here(stack_announcer *announce); /* it is not cached */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "sim/core/journal.h"
+#include "sim/os/code_map.h"
 #include "sim/os/handoff.h"
 #include "sim/os/memory.h"
 #include "sim/os/real_fds.h"
@@ -62,7 +63,7 @@ void process_execed(struct thread *thread)
     if (process->images++ || process->parent_pid)
         thread_renumber(thread);
     process->loading = false;
-    process->os->code_count = 0;
+    code_map_clear(process);
     map_clear(&process->os->stacks);
 }
 
@@ -148,7 +149,7 @@ static void process_free(struct process *process)
     close(process->os->pidfd);
     journal_forget_pid(process->host->run, process->pid);
     map_clear(&process->os->stacks);
-    free(process->os->code);
+    code_map_clear(process);
     free(process->os);
     free(process);
 }

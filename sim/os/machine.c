@@ -1,8 +1,10 @@
 #include "sim/os/machine.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "sim/core/result.h"
+#include "sim/os/code_map.h"
 #include "sim/os/file_status.h"
 #include "sim/os/os.h"
 #include "sim/os/proc_view.h"
@@ -156,6 +158,25 @@ static void note_public_folder(const struct thread *thread, const struct machine
     free(path);
 }
 
+static void serve_code(struct machine *machine, const struct thread *caller,
+                       const struct machine_question *question)
+{
+    uint64_t start = question->code.start, end = question->code.end;
+
+    if (question->code.is_of_file)
+        code_map_add_file(caller, (int)question->code.fd,
+                          (struct mapping){.start = start,
+                                           .end = round_up(end, PAGE_BYTES),
+                                           .offset = question->code.offset,
+                                           .readable = question->code.protection & PROT_READ,
+                                           .writable = question->code.protection & PROT_WRITE,
+                                           .executable = true,
+                                           .is_shared = question->code.flags & MAP_SHARED});
+    else
+        code_map_read(caller->process, start, end);
+    leaky_code_trap(machine->code, caller->process, start, end);
+}
+
 long machine_serve(struct machine *machine, struct thread *thread)
 {
     struct machine_question question = machine->view->question;
@@ -179,7 +200,7 @@ long machine_serve(struct machine *machine, struct thread *thread)
                          question.entries.address, question.entries.bytes);
         break;
     case ASK_CODE_MAPPED:
-        leaky_code_trap(machine->code, thread->process, question.code.start, question.code.end);
+        serve_code(machine, thread, &question);
         break;
     case ASK_PROC_OPENED:
         result = serve_proc_file(machine, thread, &question);

@@ -21,7 +21,7 @@ void dma_write(const struct process *process, uint64_t address, const void *byte
 struct mapping {
     uint64_t start, end, offset, inode;
     bool readable, writable, executable, is_shared;
-    uint32_t module;
+    uint32_t module;  /* in the run's stacks, once a stack has needed it */
     const char *path; /* only during the walk */
 };
 

@@ -46,8 +46,9 @@ struct os {
 struct os_process {
     int pidfd;
     struct execution *execution;
-    struct mapping *code; /* where its modules lie, as last seen */
+    struct mapping *code; /* see code_map.h; in order of address */
     size_t code_count;
+    bool has_all_code;
     struct map stacks; /* the journal's numbers, by its own */
 
     /* sim/rdma keeps these, and each hand-off copies them to struct shared. */

@@ -4,14 +4,9 @@
 #include <unistd.h>
 
 #include "sim/core/journal.h"
+#include "sim/os/code_map.h"
 #include "sim/os/handoff.h"
-#include "sim/os/memory.h"
 #include "traces/symbols.h"
-
-struct code_search {
-    struct process *process;
-    uint64_t address;
-};
 
 static uint32_t module_at(struct stacks *stacks, const char *path)
 {
@@ -22,43 +17,18 @@ static uint32_t module_at(struct stacks *stacks, const char *path)
     return number;
 }
 
-static bool keep_if_holding(const struct mapping *mapping, void *data)
-{
-    const struct code_search *search = data;
-    struct os_process *process = search->process->os;
-    struct stacks *stacks = journal_stacks(search->process->host->run);
-    struct mapping kept = *mapping;
-
-    if (mapping->end <= search->address)
-        return true;
-    if (mapping->start <= search->address) {
-        kept.module = mapping->path[0] == '/' ? module_at(stacks, mapping->path) : 0;
-        kept.path = NULL;
-        APPEND(process->code, process->code_count, kept);
-    }
-    return false;
-}
-
-static const struct mapping *known_code(const struct os_process *process, uint64_t address)
-{
-    for (size_t i = 0; i < process->code_count; i++)
-        if (address >= process->code[i].start && address < process->code[i].end)
-            return &process->code[i];
-    return NULL;
-}
-
 static uint64_t frame_at(struct process *process, uint64_t address)
 {
     if (address == FRAME_RUNTIME_MARK)
         return address;
-    if (address && !known_code(process->os, address))
-        mappings_walk(process, keep_if_holding, &(struct code_search){process, address});
 
-    const struct mapping *code = known_code(process->os, address);
+    struct mapping *code = code_map_find(process, address);
 
-    if (!code || !code->module)
+    if (!code || code->path[0] != '/')
         return 0;
-    return frame_in(code->module, address - code->start + code->offset);
+    if (!code->module)
+        code->module = module_at(journal_stacks(process->host->run), code->path);
+    return code->module ? frame_in(code->module, address - code->start + code->offset) : 0;
 }
 
 static uint32_t stack_with_callers(struct process *process, const uint64_t *addresses,
@@ -135,7 +105,11 @@ uint32_t stack_of_delayed_thread(struct thread *thread)
 {
     const struct stacks *stacks = journal_stacks(run_of(thread));
     size_t known = stacks->count;
-    uint32_t stack = unwind(thread);
+    uint32_t offered = thread->request.call_frame_count;
+    uint32_t stack = offered
+                         ? stack_from_addresses(thread->process,
+                                                run_of(thread)->os->shared->call_frames, offered)
+                         : unwind(thread);
 
     if (stacks->count > known || !*thread->os->name)
         record_thread_name(thread);

@@ -10,8 +10,9 @@
 
 /* Pages are taken in a circle, so a freed one is reused as late as possible. */
 enum {
-    ARENA_PAGES = 2048,   /* objects beyond these come from malloc(), and are not guarded */
-    MAX_PAGE_SEARCH = 64, /* so that allocation stays quick when the arena is full */
+    ARENA_PAGES = 2048,          /* objects beyond these come from malloc(), and are not guarded */
+    MAX_PAGE_SEARCH = 64,        /* so that allocation stays quick when the arena is full */
+    REDIRECTIONS_PER_BATCH = 12, /* four functions in each of three libraries */
 };
 
 static struct object_page {
@@ -114,6 +115,23 @@ static void *guarded_realloc(void *memory, size_t bytes)
     return moved;
 }
 
+/* They are collected first, since a walk of the libraries may wait for the loader's lock. */
+static struct redirection {
+    void **slot, *function;
+} redirections[REDIRECTIONS_PER_BATCH];
+
+static size_t redirection_count;
+
+static void apply_redirections(void)
+{
+    patch_begin_batch();
+    for (struct redirection *it = redirections; it < redirections + redirection_count; it++)
+        if (!patch_code(it->slot, &it->function, sizeof(it->function)))
+            give_up("cannot write to /proc/self/mem, which the checks need; try --checks off");
+    patch_end_batch();
+    redirection_count = 0;
+}
+
 static void redirect(const char *library, const char *name, void **slot)
 {
     static const struct {
@@ -124,10 +142,14 @@ static void redirect(const char *library, const char *name, void **slot)
                         {"realloc", guarded_realloc},
                         {"free", guarded_free}};
 
-    for (size_t i = 0; i < COUNT(replacements); i++)
-        if (strcmp(name, replacements[i].name) == 0 && *slot != replacements[i].function &&
-            !patch_code(slot, &replacements[i].function, sizeof(void *)))
-            give_up("cannot write to /proc/self/mem, which the checks need; try --checks off");
+    for (size_t i = 0; i < COUNT(replacements); i++) {
+        if (*name != *replacements[i].name || strcmp(name, replacements[i].name) != 0 ||
+            *slot == replacements[i].function)
+            continue;
+        if (redirection_count == COUNT(redirections))
+            apply_redirections();
+        redirections[redirection_count++] = (struct redirection){slot, replacements[i].function};
+    }
 }
 
 /* The allocator is replaced in these libraries alone, so that the program keeps its own. */
@@ -151,6 +173,7 @@ void objects_adopt_libraries(void)
     library_imports("libibverbs", redirect);
     library_imports("librdmacm", redirect);
     library_imports("librxe", redirect);
+    apply_redirections();
 }
 
 void object_dying(const void *object, enum object_type type, uint64_t id)

@@ -57,11 +57,11 @@ static void compare_code(void *data)
 }
 
 /* The code may have been unloaded, or changed by the program. */
-static void set(struct armed *armed, struct patcher *patcher)
+static void set(struct armed *armed)
 {
     struct comparison comparison = {&armed->point, true};
     bool is_set = try_access(compare_code, &comparison) && comparison.same &&
-                  patch_byte(patcher, armed->point.address, BREAKPOINT);
+                  patch_byte(armed->point.address, BREAKPOINT);
 
     armed->state = is_set ? ARMED_SET : ARMED_OFF;
 }
@@ -81,8 +81,7 @@ static struct armed *new_entry(const struct instruction_point *point)
 
 void armed_add(const struct instruction_point *points, size_t count)
 {
-    struct patcher patcher = {0};
-
+    patch_begin_batch();
     for (const struct instruction_point *point = points; point < points + count; point++) {
         struct armed *armed = find(point->address);
 
@@ -90,10 +89,10 @@ void armed_add(const struct instruction_point *points, size_t count)
             armed->point.seeded |= point->seeded;
             armed->point.forced = MIN(armed->point.forced + point->forced, FORCED_EVERY_TIME);
         } else if ((armed = new_entry(point))) {
-            set(armed, &patcher);
+            set(armed);
         }
     }
-    patch_done(&patcher);
+    patch_end_batch();
 }
 
 void armed_forget(uint64_t start, uint64_t length)
@@ -127,20 +126,19 @@ void armed_rest(struct armed *armed, uint64_t wake_epoch)
 
 void armed_wake(uint64_t epoch)
 {
-    struct patcher patcher = {0};
-
     if (epoch < next_wake_epoch)
         return;
     next_wake_epoch = NEVER;
+    patch_begin_batch();
     for (struct entry *it = entries; it < entries + entry_count; it++) {
         if (epoch == NEVER)
             it->armed.rest_epochs = 0;
         if (it->armed.state == ARMED_RESTING && it->armed.wake_epoch <= epoch)
-            set(&it->armed, &patcher);
+            set(&it->armed);
         else if (it->armed.state == ARMED_RESTING)
             next_wake_epoch = MIN(next_wake_epoch, it->armed.wake_epoch);
     }
-    patch_done(&patcher);
+    patch_end_batch();
 }
 
 uint64_t armed_count_visit(const struct armed *armed)

@@ -88,8 +88,10 @@ void clocks_patch_vdso(void)
         .getrandom = vdso_getrandom,
     };
 
+    patch_begin_batch();
     if (!vdso_redirect(&replacements))
         give_up("cannot patch the vDSO through /proc/self/mem, so clocks cannot be simulated");
+    patch_end_batch();
 }
 
 /* The TSC counts nanoseconds since boot. */

@@ -97,8 +97,10 @@ static void add(const struct loop_jump *jump)
 
 void loops_set_breakpoints(void)
 {
+    patch_begin_batch();
     for (size_t i = 0; i < MIN(shared->jump_count, MAX_JUMPS); i++)
         add(&shared->jumps[i]);
+    patch_end_batch();
     shared->jump_count = 0;
 }
 

@@ -27,6 +27,18 @@ void machine_code_mapped(uint64_t start, uint64_t end)
     machine_ask(&(struct machine_question){.kind = ASK_CODE_MAPPED, .code = {start, end}});
 }
 
+void machine_file_mapped(uint64_t start, const long *args)
+{
+    machine_ask(&(struct machine_question){.kind = ASK_CODE_MAPPED,
+                                           .code = {.start = start,
+                                                    .end = start + (uint64_t)args[1],
+                                                    .is_of_file = true,
+                                                    .protection = (uint64_t)args[2],
+                                                    .flags = (uint64_t)args[3],
+                                                    .fd = (uint64_t)args[4],
+                                                    .offset = (uint64_t)args[5]}});
+}
+
 static uint64_t writable_start = UINT64_MAX, writable_end;
 
 void machine_code_writable(uint64_t start, uint64_t end)

@@ -15,6 +15,7 @@ void machine_code_writable(uint64_t start, uint64_t end);
 void machine_code_leaving(uint64_t start, uint64_t end);
 
 void machine_code_mapped(uint64_t start, uint64_t end);
+void machine_file_mapped(uint64_t start, const long *args); /* by an mmap() with PROT_EXEC */
 bool machine_emulate(ucontext_t *context); /* false if the fault was not at a TRAPPING_OPCODE */
 
 /* The thread's own stream, which follows from the seed. */

@@ -61,7 +61,7 @@ long on_mmap(struct trapped_call *call)
         (call->args[2] & PROT_WRITE || call->args[3] & MAP_SHARED))
         machine_code_writable((uint64_t)result, (uint64_t)result + (uint64_t)call->args[1]);
     if (!raw_failed(result) && call->args[2] & PROT_EXEC && !(call->args[3] & MAP_ANONYMOUS)) {
-        machine_code_mapped((uint64_t)result, (uint64_t)result + (uint64_t)call->args[1]);
+        machine_file_mapped((uint64_t)result, call->args);
         spin_set_yield_points();
     }
     return result;

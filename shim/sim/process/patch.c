@@ -1,35 +1,40 @@
 #include "shim/sim/process/patch.h"
 
+#include <assert.h>
 #include <fcntl.h>
 
 #include "shim/sim/process/raw.h"
 
-static bool write_through(struct patcher *patcher, uintptr_t address, const void *bytes,
-                          size_t length)
+static long fd = -1;
+static unsigned batches;
+
+void patch_begin_batch(void)
 {
-    if (!patcher->is_open)
-        patcher->fd = RAW(SYS_open, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
-    patcher->is_open = patcher->fd >= 0;
-    return RAW(SYS_pwrite64, patcher->fd, bytes, length, address) == (long)length;
+    batches++;
 }
 
-bool patch_byte(struct patcher *patcher, uintptr_t address, uint8_t byte)
+void patch_end_batch(void)
 {
-    return write_through(patcher, address, &byte, sizeof(byte));
-}
-
-void patch_done(struct patcher *patcher)
-{
-    if (patcher->is_open)
-        RAW(SYS_close, patcher->fd);
-    patcher->is_open = false;
+    assert(batches);
+    if (--batches || fd < 0)
+        return;
+    RAW(SYS_close, fd);
+    fd = -1;
 }
 
 bool patch_code(void *address, const void *bytes, size_t length)
 {
-    struct patcher patcher = {0};
-    bool written = write_through(&patcher, (uintptr_t)address, bytes, length);
+    patch_begin_batch();
+    if (fd < 0)
+        fd = RAW(SYS_open, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
 
-    patch_done(&patcher);
+    bool written = RAW(SYS_pwrite64, fd, bytes, length, address) == (long)length;
+
+    patch_end_batch();
     return written;
+}
+
+bool patch_byte(uintptr_t address, uint8_t byte)
+{
+    return patch_code((void *)address, &byte, sizeof(byte));
 }

@@ -7,14 +7,13 @@
 #include <stdint.h>
 
 bool patch_code(void *address, const void *bytes, size_t length);
+bool patch_byte(uintptr_t address, uint8_t byte);
 
-/* For several bytes, with no system call of the program's in between. It starts zeroed. */
-struct patcher {
-    long fd;
-    bool is_open;
-};
-
-bool patch_byte(struct patcher *patcher, uintptr_t address, uint8_t byte);
-void patch_done(struct patcher *patcher);
+/*
+ * Opening the file costs more than a patch, so those between these two calls share a descriptor.
+ * The program must make no system call meanwhile, and no other thread may run. Batches may nest.
+ */
+void patch_begin_batch(void);
+void patch_end_batch(void);
 
 #endif

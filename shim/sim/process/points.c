@@ -5,8 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "shim/base/stack.h"
 #include "shim/sim/process/preemption.h"
 #include "shim/sim/process/syscalls.h"
+#include "shim/sim/runtimes/runtimes.h"
 
 /* Sites whose hashes collide share a count of visits, which only changes what a seed picks. */
 enum { SITE_COUNTERS = 4096 };
@@ -50,6 +52,18 @@ static uint64_t enter_site(enum side side, unsigned point, uintptr_t address, ui
     return hash64(location + self->previous_location / 2, host * SIDES + side);
 }
 
+/* This saves the hand-off in which the supervisor would ask for the stack of a delay. */
+static uint32_t offer_stack(unsigned point)
+{
+    const struct cached_stack *stack =
+        point == current.call && !runtime_is_present() ? stack_cached_for_call() : NULL;
+
+    if (!stack)
+        return 0;
+    memcpy(shared->call_frames, stack->frames, sizeof(stack->frames));
+    return stack->count;
+}
+
 void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t frame,
                  bool considered)
 {
@@ -75,6 +89,7 @@ void point_reach(enum side side, unsigned point, uintptr_t address, uintptr_t fr
     delayed_threads += pick == PICK_ALONE;
     staggered_threads += pick == PICK_STAGGERED;
     supervisor_request_masked((struct request){.kind = REQUEST_POINT,
+                                               .call_frame_count = offer_stack(point),
                                                .point = {.side = side,
                                                          .point = point,
                                                          .ordinal = ordinal,

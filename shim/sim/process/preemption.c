@@ -31,7 +31,6 @@ static struct preemption_tally tally;
 /* The instruction that is being stepped over. No other thread runs meanwhile. */
 static struct step {
     struct visit visit;
-    struct patcher patcher;
     uint64_t mask;
 } step;
 
@@ -183,8 +182,8 @@ static void begin_step(const struct visit *visit, ucontext_t *context)
     const struct armed *armed = visit->armed;
 
     step = (struct step){.visit = *visit, .mask = *context_mask(context)};
-    if (armed->state == ARMED_SET &&
-        !patch_byte(&step.patcher, armed->point.address, armed->point.code[0]))
+    patch_begin_batch();
+    if (armed->state == ARMED_SET && !patch_byte(armed->point.address, armed->point.code[0]))
         give_up("cannot step over a breakpoint: /proc/self/mem cannot be opened or written");
     *context_mask(context) |= HANDLER_MASK;
     cpu_set_single_step(context, true);
@@ -195,8 +194,8 @@ static struct visit end_step(ucontext_t *context)
     struct visit visit = step.visit;
 
     if (visit.armed->state == ARMED_SET)
-        patch_byte(&step.patcher, visit.armed->point.address, BREAKPOINT);
-    patch_done(&step.patcher);
+        patch_byte(visit.armed->point.address, BREAKPOINT);
+    patch_end_batch();
     *context_mask(context) = step.mask;
     cpu_set_single_step(context, false);
     step.visit.armed = NULL;

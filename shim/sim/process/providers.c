@@ -1,19 +1,28 @@
 #include "shim/sim/process/providers.h"
 
-#include "shim/sim/process/syscalls.h"
+#include <dirent.h>
+#include <stdbool.h>
+#include <string.h>
 
-static void hide_if_other(void *data)
+static bool is_other_provider(const char *name)
 {
-    long *path = data;
-    const char *folder = strstr((const char *)*path, "/libibverbs.d/");
-    const char *suffix = folder ? strrchr(folder, '.') : NULL;
+    const char *suffix = strrchr(name, '.');
 
-    if (suffix && strcmp(suffix, ".driver") == 0 && !strstr(folder, "rxe"))
-        *path = (long)"/dev/null";
+    return suffix && strcmp(suffix, ".driver") == 0 && !strstr(name, "rxe");
 }
 
-void providers_hide_others(struct trapped_call *call)
+size_t providers_hide_others(char *entries, size_t bytes)
 {
-    if (current.call && call->number == SYS_openat)
-        try_access(hide_if_other, &call->args[1]);
+    size_t kept = 0;
+
+    for (size_t at = 0, length; at < bytes; at += length) {
+        const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+
+        length = entry->d_reclen;
+        if (is_other_provider(entry->d_name))
+            continue;
+        memmove(entries + kept, entry, length);
+        kept += length;
+    }
+    return kept;
 }

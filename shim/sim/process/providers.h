@@ -1,14 +1,14 @@
 /*
  * libibverbs loads every provider that has a file in its configuration folder. That takes longer
- * than all else in a short run, and only rxe can drive a simulated device. So the other providers'
- * files read as empty.
+ * than all else in a short run, and only rxe can drive a simulated device. So libibverbs is not
+ * shown the other providers' files.
  */
 #ifndef SHIM_SIM_PROCESS_PROVIDERS_H
 #define SHIM_SIM_PROCESS_PROVIDERS_H
 
-struct trapped_call;
+#include <stddef.h>
 
-/* Changes the path, if this is libibverbs opening such a file. */
-void providers_hide_others(struct trapped_call *call);
+/* Takes those out of what getdents64 has given a verbs call. Returns how many bytes are left. */
+size_t providers_hide_others(char *entries, size_t bytes);
 
 #endif

@@ -16,6 +16,7 @@
 #include "shim/abi/clocks.h"
 #include "shim/sim/process/huge_pages.h"
 #include "shim/sim/process/machine.h"
+#include "shim/sim/process/providers.h"
 
 enum {
     LOADER_BYTES = 256 << 10, /* its code lies within so much of its start */
@@ -124,8 +125,13 @@ long on_statfs(struct trapped_call *call)
 long on_getdents(struct trapped_call *call)
 {
     struct stat folder = {0};
-    long bytes = on_fd(call);
+    long bytes, given;
 
+    do {
+        bytes = given = on_fd(call);
+        if (given > 0 && current.call)
+            bytes = (long)providers_hide_others((char *)call->args[1], (size_t)given);
+    } while (given && !bytes);
     if (bytes > 0 && !fd_is_virtual(call->args[0]) && !RAW(SYS_fstat, call->args[0], &folder))
         machine_ask(&(struct machine_question){.kind = ASK_ENTRIES,
                                                .entries = {(uint64_t)call->args[0], folder.st_mode,

@@ -11,7 +11,6 @@
 #include "shim/sim/process/emulate.h"
 #include "shim/sim/process/machine.h"
 #include "shim/sim/process/preemption.h"
-#include "shim/sim/process/providers.h"
 #include "shim/sim/process/signals.h"
 #include "shim/sim/process/spin.h"
 #include "shim/sim/process/syscalls.h"
@@ -34,7 +33,6 @@ static void on_syscall_signal(int signal, siginfo_t *info, void *context)
         return;
     }
     buffers_expose();
-    providers_hide_others(&call);
 
     long result = syscall_dispatch(&call);
 

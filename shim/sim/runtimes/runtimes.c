@@ -45,6 +45,11 @@ void runtime_probe(void)
     try_access(find_runtimes, NULL); /* another thread may be half-way through dlclose() */
 }
 
+bool runtime_is_present(void)
+{
+    return any_present;
+}
+
 void runtime_forget(void)
 {
     if (any_present)

@@ -27,7 +27,8 @@ uint32_t runtime_extend(uint64_t frames[STACK_FRAMES], uint32_t count,
 typedef bool optional_announcer(const struct event *definition);
 uint32_t runtime_stack(const struct cached_stack *plain, optional_announcer *announce);
 
-void runtime_probe(void);  /* looks for runtimes again; one may have been loaded meanwhile */
-void runtime_forget(void); /* in the child of a fork, which numbers its own stacks */
+void runtime_probe(void);      /* looks for runtimes again; one may have been loaded meanwhile */
+bool runtime_is_present(void); /* by the last probe */
+void runtime_forget(void);     /* in the child of a fork, which numbers its own stacks */
 
 #endif

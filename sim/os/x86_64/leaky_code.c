@@ -10,7 +10,7 @@
 
 #include "shim/abi/machine.h"
 #include "sim/core/result.h"
-#include "sim/os/memory.h"
+#include "sim/os/code_map.h"
 #include "traces/stacks.h"
 
 enum {
@@ -248,8 +248,7 @@ static bool trap_mapping(const struct mapping *mapping, void *data)
     return true;
 }
 
-void leaky_code_trap(struct leaky_code *code, const struct process *process, uint64_t start,
-                     uint64_t end)
+void leaky_code_trap(struct leaky_code *code, struct process *process, uint64_t start, uint64_t end)
 {
-    mappings_walk(process, trap_mapping, &(struct walk){code, process, start, end});
+    code_map_walk(process, trap_mapping, &(struct walk){code, process, start, end});
 }

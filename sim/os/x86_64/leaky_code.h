@@ -15,7 +15,7 @@
 struct leaky_code *leaky_code_new(void);
 
 /* For the executable mappings that begin in this range of addresses. */
-void leaky_code_trap(struct leaky_code *code, const struct process *process, uint64_t start,
+void leaky_code_trap(struct leaky_code *code, struct process *process, uint64_t start,
                      uint64_t end);
 
 #endif

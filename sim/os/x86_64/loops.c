@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "sim/os/memory.h"
+#include "sim/os/code_map.h"
 #include "sim/os/stacks.h"
 #include "sim/os/x86_64/decode.h"
 #include "sim/os/x86_64/scan.h"
@@ -141,7 +141,7 @@ void loops_publish_jumps(struct process *process, struct map *files, uint64_t st
                          uint64_t length)
 {
     process->host->run->os->shared->jump_count = 0;
-    mappings_walk(
+    code_map_walk(
         process, publish_mapping,
         &(struct publication){process->host->run, files, start, time_after(start, length)});
 }

@@ -5,7 +5,7 @@
 #include "shim/strategy/preemption.h"
 #include "sim/core/choices.h"
 #include "sim/core/code_points.h"
-#include "sim/os/memory.h"
+#include "sim/os/code_map.h"
 #include "sim/os/x86_64/candidates.h"
 
 /* One executable mapping. */
@@ -141,13 +141,16 @@ static void select_sample(const struct run *run, const struct text *text)
 }
 
 /* What is forced comes first, so that it finds room. */
-void preemption_publish(const struct process *process, uint64_t start, uint64_t length)
+void preemption_publish(struct process *process, uint64_t start, uint64_t length)
 {
     const struct run *run = process->host->run;
     struct survey survey = {process, start, length};
 
     run->os->shared->instruction_count = 0;
-    mappings_walk(process, note_text, &survey);
+    /* Some of it may have been unloaded. */
+    if (length == UINT64_MAX)
+        code_map_read(process, 0, UINT64_MAX);
+    code_map_walk(process, note_text, &survey);
     for (struct text *text = survey.texts; text < survey.texts + survey.count; text++)
         if (code_open(&text->file, text->path))
             select_forced(process->host, text);

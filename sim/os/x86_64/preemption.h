@@ -11,6 +11,6 @@
 bool preemption_is_wanted(const struct run *run);
 
 /* Answers a REQUEST_INSTRUCTIONS, for the code that starts within the range. */
-void preemption_publish(const struct process *process, uint64_t start, uint64_t length);
+void preemption_publish(struct process *process, uint64_t start, uint64_t length);
 
 #endif
