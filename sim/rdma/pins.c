@@ -2,21 +2,13 @@
 
 #include "sim/core/journal.h"
 #include "sim/rdma/device.h"
+#include "sim/rdma/orphans.h"
 
-enum {
-    KEPT_PLACEMENTS = 256, /* after more writes than this, a buffer counts as touched */
-    COPY_BYTES = 64 << 10, /* orphaned pages are read in chunks of this size */
-};
+enum { KEPT_PLACEMENTS = 256 }; /* after more writes than this, a buffer counts as touched */
 
 /* The latest ranges that the device wrote in a process. A ring, indexed by its dma_writes. */
 struct placements {
     struct ibv_sge ranges[KEPT_PLACEMENTS];
-};
-
-/* Pages that no process maps any more. Pins that overlapped go on sharing them. */
-struct orphaned_pages {
-    unsigned references;
-    uint8_t *bytes;
 };
 
 struct extent {
@@ -125,14 +117,6 @@ uint64_t pin_start(const struct pin *pin)
     return pin->start;
 }
 
-static void orphaned_pages_put(struct orphaned_pages *orphaned)
-{
-    if (orphaned && !--orphaned->references) {
-        free(orphaned->bytes);
-        free(orphaned);
-    }
-}
-
 void pin_destroy(struct pin *pin)
 {
     struct process *process = pin->process;
@@ -146,7 +130,7 @@ void pin_destroy(struct pin *pin)
     if (pin->source)
         pin->source->release(pin->source);
     for (size_t i = 0; i < pin->count; i++)
-        orphaned_pages_put(pin->extents[i].orphaned);
+        orphans_put(pin->extents[i].orphaned);
     free(pin->extents);
     free(pin);
 }
@@ -184,8 +168,8 @@ static void transfer(struct pin *pin, uint64_t offset, uint8_t *bytes, size_t le
         if (extent->orphaned && part)
             note_orphan(pin, writing);
         if (extent->orphaned)
-            memcpy(writing ? extent->orphaned->bytes + location : bytes,
-                   writing ? bytes : extent->orphaned->bytes + location, part);
+            memcpy(writing ? orphans_bytes(extent->orphaned) + location : bytes,
+                   writing ? bytes : orphans_bytes(extent->orphaned) + location, part);
         else if (pin->process && writing)
             dma_write(pin->process, location, bytes, part);
         else if (pin->process)
@@ -316,22 +300,13 @@ static void measure(struct extent *extent, void *data)
     unmapping->end = MAX(unmapping->end, extent->location + extent->length);
 }
 
-/* Pages of zeros are left untouched, so that they take no memory here. */
 static void orphan_extent(struct extent *extent, void *data)
 {
-    uint8_t chunk[COPY_BYTES];
     const struct unmapping *unmapping = data;
-    uint64_t location = extent->location - unmapping->start;
+    uint64_t offset = extent->location - unmapping->start;
 
-    for (uint64_t done = 0; done < extent->length; done += sizeof(chunk)) {
-        size_t part = MIN(sizeof(chunk), extent->length - done);
-
-        dma_read(unmapping->process, extent->location + done, chunk, part);
-        if (chunk[0] || memcmp(chunk, chunk + 1, part - 1) != 0)
-            memcpy(unmapping->orphaned->bytes + location + done, chunk, part);
-    }
-    *extent = (struct extent){extent->length, location, unmapping->orphaned};
-    unmapping->orphaned->references++;
+    orphans_fill(unmapping->orphaned, offset, unmapping->process, extent->location, extent->length);
+    *extent = (struct extent){extent->length, offset, orphans_get(unmapping->orphaned)};
 }
 
 /* Returns whether the range concerns any on-demand MR. */
@@ -359,10 +334,9 @@ uint64_t pins_detach(struct process *process, uint64_t start, uint64_t length)
     visit_within(process, start, length, measure, &unmapping);
     if (!unmapping.end)
         return was_paged ? length : 0;
-    unmapping.orphaned = NEW(struct orphaned_pages);
-    *unmapping.orphaned = (struct orphaned_pages){1, xzalloc(unmapping.end - unmapping.start)};
+    unmapping.orphaned = orphans_new(unmapping.end - unmapping.start);
     visit_within(process, start, length, orphan_extent, &unmapping);
-    orphaned_pages_put(unmapping.orphaned);
+    orphans_put(unmapping.orphaned);
     return length;
 }
 

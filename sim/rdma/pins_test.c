@@ -211,6 +211,25 @@ static void after_an_exec_a_pin_reaches_nothing_of_the_new_program(void **unused
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void scattered_bytes_survive_an_unmapping(void **unused)
+{
+    static uint8_t before[PAGE(8)], after[PAGE(8)];
+
+    for (uint64_t seed = 0; seed < 50; seed++) {
+        struct pin *pin = pinned(0, sizeof(before));
+
+        memset(memory, 0, sizeof(before));
+        for (uint64_t i = 0; i < seed * seed / 8; i++)
+            memory[hash64(seed, i) % sizeof(before)] = (uint8_t)(i + 1);
+        memory[sizeof(before) - 1] = seed % 2;
+        memcpy(before, memory, sizeof(before));
+        replace(0, sizeof(before));
+        pin_read(pin, 0, after, sizeof(after));
+        assert_memory_equal(after, before, sizeof(before));
+        pin_destroy(pin);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -218,6 +237,7 @@ int main(void)
         TEST(memlock_counts_whole_pages_for_each_pin),
         TEST(a_partial_unmap_orphans_only_those_pages),
         TEST(overlapping_pins_share_their_orphaned_pages),
+        TEST(scattered_bytes_survive_an_unmapping),
         TEST(a_pin_follows_pages_that_mremap_moves),
         TEST(a_dma_write_touches_only_the_sges_that_it_overlaps),
         TEST(after_an_exec_a_pin_reaches_nothing_of_the_new_program),

@@ -24,6 +24,7 @@ enum {
     MAX_WATCHES = 1024,        /* each pass is linear, so further buffers go unwatched */
     MAX_WATCH_BYTES = 1 << 20, /* of one SGE; it bounds the cost of mprotect() and of poisoning */
     MAX_OPEN_PAGES = 4,        /* that one instruction can touch */
+    MAX_COVERING_WATCHES = 8, /* are searched to save a call; a program with more has whole pools */
     /* The budget counts calls of mprotect(). These give other work in that unit. */
     FAULT_COST = 6,
     WATCHES_PER_COST = 128,     /* a pass over so many takes as long as one call */
@@ -81,6 +82,17 @@ static bool has_budget(void)
     return spent < shared->watch_budget && !shared->race_budget;
 }
 
+/* Whether an incoming buffer's protection has all of its pages anyway. */
+static bool is_covered(const struct buffer_watch *inner)
+{
+    for (const struct buffer_watch *watch = watches;
+         watch < watches + MIN(watched_buffers, MAX_COVERING_WATCHES); watch++)
+        if (!watch->muted && !watch->outgoing && page_of(watch->start) <= page_of(inner->start) &&
+            page_of(inner->start) + page_bytes(inner) <= page_of(watch->start) + page_bytes(watch))
+            return true;
+    return false;
+}
+
 /* For all watches of one direction. Those that follow each other in memory share a call. */
 static void set_rights(bool outgoing, int rights)
 {
@@ -89,7 +101,7 @@ static void set_rights(bool outgoing, int rights)
     EACH_WATCH (watch) {
         uintptr_t first = page_of(watch->start), last = first + page_bytes(watch);
 
-        if (watch->muted || watch->outgoing != outgoing)
+        if (watch->muted || watch->outgoing != outgoing || (outgoing && is_covered(watch)))
             continue;
         if (end && (first > end || last < start)) {
             RAW(SYS_mprotect, start, end - start, rights);
