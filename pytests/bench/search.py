@@ -1,5 +1,7 @@
 """The rows on what a run of a search costs in CPU time."""
 
+import functools
+import json
 import os
 import resource
 import shlex
@@ -8,12 +10,13 @@ import subprocess
 import tempfile
 from errno import ENODEV
 
-from bench.measuring import Words, medians, pair, row, seconds
+from bench.measuring import Words, medians, output, pair, row, seconds
 from harness import BUILD, RDMASIM, busy_cores
 
 PINGPONG = pair("ibv_rc_pingpong -g 1 -n 20").split()
 STACKS = BUILD / "stacks"
 JAVA = pair(f"java -cp {STACKS} -Djava.library.path={STACKS} Swap").split()
+MPI_OPTIONS = ["--hosts", "2", "--suppress", "send-buffer-changed:libuct_ib"]
 # Under some later seeds, the release fails the JVM program.
 FEW_RUNS = 11
 
@@ -59,12 +62,15 @@ def java_run(rdmasim: str) -> float:
     return per_run(FEW_RUNS, JAVA, rdmasim=rdmasim)
 
 
-def mpi_run(rdmasim: str) -> float:
-    job = shlex.split(
+def mpi_job(rdmasim: str) -> Words:
+    return [*shlex.split(
         f"mpirun --allow-run-as-root -H host1,host2 --mca plm_rsh_agent '{rdmasim} ssh' "
-        "--mca btl self --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any")
-    return per_run(FEW_RUNS, [*job, STACKS / "collectives"], "--hosts", "2",
-                   "--suppress", "send-buffer-changed:libuct_ib", rdmasim=rdmasim)
+        "--mca btl self --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"),
+        STACKS / "collectives"]
+
+
+def mpi_run(rdmasim: str) -> float:
+    return per_run(FEW_RUNS, mpi_job(rdmasim), *MPI_OPTIONS, rdmasim=rdmasim)
 
 
 def large_programs() -> None:
@@ -80,4 +86,36 @@ def large_programs() -> None:
             theirs / ours, least=3)
 
 
-ROWS = [search_run, under_load, large_programs]
+def first_times_ns(trace: str, kind: str) -> list[int]:
+    """Of each host's first event of the kind."""
+    lines = output([*RDMASIM, "show", "--json", "--kind", kind, trace]).splitlines()
+    return list({it["host"]: it["time_ns"] for it in map(json.loads, reversed(lines))}.values())
+
+
+def snapshot_gain(name: str, commands: Words, *options: str) -> None:
+    """The most that a snapshot could give, if it cost nothing to resume from it."""
+    def cost(*limit: str) -> float:
+        """In wall time, since the CPU time of processes that are killed is not counted."""
+        return seconds([*RDMASIM, "run", "--watch", "none", *options, *limit, "--", *commands],
+                       status=1 if limit else 0)
+
+    with tempfile.NamedTemporaryFile() as trace:
+        output([*RDMASIM, "run", "--trace", trace.name, *options, "--", *commands])
+        opened = min(first_times_ns(trace.name, "ibv_open_device"))
+        sending = min(first_times_ns(trace.name, "ibv_post_send"))
+    whole, *parts = medians(5, cost, *(functools.partial(cost, "--time-limit", f"{moment}ns")
+                                       for moment in (opened, sending)))
+    for moment, part in zip(("ibv_open_device", "ibv_post_send"), parts):
+        row(f"a snapshot at the first {moment}, {name}", f"{(whole - part) * 1e3:.0f} ms left",
+            f"the whole run, {whole * 1e3:.0f} ms", whole / (whole - part), least=3)
+
+
+def snapshots() -> None:
+    if not os.environ.get("RELEASE"):
+        print("| what a snapshot would give | not measured: RELEASE is not set | | | | |")
+        return
+    snapshot_gain("a JVM program", JAVA)
+    snapshot_gain("an MPI job", mpi_job(RDMASIM[0]), *MPI_OPTIONS)
+
+
+ROWS = [search_run, under_load, large_programs, snapshots]

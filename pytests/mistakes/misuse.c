@@ -31,6 +31,36 @@ MISTAKE(buffer_written)
     b.buf[wrong ? 63 : 64] = 0; /* here */
 }
 
+/* The page is open by then, and no fault comes between the harmless accesses and the last. */
+MISTAKE(buffer_written__after_its_neighbours)
+{
+    started_pair(IBV_QPT_RC);
+    give_recv(&b, 2, 64);
+    for (volatile uint8_t *byte = b.buf + 200; byte >= b.buf + (wrong ? 63 : 64); byte--)
+        *byte = 0; /* here */
+}
+
+MISTAKE(send_buffer_changed__beside_a_receive)
+{
+    started_pair(IBV_QPT_RC);
+    give_recv(&a, 2, 64);
+    prepare(&r, &a, &b, IBV_WR_SEND, 1, 64);
+    r.wr.sg_list->addr += 128;
+    MUST(!post(&a, &r));
+    a.buf[wrong ? 128 : 127]++; /* here */
+}
+
+MISTAKE(crash__beside_a_buffer)
+{
+    started_pair(IBV_QPT_RC);
+    give_recv(&b, 2, 64);
+
+    uint8_t *volatile *pointer = (uint8_t **)(b.buf + 128);
+
+    *pointer = wrong ? (uint8_t *)8 : b.buf + 256;
+    sink = **pointer; /* here */
+}
+
 MISTAKE(early_read)
 {
     started_pair(IBV_QPT_RC);
