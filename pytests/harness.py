@@ -31,6 +31,7 @@ ALL_CASES = bool(os.environ.get("ALL_CASES"))
 
 # Only there to end a test that is stuck; no test measures time.
 TIMEOUT_SECONDS = 300
+THOROUGH = "RDMASIM_TEST_RUNS" in os.environ
 
 
 @dataclass
@@ -139,8 +140,16 @@ def both(command: str) -> str:
     return f"{command} ::: {command} host1"
 
 
+def assert_repeats(commands: str, options: str, seed: int) -> None:
+    """The second run mostly watches memory in another way, which must change nothing either."""
+    level = ("first", "races", "none")[seed % 3]
+    first, second = (run(commands, f"{options} --seed {seed} {watch}")
+                     for watch in ("", f"--watch {level}"))
+    assert first.digest == second.digest and first.result["replayable"], f"seed {seed}"
+
+
 @contextlib.contextmanager
-def busy_cores(always: bool = "RDMASIM_TEST_RUNS" in os.environ) -> Iterator[None]:
+def busy_cores(always: bool = THOROUGH) -> Iterator[None]:
     """
     Competes for every core, so that runs are preempted at random moments. The competition comes in
     bursts, which leave time for other tests, unless `always`, as in a thorough run.

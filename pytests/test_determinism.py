@@ -1,5 +1,6 @@
 """One seed gives one run, whatever else goes on and however the command is called."""
 
+import contextlib
 import os
 import pty
 import re
@@ -10,8 +11,8 @@ import subprocess
 
 import pytest
 
-from harness import (BUILD, PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, both, busy_cores, call, events,
-                     passes, run, scenario)
+from harness import (BUILD, PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, THOROUGH, assert_repeats, both,
+                     busy_cores, call, events, passes, run, scenario)
 
 # The figures in docs/fidelity.md come from RDMASIM_TEST_RUNS=200.
 RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "6"))
@@ -40,10 +41,10 @@ PLANS = [path.with_suffix(".plan") for path in sorted(ROOT.glob("scenarios/*/*.c
 @pytest.mark.slow
 @pytest.mark.parametrize("plan", PLANS, ids=lambda plan: f"{plan.parent.name}/{plan.stem}")
 def test_each_scenario_repeats(plan):
-    for seed in range(1, 1 + max(2, RUNS // 3)):
-        commands = scenario(f"{plan.parent.name}/{plan.stem}", "buggy" if seed % 2 else "fixed")
-        first, second = (run(commands, f"--plan {plan} --seed {seed}") for _ in range(2))
-        assert first.digest == second.digest and first.result["replayable"], f"seed {seed}"
+    with busy_cores() if THOROUGH else contextlib.nullcontext():
+        for seed in range(1, 1 + max(2, RUNS // 3)):
+            commands = scenario(f"{plan.parent.name}/{plan.stem}", "buggy" if seed % 2 else "fixed")
+            assert_repeats(commands, f"--plan {plan}", seed)
 
 
 def call_orders(commands, options, seeds, trace):

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import BUILD, RDMASIM, ROOT, busy_cores, passes, run
+from harness import BUILD, RDMASIM, ROOT, THOROUGH, assert_repeats, busy_cores, passes, run
 
 pytestmark = pytest.mark.slow
 
 # The figures in docs/stacks.md come from RDMASIM_TEST_RUNS=20.
 RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "2"))
+RUNS_FOR_A_SEED = 60  # a stack takes that much longer than a scenario
 FORGE = os.environ.get("RDMASIM_FORGE")
 BUILT, SOURCES = BUILD / "stacks", ROOT / "pytests/stacks"
 RETRY_EXCEEDED = "retry counter exceeded"
@@ -98,6 +99,14 @@ def test_passes_and_repeats_under_load(name):
     assert outcomes[0].result["replayable"] and not [
         finding for finding in outcomes[0].result["findings"]
         if finding["kind"] == "unsupported" and "(mlx5dv)" not in finding["message"]]
+
+
+@pytest.mark.skipif(not THOROUGH, reason="it takes minutes; set RDMASIM_TEST_RUNS")
+@pytest.mark.parametrize("name", STACKS)
+def test_each_seed_repeats_under_load(name):
+    with busy_cores():
+        for seed in range(1, 2 + RUNS // RUNS_FOR_A_SEED):
+            assert_repeats(STACKS[name].commands, STACKS[name].options, seed)
 
 
 @pytest.mark.parametrize("name", [name for name, stack in STACKS.items() if stack.fault])

@@ -68,8 +68,8 @@ enum {
     /* A hold looks for its chance at the first few visits of each site. */
     HOLD_VISITS = 8,
     /*
-     * A JVM takes a million locks as it starts, and a launcher never makes a verbs call. So picks
-     * thin out after each so many with no verbs call between them: 70,000 become 1,500.
+     * A JVM takes locks by the ten thousand as it starts, and a launcher never makes a verbs call.
+     * So picks thin out after each so many with no verbs call between them: 70,000 become 1,500.
      */
     THINNING_PICKS = 128,
 };

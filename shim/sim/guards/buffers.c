@@ -132,11 +132,10 @@ bool thread_only_polls(void)
     return self->idle_run.polled && self->idle_run.length > MAX_PROTECTED_POLLS;
 }
 
-void buffers_protect(void)
+static void protect_posted(void)
 {
     static bool reported;
 
-    registered_protect();
     if (protected || !watched_buffers || current.call || thread_only_polls())
         return;
     if (has_budget()) {
@@ -152,6 +151,17 @@ void buffers_protect(void)
         reported = true;
         record_here(EVENT(watch_spent, NULL, .posts = posts));
     }
+}
+
+/*
+ * This is the last step before the program goes on. What it leaves in registers would show how
+ * memory is watched, and a call counts as a scheduling point by its arguments, even unused ones.
+ */
+void buffers_protect(void)
+{
+    registered_protect();
+    protect_posted();
+    cpu_clear_scratch_registers();
 }
 
 static bool is_all_poison(const uint8_t *bytes, uint64_t length)
@@ -447,7 +457,10 @@ bool buffer_touched(uintptr_t address, ucontext_t *context)
     /* The access is to other data on the page. */
     RAW(SYS_mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
     open_pages[self->open_page_count++] = page;
-    if (self->open_page_count == 1 && emulate_instruction(context, code, NULL, NULL)) {
+
+    bool is_fetch = address - (uintptr_t)code < MAX_INSTRUCTION_BYTES; /* after a wild jump */
+
+    if (self->open_page_count == 1 && !is_fetch && emulate_instruction(context, code, NULL, NULL)) {
         run_on(context, page, page_of(code));
         return buffers_step_done(context);
     }

@@ -90,6 +90,7 @@ static long clone_with_copy(struct trapped_call *call, long flags, long stack)
     watched_buffers = 0;
     stacks_forget();
     runtime_forget();
+    points_forget_threads();
     self->slot = slot;
     self->clone_flags = (uint64_t)flags;
     if (stack)

@@ -103,40 +103,27 @@ static size_t mask_bytes(void)
     return round_up(shared->machine.cpu_count, CPUS_PER_WORD) / CPUS_PER_WORD * sizeof(uint64_t);
 }
 
-struct copy {
-    void *to;
-    const void *from;
-    size_t bytes;
-};
-
-static void copy_bytes(void *data)
-{
-    const struct copy *copy = data;
-
-    memcpy(copy->to, copy->from, copy->bytes);
-}
-
 long on_getaffinity(struct trapped_call *call)
 {
     struct machine_question question = {.kind = ASK_GET_AFFINITY,
                                         .affinity.tid = (unsigned)call->args[0]};
-    size_t room = (unsigned)call->args[1];
-    struct copy copy = {(void *)call->args[2], &question.affinity.mask, mask_bytes()};
-    long error = room < copy.bytes || room % sizeof(uint64_t) ? -EINVAL : machine_ask(&question);
+    size_t room = (unsigned)call->args[1], bytes = mask_bytes();
+    long error = room < bytes || room % sizeof(uint64_t) ? -EINVAL : machine_ask(&question);
 
     if (error)
         return error;
-    return try_access(copy_bytes, &copy) ? (long)copy.bytes : -EFAULT;
+    memcpy((void *)call->args[2], &question.affinity.mask, bytes);
+    return (long)bytes;
 }
 
 long on_setaffinity(struct trapped_call *call)
 {
     struct machine_question question = {.kind = ASK_SET_AFFINITY,
                                         .affinity.tid = (unsigned)call->args[0]};
-    struct copy copy = {&question.affinity.mask, (void *)call->args[2],
-                        MIN((unsigned)call->args[1], mask_bytes())};
 
-    return try_access(copy_bytes, &copy) ? machine_ask(&question) : -EFAULT;
+    memcpy(&question.affinity.mask, (void *)call->args[2],
+           MIN((unsigned)call->args[1], mask_bytes()));
+    return machine_ask(&question);
 }
 
 /*

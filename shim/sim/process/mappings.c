@@ -97,7 +97,8 @@ long on_munmap(struct trapped_call *call)
                              (uint64_t)call->args[0] + (uint64_t)call->args[1]);
     if (call->number == SYS_munmap)
         before_unmapping(call->args[0], call->args[1]);
-    else if (shared->pinned_end) /* a length of 0 stands for the whole segment */
+    else if (shared->pinned_end && (uint64_t)call->args[0] % PAGE_BYTES == 0)
+        /* A length of 0 stands for the whole segment. */
         supervisor_request(
             (struct request){.kind = REQUEST_UNMAP, .range = {.start = (uint64_t)call->args[0]}});
     return run_native(call);

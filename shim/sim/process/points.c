@@ -21,6 +21,11 @@ static uint32_t visits[SITE_COUNTERS];
 static uint32_t delayed_threads, staggered_threads; /* of this process, by their kind of pick */
 static uint64_t picks_since_verbs_call;
 
+void points_forget_threads(void)
+{
+    delayed_threads = staggered_threads = 0;
+}
+
 static bool passes_filter(enum side side, unsigned point, uint64_t ordinal)
 {
     uint64_t bit = forced_filter_bit(shared->running_thread, side, point, ordinal);

@@ -32,4 +32,6 @@ void locks_adopt_libraries(void);
 void locks_code_mapped(uintptr_t address);
 bool in_lock_wrapper(uintptr_t address);
 
+void points_forget_threads(void); /* in the child of a fork, which has none of the others */
+
 #endif

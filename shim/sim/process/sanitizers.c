@@ -41,8 +41,9 @@ static void bind_to_libc(const char *library, const char *name, void **slot)
 {
     /* Not the allocator: blocks pass between the preload and the program. */
     static const char *const prefixes[] = {
-        "mem",    "stpcpy", "strlen",  "strnlen",         "strcmp",       "strncmp",       "strchr",
-        "strstr", "strspn", "strcspn", "dl_iterate_phdr", "pthread_once", "pthread_mutex_"};
+        "mem",     "stpcpy",          "strlen",       "strnlen",       "strcmp",
+        "strncmp", "strchr",          "strrchr",      "strstr",        "strspn",
+        "strcspn", "dl_iterate_phdr", "pthread_once", "pthread_mutex_"};
 
     for (size_t i = 0; i < COUNT(prefixes); i++) {
         void *function = starts_with(name, prefixes[i]) ? libc_function(name) : NULL;

@@ -55,6 +55,16 @@ static inline bool cpu_fault_is_write(const ucontext_t *context)
     return context->uc_mcontext.gregs[REG_ERR] & ERROR_CODE_WRITE;
 }
 
+/* Of the caller itself: the general registers that a function need not preserve. */
+static inline __attribute__((always_inline)) void cpu_clear_scratch_registers(void)
+{
+    __asm__ volatile(".irp name, eax, ecx, edx, esi, edi, r8d, r9d, r10d, r11d\n"
+                     "xor %%\\name, %%\\name\n"
+                     ".endr" ::
+                         : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "cc",
+                           "memory");
+}
+
 /* Returns the number of the trapped system call. */
 static inline long cpu_get_syscall(const ucontext_t *context, long args[SYSCALL_ARGS])
 {
