@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from harness import (BUILD, PINGPONG, RDMASIM, ROOT, RPING, SYSTEM, THOROUGH, assert_repeats, both,
-                     busy_cores, call, events, passes, run, scenario)
+                     busy_cores, call, events, passes, scenario)
 
 # The figures in docs/fidelity.md come from RDMASIM_TEST_RUNS=200.
 RUNS = int(os.environ.get("RDMASIM_TEST_RUNS", "6"))

@@ -40,8 +40,7 @@ static const struct {
     {"UBSAN_OPTIONS", "halt_on_error=1:abort_on_error=1:print_stacktrace=1"},
 };
 
-/* The new process shares the supervisor's memory until its exec, since a fork costs a millisecond.
- */
+/* The new process shares the supervisor's memory until its exec, since a copy is slow to make. */
 struct newborn {
     const struct execution *execution;
     int streams[3];

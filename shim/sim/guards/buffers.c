@@ -18,7 +18,7 @@
 #include "shim/sim/features/features.h"
 #include "shim/sim/guards/registered.h"
 #include "shim/sim/process/emulate.h"
-#include "shim/sim/process/x86_64/emulation.h"
+#include "shim/sim/process/x86_64/cpu.h"
 
 enum {
     MAX_WATCHES = 1024,        /* each pass is linear, so further buffers go unwatched */
@@ -28,10 +28,7 @@ enum {
     /* The budget counts calls of mprotect(). These give other work in that unit. */
     FAULT_COST = 6,
     WATCHES_PER_COST = 128,     /* a pass over so many takes as long as one call */
-    INSTRUCTIONS_PER_COST = 16, /* that are emulated */
-    /* So many of those take half as long as a fault, and are tried in the hope of saving one. */
-    SPECULATED_INSTRUCTIONS = 32,
-    MAX_RUN_INSTRUCTIONS = 1024, /* after one fault; a loop that waits must reach the watchdog */
+    INSTRUCTIONS_PER_COST = 16, /* emulated ones, beyond those that FAULT_COST covers */
     /* A loop that has found its CQ empty more often does nothing new until that changes. */
     MAX_PROTECTED_POLLS = 2,
     /* A program reads every GRH in one way, and each watch makes the payload slow to read. */
@@ -394,48 +391,18 @@ static void report(struct buffer_watch *watch, uintptr_t address, bool writing)
     buffers_protect();
 }
 
-struct open_page {
-    uintptr_t page;
-    unsigned instructions_since_use;
-};
-
-/* What may be a buffer is left to fault. */
-static bool misses_buffers(uintptr_t address, void *data)
+static bool is_watched(uintptr_t start, uint64_t length)
 {
-    struct open_page *open = data;
-
-    if (page_of((void *)address) != open->page &&
-        page_of((void *)(address + MAX_OPERAND_BYTES - 1)) != open->page)
-        return true;
     EACH_WATCH (watch)
-        if (!watch->muted && overlaps(watch, address, MAX_OPERAND_BYTES))
-            return false;
-    open->instructions_since_use = 0;
-    return true;
-}
-
-/*
- * Code that has used the page is likely to use it again at once, so the thread goes on here while
- * the page is open. It stays within one page of code, since the next may not be executable.
- */
-static void run_on(ucontext_t *context, uintptr_t page, uintptr_t code)
-{
-    struct open_page open = {page};
-    unsigned count = 0;
-
-    while (count < MAX_RUN_INSTRUCTIONS &&
-           open.instructions_since_use++ < SPECULATED_INSTRUCTIONS &&
-           cpu_pc(context) - code <= PAGE_BYTES - MAX_INSTRUCTION_BYTES &&
-           emulate_instruction(context, (const uint8_t *)cpu_pc(context), misses_buffers, &open))
-        count++;
-    spent += (count - MIN(count, SPECULATED_INSTRUCTIONS)) / INSTRUCTIONS_PER_COST;
+        if (!watch->muted && overlaps(watch, start, length))
+            return true;
+    return false;
 }
 
 bool buffer_touched(uintptr_t address, ucontext_t *context)
 {
     bool writing = cpu_fault_is_write(context);
     uintptr_t page = page_of((void *)address);
-    const uint8_t *code = (const uint8_t *)cpu_pc(context);
 
     if (shared->race_budget)
         return registered_touched(address, context);
@@ -458,12 +425,12 @@ bool buffer_touched(uintptr_t address, ucontext_t *context)
     RAW(SYS_mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
     open_pages[self->open_page_count++] = page;
 
-    bool is_fetch = address - (uintptr_t)code < MAX_INSTRUCTION_BYTES; /* after a wild jump */
+    unsigned emulated =
+        self->open_page_count == 1 ? emulate_on_page(context, address, is_watched) : 0;
 
-    if (self->open_page_count == 1 && !is_fetch && emulate_instruction(context, code, NULL, NULL)) {
-        run_on(context, page, page_of(code));
+    spent += (emulated - MIN(emulated, SPECULATED_INSTRUCTIONS)) / INSTRUCTIONS_PER_COST;
+    if (emulated)
         return buffers_step_done(context);
-    }
     cpu_set_single_step(context, true);
     return true;
 }

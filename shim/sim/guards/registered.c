@@ -373,7 +373,7 @@ bool registered_touched(uintptr_t address, ucontext_t *context)
             step.old[i] = ((const volatile uint8_t *)address)[i];
     }
     step.pages[self->open_page_count++] = page;
-    if (self->open_page_count == 1 && emulate_instruction(context, (const uint8_t *)pc, NULL, NULL))
+    if (self->open_page_count == 1 && emulate_instruction(context, (const uint8_t *)pc))
         return registered_step_done(context);
     cpu_set_single_step(context, true);
     return true;

@@ -227,7 +227,7 @@ bool preemption_on_breakpoint(ucontext_t *context)
     }
     if (armed->state != ARMED_SET && !may_delay(&visit, SIDE_AFTER))
         return true;
-    if (emulate_instruction(context, armed->point.code, NULL, NULL))
+    if (emulate_instruction(context, armed->point.code))
         reach(&visit, SIDE_AFTER, context);
     else
         begin_step(&visit, context);
