@@ -88,3 +88,9 @@ def test_the_manual_page_is_sound_and_has_every_option():
     for name in ("run", "explore", "replay", "show"):
         options = re.findall(r"^  (--\S+)", call("help", name).out, re.MULTILINE)
         assert options and not [option for option in options if option not in page]
+
+
+def test_the_manual_names_the_packages_that_a_build_installs():
+    listed = re.search(r"To build:\n(.*?)To run", (ROOT / "docs/installing.md").read_text(), re.S)
+    group = re.search(r'\[build\]="(.*?)"', (ROOT / ".ci/packages").read_text(), re.S)
+    assert set(listed[1].split()) == set(group[1].split())

@@ -101,8 +101,7 @@ def test_passes_and_repeats_under_load(name):
         if finding["kind"] == "unsupported" and "(mlx5dv)" not in finding["message"]]
 
 
-@pytest.mark.skipif(not THOROUGH, reason="it takes minutes; set RDMASIM_TEST_RUNS")
-@pytest.mark.parametrize("name", STACKS)
+@pytest.mark.parametrize("name", STACKS if THOROUGH else list(STACKS)[:1])
 def test_each_seed_repeats_under_load(name):
     with busy_cores():
         for seed in range(1, 2 + RUNS // RUNS_FOR_A_SEED):

@@ -26,7 +26,7 @@ enum {
     ARMED_CODE_BYTES = 8 << 10,
     /* A locked instruction is certain to be about shared memory, and is armed more often. */
     LOCKED_WEIGHT = 3,
-    /* A hit costs about 20 us. After so many in a process, only the first ones of a site count. */
+    /* A hit costs 5 to 20 us. After so many in a process, only the first ones of a site count. */
     PROCESS_HITS = 1024,
     FIRST_HITS = 2,
     /* Picks thin out after each so many in a process, which keeps a failure quick to shrink. */

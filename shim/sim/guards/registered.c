@@ -2,7 +2,7 @@
  * The pages of each MR are protected while the program's own code runs. An access faults, is
  * recorded, and is let through for one instruction.
  *
- * That takes some 25 us, so accesses are sampled. A period is the code between two calls. Periods
+ * That takes 10 to 25 us, so accesses are sampled. A period is the code between two calls. Periods
  * are picked by the call before them: always at its first visits, and ever less often later, so
  * that rare code is seen however late it runs. In a period, each page is trapped only so many
  * times. The seed decides whether a run looks briefly at many periods, or long at a few.
