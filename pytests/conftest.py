@@ -18,6 +18,9 @@ from sanitized import sanitized_supervisor
 # A test's cases take much the same paths, and all of them under the sanitizers would not fit in CI.
 SANITIZED_STRIDE = 1 if ALL_CASES else 5
 
+# Debian leaves ip, devlink and ibstatus out of an ordinary user's PATH.
+os.environ["PATH"] += ":/usr/sbin"
+
 
 @pytest.fixture(autouse=True)
 def build(request):

@@ -196,7 +196,8 @@ def racy_steps(cluster):
 
 @pytest.mark.slow
 def test_explore_shrinks_a_failed_assertion(runner):
-    search = runner.explore(racy_steps, runs=40, workdir="empty", max_failures=1)
+    # One run in 25 fails, and which ones depends on the machine's own sh and sleep.
+    search = runner.explore(racy_steps, runs=400, workdir="empty", max_failures=1)
     (failure,) = search.failures
     assert not search and failure.non_default_choices == 1
     assert 'test -e ready' in failure.json["failed_step"]

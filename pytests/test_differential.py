@@ -8,8 +8,7 @@ import pytest
 from harness import BUILD, ROOT, TIMEOUT_SECONDS, passes
 
 # The native run has a network of its own, with only the loopback, and its own System V objects.
-NATIVELY = ["unshare", "-rni", "sh", "-c",
-            'PATH=$PATH:/usr/sbin; ip link set lo up && exec "$@"', "-"]
+NATIVELY = ["unshare", "-rni", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 CASES = [(source.stem, name)
          for source in sorted((ROOT / "pytests/programs").glob("differential_*.c"))
          for name in re.findall(r"\bCASE\((\w+)\)", source.read_text())]

@@ -158,7 +158,7 @@ def test_perftest_behaves_as_unrecorded(tmp_path, program):
         line = shlex.join(["timeout", "100", "env", *map("=".join, settings.items()), program,
                            "-F", "-n", "20", "-s", "256"])
         outcome = call("-rn", "sh", "-c", f"""
-            PATH=$PATH:/usr/sbin; ip link set lo up; {line} >/dev/null &
+            ip link set lo up; {line} >/dev/null &
             for try in $(seq 1000); do ss -ltnH | grep -q . && break; sleep 0.05; done
             {line} 127.0.0.1 && wait $!""", command=["unshare"])
         assert outcome.status == 0, outcome.out + outcome.err

@@ -12,7 +12,7 @@ PORT = "/sys/class/infiniband/roce0/ports/1"
 
 
 def shell(script):
-    return shlex.join(["sh", "-c", f"PATH=$PATH:/usr/sbin; {script}"])
+    return shlex.join(["sh", "-c", script])
 
 
 @pytest.mark.sanitized

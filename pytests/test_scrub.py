@@ -1,6 +1,7 @@
 """`scrub`: nothing private is left, and the copy still replays."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -36,7 +37,6 @@ WORDS = [
     ("ip-10-1-2-3", "ip-198-19-0-1"),
     ("10.1.2.3/24", "198.19.0.1/24"),
     ("run-2025-03-09T14:05:07.log", "run-1970-01-01T00:00:00.log"),
-    ("dave.txt", "person4.txt"),
     *[(word, word) for word in ("25Gb/s", "0xffffffffffffffff", "107374182400", "0x7fffffffe000",
                                 "build/bin/x", "/dev/infiniband/uverbs0", "host1", "20250309")],
 ]
@@ -56,11 +56,18 @@ def contents(trace):
 @pytest.mark.sanitized
 def test_each_kind_of_private_word(tmp_path):
     call("run", "--trace", tmp_path / "t", "--", "true", *(word for word, _ in WORDS))
-    copy = scrubbed(tmp_path / "t", env={**os.environ, "USER": "dave"})
+    copy = scrubbed(tmp_path / "t")
     line = call("show", "--summary", copy).out.split("  command true ")[1].splitlines()[0]
     shown = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {line}"])
     assert shown.splitlines() == [os.fsencode(wanted) for _, wanted in WORDS]
     assert b"secret" not in contents(copy).lower()
+
+
+def test_the_callers_own_name_is_private(tmp_path):
+    call("run", "--trace", tmp_path / "t", "--", "true", "dave.txt")
+    copy = scrubbed(tmp_path / "t", env={**os.environ, "USER": "dave"})
+    # The number depends on the account and the folders that the test runs in.
+    assert re.search(r"command true person\d+\.txt\n", call("show", "--summary", copy).out)
 
 
 def test_the_wall_clock_is_gone(tmp_path):

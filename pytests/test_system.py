@@ -141,7 +141,7 @@ def test_sockets(server, client, lines):
 def test_the_run_has_no_real_network():
     """The caller gets an interface in a namespace of its own, so that there is one to hide."""
     with_interface = ["unshare", "-rn", "sh", "-c",
-                      'PATH=$PATH:/usr/sbin; ip link add outer0 type veth && exec "$@"', "-"]
+                      'ip link add outer0 type veth && exec "$@"', "-"]
     assert "outer0:" in call("cat", "/proc/self/net/dev", command=with_interface).out
     inside = passes("cat /proc/self/net/dev", command=[*with_interface, *RDMASIM]).out
     assert "lo:" in inside and "outer0" not in inside

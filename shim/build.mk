@@ -7,7 +7,7 @@ PRELOAD_SOURCES := $(filter-out shim/start_recorder.c shim/portable/%,$(call sou
 # The recorder is the preload without the simulator. It is built for the CPU that CC targets.
 RECORDER_SOURCES := shim/start_recorder.c $(call sources,shim/base shim/verbs shim/device shim/portable) \
 	$(PRELOAD_TRACES)
-RECORDER := recorder/$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+RECORDER := recorder/$(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 
 PRELOAD_COMPILE = $(COMPILE) $(CFLAGS) $(FORCED) $(QUICK_FILLS) -fPIC -fvisibility=hidden \
 	-ffunction-sections -c -o $@ $<
