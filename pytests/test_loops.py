@@ -69,6 +69,15 @@ def test_an_endless_loop_is_a_hang(case):
     assert f"spins on memory that nothing writes at {case} loops.c:" in outcome.message("hang")
 
 
+@pytest.mark.parametrize("case, function", [("has_an_exit_behind", "await_with_an_exit_behind"),
+                                            ("looks_at_three_flags", "await_one_of_three")])
+def test_a_second_wait_in_a_proved_loop_ends_or_hangs_as_the_first_would(loops, case, function):
+    assert repeats(f"{loops} {case} 30000000").facts["ready"] == "1"
+    outcome = run(f"{loops} {case} 0")
+    assert outcome.verdict == "hang" and outcome.result["replayable"]
+    assert f"spins on memory that nothing writes at {function} loops.c:" in outcome.message("hang")
+
+
 def test_a_computation_is_left_alone():
     outcome = passes(f"{LOOPS} computes 2000")
     assert outcome.facts["ready"] == "0" and "loop" not in outcome.err
@@ -106,10 +115,11 @@ def test_yield_at_takes_a_function_or_a_line(loops):
 
 
 @pytest.mark.slow
-def test_a_loop_that_may_be_computing_is_named_and_can_be_declared():
-    command = f"{LOOPS} waits_and_computes"
+@pytest.mark.parametrize("case", ["waits_and_computes", "computes_with_an_exit_behind"])
+def test_a_loop_that_may_be_computing_is_named_and_can_be_declared(case):
+    command = f"{LOOPS} {case}"
     report = run(f"{command} 2000", "--wall-limit 2s").message("timeout")
-    assert "loop that makes no call, at waits_and_computes loops.c:" in report
+    assert f"loop that makes no call, at {case} loops.c:" in report
     jump = int(re.search(r"--yield-at loops\+(0x\w+)", report)[1], 16)
     assert repeats(f"sh -c '{command} 2000'", f"--yield-at loops+{jump}").facts["ready"] == "1"
     assert run(f"{command} 0", f"--yield-at loops+{jump}").verdict == "hang"

@@ -136,6 +136,75 @@ static void waits_and_computes(void)
         rounds = rounds * 3 + i;
 }
 
+/* As gcc lays out perftest's wait: the widest backward jump is an exit, and is not taken. */
+static __attribute__((noinline)) void await_with_an_exit_behind(atomic_int *flag)
+{
+    __asm__ volatile("   jmp 2f\n"
+                     "1: jmp 3f\n"
+                     "   .skip 16, 0x90\n"
+                     "2: cmpl $2, %0\n"
+                     "   je 1b\n"
+                     "   cmpl $1, %0\n"
+                     "   jne 2b\n"
+                     "3:"
+                     :
+                     : "m"(*flag)
+                     : "cc");
+}
+
+/* The same layout. It waits, and computes a number on which its exit depends. */
+static void computes_with_an_exit_behind(void)
+{
+    __asm__ volatile("   jmp 2f\n"
+                     "1: jmp 3f\n"
+                     "   .skip 32, 0x90\n"
+                     "2: lea 3(%0, %0, 2), %0\n"
+                     "   cmp $1, %0\n"
+                     "   je 1b\n"
+                     "   cmpl $1, %1\n"
+                     "   jne 2b\n"
+                     "3:"
+                     : "+r"(rounds)
+                     : "m"(ready)
+                     : "cc");
+}
+
+/* The same jump closes three rounds, each with other registers, before they repeat. */
+static __attribute__((noinline)) void await_one_of_three(atomic_int *flag)
+{
+    static atomic_int never;
+    atomic_int *const volatile flags[] = {&never, &never, flag};
+
+    for (unsigned i = 0; !atomic_load(flags[i]);)
+        i = (i + 1) % COUNT(flags);
+}
+
+static void *give_turn(void *unused)
+{
+    usleep(100);
+    atomic_store(&turn, 1);
+    return NULL;
+}
+
+/* The first wait is proved, and the second meets the breakpoint that the proof has left. */
+static void has_an_exit_behind(void)
+{
+    pthread_t other;
+
+    pthread_create(&other, NULL, give_turn, NULL);
+    await_with_an_exit_behind(&turn);
+    await_with_an_exit_behind(&ready);
+}
+
+static void looks_at_three_flags(void)
+{
+    pthread_t other;
+
+    pthread_create(&other, NULL, give_turn, NULL);
+    await_one_of_three(&turn);
+    await_one_of_three(&ready);
+}
+
 static void *set_ready(void *unused)
 {
     if (!delay_us)
@@ -161,6 +230,9 @@ int main(int argc, char **argv)
         CASE(takes_turns),
         CASE(computes),
         CASE(waits_and_computes),
+        CASE(has_an_exit_behind),
+        CASE(computes_with_an_exit_behind),
+        CASE(looks_at_three_flags),
     };
     const struct test_case *chosen = find_case(cases, COUNT(cases), argc == 3 ? argv[1] : NULL);
     pthread_t other;

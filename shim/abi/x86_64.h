@@ -2,6 +2,7 @@
 #ifndef SHIM_ABI_X86_64_H
 #define SHIM_ABI_X86_64_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/ucontext.h>
@@ -84,6 +85,29 @@ static inline uint64_t operand_address(const struct instruction_point *point, si
     if (operand->index != NO_REGISTER)
         address += (uint64_t)registers[operand->index] * operand->scale;
     return operand->base == REG_RIP ? address + point->length : address;
+}
+
+/* The upper three bits of a Jcc's condition select a test, and the lowest negates it. */
+static inline bool jump_is_taken(unsigned condition, const greg_t *registers)
+{
+    enum { CARRY_BIT = 0, PARITY_BIT = 2, ZERO_BIT = 6, SIGN_BIT = 7, OVERFLOW_BIT = 11 };
+    greg_t flags = registers[REG_EFL];
+    bool carry = flags >> CARRY_BIT & 1, parity = flags >> PARITY_BIT & 1;
+    bool zero = flags >> ZERO_BIT & 1, sign = flags >> SIGN_BIT & 1;
+    bool overflow = flags >> OVERFLOW_BIT & 1;
+    const bool tests[] = {
+        overflow,                 /* JO */
+        carry,                    /* JB */
+        zero,                     /* JE */
+        carry || zero,            /* JBE */
+        sign,                     /* JS */
+        parity,                   /* JP */
+        sign != overflow,         /* JL */
+        zero || sign != overflow, /* JLE */
+    };
+
+    assert(condition <= ALWAYS_TAKEN);
+    return condition == ALWAYS_TAKEN || tests[condition / 2] != condition % 2;
 }
 
 static inline uint64_t hash_some_registers(const greg_t *registers, unsigned which)

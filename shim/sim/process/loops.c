@@ -13,6 +13,9 @@ enum {
     /* Its neighbours within so many bytes may be in the same loop, and would end the stepping. */
     NEIGHBOUR_BYTES = 256,
 
+    /* A LOOP_PURE is dropped after so many hits with no idle round. They cost what a proof does. */
+    PURE_CREDIT = 2048,
+
     /* A jump that other code shares is dropped after so many hits that were not the loop's. */
     FIRST_SHARED_CREDIT = 1 << 18,
     SHARED_CREDIT = 1 << 12,
@@ -73,6 +76,13 @@ static void set_state(struct breakpoint *breakpoint, enum state state)
     breakpoint->state = state;
 }
 
+static uint32_t first_credit(const struct loop_jump *jump)
+{
+    if (jump->kind == LOOP_PURE)
+        return PURE_CREDIT;
+    return jump->registers ? FIRST_SHARED_CREDIT : UNKNOWN_CREDIT;
+}
+
 static void add(const struct loop_jump *jump)
 {
     struct breakpoint *it = breakpoints;
@@ -90,8 +100,7 @@ static void add(const struct loop_jump *jump)
     if (!is_new && jump->kind == LOOP_UNKNOWN)
         return;
     breakpoint_count += is_new;
-    *it = (struct breakpoint){.jump = *jump,
-                              .credit = jump->registers ? FIRST_SHARED_CREDIT : UNKNOWN_CREDIT};
+    *it = (struct breakpoint){.jump = *jump, .credit = first_credit(jump)};
     set_state(it, SET);
 }
 
@@ -138,17 +147,23 @@ static enum loop_hit on_unknown(struct breakpoint *breakpoint, bool goes_on)
     return HIT_STEP_UNKNOWN;
 }
 
-/* The same code may also do real work, so only a round that changed no register counts as idle. */
-static void on_pure(const ucontext_t *context, bool goes_on)
+/*
+ * The same code may also do real work, so only a round that changed no register counts as idle.
+ * Other rounds may still be part of a wait, which the watchdog sees only without the breakpoint.
+ */
+static void on_pure(struct breakpoint *breakpoint, const ucontext_t *context, bool goes_on)
 {
     uint64_t hash = goes_on ? cpu_hash_registers(context) : 0;
     bool idle = hash && hash == self->spin_hash;
 
     self->spin_hash = hash;
-    if (idle)
+    if (idle) {
+        breakpoint->credit = PURE_CREDIT;
         idle_poll(IDLE_SPUN, WEIGHT_TRAPPED);
-    else
+    } else {
+        spend_credit(breakpoint);
         vtime_spend(POLL_NS);
+    }
 }
 
 /* By now a backoff has reached its maximum, so stepping may prove that the loop has no end. */
@@ -193,7 +208,7 @@ static enum loop_hit on_hit(struct breakpoint *breakpoint, ucontext_t *context)
     if (jump->kind == LOOP_UNKNOWN)
         return on_unknown(breakpoint, goes_on);
     if (jump->kind == LOOP_PURE)
-        on_pure(context, goes_on);
+        on_pure(breakpoint, context, goes_on);
     else if (jump->registers &&
              (!goes_on || hash_some_registers(context->uc_mcontext.gregs, jump->registers) !=
                               jump->registers_hash))

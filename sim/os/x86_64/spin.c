@@ -177,7 +177,10 @@ static bool note_access(struct cycle *cycle, const struct process *process, stru
     return true;
 }
 
-/* The jump that closes the loop is the widest one of the outermost function. */
+/*
+ * The jump that closes the loop is the widest one of the outermost function. It must be taken,
+ * since a compiler may lay the loop's exit out before the loop.
+ */
 static void note_edge(struct attempt *attempt, struct loop_jump edge, uint64_t stack)
 {
     uint64_t width = edge.address - edge.target,
@@ -207,7 +210,7 @@ static bool note_instruction(struct attempt *attempt, const struct process *proc
     for (size_t i = 0; i < instruction.access_count; i++)
         if (!note_access(&attempt->cycle, process, instruction.accesses[i]))
             return false;
-    if (jumps_back(&instruction))
+    if (jumps_back(&instruction) && jump_is_taken(instruction.jump.condition, cpu->registers))
         note_edge(attempt, instruction.jump, (uint64_t)cpu->registers[REG_RSP]);
     return rounds_add(&attempt->rounds, cpu, &instruction);
 }

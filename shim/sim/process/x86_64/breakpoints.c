@@ -1,6 +1,6 @@
 /* Breakpoints on jumps. INT3 replaces the jump's first byte, so the jump is emulated. */
 #include "shim/sim/process/patch.h"
-#include "shim/sim/process/x86_64/emulation.h"
+#include "shim/sim/process/x86_64/cpu.h"
 
 bool cpu_set_breakpoint(uintptr_t address)
 {
@@ -17,7 +17,7 @@ bool cpu_is_at_breakpoint(const ucontext_t *context, uintptr_t address)
 
 bool cpu_emulate_jump(ucontext_t *context, const struct loop_jump *jump)
 {
-    bool taken = cpu_condition_holds(context, jump->condition);
+    bool taken = jump_is_taken(jump->condition, context->uc_mcontext.gregs);
 
     cpu_set_pc(context, taken ? jump->target : jump->address + jump->length);
     return taken;

@@ -28,8 +28,6 @@ enum {
     STATUS_FLAGS = 0x8d5, /* CF, PF, AF, ZF, SF and OF */
 };
 
-enum { CARRY_BIT = 0, PARITY_BIT = 2, ZERO_BIT = 6, SIGN_BIT = 7, OVERFLOW_BIT = 11 }; /* RFLAGS */
-
 /*
  * What follows each opcode, in rows of 16:
  *   m, b, z   a ModRM byte; also an immediate byte; also an immediate of the operand's size
@@ -229,28 +227,6 @@ bool cpu_decode(const uint8_t *code, const ucontext_t *context, struct cpu_instr
     return instruction->kind == INSTRUCTION_PLAIN || !prefixes;
 }
 
-/* The upper three bits of a Jcc's condition select a test, and the lowest negates it. */
-bool cpu_condition_holds(const ucontext_t *context, unsigned condition)
-{
-    greg_t flags = context->uc_mcontext.gregs[REG_EFL];
-    bool carry = flags >> CARRY_BIT & 1, parity = flags >> PARITY_BIT & 1;
-    bool zero = flags >> ZERO_BIT & 1, sign = flags >> SIGN_BIT & 1;
-    bool overflow = flags >> OVERFLOW_BIT & 1;
-    const bool tests[] = {
-        overflow,                 /* JO */
-        carry,                    /* JB */
-        zero,                     /* JE */
-        carry || zero,            /* JBE */
-        sign,                     /* JS */
-        parity,                   /* JP */
-        sign != overflow,         /* JL */
-        zero || sign != overflow, /* JLE */
-    };
-
-    assert(condition <= ALWAYS_TAKEN);
-    return condition == ALWAYS_TAKEN || tests[condition / 2] != condition % 2;
-}
-
 static void run_copy(const struct cpu_instruction *instruction, uint8_t *slot, greg_t *registers)
 {
     greg_t own[REG_EFL + 1];
@@ -279,7 +255,7 @@ void cpu_emulate(const struct cpu_instruction *instruction, uint8_t *slot, ucont
                                   : instruction->target;
         ((volatile uintptr_t *)cpu_sp(context))[-1] = instruction->next_pc;
         cpu_set_sp(context, cpu_sp(context) - sizeof(uintptr_t));
-    } else if (cpu_condition_holds(context, instruction->condition)) {
+    } else if (jump_is_taken(instruction->condition, context->uc_mcontext.gregs)) {
         pc = instruction->target;
     }
     cpu_set_pc(context, pc);

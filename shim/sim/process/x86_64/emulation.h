@@ -31,6 +31,4 @@ bool cpu_decode(const uint8_t *code, const ucontext_t *context,
  */
 void cpu_emulate(const struct cpu_instruction *instruction, uint8_t *slot, ucontext_t *context);
 
-bool cpu_condition_holds(const ucontext_t *context, unsigned condition); /* of a jump */
-
 #endif
