@@ -75,6 +75,10 @@ def test_a_dmabuf_that_the_cpu_cannot_touch(options):
         "written": TEXT, "sent": TEXT, "rereg": "-1", "dereg": "ok", "alias": "1"}
 
 
+def test_the_kernels_symbols_show_dmabufs_and_nothing_of_the_machine():
+    assert repeats("cat /proc/kallsyms").out.split()[2:] == ["ib_umem_dmabuf_get", "[ib_uverbs]"]
+
+
 @pytest.mark.sanitized
 def test_a_dmabuf_of_several_pieces_can_be_mapped():
     assert facts("dmabuf_list") == {

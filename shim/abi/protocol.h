@@ -275,9 +275,22 @@ struct shared {
 static inline bool path_may_be_virtual(const char *path)
 {
     static const char *const prefixes[] = {
-        "/sys/",      "/dev/infiniband", "/dev/urandom",       "/dev/random",      "/proc/cpuinfo",
-        "/proc/stat", "/proc/uptime",    "/proc/loadavg",      "/proc/meminfo",    "/proc/net/",
-        "/proc/sys/", "/etc/host",       "/etc/nsswitch.conf", "/etc/resolv.conf", "/dev/udmabuf",
+        "/sys/",
+        "/dev/infiniband",
+        "/dev/urandom",
+        "/dev/random",
+        "/proc/cpuinfo",
+        "/proc/stat",
+        "/proc/uptime",
+        "/proc/loadavg",
+        "/proc/meminfo",
+        "/proc/net/",
+        "/proc/sys/",
+        "/etc/host",
+        "/etc/nsswitch.conf",
+        "/etc/resolv.conf",
+        "/dev/udmabuf",
+        "/proc/kallsyms",
     };
 
     for (size_t i = 0; i < COUNT(prefixes); i++)

@@ -206,6 +206,8 @@ static const struct {
     {"/proc/slabinfo"},
     {"/proc/timer_list"},
     {"/proc/locks"},
+    {"/proc/modules"},
+    {"/proc/kallsyms"},
     {"/proc/pressure/*"},
     {"/proc/sysvipc/*"},
     {"/proc/stat"},

@@ -223,12 +223,18 @@ static long udmabuf_open(struct thread *thread, const struct vfs_entry *entry, i
     return file_give(thread, file, flags, 0);
 }
 
-void udmabuf_add_file(struct vfs_tree *tree)
+void dmabuf_add_files(struct vfs_tree *tree)
 {
     struct vfs_entry *entry = vfs_add(tree, xasprintf("/dev/udmabuf"), NULL);
 
     entry->open = udmabuf_open;
     entry->device = UDMABUF_NUMBER;
+    /*
+     * Libraries search this file to learn whether dma-bufs can be registered. The machine's own
+     * has megabytes, and changes with each module or BPF program that is loaded.
+     */
+    vfs_add(tree, xasprintf("/proc/kallsyms"),
+            xasprintf("0000000000000000 T ib_umem_dmabuf_get\t[ib_uverbs]\n"));
 }
 
 static void transfer(struct memory_source *source, const struct process *process, uint64_t offset,

@@ -31,7 +31,7 @@ int odp_pin(const struct uverbs_command *command, const struct registration *ask
             struct pin **pin);
 uverbs_handler uverbs_advise_mr;
 
-void udmabuf_add_file(struct vfs_tree *tree);
+void dmabuf_add_files(struct vfs_tree *tree);
 int dmabuf_pin(const struct uverbs_command *command, int fd, const struct registration *asked,
                struct pin **pin);
 bool is_dmabuf(const struct pin *pin);

@@ -14,7 +14,7 @@
 static void add_files(struct vfs_tree *tree, const struct host *host)
 {
     rdma_add_files(tree, host);
-    udmabuf_add_file(tree);
+    dmabuf_add_files(tree);
 }
 
 const struct kernel_driver rdma_driver = {
