@@ -144,6 +144,11 @@ def test_a_slow_program_is_not_hung(case):
     passes(f"{TIMERS} {case}")
 
 
+@pytest.mark.parametrize("case", ["asks_and_sleeps", "asks_and_watches_the_clock"])
+def test_a_thread_that_has_long_polled_soon_sees_a_store(case):
+    repeats(f"{TIMERS} {case}")
+
+
 def test_the_others_get_a_bounded_grace_after_a_failure():
     outcome = run(f"{TIMERS} prints_for_ever ::: false")
     assert outcome.verdict == "fail" and outcome.result["replayable"]

@@ -1,6 +1,7 @@
 /* Programs in which only timers fire for a long time. Some are hung, and some are only slow. */
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -155,6 +156,57 @@ static void catches_up_after_a_wait(void)
         slot_end = now_ns() + 500;
 }
 
+static volatile int asked[2], answered[2];
+
+static void *answer_by_spinning(void *unused)
+{
+    for (;;)
+        answered[0] = asked[0];
+    return NULL;
+}
+
+static void *answer_by_polling(void *unused)
+{
+    for (;; sched_yield())
+        answered[1] = asked[1];
+    return NULL;
+}
+
+/* The others have long been idle when each question comes. */
+static void ask_now_and_then(void (*await_answers)(void))
+{
+    start(answer_by_spinning);
+    start(answer_by_polling);
+    for (int question = 1; question <= 3; question++) {
+        sleep(1);
+        asked[0] = asked[1] = question;
+        await_answers();
+        if (answered[0] != question || answered[1] != question)
+            errx(1, "question %d got no answer", question);
+    }
+}
+
+static void sleep_briefly(void)
+{
+    usleep(200);
+}
+
+static void watch_the_clock(void)
+{
+    for (long long end = now_ns() + 3000000; now_ns() < end;)
+        continue;
+}
+
+static void asks_and_sleeps(void)
+{
+    ask_now_and_then(sleep_briefly);
+}
+
+static void asks_and_watches_the_clock(void)
+{
+    ask_now_and_then(watch_the_clock);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -169,6 +221,8 @@ int main(int argc, char **argv)
         CASE(starts_slowly),
         CASE(loses_a_wake_up),
         CASE(catches_up_after_a_wait),
+        CASE(asks_and_sleeps),
+        CASE(asks_and_watches_the_clock),
     };
 
     sem_init(&items, 0, 0);

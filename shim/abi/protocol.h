@@ -57,7 +57,9 @@ enum {
 #define UPTIME_BASE_NS (1000 * SECOND)
 
 #define MIN_TIMESLICE_NS (2 * MICROSECOND) /* a hand-off costs more real time than many calls */
-#define POLL_NS UINT64_C(50)               /* the virtual cost of an empty poll */
+/* A thread with no rival still yields this often if a poller or the run's end may be due. */
+#define RECHECK_NS MILLISECOND
+#define POLL_NS UINT64_C(50) /* the virtual cost of an empty poll */
 
 enum { TIMEOUT_WEIGHT = 4 }; /* what one timeout counts for; see sim/sched/housekeeping.h */
 
@@ -228,6 +230,7 @@ struct shared {
     uint64_t dma_writes;               /* how often the device has written to the process */
     uint64_t delayed_until_ns;         /* when the last injected delay ends */
     uint32_t nothing_will_come;        /* so a bounded loop may as well run out */
+    uint32_t others_poll;              /* on this host, so they may be waiting for a store */
     struct reply reply;
     struct machine_view machine;
 

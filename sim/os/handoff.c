@@ -375,6 +375,7 @@ bool handoff_run(struct thread *thread, struct timeslice *slice)
     shared->deadline_ns = slice->deadline_ns;
     shared->quiet = slice->quiet;
     shared->nothing_will_come = slice->nothing_will_come;
+    shared->others_poll = slice->others_poll;
     shared->delayed_until_ns = choices_delayed_until_ns(run_of(thread));
     shared->wrote = shared->timeout_weight = shared->running_out = 0;
     handoff_release(thread);

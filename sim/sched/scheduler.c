@@ -11,9 +11,6 @@
 #define MAX_CUT_SLICE_NS UINT64_C(500)
 /* A thread that has been ready for ten timeslices runs next, whatever the choices say. */
 #define STARVATION_NS (10 * TIMESLICE_NS)
-/* A thread with no rival still yields this often if a spinning thread or the run's end may be due.
- */
-#define RECHECK_NS MILLISECOND
 /* In a quiet run nothing else can be due, so long timeslices save hand-offs. */
 #define QUIET_SLICE_NS (10 * MILLISECOND)
 /* So many empty polls in a quiet run are a hang. Programs that count their polls give up sooner. */
@@ -190,6 +187,7 @@ static void run_thread(struct sched *sched, struct thread *thread, bool quiet)
         if (!quiet || !slice.quiet)
             slice.deadline_ns = deadline_for(sched, thread, quiet, just_picked);
         slice.quiet = quiet;
+        slice.others_poll = !TAILQ_EMPTY(&host_of(thread)->sched->pollers);
         slice.nothing_will_come =
             housekeeping_standstill(sched) ||
             (quiet && !has_failed(sched) && (!sched->run->timeline.count || polled_enough(sched)));

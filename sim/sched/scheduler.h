@@ -37,6 +37,7 @@ struct timeslice {
     bool wrote;              /* handed back: it wrote or sent something */
     uint32_t timeout_weight; /* handed back: of its sleeps and timed waits that ran out */
     bool nothing_will_come;  /* so a loop that waits for a number of rounds may as well run out */
+    bool others_poll; /* its host has idle or spinning threads, which its stores may concern */
 };
 
 struct sched_ops {

@@ -171,11 +171,12 @@ static long sleep_until(struct trapped_call *call, uint64_t deadline_ns, struct 
 
     deadline_ns = time_after(MAX(deadline_ns, shared->now_ns), SLEEP_SLACK_NS);
     self->idle_run = (struct idle_run){0};
-    if (deadline_ns < shared->deadline_ns) /* nothing else happens until then, so no hand-off */
+    /* If nothing else happens until then, there is no hand-off. But pollers must see its stores. */
+    if (deadline_ns < shared->deadline_ns && !shared->others_poll)
         shared->now_ns = deadline_ns;
     while (!result && shared->now_ns < deadline_ns)
         result = wait_until(call, WAIT_SLEEP, deadline_ns);
-    shared->worked = true;
+    timeslice_note_work();
     if (result == -EINTR && left)
         *left = time_left(deadline_ns);
     return result == -EINTR ? result : 0;

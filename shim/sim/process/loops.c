@@ -216,7 +216,7 @@ static enum loop_hit on_hit(struct breakpoint *breakpoint, ucontext_t *context)
     else if (!goes_on && jump->kind != LOOP_NAMED)
         vtime_spend(POLL_NS);
     else if (!goes_on)
-        shared->worked = true;
+        timeslice_note_work();
     else if (!jump->only_leaves)
         return on_round(breakpoint);
     return HIT_DONE;

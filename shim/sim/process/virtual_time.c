@@ -18,6 +18,13 @@ void timeslice_shorten(void)
     shared->deadline_ns = MIN(shared->deadline_ns, shared->now_ns + MIN_TIMESLICE_NS);
 }
 
+void timeslice_note_work(void)
+{
+    shared->worked = true;
+    if (shared->others_poll)
+        shared->deadline_ns = MIN(shared->deadline_ns, shared->now_ns + RECHECK_NS);
+}
+
 void vtime_spend(uint64_t cost_ns)
 {
     /* The deadline of a quiet run was set for a thread that only polls. */
@@ -28,5 +35,5 @@ void vtime_spend(uint64_t cost_ns)
     preemption_end_epoch();
     self->idle_run = (struct idle_run){0};
     vtime_advance(cost_ns);
-    shared->worked = true;
+    timeslice_note_work();
 }

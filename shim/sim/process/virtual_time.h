@@ -19,4 +19,7 @@ void vtime_advance(uint64_t cost_ns);
 /* Brings the deadline near, because the thread has given the supervisor something to do. */
 void timeslice_shorten(void);
 
+/* The thread may now store what a poller of its host waits for. The next hand-off wakes those. */
+void timeslice_note_work(void);
+
 #endif
