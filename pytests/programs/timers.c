@@ -173,12 +173,13 @@ static void *answer_by_polling(void *unused)
 }
 
 /* The others have long been idle when each question comes. */
-static void ask_now_and_then(void (*await_answers)(void))
+static void ask_now_and_then(unsigned ticks, void (*await_answers)(void))
 {
     start(answer_by_spinning);
     start(answer_by_polling);
     for (int question = 1; question <= 3; question++) {
-        sleep(1);
+        for (unsigned tick = 0; tick < ticks; tick++)
+            usleep(2000000 / ticks);
         asked[0] = asked[1] = question;
         await_answers();
         if (answered[0] != question || answered[1] != question)
@@ -199,12 +200,12 @@ static void watch_the_clock(void)
 
 static void asks_and_sleeps(void)
 {
-    ask_now_and_then(sleep_briefly);
+    ask_now_and_then(2000, sleep_briefly);
 }
 
 static void asks_and_watches_the_clock(void)
 {
-    ask_now_and_then(watch_the_clock);
+    ask_now_and_then(2, watch_the_clock);
 }
 
 int main(int argc, char **argv)

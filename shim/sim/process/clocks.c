@@ -12,6 +12,9 @@
 /* Each sleep is this much longer, as with timer slack, so even empty sleeps move the clock. */
 #define SLEEP_SLACK_NS MICROSECOND
 
+/* To wake the host's pollers at each of so many sleeps takes about 50 ms of real time. */
+enum { HOUSEKEEPING_SLEEPS = 1024 };
+
 static long read_timespec(clockid_t clock, struct timespec *time, unsigned weight)
 {
     if (!clock_exists(clock))
@@ -165,18 +168,34 @@ struct timespec time_left(uint64_t deadline_ns)
     return timespec_of(deadline_ns - MIN(deadline_ns, shared->now_ns));
 }
 
+/* Whether the thread has long done nothing but sleep, each time for about this long. */
+static bool only_keeps_house(uint64_t length_ns)
+{
+    unsigned magnitude = (unsigned)__builtin_clzll(length_ns | 1);
+
+    self->like_sleeps = magnitude == self->sleep_magnitude ? self->like_sleeps + 1 : 0;
+    self->sleep_magnitude = magnitude;
+    return self->like_sleeps > HOUSEKEEPING_SLEEPS;
+}
+
 static long sleep_until(struct trapped_call *call, uint64_t deadline_ns, struct timespec *left)
 {
     long result = 0;
 
     deadline_ns = time_after(MAX(deadline_ns, shared->now_ns), SLEEP_SLACK_NS);
     self->idle_run = (struct idle_run){0};
+
+    bool keeps_house = only_keeps_house(deadline_ns - shared->now_ns);
+
     /* If nothing else happens until then, there is no hand-off. But pollers must see its stores. */
-    if (deadline_ns < shared->deadline_ns && !shared->others_poll)
+    if (deadline_ns < shared->deadline_ns && (keeps_house || !shared->others_poll))
         shared->now_ns = deadline_ns;
     while (!result && shared->now_ns < deadline_ns)
         result = wait_until(call, WAIT_SLEEP, deadline_ns);
-    timeslice_note_work();
+    if (keeps_house)
+        shared->worked = true;
+    else
+        timeslice_note_work();
     if (result == -EINTR && left)
         *left = time_left(deadline_ns);
     return result == -EINTR ? result : 0;

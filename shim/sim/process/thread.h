@@ -44,6 +44,8 @@ struct program_thread {
     uint64_t random_count; /* how many numbers it has drawn from machine_random() */
     uint64_t spin_hash;    /* of its registers, when it last took a loop's back edge */
     struct idle_run idle_run;
+    uint64_t like_sleeps;     /* in a row, with no work between them, */
+    unsigned sleep_magnitude; /* and all of this length, to a power of two */
     uint32_t point_hits[SIDES][POINTS];
     uint64_t location, previous_location; /* hashes of its last two scheduling points */
     uintptr_t stack_top;    /* where a later thread began, below its thread-local variables */

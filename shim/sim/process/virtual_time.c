@@ -34,6 +34,7 @@ void vtime_spend(uint64_t cost_ns)
     loops_restore();
     preemption_end_epoch();
     self->idle_run = (struct idle_run){0};
+    self->like_sleeps = 0;
     vtime_advance(cost_ns);
     timeslice_note_work();
 }
