@@ -177,9 +177,9 @@ static void ask_now_and_then(unsigned ticks, void (*await_answers)(void))
 {
     start(answer_by_spinning);
     start(answer_by_polling);
-    for (int question = 1; question <= 3; question++) {
+    for (int question = 1; question <= 10; question++) {
         for (unsigned tick = 0; tick < ticks; tick++)
-            usleep(2000000 / ticks);
+            usleep(1000000 / ticks);
         asked[0] = asked[1] = question;
         await_answers();
         if (answered[0] != question || answered[1] != question)
@@ -205,7 +205,7 @@ static void asks_and_sleeps(void)
 
 static void asks_and_watches_the_clock(void)
 {
-    ask_now_and_then(2, watch_the_clock);
+    ask_now_and_then(1, watch_the_clock);
 }
 
 int main(int argc, char **argv)
