@@ -100,6 +100,13 @@ def test_one_command_boots_its_own_guest_and_leaves_its_files(tmp_path):
     assert replay.status == 0 and "the programs ended alike" in replay.err
 
 
+@pytest.mark.parametrize("backend", ["sim", "rxe"], indirect=True)
+def test_a_line_that_is_written_in_parts_stays_one_line(backend):
+    outcome = backend.run("sh -c 'printf one; sleep 1; echo two >&2; sleep 1; echo three'",
+                          options="--prefix")
+    assert outcome.out == "[host1] onethree\n" and "[host1] two\n" in outcome.err
+
+
 @pytest.mark.guest
 def test_the_guest_has_no_network_and_passes_streams_and_ctrl_c_on():
     script = ("trap 'echo stopped >&2; exit 7' INT; ls /sys/class/net | xargs; head -1; "

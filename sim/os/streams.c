@@ -130,9 +130,11 @@ bool output_drain(struct output *output)
     ssize_t got = read(output->fd, chunk, CHUNK_BYTES);
     size_t length = (size_t)got;
 
-    if (got <= 0) {
+    if (got < 0) /* nothing yet, and the rest of an unfinished line may still come */
+        return true;
+    if (!got) {
         write_line(output);
-        return got < 0;
+        return false;
     }
     journal_at(output->execution->host,
                EVENT(output, NULL, .stream = (uint64_t)output->stream, .length = length,
