@@ -70,7 +70,8 @@ ROWS = [
     (ANYWHERE, case("calls"), "fail-call call=rdma_create_id errno=ENODEV",
      {"create_id": "-1 ENODEV"}),
     (LAB, exchange("ud", 4), "packet-loss host=2 size=900.. when=2..3", {"server.got": "1,4,"}),
-    (LAB, exchange("rc", 4), "packet-loss host=2 size=900.. when=2",
+    # rxe does not restart a running ACK timer, so only the first message waits for all of it.
+    (LAB, exchange("rc", 4), "packet-loss host=2 size=900.. when=1",
      {"server.got": "1,2,3,4,", "client.slowest_ms": r"[2-9]\d\d|\d{4}", "client.status": None}),
     (LAB, exchange("rc", 4), "packet-loss host=2 size=900.. when=2+",
      {"server.got": "1,", "client.status": RETRIES_SPENT}),
