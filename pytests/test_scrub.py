@@ -63,6 +63,7 @@ def test_each_kind_of_private_word(tmp_path):
     assert b"secret" not in contents(copy).lower()
 
 
+@pytest.mark.sanitized
 def test_the_callers_own_name_is_private(tmp_path):
     call("run", "--trace", tmp_path / "t", "--", "true", "dave.txt")
     copy = scrubbed(tmp_path / "t", env={**os.environ, "USER": "dave"})

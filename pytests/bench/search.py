@@ -86,10 +86,9 @@ def large_programs() -> None:
             theirs / ours, least=3)
 
 
-def first_times_ns(trace: str, kind: str) -> list[int]:
-    """Of each host's first event of the kind."""
+def first_time_ns(trace: str, kind: str) -> int:
     lines = output([*RDMASIM, "show", "--json", "--kind", kind, trace]).splitlines()
-    return list({it["host"]: it["time_ns"] for it in map(json.loads, reversed(lines))}.values())
+    return int(json.loads(lines[0])["time_ns"])
 
 
 def snapshot_gain(name: str, commands: Words, *options: str) -> None:
@@ -99,14 +98,14 @@ def snapshot_gain(name: str, commands: Words, *options: str) -> None:
         return seconds([*RDMASIM, "run", "--watch", "none", *options, *limit, "--", *commands],
                        status=1 if limit else 0)
 
+    calls = "ibv_open_device", "ibv_post_send"
     with tempfile.NamedTemporaryFile() as trace:
         output([*RDMASIM, "run", "--trace", trace.name, *options, "--", *commands])
-        opened = min(first_times_ns(trace.name, "ibv_open_device"))
-        sending = min(first_times_ns(trace.name, "ibv_post_send"))
+        moments = [first_time_ns(trace.name, call) for call in calls]
     whole, *parts = medians(5, cost, *(functools.partial(cost, "--time-limit", f"{moment}ns")
-                                       for moment in (opened, sending)))
-    for moment, part in zip(("ibv_open_device", "ibv_post_send"), parts):
-        row(f"a snapshot at the first {moment}, {name}", f"{(whole - part) * 1e3:.0f} ms left",
+                                       for moment in moments))
+    for call, part in zip(calls, parts):
+        row(f"a snapshot at the first {call}, {name}", f"{(whole - part) * 1e3:.0f} ms left",
             f"the whole run, {whole * 1e3:.0f} ms", whole / (whole - part), least=3)
 
 

@@ -187,22 +187,23 @@ static void *give_turn(void *unused)
 }
 
 /* The first wait is proved, and the second meets the breakpoint that the proof has left. */
-static void has_an_exit_behind(void)
+static void wait_twice(void (*await)(atomic_int *flag))
 {
     pthread_t other;
 
     pthread_create(&other, NULL, give_turn, NULL);
-    await_with_an_exit_behind(&turn);
-    await_with_an_exit_behind(&ready);
+    await(&turn);
+    await(&ready);
+}
+
+static void has_an_exit_behind(void)
+{
+    wait_twice(await_with_an_exit_behind);
 }
 
 static void looks_at_three_flags(void)
 {
-    pthread_t other;
-
-    pthread_create(&other, NULL, give_turn, NULL);
-    await_one_of_three(&turn);
-    await_one_of_three(&ready);
+    wait_twice(await_one_of_three);
 }
 
 static void *set_ready(void *unused)

@@ -87,6 +87,16 @@ static inline uint64_t operand_address(const struct instruction_point *point, si
     return operand->base == REG_RIP ? address + point->length : address;
 }
 
+/* The place in a gregset_t of the general register that has this number in an instruction. */
+static inline int register_place(unsigned number)
+{
+    static const int places[GENERAL_REGISTERS] = {
+        REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+        REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+
+    return places[number];
+}
+
 /* The upper three bits of a Jcc's condition select a test, and the lowest negates it. */
 static inline bool jump_is_taken(unsigned condition, const greg_t *registers)
 {

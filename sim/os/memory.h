@@ -22,7 +22,7 @@ struct mapping {
     uint64_t start, end, offset, inode;
     bool readable, writable, executable, is_shared;
     uint32_t module;  /* in the run's stacks, once a stack has needed it */
-    const char *path; /* only during the walk */
+    const char *path; /* only during the walk, unless it is code_map.h's */
 };
 
 /* In order of address, until `visit` returns false. */

@@ -19,6 +19,11 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf" /* which Windows editors put before a text */
 
+static inline uint64_t page_of(uint64_t address)
+{
+    return address / PAGE_BYTES * PAGE_BYTES;
+}
+
 static inline uint64_t round_up(uint64_t value, uint64_t unit)
 {
     return (value + unit - 1) / unit * unit;

@@ -64,14 +64,14 @@ static uintptr_t open_pages[MAX_OPEN_PAGES];
 #define EACH_WATCH(watch) \
     for (struct buffer_watch *watch = watches; watch < watches + watched_buffers; watch++)
 
-static uintptr_t page_of(const void *address)
+static uintptr_t first_page(const struct buffer_watch *watch)
 {
-    return (uintptr_t)address / PAGE_BYTES * PAGE_BYTES;
+    return page_of((uintptr_t)watch->start);
 }
 
 static uint64_t page_bytes(const struct buffer_watch *watch)
 {
-    return page_of(watch->start + watch->length - 1) + PAGE_BYTES - page_of(watch->start);
+    return page_of((uintptr_t)watch->start + watch->length - 1) + PAGE_BYTES - first_page(watch);
 }
 
 static bool has_budget(void)
@@ -84,8 +84,8 @@ static bool is_covered(const struct buffer_watch *inner)
 {
     for (const struct buffer_watch *watch = watches;
          watch < watches + MIN(watched_buffers, MAX_COVERING_WATCHES); watch++)
-        if (!watch->muted && !watch->outgoing && page_of(watch->start) <= page_of(inner->start) &&
-            page_of(inner->start) + page_bytes(inner) <= page_of(watch->start) + page_bytes(watch))
+        if (!watch->muted && !watch->outgoing && first_page(watch) <= first_page(inner) &&
+            first_page(inner) + page_bytes(inner) <= first_page(watch) + page_bytes(watch))
             return true;
     return false;
 }
@@ -96,7 +96,7 @@ static void set_rights(bool outgoing, int rights)
     uintptr_t start = 0, end = 0;
 
     EACH_WATCH (watch) {
-        uintptr_t first = page_of(watch->start), last = first + page_bytes(watch);
+        uintptr_t first = first_page(watch), last = first + page_bytes(watch);
 
         if (watch->muted || watch->outgoing != outgoing || (outgoing && is_covered(watch)))
             continue;
@@ -223,7 +223,7 @@ bool range_shares_stack_or_tls(uintptr_t start, uint64_t length)
 {
     uintptr_t tls = (uintptr_t)&self;
 
-    return (start - current.frame < STACK_REACH && page_of((void *)start) <= current.frame) ||
+    return (start - current.frame < STACK_REACH && page_of(start) <= current.frame) ||
            (start < tls + PAGE_BYTES && tls < start + length + TLS_REACH);
 }
 
@@ -348,7 +348,7 @@ void buffers_release(uintptr_t start, uint64_t length)
     if (!current.call)
         registered_release(start, length);
     EACH_WATCH (watch)
-        if (overlaps(watch, page_of((void *)start), time_after(length, 2 * PAGE_BYTES)))
+        if (overlaps(watch, page_of(start), time_after(length, 2 * PAGE_BYTES)))
             watch = end_watch(watch, 0);
 }
 
@@ -402,7 +402,7 @@ static bool is_watched(uintptr_t start, uint64_t length)
 bool buffer_touched(uintptr_t address, ucontext_t *context)
 {
     bool writing = cpu_fault_is_write(context);
-    uintptr_t page = page_of((void *)address);
+    uintptr_t page = page_of(address);
 
     if (shared->race_budget)
         return registered_touched(address, context);

@@ -71,11 +71,6 @@ static struct {
 
 #define EACH_RANGE(range) for (struct range *range = ranges; range < ranges + range_count; range++)
 
-static uintptr_t page_of(uintptr_t address)
-{
-    return address / PAGE_BYTES * PAGE_BYTES;
-}
-
 static bool is_focused(void)
 {
     return shared->accesses_until_ns;

@@ -104,8 +104,7 @@ void armed_forget(uint64_t start, uint64_t length)
 
 static void take_out(struct armed *armed, enum armed_state state)
 {
-    if (armed->state == ARMED_SET &&
-        !patch_code((void *)armed->point.address, armed->point.code, 1))
+    if (armed->state == ARMED_SET && !patch_byte(armed->point.address, armed->point.code[0]))
         give_up("cannot take a breakpoint out: /proc/self/mem cannot be opened or written");
     armed->state = state;
 }

@@ -73,9 +73,8 @@ bool emulate_instruction(ucontext_t *context, const uint8_t *code)
 unsigned emulate_on_page(ucontext_t *context, uintptr_t address,
                          bool (*is_watched)(uintptr_t start, uint64_t length))
 {
-    uintptr_t code_page = cpu_pc(context) / PAGE_BYTES * PAGE_BYTES;
-    struct emulation it = {context, (const uint8_t *)cpu_pc(context),
-                           .page = address / PAGE_BYTES * PAGE_BYTES};
+    uintptr_t code_page = page_of(cpu_pc(context));
+    struct emulation it = {context, (const uint8_t *)cpu_pc(context), .page = page_of(address)};
 
     /* After a wild jump, the fault was in fetching the instruction. */
     if (address - cpu_pc(context) < MAX_INSTRUCTION_BYTES)

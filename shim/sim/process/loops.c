@@ -69,10 +69,10 @@ static void set_state(struct breakpoint *breakpoint, enum state state)
     const struct loop_jump *jump = &breakpoint->jump;
 
     if (state == SET && !code_is(jump, BREAKPOINT) &&
-        !(code_is(jump, jump->code[0]) && cpu_set_breakpoint(jump->address)))
+        !(code_is(jump, jump->code[0]) && patch_byte(jump->address, BREAKPOINT)))
         state = DROPPED;
     else if (state != SET && breakpoint->state == SET && code_is(jump, BREAKPOINT))
-        patch_code((void *)jump->address, jump->code, 1);
+        patch_byte(jump->address, jump->code[0]);
     breakpoint->state = state;
 }
 

@@ -4,13 +4,9 @@
 
 int decode_register_place(int name)
 {
-    static const int places[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
-                                 REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                 REG_R12, REG_R13, REG_R14, REG_R15};
-
     return name < ZYDIS_REGISTER_RAX || name > ZYDIS_REGISTER_R15
                ? NO_REGISTER
-               : places[name - ZYDIS_REGISTER_RAX];
+               : register_place((unsigned)(name - ZYDIS_REGISTER_RAX));
 }
 
 static uint64_t value_of(ZydisRegister name, const gregset_t registers)

@@ -1,13 +1,9 @@
 /* The encodings are those of the Intel SDM, volume 2, chapter 2 and appendix A. */
 #include "shim/sim/process/x86_64/accesses.h"
 
+#include "shim/sim/process/x86_64/encoding.h"
+
 enum {
-    PREFIX_SIZE = 0x66,
-    PREFIX_REPNE = 0xf2,
-    PREFIX_REP = 0xf3,
-    REX = 0x40,
-    REX_WIDE = 0x08,
-    ESCAPE = 0x0f,
     VEX2 = 0xc5,
     VEX3 = 0xc4,
     EVEX = 0x62,
@@ -56,7 +52,7 @@ struct cpu_access cpu_classify_access(const ucontext_t *context)
         repeats |= *code != PREFIX_SIZE;
         unit = *code == PREFIX_SIZE ? sizeof(uint16_t) : unit;
     }
-    if ((*code & 0xf0) == REX && *code++ & REX_WIDE)
+    if ((*code & 0xf0) == REX && *code++ & REX_W)
         unit = sizeof(uint64_t);
     /* VEX and EVEX hold the prefix in two bits, of which the upper stands for either repeat. */
     if (*code == VEX2)

@@ -1,13 +1,5 @@
 /* Breakpoints on jumps. INT3 replaces the jump's first byte, so the jump is emulated. */
-#include "shim/sim/process/patch.h"
 #include "shim/sim/process/x86_64/cpu.h"
-
-bool cpu_set_breakpoint(uintptr_t address)
-{
-    const uint8_t breakpoint = BREAKPOINT;
-
-    return patch_code((void *)address, &breakpoint, sizeof(breakpoint));
-}
 
 /* The PC is just after the INT3, unless a debugger has moved it back onto it. */
 bool cpu_is_at_breakpoint(const ucontext_t *context, uintptr_t address)

@@ -106,7 +106,6 @@ void cpu_save_state(struct cpu_state *state, const ucontext_t *context, bool wit
 uint64_t cpu_hash_registers(const ucontext_t *context); /* the general ones, and the PC */
 
 /* breakpoints.c */
-bool cpu_set_breakpoint(uintptr_t address);
 bool cpu_is_at_breakpoint(const ucontext_t *context, uintptr_t address);
 
 /* Carries out the jump that a breakpoint has replaced. Returns whether it was taken. */

@@ -1,19 +1,12 @@
 /* The encodings are those of the Intel SDM, volume 2, chapter 2 and appendix A. */
 #include "shim/sim/process/x86_64/emulation.h"
 
-#include <assert.h>
 #include <string.h>
 
+#include "shim/sim/process/x86_64/encoding.h"
+
 enum {
-    PREFIX_SIZE = 0x66,
-    PREFIX_LOCK = 0xf0,
     MAX_PREFIXES = 2, /* with more, an instruction could be longer than the CPU allows */
-    REX = 0x40,
-    REX_W = 8,
-    REX_R = 4,
-    REX_X = 2,
-    REX_B = 1,
-    ESCAPE = 0x0f,
     JMP_NEAR = 0xe9,
     RETURN = 0xc3,
 
@@ -71,11 +64,6 @@ static const char escaped_forms[] = "................"
 
 _Static_assert(sizeof(plain_forms) == 257 && sizeof(escaped_forms) == 257, "one for each opcode");
 
-/* By their numbers in an instruction. */
-static const int8_t places[GENERAL_REGISTERS] = {
-    REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
-    REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
-
 struct decoding {
     const uint8_t *next;
     const greg_t *registers;
@@ -105,7 +93,7 @@ static int64_t take_signed(struct decoding *decoding, size_t bytes)
 
 static uint64_t register_value(const struct decoding *decoding, unsigned code, unsigned rex_bit)
 {
-    return (uint64_t)decoding->registers[places[code + (decoding->rex & rex_bit ? 8 : 0)]];
+    return (uint64_t)decoding->registers[register_place(code + (decoding->rex & rex_bit ? 8 : 0))];
 }
 
 static uint64_t take_address(struct decoding *decoding, unsigned mode, unsigned rm)
@@ -170,7 +158,7 @@ static bool copy_operands(struct decoding *decoding, char form, struct cpu_instr
     *modrm_copy = (uint8_t)modrm;
     if (mode != MODE_REGISTER) {
         instruction->address = take_address(decoding, mode, rm);
-        instruction->borrowed = (uint8_t)places[borrowed];
+        instruction->borrowed = register_place(borrowed);
         *modrm_copy = (uint8_t)(reg << 3 | borrowed);
     } else if (rm == CODE_RSP && !(decoding->rex & REX_B)) {
         return false;

@@ -3,13 +3,10 @@
 #include <cpuid.h>
 
 #include "shim/abi/machine.h"
+#include "shim/abi/x86_64.h"
+#include "shim/sim/process/x86_64/encoding.h"
 
 enum {
-    PREFIX_16_BITS = 0x66,
-    PREFIX_REP = 0xf3, /* it turns RDSEED into RDPID */
-    REX = 0x40,
-    REX_W = 8,
-    REX_B = 1,
     OPCODE_GROUP_9 = 0xc7,
     OPCODE_CPUID = 0xa2,
     FIRST_MODRM = 0xf0,
@@ -46,12 +43,9 @@ static void emulate_cpuid(greg_t *r, unsigned cpu)
 
 bool leaks_emulate(ucontext_t *context, uint64_t (*draw)(void), unsigned cpu)
 {
-    static const int registers[] = {REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
-                                    REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                    REG_R12, REG_R13, REG_R14, REG_R15};
     greg_t *r = context->uc_mcontext.gregs;
     const uint8_t *code = (const uint8_t *)r[REG_RIP];
-    uint8_t prefix = *code == PREFIX_16_BITS || *code == PREFIX_REP ? *code++ : 0;
+    uint8_t prefix = *code == PREFIX_SIZE || *code == PREFIX_REP ? *code++ : 0;
     uint8_t rex = (*code & 0xf0) == REX ? *code++ : 0;
 
     if (code[0] != TRAPPING_OPCODE)
@@ -64,16 +58,16 @@ bool leaks_emulate(ucontext_t *context, uint64_t (*draw)(void), unsigned cpu)
     if (code[1] != OPCODE_GROUP_9 || code[2] < FIRST_MODRM)
         return false;
 
-    greg_t *target = &r[registers[(code[2] & 7) | (rex & REX_B ? 8 : 0)]];
+    greg_t *target = &r[register_place((code[2] & 7) | (rex & REX_B ? 8 : 0))];
 
     r[REG_RIP] = (greg_t)(code + 3);
-    if (prefix == PREFIX_REP) {
+    if (prefix == PREFIX_REP) { /* it turns RDSEED into RDPID */
         *target = cpu;
         return true;
     }
     if (rex & REX_W)
         *target = (greg_t)draw();
-    else if (prefix == PREFIX_16_BITS)
+    else if (prefix == PREFIX_SIZE)
         *target = (*target & ~(greg_t)UINT16_MAX) | (uint16_t)draw();
     else
         *target = (uint32_t)draw();
