@@ -39,12 +39,14 @@ static void tell(const char *key, const char *value, bool last)
 
 static void nap_and_look(int ms)
 {
-    long before = now_ms();
+    static long looked; /* a pause may also begin between two naps */
+    long before = looked ?: now_ms();
     struct ibv_async_event async;
     struct rdma_cm_event *event;
 
     usleep(1000 * ms);
-    if (now_ms() - before > STANDSTILL_MS)
+    looked = now_ms();
+    if (looked - before > STANDSTILL_MS)
         tell("stood_still", "yes", true);
     while (!ibv_get_async_event(id->verbs, &async)) {
         tell("async", ibv_event_type_str(async.event_type),
